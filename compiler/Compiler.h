@@ -1,0 +1,41 @@
+// The compiler's entry points. Nothing here needs LLVM's headers. All throw Error.
+#pragma once
+
+#include "compiler/Frontend/Spec.h"
+#include "runtime/Artifact.h"
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <variant>
+
+namespace lanewise {
+
+/// A module in the lw dialect's textual form.
+struct MlirText {
+  std::string origin;
+  std::string text;
+};
+
+using Source = std::variant<Spec, MlirText>;
+
+struct CompileOptions {
+  std::string target = "cpu";
+  /// Overrides of the schedule rules, by the name of a field of `lw.schedule`.
+  std::map<std::string, int64_t> schedule;
+};
+
+enum class Stage { Mlir, Tile, Llvm, Asm };
+
+Artifact compile(const Source &source, const CompileOptions &options);
+
+/// The text of every variant's kernels after `stage`.
+std::string emit(const Source &source, const CompileOptions &options, Stage stage);
+
+/// The architecture with the CPU features that its code may use: a part of a kernel's key.
+std::string architectureOf(const std::string &target);
+
+/// The compiler's build id and the assembler's version: what the cache adds to a kernel's key.
+std::string toolchainOf(const std::string &target);
+
+} // namespace lanewise

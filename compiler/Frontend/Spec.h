@@ -1,0 +1,51 @@
+// A user's statement of an operation. Nothing here needs LLVM, so a cache hit never starts it.
+#pragma once
+
+#include "runtime/Artifact.h"
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace lanewise {
+
+/// A size, stride or offset: exactly `value`, or some unknown multiple of it ("?" is one of 1).
+struct Extent {
+  int64_t value = 1;
+  bool exact = false;
+};
+
+struct AuxSpec {
+  DType dtype = DType::F32;
+  std::vector<Extent> shape;
+  std::optional<std::vector<Extent>> strides; ///< Row-major and dense when absent.
+  Extent offset{0, true};                     ///< Elements past an aligned address.
+};
+
+enum class Layout { Bhsd, Bshd };
+
+struct Spec {
+  std::string origin; ///< The name that errors start with; no part of the key.
+  DType dtype = DType::BF16;
+  int headDim = 0;
+  int vHeadDim = 0;
+  double scale = 0;
+  Layout layout = Layout::Bhsd;
+  bool causal = false;
+  std::optional<int64_t> windowLeft, windowRight;
+  std::string maskMod, scoreMod; ///< Empty when absent.
+  std::map<std::string, AuxSpec> aux;
+  std::map<std::string, Number> scalars;
+  std::map<std::string, int64_t> example; ///< Shapes for random inputs; no part of the key.
+};
+
+/// Parses and checks a JSON spec, its mods included, and fills in the defaults. Throws Error.
+Spec parseSpec(std::string_view json, std::string_view origin);
+
+/// One text for all specs that state the same operation, whatever their key order or defaults.
+std::string normalise(const Spec &spec);
+
+} // namespace lanewise

@@ -1,0 +1,114 @@
+include "mlir/IR/AttrTypeBase.td"
+include "mlir/IR/EnumAttr.td"
+include "mlir/IR/OpBase.td"
+include "mlir/IR/SymbolInterfaces.td"
+include "mlir/Interfaces/InferTypeOpInterface.td"
+include "mlir/Interfaces/SideEffectInterfaces.td"
+
+def Lw_Dialect : Dialect {
+  let name = "lw";
+  let cppNamespace = "::lanewise::lw";
+  let summary = "Whole operations, with users' mods as regions";
+  let dependentDialects = ["::mlir::arith::ArithDialect", "::mlir::math::MathDialect"];
+  let useDefaultAttributePrinterParser = 1;
+}
+
+class Lw_Op<string mnemonic, list<Trait> traits = []> : Op<Lw_Dialect, mnemonic, traits>;
+
+def Lw_Layout : I32EnumAttr<"Layout", "order of the axes of Q, K, V and the output", [
+    I32EnumAttrCase<"Bhsd", 0, "bhsd">, I32EnumAttrCase<"Bshd", 1, "bshd">]> {
+  let cppNamespace = "::lanewise::lw";
+}
+
+def Lw_LoadKind : I32EnumAttr<"LoadKind", "how an aux load varies along a run of kv", [
+    I32EnumAttrCase<"Gather", 0, "gather">, I32EnumAttrCase<"LaneUniform", 1, "lane_uniform">,
+    I32EnumAttrCase<"Contiguous", 2, "contiguous">]> {
+  let cppNamespace = "::lanewise::lw";
+}
+
+def Lw_ExtentAttr : AttrDef<Lw_Dialect, "Extent"> {
+  let mnemonic = "extent";
+  let summary = "A size, stride or offset: `4096`, `?`, or `?*8` for an unknown multiple of 8";
+  let parameters = (ins "int64_t":$value, "bool":$exact);
+  let hasCustomAssemblyFormat = 1;
+}
+
+def Lw_Extents : TypedArrayAttrBase<Lw_ExtentAttr, "a list of extents">;
+
+def Lw_AuxOp : Lw_Op<"aux", [Symbol]> {
+  let summary = "Declares a tensor that mods may read";
+  let description = [{
+    Without `strides` the tensor is row-major and dense. `offset` counts the elements by which it
+    starts past an aligned address. An `i1` element takes a byte; `ui8` is unsigned.
+  }];
+  let arguments = (ins SymbolNameAttr:$sym_name, TypeAttr:$element, Lw_Extents:$shape,
+                       OptionalAttr<Lw_Extents>:$strides, Lw_ExtentAttr:$offset);
+  let assemblyFormat = "$sym_name `:` $element attr-dict";
+}
+
+def Lw_ScalarOp : Lw_Op<"scalar", [Symbol]> {
+  let summary = "Declares a number, `i64` or `f32`, that each launch may set";
+  let arguments = (ins SymbolNameAttr:$sym_name, AnyAttrOf<[I64Attr, F32Attr]>:$fallback);
+  let assemblyFormat = "$sym_name `=` $fallback attr-dict";
+}
+
+def Lw_AuxLoadOp : Lw_Op<"aux_load", [Pure]> {
+  let summary = "Reads one element of an aux tensor";
+  let description = [{
+    A negative index counts from the end; beyond that an index is clamped. The element is widened
+    to `i1`, `i64` or `f32`; `-lw-narrow-mods` makes integers `i32` where they fit.
+
+    `-lw-lane-analysis` sets `kind`, `width` (of a contiguous load), `varies` and `reason`.
+    `-lw-narrow-mods` sets `non_negative`, one flag an index.
+  }];
+  let arguments = (ins FlatSymbolRefAttr:$tensor, Variadic<AnyTypeOf<[I32, I64]>>:$indices,
+                       OptionalAttr<Lw_LoadKind>:$kind, OptionalAttr<I32Attr>:$width,
+                       OptionalAttr<StrArrayAttr>:$varies, OptionalAttr<StrAttr>:$reason,
+                       OptionalAttr<DenseBoolArrayAttr>:$non_negative);
+  let results = (outs AnyTypeOf<[I1, I32, I64, F32]>:$result);
+  let assemblyFormat = "$tensor `[` $indices `]` attr-dict `:` functional-type($indices, $result)";
+}
+
+def Lw_ScalarLoadOp : Lw_Op<"scalar_load", [Pure]> {
+  let summary = "The value of a declared scalar in this launch";
+  let arguments = (ins FlatSymbolRefAttr:$scalar);
+  let results = (outs AnyTypeOf<[I64, F32]>:$result);
+  let assemblyFormat = "$scalar attr-dict `:` type($result)";
+}
+
+class Lw_IntegerOp<string mnemonic> : Lw_Op<mnemonic, [Pure]> {
+  let arguments = (ins I64:$lhs, I64:$rhs);
+  let results = (outs I64:$result);
+  let assemblyFormat = "$lhs `,` $rhs attr-dict";
+}
+
+def Lw_FloorDivOp : Lw_IntegerOp<"floor_div"> {
+  let summary = "Python's `//`, with 0 for a divisor of 0";
+}
+def Lw_ModOp : Lw_IntegerOp<"mod"> { let summary = "Python's `%`, with 0 for a divisor of 0"; }
+
+def Lw_YieldOp : Lw_Op<"yield", [Pure, Terminator]> {
+  let summary = "Gives a mod's value";
+  let arguments = (ins Variadic<AnyType>:$values);
+  let assemblyFormat = "$values attr-dict `:` type($values)";
+}
+
+def Lw_AttentionOp : Lw_Op<"attention", [IsolatedFromAbove]> {
+  let summary = "Softmax attention with a mask mod and a score mod";
+  let description = [{
+    Each region may be empty. `mask` takes the `i64` names of `ModArg` and yields an `i1`; built-in
+    masks are written into it. `score` takes those names and then the `f32` score, and yields an
+    `f32`. `window_left` repeats the built-in window's left side: keys behind it may hold anything.
+
+    `-lw-mask-bounds` fills `bounds`, the mask over intervals. It takes the least and the greatest
+    value of each name (`b_min, b_max, h_min, ...`), and yields whether the mask may hold somewhere
+    in that box, and whether it surely holds everywhere.
+  }];
+  let arguments = (ins TypeAttr:$dtype, I32Attr:$head_dim, I32Attr:$v_head_dim, F64Attr:$scale,
+                       Lw_Layout:$layout, OptionalAttr<I64Attr>:$window_left);
+  let regions = (region MaxSizedRegion<1>:$mask, MaxSizedRegion<1>:$score,
+                        MaxSizedRegion<1>:$bounds);
+  let assemblyFormat = [{
+    $dtype $layout attr-dict-with-keyword (`mask` $mask^)? (`score` $score^)? (`bounds` $bounds^)?
+  }];
+}

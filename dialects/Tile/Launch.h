@@ -1,0 +1,31 @@
+// The attributes that say how tile kernels are launched. Formulas are those of runtime/Artifact.h.
+//
+//     module {
+//       module @prefill attributes {tile.guard = "1", tile.workspace = "0", tile.schedule = "…"} {
+//         func.func @attention(%q: i64 {tile.value = "q.address"})
+//             attributes {tile.grid = "min(q.size[0], cores)", tile.threads = 384 : i32}
+#pragma once
+
+#include "llvm/ADT/StringRef.h"
+
+namespace lanewise::tile::launch {
+
+// On a variant's module. Its functions run in order.
+constexpr llvm::StringLiteral guard = "tile.guard";
+constexpr llvm::StringLiteral workspace = "tile.workspace";
+constexpr llvm::StringLiteral schedule = "tile.schedule";
+
+// On a function.
+constexpr llvm::StringLiteral grid = "tile.grid";
+constexpr llvm::StringLiteral threads = "tile.threads";
+/// Set by the target's lowering.
+constexpr llvm::StringLiteral sharedBytes = "tile.shared_bytes";
+
+// On an argument.
+/// The formula of an i32, i64 or f32.
+constexpr llvm::StringLiteral value = "tile.value";
+/// For a `!tile.tensor_map`: a dictionary of `dtype` and `address` (strings), and `sizes`,
+/// `strides` and `box` (arrays of strings), as in TensorMap.
+constexpr llvm::StringLiteral map = "tile.map";
+
+} // namespace lanewise::tile::launch

@@ -1,0 +1,288 @@
+include "mlir/IR/AttrTypeBase.td"
+include "mlir/IR/EnumAttr.td"
+include "mlir/IR/OpBase.td"
+include "mlir/Interfaces/InferTypeOpInterface.td"
+include "mlir/Interfaces/SideEffectInterfaces.td"
+
+def Tile_Dialect : Dialect {
+  let name = "tile";
+  let cppNamespace = "::lanewise::tile";
+  let summary = "Kernels over tiles: copies, pipelines, matmul, row reduce and map";
+  let description = [{
+    A kernel is a `func.func` of `scf`, `arith`, `math` and these ops, run by every thread of a
+    block. A tile is a rank-2 `tensor` whose encoding, on a target that spreads it over threads, is
+    a `#tile.layout`. One of shape Rx1 holds a value a row. Global addresses are `i64`.
+
+    `Launch.h` names the attributes that say how kernels are launched.
+  }];
+  let dependentDialects = ["::mlir::arith::ArithDialect", "::mlir::func::FuncDialect",
+                           "::mlir::math::MathDialect", "::mlir::scf::SCFDialect"];
+  let useDefaultAttributePrinterParser = 1;
+  let useDefaultTypePrinterParser = 1;
+}
+
+class Tile_Op<string mnemonic, list<Trait> traits = []> : Op<Tile_Dialect, mnemonic, traits>;
+
+def Tile_LayoutAttr : AttrDef<Tile_Dialect, "Layout"> {
+  let mnemonic = "layout";
+  let summary = "Which thread holds which elements of a tile; see `Layout.h`";
+  let parameters = (ins "::lanewise::tile::Layout":$layout);
+  let hasCustomAssemblyFormat = 1;
+}
+
+def Tile_Buffer : TypeDef<Tile_Dialect, "Buffer"> {
+  let mnemonic = "buffer";
+  let summary = "A matrix in a block's shared memory, arranged as the target likes";
+  let parameters = (ins "int64_t":$rows, "int64_t":$cols, "::mlir::Type":$element);
+  let assemblyFormat = "`<` $rows `,` $cols `,` $element `>`";
+}
+
+def Tile_Pipeline : TypeDef<Tile_Dialect, "Pipeline"> {
+  let mnemonic = "pipeline";
+  let summary = "A ring of stages that one role fills and another drains";
+  let description = [{
+    Each use names a turn, counted from 0, which uses stage `turn % stages`. `producers` and
+    `consumers` count threads. A turn carries a message of `words` integers. `gathers` says whether
+    `tile.gather` may fill its buffers.
+  }];
+  let parameters = (ins "int":$stages, "int":$producers, "int":$consumers, "int":$words,
+                        "bool":$gathers);
+  let assemblyFormat = "`<` struct(params) `>`";
+}
+
+def Tile_TensorMap : TypeDef<Tile_Dialect, "TensorMap"> {
+  let mnemonic = "tensor_map";
+  let summary = "A kernel argument that describes a tensor to the copy engine";
+}
+
+def Tile_Tile : 2DTensorOf<[AnyType]>;
+def Tile_FloatTile : 2DTensorOf<[F32]>;
+
+def Tile_Reduction : I32EnumAttr<"Reduction", "how a row's elements combine", [
+    I32EnumAttrCase<"Max", 0, "max">, I32EnumAttrCase<"Sum", 1, "sum">]> {
+  let cppNamespace = "::lanewise::tile";
+}
+
+// Scalars.
+
+class Tile_IndexOp<string mnemonic> : Tile_Op<mnemonic, [Pure]> {
+  let results = (outs I32:$result);
+  let assemblyFormat = "attr-dict";
+}
+def Tile_BlockIdOp : Tile_IndexOp<"block_id"> { let summary = "This block's place in the grid"; }
+def Tile_BlockCountOp : Tile_IndexOp<"block_count"> { let summary = "The size of the grid"; }
+
+def Tile_ReadOp : Tile_Op<"read", [MemoryEffects<[MemRead]>]> {
+  let summary = "Reads a scalar from global memory that no running kernel writes";
+  let arguments = (ins I64:$address);
+  let results = (outs AnyType:$result);
+  let assemblyFormat = "$address attr-dict `:` type($result)";
+}
+
+def Tile_YieldOp : Tile_Op<"yield", [Pure, Terminator]> {
+  let summary = "Ends a region of a tile op";
+  let arguments = (ins Variadic<AnyType>:$values);
+  let assemblyFormat = "attr-dict ($values^ `:` type($values))?";
+}
+
+// Tiles.
+
+def Tile_MapOp : Tile_Op<"map", [RecursiveMemoryEffects]> {
+  let summary = "Computes tiles element by element";
+  let description = [{
+    The body takes the `i32` row and column, then an element of each input, and yields an element of
+    each result. Inputs of shape Rx1 are broadcast. It holds only `arith`, `math` and `tile.read`,
+    and may use scalars from outside. An op that ignores the row, or the column, runs once for all
+    the elements of a thread that agree in the other.
+
+        %p = tile.map %s, %m : (tensor<128x64xf32>, tensor<128x1xf32>) -> tensor<128x64xf32> {
+        ^bb0(%row: i32, %col: i32, %x: f32, %y: f32):
+          %d = arith.subf %x, %y : f32
+          tile.yield %d : f32
+        }
+  }];
+  let arguments = (ins Variadic<Tile_Tile>:$inputs);
+  let results = (outs Variadic<Tile_Tile>:$results);
+  let regions = (region SizedRegion<1>:$body);
+  let assemblyFormat = "$inputs attr-dict `:` functional-type($inputs, $results) $body";
+  let hasVerifier = 1;
+}
+
+def Tile_ReduceOp : Tile_Op<"reduce", [Pure]> {
+  let summary = "Combines each row";
+  let description = [{
+    A result of several columns, one for each thread that shares a row, leaves the exchange between
+    threads to a later reduce. `max` may ignore a NaN.
+  }];
+  let arguments = (ins Tile_Reduction:$kind, Tile_FloatTile:$input);
+  let results = (outs Tile_FloatTile:$result);
+  let assemblyFormat = "$kind $input attr-dict `:` type($input) `->` type($result)";
+  let hasVerifier = 1;
+}
+
+def Tile_AnyOp : Tile_Op<"any"> {
+  let summary = "Whether a flag is set in any row that runs in step with this thread's";
+  let description = [{
+    It guards work that changes nothing in a row whose flag is clear, so a target may answer for any
+    group of rows that includes the thread's own.
+  }];
+  let arguments = (ins 2DTensorOf<[I1]>:$flags);
+  let results = (outs I1:$result);
+  let assemblyFormat = "$flags attr-dict `:` type($flags)";
+}
+
+def Tile_ConvertOp : Tile_Op<"convert", [Pure]> {
+  let summary = "Rounds a tile to the 16-bit type that a matmul takes";
+  let arguments = (ins Tile_FloatTile:$input);
+  let results = (outs 2DTensorOf<[F16, BF16]>:$result);
+  let assemblyFormat = "$input attr-dict `:` type($input) `->` type($result)";
+}
+
+def Tile_MatmulOp : Tile_Op<"matmul"> {
+  let summary = "Starts `lhs · rhs + acc`, or `lhs · rhsᵀ + acc`";
+  let description = [{
+    The result may be used, and the operands changed, only after a `tile.wait` that covers it.
+  }];
+  let arguments = (ins AnyTypeOf<[Tile_Tile, Tile_Buffer]>:$lhs, Tile_Buffer:$rhs,
+                       Optional<Tile_FloatTile>:$acc, UnitAttr:$transposed);
+  let results = (outs Tile_FloatTile:$result);
+  let assemblyFormat = "$lhs `,` $rhs (`,` $acc^)? attr-dict `:` functional-type(operands, $result)";
+  let hasVerifier = 1;
+}
+
+def Tile_WaitOp : Tile_Op<"wait", [AllTypesMatch<["input", "result"]>]> {
+  let summary = "Waits until at most the latest `pending` matmuls are unfinished";
+  let arguments = (ins Tile_FloatTile:$input, I32Attr:$pending);
+  let results = (outs Tile_FloatTile:$result);
+  let assemblyFormat = "$input attr-dict `:` type($input)";
+}
+
+def Tile_LoadOp : Tile_Op<"load", [MemoryEffects<[MemRead]>]> {
+  let summary = "Reads a buffer as a tile of the same shape and element type";
+  let arguments = (ins Tile_Buffer:$buffer);
+  let results = (outs Tile_Tile:$result);
+  let assemblyFormat = "$buffer attr-dict `:` qualified(type($buffer)) `->` type($result)";
+  let hasVerifier = 1;
+}
+
+def Tile_StoreOp : Tile_Op<"store"> {
+  let summary = "Writes a tile's first `cols` columns to global memory, rounded to `element`";
+  let description = [{
+    The body takes a row, and yields its address and whether to write it. On a GPU, rows of more
+    than one column start at multiples of 16 bytes.
+  }];
+  let arguments = (ins Tile_FloatTile:$input, TypeAttr:$element, I32Attr:$cols);
+  let regions = (region SizedRegion<1>:$body);
+  let assemblyFormat = "$input attr-dict `:` type($input) $body";
+  let hasVerifier = 1;
+}
+
+// Buffers and copies.
+
+def Tile_AllocOp : Tile_Op<"alloc"> {
+  let summary = "Reserves `stages` buffers for the whole kernel, and gives the first";
+  let arguments = (ins I32Attr:$stages);
+  let results = (outs Tile_Buffer:$result);
+  let assemblyFormat = "attr-dict `:` qualified(type($result))";
+}
+
+def Tile_StageOp : Tile_Op<"stage", [Pure, AllTypesMatch<["first", "result"]>]> {
+  let summary = "The buffer at `index` among those of a `tile.alloc`";
+  let arguments = (ins Tile_Buffer:$first, I32:$index);
+  let results = (outs Tile_Buffer:$result);
+  let assemblyFormat = "$first `[` $index `]` attr-dict `:` qualified(type($first))";
+}
+
+def Tile_GatherOp : Tile_Op<"gather"> {
+  let summary = "Fills a buffer from runs of `run` adjacent `element`s in global memory";
+  let description = [{
+    The body takes the row and the first column of a run. It yields the run's address, and whether
+    to read it: if not, the run is zeros. A third value, where there is one, says to read only the
+    element at that address and repeat it. Elements are converted to the buffer's type. On a GPU a
+    run is aligned to its size.
+
+    All the threads of a role share the work, which is complete once a `tile.take` has matched the
+    role's next `tile.commit`; outside a role it is complete at once.
+  }];
+  let arguments = (ins Tile_Buffer:$buffer, TypeAttr:$element, I32Attr:$run);
+  let regions = (region SizedRegion<1>:$body);
+  let assemblyFormat = "$buffer attr-dict `:` qualified(type($buffer)) $body";
+  let hasVerifier = 1;
+}
+
+def Tile_CopyBoxOp : Tile_Op<"copy_box"> {
+  let summary = "Has the copy engine fill a buffer's first `rows` rows, as part of a turn";
+  let description = [{
+    `coordinates` place the box on each of the map's axes but the first, which the columns cover.
+  }];
+  let arguments = (ins Tile_TensorMap:$map, Variadic<I32>:$coordinates, Tile_Buffer:$buffer,
+                       I32:$rows, Tile_Pipeline:$pipeline, I32:$turn);
+  let assemblyFormat = [{
+    $map `[` $coordinates `]` `,` $buffer `,` $rows `,` $pipeline `[` $turn `]` attr-dict
+    `:` qualified(type($buffer)) `,` qualified(type($pipeline))
+  }];
+}
+
+// Roles and pipelines.
+
+def Tile_RolesOp : Tile_Op<"roles"> {
+  let summary = "Splits the block's threads among regions that run side by side";
+  let description = [{
+    `threads` and `registers` hold a number for each region; 0 registers leaves the share as it was
+    at launch. This op ends the kernel.
+  }];
+  let arguments = (ins DenseI32ArrayAttr:$threads, DenseI32ArrayAttr:$registers);
+  let regions = (region VariadicRegion<SizedRegion<1>>:$roles);
+  let assemblyFormat = "attr-dict-with-keyword $roles";
+  let hasVerifier = 1;
+}
+
+def Tile_PipelineOp : Tile_Op<"pipeline"> {
+  let summary = "Sets a pipeline up, before the roles start";
+  let results = (outs Tile_Pipeline:$result);
+  let assemblyFormat = "attr-dict `:` qualified(type($result))";
+}
+
+class Tile_TurnOp<string mnemonic> : Tile_Op<mnemonic> {
+  let arguments = (ins Tile_Pipeline:$pipeline, I32:$turn);
+  let assemblyFormat = "$pipeline `[` $turn `]` attr-dict `:` qualified(type($pipeline))";
+}
+
+def Tile_AcquireOp : Tile_TurnOp<"acquire"> {
+  let summary = "Waits until the consumers have released the turn's stage";
+}
+def Tile_CommitOp : Tile_Op<"commit"> {
+  let summary = "Hands the turn's copies and its message to the consumers";
+  let arguments = (ins Tile_Pipeline:$pipeline, I32:$turn, Variadic<I32>:$message);
+  let assemblyFormat = [{
+    $pipeline `[` $turn `]` `(` $message `)` attr-dict `:` qualified(type($pipeline))
+  }];
+  let hasVerifier = 1;
+}
+def Tile_TakeOp : Tile_TurnOp<"take"> {
+  let summary = "Waits until the turn is committed and its copies have landed; gives its message";
+  let results = (outs Variadic<I32>:$message);
+  let assemblyFormat = [{
+    $pipeline `[` $turn `]` attr-dict `:` qualified(type($pipeline)) (`->` type($message)^)?
+  }];
+  let hasVerifier = 1;
+}
+def Tile_ReleaseOp : Tile_TurnOp<"release"> {
+  let summary = "Gives the turn's stage back to the producer";
+}
+
+def Tile_BatonStep : I32EnumAttr<"BatonStep", "a step of the relay", [
+    I32EnumAttrCase<"Start", 0, "start">, I32EnumAttrCase<"Take", 1, "take">,
+    I32EnumAttrCase<"Pass", 2, "pass">]> {
+  let cppNamespace = "::lanewise::tile";
+}
+
+def Tile_BatonOp : Tile_Op<"baton"> {
+  let summary = "Makes a role's matmul groups issue their matmuls in rotation";
+  let description = [{
+    One group's softmax then hides under another's matmul. Each group runs `start` once, then
+    `take` and `pass` in pairs. It changes timing alone.
+  }];
+  let arguments = (ins Tile_BatonStep:$step);
+  let assemblyFormat = "$step attr-dict";
+}

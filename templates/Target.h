@@ -1,0 +1,36 @@
+// A target as templates see it: a table of facts. They never ask for its name.
+#pragma once
+
+#include <string_view>
+
+namespace lanewise {
+
+struct Target {
+  std::string_view name;
+  /// Threads that run in step; 1 where a block is one thread, which vectorises tiles itself.
+  int lanes = 1;
+  /// The most shared memory a block may have.
+  int sharedBytes = 0;
+  /// Threads that run one matmul instruction together, and the rows they cover.
+  int groupThreads = 1;
+  int groupRows = 16;
+  /// A matmul's depth and columns are multiples of this.
+  int matmulStep = 1;
+  /// Matmul takes 16-bit operands alone; otherwise it takes f32 alone.
+  bool halfMatmul = false;
+  /// Matmul runs on while its threads do other work.
+  bool asyncMatmul = false;
+  /// A block can be split into roles joined by pipelines.
+  bool roles = false;
+  /// Roles can hand registers to each other.
+  bool movesRegisters = false;
+  /// There is an engine for `tile.copy_box`.
+  bool boxCopies = false;
+  /// The rows of Q, K, V and the output start at multiples of this many bytes; 0 for no rule.
+  int rowAlignment = 0;
+};
+
+/// Null for an unknown name.
+const Target *findTarget(std::string_view name);
+
+} // namespace lanewise
