@@ -1,0 +1,3 @@
+include(${PROJECT_SOURCE_DIR}/cmake/Subdirectories.cmake)
+
+lanewise_subdirectories(*)
