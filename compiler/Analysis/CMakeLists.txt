@@ -1,0 +1,2 @@
+lanewise_tablegen(Passes.td Passes.h.inc "-gen-pass-decls -name=Mod")
+lanewise_library(lanewise_analysis MLIR SOURCES *.cpp LINKS lanewise_dialects lanewise_frontend)

@@ -1,0 +1,50 @@
+include "mlir/Pass/PassBase.td"
+
+def LaneAnalysis : Pass<"lw-lane-analysis", "::mlir::ModuleOp"> {
+  let summary = "Classifies each aux load as a gather, lane-uniform or contiguous";
+  let description = [{
+    Sets `kind`, `width`, `varies`, `reason` and `lw.aligned_width` on each `lw.aux_load` of a mod,
+    and `lw.mask_width` and `lw.score_width` on the op. With `bias` of shape `[?, 4096]`:
+
+    ```mlir
+    lw.aux_load @bias[%q, %kv] {kind = 2 : i32, width = 8 : i32, varies = ["q", "kv"], ...}
+    ```
+  }];
+  let options = [
+    Option<"maskMaxWidth", "mask-max-width", "unsigned", "32", "Widest run in a mask mod">,
+    Option<"maskMinRank", "mask-min-rank", "unsigned", "2",
+           "Least rank of a contiguous load in a mask mod">,
+    Option<"scoreMaxWidth", "score-max-width", "unsigned", "8", "Widest run in a score mod">,
+    Option<"scoreMinRank", "score-min-rank", "unsigned", "1",
+           "Least rank of a contiguous load in a score mod">,
+    Option<"forceGather", "force-gather", "bool", "false", "Makes every load a gather">
+  ];
+}
+
+def MaskBounds : Pass<"lw-mask-bounds", "::mlir::ModuleOp"> {
+  let summary = "Compiles the mask a second time, over intervals";
+  let description = [{
+    Fills the `bounds` region of each `lw.attention` that has a mask. For `kv <= q`:
+
+    ```mlir
+    %may = arith.cmpi sle, %kv_min, %q_max : i64
+    %must = arith.cmpi sle, %kv_max, %q_min : i64
+    lw.yield %may, %must : i1, i1
+    ```
+  }];
+  let dependentDialects = ["::mlir::arith::ArithDialect"];
+}
+
+def NarrowMods : Pass<"lw-narrow-mods", "::mlir::ModuleOp"> {
+  let summary = "Expands floor division, and computes in 32 bits where that is safe";
+  let description = [{
+    Leaves only `arith`, `math`, `lw.aux_load` and `lw.scalar_load` in mods and bounds, and sets
+    `non_negative` on loads. Block arguments keep their types. `kv // 64` becomes:
+
+    ```mlir
+    %0 = arith.trunci %kv : i64 to i32
+    %1 = arith.shrsi %0, %c6_i32 : i32
+    ```
+  }];
+  let dependentDialects = ["::mlir::arith::ArithDialect"];
+}
