@@ -1,0 +1,28 @@
+#include "compiler/Registration.h"
+
+#include "dialects/Lw/Lw.h"
+#include "dialects/Tile/Tile.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Transforms/Passes.h"
+
+using namespace mlir;
+
+namespace lanewise {
+
+void registerDialects(DialectRegistry &registry) {
+  registry.insert<arith::ArithDialect, func::FuncDialect, LLVM::LLVMDialect, math::MathDialect,
+                  scf::SCFDialect, lw::LwDialect, tile::TileDialect>();
+}
+
+void registerPasses() {
+  registerCanonicalizer();
+  registerCSE();
+  registerLoopInvariantCodeMotion();
+}
+
+} // namespace lanewise
