@@ -1,0 +1,68 @@
+// Compiled artifacts, kept in memory and on disk.
+#pragma once
+
+#include "runtime/Artifact.h"
+
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <future>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <vector>
+
+namespace lanewise {
+
+/// "prefix-hash": the readable `prefix`, made safe for a file name, and a hash of all `parts`.
+std::string makeKey(std::string_view prefix, std::initializer_list<std::string_view> parts);
+
+struct CacheEntry {
+  std::string name; ///< The file's, without its extension.
+  std::filesystem::path path;
+  uint64_t bytes = 0;
+};
+
+/// Safe from any thread, and beside other processes that use the same directory.
+class Cache {
+public:
+  using Entry = std::shared_ptr<const Artifact>;
+
+  /// With an empty `directory` it works from memory alone.
+  explicit Cache(std::filesystem::path directory) : root(std::move(directory)) {}
+
+  /// LANEWISE_CACHE_DIR, else lanewise/ in XDG_CACHE_HOME or ~/.cache, else empty.
+  static std::filesystem::path defaultDirectory();
+  /// The process's cache, in the default directory as of the first call.
+  static Cache &global();
+
+  [[nodiscard]] const std::filesystem::path &directory() const { return root; }
+
+  /// The artifact for `key` (from makeKey) as built by `toolchain`. On a miss, one of the threads
+  /// that ask calls `build`; if it throws, all of them throw and nothing is kept.
+  Entry get(const std::string &key, const std::string &toolchain,
+            const std::function<Artifact()> &build);
+
+  /// How often this cache has called a `build`.
+  [[nodiscard]] int64_t compileCount() const;
+
+  /// The entries on disk, by name. This and `clear` throw Error for a directory they cannot use.
+  [[nodiscard]] std::vector<CacheEntry> list() const;
+  /// What is wrong with an entry; empty if it is sound.
+  static std::string verify(const CacheEntry &entry);
+  /// Removes the entries and any half-written ones, and no other file. Returns the entries.
+  std::vector<CacheEntry> clear();
+
+private:
+  Artifact loadOrBuild(const std::string &name, const std::function<Artifact()> &build);
+  void warnOnce(const std::string &cause);
+
+  std::filesystem::path root;
+  mutable std::mutex mutex;
+  std::map<std::string, std::shared_future<Entry>> entries;
+  int64_t compiles = 0;
+  std::once_flag warned;
+};
+
+} // namespace lanewise
