@@ -1,0 +1,1 @@
+"""Times Lanewise beside its peers. Run `python -m benchmarks --help` in the repository's root."""

@@ -1,0 +1,156 @@
+"""Time Lanewise beside its peers, check every result, and print a Markdown table a suite.
+
+A ratio is the fastest peer's time over ours. The peers are PyTorch's: cudnn, flash
+(FlashAttention-2, or PyTorch's own fused kernel on the CPU) and flex (compiled FlexAttention).
+The exit code is 1 if a result of ours is wrong or missing.
+"""
+
+import argparse
+import faulthandler
+import os
+import re
+import sys
+import tempfile
+from pathlib import Path
+
+import torch
+
+from .devices import Cpu, Cuda, Device
+from .latency import Latency, empty_caches
+from .library import Library, Schedule
+from .measure import Throughput, cause, explain
+from .report import Report, Row, Table
+from .suites import Suite, suites
+
+BUILD = Path(__file__).parents[1] / "build"
+
+
+def parse_schedule(text: str) -> tuple[str, Schedule]:
+    if not re.fullmatch(r"\w+=-?\d+(,\w+=-?\d+)*", text):
+        raise argparse.ArgumentTypeError(f"{text!r} is not of the form rows=128,cols=176")
+    return text, {name: int(value) for name, value in re.findall(r"(\w+)=(-?\d+)", text)}
+
+
+def parse_pattern(text: str) -> re.Pattern[str]:
+    try:
+        return re.compile(text)
+    except re.error as error:
+        raise argparse.ArgumentTypeError(str(error)) from error
+
+
+def make_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
+    add = parser.add_argument
+    add("suites", nargs="+", choices=list(suites(1)))
+    add("--library", type=Path, default=BUILD / "lib/liblanewise.so")
+    add("--json", type=Path, help="the file to save the results in, after each row")
+    add("--peers", metavar="A,B", help="these peers alone, or 'none' (default: all of a suite's)")
+    add("--only", type=parse_pattern, default="", metavar="REGEX", help="rows whose names match")
+    add(
+        "--schedule",
+        type=parse_schedule,
+        action="append",
+        default=[],
+        metavar="NAME=N,...",
+        help="also time these schedule overrides, as one more column; may be repeated",
+    )
+    add("--timeout", type=float, default=90, help="end the run if a row takes this many seconds")
+    add("--device", choices=("cpu", "cuda"), help="run here, not on the suite's own device")
+    add(
+        "--shrink",
+        type=int,
+        choices=(1, 4, 16, 64),
+        default=1,
+        help="divide each length by this, to try the benchmarks quickly",
+    )
+    add("--resume", action="store_true", help="go on from the rows that the --json file holds")
+    return parser
+
+
+def choose_suites(args: argparse.Namespace) -> dict[str, Suite]:
+    """The suites cut down to the rows and peers asked for. Raises ValueError on bad arguments."""
+    every = suites(args.shrink)
+    known = {peer for suite in every.values() for peer in suite.peers}
+    peers = known if args.peers is None else set(args.peers.split(",")) - {"none"}
+    if peers - known:
+        raise ValueError(f"unknown peer {min(peers - known)!r}; there are {sorted(known)}")
+    chosen = {}
+    for name in args.suites:
+        suite = every[name]
+        if rows := [each for each in suite.workloads if args.only.search(each.name)]:
+            about = suite.about + (f"; lengths divided by {args.shrink}" if args.shrink > 1 else "")
+            kept = [peer for peer in suite.peers if peer in peers]
+            chosen[name] = Suite(about, kept, rows, args.device or suite.device)
+    if not chosen:
+        raise ValueError(f"no row's name matches {args.only.pattern!r}")
+    if any(suite.device == "cuda" for suite in chosen.values()) and not torch.cuda.is_available():
+        raise ValueError("PyTorch finds no GPU; only the cpu suite and --device cpu work without")
+    return chosen
+
+
+def restart_if_lost(device: Device, report: Report) -> None:
+    """After a kernel faults, CUDA fails every call until the process ends. Go on in a new one."""
+    try:
+        device.wait()
+    except RuntimeError:
+        explain(device.kind, "the context is lost; going on in a new process")
+        flags = [*sys.argv[1:], "--json", str(report.path), "--resume"]
+        os.execv(sys.executable, [sys.executable, "-m", "benchmarks", *flags])
+
+
+def run_suite(
+    name: str, suite: Suite, library: Library, report: Report, args: argparse.Namespace
+) -> None:
+    if report.ended(name):
+        return
+    workloads = [each for each in suite.workloads if each.name not in report.done(name)]
+    device = Cuda() if suite.device == "cuda" else Cpu()
+    method = (
+        Latency(library, device)
+        if name == "latency"
+        else Throughput(library, device, {"lanewise": {}, **dict(args.schedule)}, workloads)
+    )
+    table = Table(
+        about=suite.about,
+        machine=f"{device.name}; PyTorch {torch.__version__}; Lanewise {library.version}",
+        peers=list(suite.peers),
+        ours=list(method.columns),
+        figures=list(method.figures),
+        rows=[],
+        ended=False,
+        means={},
+    )
+    report.begin(name, table)
+    for workload in workloads:
+        row = Row(name=workload.name, peers={}, ours={})
+        faulthandler.dump_traceback_later(args.timeout, exit=True)  # A kernel may hang.
+        try:
+            method.measure(workload, suite.peers, row)
+        except Exception as error:
+            row["failure"] = cause(error)
+            explain(workload.name, row["failure"])
+        faulthandler.cancel_dump_traceback_later()
+        report.add(name, row)
+        restart_if_lost(device, report)
+    report.end(name)
+
+
+def main() -> int:
+    parser = make_parser()
+    args = parser.parse_args()
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
+        if "latency" in args.suites:
+            empty_caches(scratch)
+        try:
+            chosen = choose_suites(args)
+            library = Library(args.library)
+            report = Report(args.json or Path(scratch, "results.json"), args.resume)
+        except (OSError, ValueError) as error:
+            parser.error(str(error))
+        for name, suite in chosen.items():
+            run_suite(name, suite, library, report, args)
+    return 0 if report.all_right() else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

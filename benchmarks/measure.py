@@ -1,0 +1,98 @@
+"""Times one row's kernels and checks their results. A kernel that fails costs only its own cell."""
+
+import json
+import math
+import os
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+
+import torch
+
+from .devices import Device
+from .library import Kernel, Launch, Library, RefusedError, Schedule
+from .report import Result, Row
+from .workload import ERROR_BOUND, Call, Problem, Workload
+
+Timing = tuple[float, torch.Tensor]
+
+
+def explain(subject: str, why: str) -> None:
+    """Say at once what went wrong, away from the table on standard output."""
+    print(f"{subject}: {why}", file=sys.stderr, flush=True)
+
+
+def cause(error: Exception) -> str:
+    return " ".join(f"{type(error).__name__}: {error}".split())[:400]
+
+
+def attempt(subject: str, problem: Problem, run: Callable[[], Timing]) -> Result:
+    result: Result
+    try:
+        seconds, out = run()
+        error = problem.error(out)
+        result = {"status": "ok", "seconds": seconds, "error": error if error < math.inf else None}
+        if not error <= ERROR_BOUND:
+            result["status"] = "wrong"
+            result["why"] = f"its error is {error:.3g} times plain PyTorch's"
+    except RefusedError as refusal:
+        result = {"status": "refused", "why": str(refusal)}
+    except Exception as failure:
+        result = {"status": "failed", "why": cause(failure)}
+    if "why" in result:
+        explain(subject, f"{result['status']}: {result['why']}")
+    return result
+
+
+class Throughput:
+    """Measures the steady time of a call."""
+
+    figures = ("floor / ours", "error / plain")
+
+    def __init__(
+        self,
+        library: Library,
+        device: Device,
+        schedules: Mapping[str, Schedule],
+        workloads: Sequence[Workload],
+    ) -> None:
+        self.device, self.columns = device, list(schedules)
+        specs = {json.dumps(workload.spec): workload.spec for workload in workloads}
+        with ThreadPoolExecutor(os.cpu_count()) as pool:
+            self.kernels = {
+                (text, column): pool.submit(library.compile, spec, device.kind, schedule)
+                for text, spec in specs.items()
+                for column, schedule in schedules.items()
+            }
+
+    def time(self, calls: list[Call]) -> Timing:
+        """The first set of inputs goes last, because its result is the one checked."""
+        return self.device.time(calls[::-1])
+
+    def time_peer(self, problem: Problem, name: str) -> Timing:
+        peer = problem.peers[name]()
+        return self.time([partial(peer, inputs) for inputs in problem.inputs])
+
+    def time_ours(self, problem: Problem, key: tuple[str, str]) -> Timing:
+        kernel: Kernel = self.kernels[key].result()
+        launches = [Launch(kernel, {**inputs, **problem.outputs}) for inputs in problem.inputs]
+        return self.time([partial(self.launch, each) for each in launches])
+
+    def launch(self, launch: Launch) -> torch.Tensor:
+        return launch.run(self.device.stream())
+
+    def measure(self, workload: Workload, peers: Sequence[str], row: Row) -> None:
+        problem = workload.problem(self.device.kind, self.device.cache_bytes)
+        floor = self.device.floor(problem.flop, problem.traffic)
+        row["flop"] = problem.flop
+        for name in peers:
+            if name in problem.peers:
+                run = partial(self.time_peer, problem, name)
+                row["peers"][name] = attempt(f"{workload.name}, {name}", problem, run)
+        for column in self.columns:
+            run = partial(self.time_ours, problem, (json.dumps(workload.spec), column))
+            row["ours"][column] = attempt(f"{workload.name}, {column}", problem, run)
+        first = row["ours"][self.columns[0]]
+        share = floor / first["seconds"] if floor and "seconds" in first else None
+        row["figures"] = dict(zip(self.figures, (share, first.get("error")), strict=True))
