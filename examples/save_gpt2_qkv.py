@@ -46,7 +46,7 @@ def biases(heads: int, length: int) -> dict[str, torch.Tensor]:
     generator = torch.Generator().manual_seed(0)
     return {
         "slopes": torch.exp2(-8 * torch.arange(1, heads + 1) / heads),
-        "bias": torch.randn(heads, length, length, generator=generator).bfloat16(),
+        "bias": torch.randn(length, length, generator=generator).bfloat16(),
     }
 
 
