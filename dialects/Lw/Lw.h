@@ -1,5 +1,7 @@
 #pragma once
 
+#include "dialects/Lw/Limits.h"
+
 #include "mlir/Bytecode/BytecodeOpInterface.h"
 #include "mlir/IR/Builders.h"
 #include "mlir/IR/OpImplementation.h"
@@ -18,9 +20,5 @@ namespace lanewise::lw {
 
 /// The block arguments of a mod, in order. Only a score mod has the last.
 enum ModArg : unsigned { B, H, Q, Kv, QLen, KvLen, QStart, KvStart, Score };
-
-/// No length, batch size, head count or aux size is larger; a launch checks it. The names of a mod
-/// lie in [0, maxExtent], and `Q` and `Kv` less than a tile beyond it in a ragged tile's padding.
-constexpr int64_t maxExtent = int64_t{1} << 29;
 
 } // namespace lanewise::lw

@@ -1,0 +1,4 @@
+# The spec library needs no LLVM, so that a cache hit never starts it.
+lanewise_library(lanewise_spec SOURCES Diagnostic.cpp Json.cpp Mod*.cpp Normalise.cpp Spec.cpp
+  LINKS lanewise_runtime nlohmann_json::nlohmann_json)
+lanewise_library(lanewise_frontend MLIR SOURCES Import*.cpp LINKS lanewise_spec lanewise_dialects)

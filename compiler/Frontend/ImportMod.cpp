@@ -1,0 +1,255 @@
+// No op made here can give poison or trap, whatever its inputs.
+#include "compiler/Frontend/ImportMod.h"
+
+#include "dialects/Lw/Lw.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/IR/Matchers.h"
+#include "llvm/ADT/StringSwitch.h"
+
+#include <cmath>
+#include <limits>
+
+using namespace mlir;
+
+namespace lanewise::frontend {
+namespace {
+
+using IntIs = arith::CmpIPredicate;
+using FloatIs = arith::CmpFPredicate;
+
+class ModImporter {
+public:
+  ModImporter(OpBuilder &builder, const Mod &mod)
+      : builder(builder), mod(mod), loc(builder.getUnknownLoc()) {}
+
+  Value run(ModType type, StringRef file) {
+    for (const ModNode &node : mod.nodes) {
+      const Position position = mod.source.positionOf(node.span.begin);
+      loc = FileLineColLoc::get(builder.getContext(), file, position.line, position.column);
+      SmallVector<Value> operands;
+      for (const NodeId operand : node.operands) {
+        const bool isCondition = node.op == ModOp::Select && operands.empty();
+        operands.push_back(valueOf(operand, isCondition ? ModType::Bool : node.operandType));
+      }
+      values.push_back(node.op == ModOp::Constant ? Value() : build(node, operands));
+    }
+    return valueOf(mod.result, type);
+  }
+
+private:
+  template <typename Op, typename... Args> Value make(Args... args) {
+    return Op::create(builder, loc, args...);
+  }
+
+  template <typename IntOp, typename FloatOp> Value either(Value x, Value y) {
+    return x.getType().isF32() ? make<FloatOp>(x, y) : make<IntOp>(x, y);
+  }
+
+  Type typeOf(ModType type) {
+    if (type == ModType::Float)
+      return builder.getF32Type();
+    return builder.getIntegerType(type == ModType::Int ? 64 : 1);
+  }
+
+  Value integer(int64_t value) { return make<arith::ConstantOp>(builder.getI64IntegerAttr(value)); }
+  Value real(float value) { return make<arith::ConstantOp>(builder.getF32FloatAttr(value)); }
+  Value select(Value condition, Value x, Value y) { return make<arith::SelectOp>(condition, x, y); }
+
+  Value constant(const Number &value, ModType type) {
+    if (type == ModType::Float)
+      return real(std::visit([](auto number) { return static_cast<float>(number); }, value));
+    if (const auto *number = std::get_if<double>(&value))
+      return truncate(real(static_cast<float>(*number)));
+    if (type == ModType::Int)
+      return integer(std::get<int64_t>(value));
+    return make<arith::ConstantOp>(builder.getBoolAttr(std::get<int64_t>(value) != 0));
+  }
+
+  /// A constant is made where it is used, in the type that the use wants.
+  Value valueOf(NodeId id, ModType type) {
+    const ModNode &node = mod.nodes[id];
+    if (node.op == ModOp::Constant)
+      return constant(node.value, type);
+    const Value value = values[id];
+    if (node.type == type)
+      return value;
+    if (node.type == ModType::Float)
+      return truncate(value);
+    if (node.type == ModType::Int)
+      return make<arith::SIToFPOp>(typeOf(type), value);
+    if (type == ModType::Int)
+      return make<arith::ExtUIOp>(typeOf(type), value);
+    const Value one = real(1);
+    return select(value, one, real(0));
+  }
+
+  /// `int(x)`. fptosi is poison outside int64, so it sees only a clamped value.
+  Value truncate(Value x) {
+    constexpr float limit = 0x1p63F;
+    Value inside = make<arith::MaxNumFOp>(x, real(-limit));
+    inside = make<arith::MinNumFOp>(inside, real(std::nextafter(limit, 0.0F)));
+    Value result = make<arith::FPToSIOp>(typeOf(ModType::Int), inside);
+    const Value tooLarge = make<arith::CmpFOp>(FloatIs::OGE, x, real(limit));
+    result = select(tooLarge, integer(std::numeric_limits<int64_t>::max()), result);
+    const Value isNan = make<arith::CmpFOp>(FloatIs::UNO, x, x);
+    return select(isNan, integer(0), result);
+  }
+
+  Value builtIn(StringRef name) {
+    const auto argument = [&](lw::ModArg arg) -> Value {
+      return builder.getBlock()->getArgument(arg);
+    };
+    if (name == "q_pos")
+      return make<arith::AddIOp>(argument(lw::Q),
+                                 make<arith::SubIOp>(argument(lw::KvLen), argument(lw::QLen)));
+    return argument(llvm::StringSwitch<lw::ModArg>(name)
+                        .Case("b", lw::B)
+                        .Case("h", lw::H)
+                        .Case("q", lw::Q)
+                        .Case("kv", lw::Kv)
+                        .Case("q_len", lw::QLen)
+                        .Case("kv_len", lw::KvLen)
+                        .Case("q_start", lw::QStart)
+                        .Case("kv_start", lw::KvStart)
+                        .Case("score", lw::Score));
+  }
+
+  Value load(const ModNode &node, ValueRange indices) {
+    const NamedAttribute tensor("tensor", FlatSymbolRefAttr::get(builder.getContext(), node.name));
+    return make<lw::AuxLoadOp>(TypeRange(typeOf(node.type)), indices, ArrayRef(tensor));
+  }
+
+  Value negate(Value x) {
+    return x.getType().isF32() ? make<arith::NegFOp>(x) : make<arith::SubIOp>(integer(0), x);
+  }
+
+  Value floorOfQuotient(Value x, Value y) { return make<math::FloorOp>(make<arith::DivFOp>(x, y)); }
+
+  Value compare(IntIs ofInts, FloatIs ofFloats, Value x, Value y) {
+    return x.getType().isF32() ? make<arith::CmpFOp>(ofFloats, x, y)
+                               : make<arith::CmpIOp>(ofInts, x, y);
+  }
+
+  /// By repeated squaring.
+  Value power(Value base, int64_t exponent, ModType type) {
+    Value product;
+    for (int64_t left = std::abs(exponent); left != 0; left /= 2) {
+      if (left % 2 != 0)
+        product = product ? either<arith::MulIOp, arith::MulFOp>(product, base) : base;
+      if (left > 1)
+        base = either<arith::MulIOp, arith::MulFOp>(base, base);
+    }
+    if (exponent == 0)
+      return constant(int64_t{1}, type);
+    return exponent < 0 ? make<arith::DivFOp>(real(1), product) : product;
+  }
+
+  /// arith's shifts are poison unless the count is from 0 to 63.
+  template <typename Op> Value shift(Value x, Value count) {
+    if (APInt known; matchPattern(count, m_ConstantInt(&known)) && known.ult(64))
+      return make<Op>(x, count);
+    const Value zero = integer(0);
+    const Value most = integer(63);
+    const Value shifted =
+        make<Op>(x, make<arith::MinSIOp>(make<arith::MaxSIOp>(count, zero), most));
+    if constexpr (std::is_same_v<Op, arith::ShLIOp>)
+      return select(make<arith::CmpIOp>(IntIs::sgt, count, most), zero, shifted);
+    return shifted;
+  }
+
+  /// Every function but the sigmoid is the math dialect's op of the same name.
+  Value function(const std::string &name, Value x) {
+    if (name != "sigmoid")
+      return builder.create(loc, builder.getStringAttr("math." + name), x, x.getType())
+          ->getResult(0);
+    const Value one = real(1);
+    return make<arith::DivFOp>(one, make<arith::AddFOp>(one, make<math::ExpOp>(negate(x))));
+  }
+
+  Value build(const ModNode &node, ArrayRef<Value> operands) {
+    const Value x = operands.empty() ? Value() : operands.front();
+    const Value y = operands.empty() ? Value() : operands.back();
+    const bool onFloats = node.operandType == ModType::Float;
+    switch (node.op) {
+    case ModOp::Constant:
+      return constant(node.value, node.type);
+    case ModOp::Name:
+      return builtIn(node.name);
+    case ModOp::Scalar:
+      return make<lw::ScalarLoadOp>(typeOf(node.type), StringRef(node.name));
+    case ModOp::Load:
+      return load(node, operands);
+    case ModOp::Convert:
+      return x;
+    case ModOp::Negate:
+      return negate(x);
+    case ModOp::Invert:
+      return make<arith::XOrIOp>(x, constant(int64_t{-1}, node.type));
+    case ModOp::And:
+      return make<arith::AndIOp>(x, y);
+    case ModOp::Or:
+      return make<arith::OrIOp>(x, y);
+    case ModOp::Xor:
+      return make<arith::XOrIOp>(x, y);
+    case ModOp::Add:
+      return either<arith::AddIOp, arith::AddFOp>(x, y);
+    case ModOp::Subtract:
+      return either<arith::SubIOp, arith::SubFOp>(x, y);
+    case ModOp::Multiply:
+      return either<arith::MulIOp, arith::MulFOp>(x, y);
+    case ModOp::Divide:
+      return make<arith::DivFOp>(x, y);
+    case ModOp::FloorDivide:
+      return onFloats ? floorOfQuotient(x, y) : make<lw::FloorDivOp>(x, y);
+    case ModOp::Modulo:
+      return onFloats ? make<arith::SubFOp>(x, make<arith::MulFOp>(floorOfQuotient(x, y), y))
+                      : make<lw::ModOp>(x, y);
+    case ModOp::Power:
+      return make<math::PowFOp>(x, y);
+    case ModOp::PowerByConstant:
+      return power(x, std::get<int64_t>(node.value), node.type);
+    case ModOp::ShiftLeft:
+      return shift<arith::ShLIOp>(x, y);
+    case ModOp::ShiftRight:
+      return shift<arith::ShRSIOp>(x, y);
+    case ModOp::Less:
+      return compare(IntIs::slt, FloatIs::OLT, x, y);
+    case ModOp::LessEqual:
+      return compare(IntIs::sle, FloatIs::OLE, x, y);
+    case ModOp::Greater:
+      return compare(IntIs::sgt, FloatIs::OGT, x, y);
+    case ModOp::GreaterEqual:
+      return compare(IntIs::sge, FloatIs::OGE, x, y);
+    case ModOp::Equal:
+      return compare(IntIs::eq, FloatIs::OEQ, x, y);
+    case ModOp::NotEqual:
+      return compare(IntIs::ne, FloatIs::UNE, x, y);
+    case ModOp::Select:
+      return select(x, operands[1], y);
+    case ModOp::Min:
+      return either<arith::MinSIOp, arith::MinNumFOp>(x, y);
+    case ModOp::Max:
+      return either<arith::MaxSIOp, arith::MaxNumFOp>(x, y);
+    case ModOp::Abs:
+      return onFloats ? make<math::AbsFOp>(x) : make<arith::MaxSIOp>(x, negate(x));
+    case ModOp::Math:
+      return function(node.name, x);
+    }
+    llvm_unreachable("every ModOp has a case");
+  }
+
+  OpBuilder &builder;
+  const Mod &mod;
+  Location loc;
+  std::vector<Value> values; ///< One a node; null for a constant.
+};
+
+} // namespace
+
+Value importMod(OpBuilder &builder, const Mod &mod, ModType type, StringRef file) {
+  return ModImporter(builder, mod).run(type, file);
+}
+
+} // namespace lanewise::frontend

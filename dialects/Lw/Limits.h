@@ -1,0 +1,73 @@
+// What specs and lw modules must both obey. Nothing here needs LLVM.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace lanewise::lw {
+
+/// No length, batch size, head count or aux size is larger; a launch checks it. The names of a mod
+/// lie in [0, maxExtent], and `Q` and `Kv` less than a tile beyond it in a ragged tile's padding.
+constexpr int64_t maxExtent = int64_t{1} << 29;
+
+/// Bounds a declared stride or offset, and the product of an aux tensor's declared sizes.
+constexpr int64_t maxElements = int64_t{1} << 40;
+
+constexpr int maxAuxRank = 5;
+constexpr int maxAuxTensors = 16;
+constexpr int maxScalars = 32;
+constexpr int maxNameLength = 64;
+
+constexpr std::string_view headDimRule = "a multiple of 8 from 8 to 256";
+constexpr bool isHeadDim(int64_t dim) { return dim >= 8 && dim <= 256 && dim % 8 == 0; }
+
+constexpr auto modNames = std::to_array<std::string_view>(
+    {"b", "h", "q", "kv", "q_len", "kv_len", "q_start", "kv_start", "score", "q_pos", "inf"});
+
+constexpr auto modFunctions = std::to_array<std::string_view>(
+    {"where", "min", "max", "abs", "clamp", "exp", "exp2", "log", "log2", "tanh", "sigmoid", "sqrt",
+     "rsqrt", "sin", "cos", "floor", "ceil", "int", "float"});
+
+/// All of Python's, so that a mod is always valid Python.
+constexpr auto keywords = std::to_array<std::string_view>(
+    {"False", "None",     "True",  "and",    "as",   "assert", "async",  "await",    "break",
+     "class", "continue", "def",   "del",    "elif", "else",   "except", "finally",  "for",
+     "from",  "global",   "if",    "import", "in",   "is",     "lambda", "nonlocal", "not",
+     "or",    "pass",     "raise", "return", "try",  "while",  "with",   "yield"});
+
+constexpr auto launchNames = std::to_array<std::string_view>(
+    {"q", "k", "v", "out", "lse", "sinks", "kv_lens", "block_table", "cu_seqlens_q",
+     "cu_seqlens_kv", "k_scale", "v_scale", "k_new", "v_new", "rotary_cos", "rotary_sin",
+     "max_seqlen_q", "max_seqlen_kv", "partition_size"});
+
+template <typename Names> bool isAmong(std::string_view name, const Names &names) {
+  return std::find(names.begin(), names.end(), name) != names.end();
+}
+
+constexpr bool isDigit(char c) { return c >= '0' && c <= '9'; }
+constexpr bool isNameCharacter(char c) {
+  return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || c == '_' || isDigit(c);
+}
+
+/// Why an aux tensor or scalar cannot have this name, as words to follow the name.
+inline std::optional<std::string> faultOfName(std::string_view name) {
+  if (name.empty() || isDigit(name[0]) || !std::all_of(name.begin(), name.end(), isNameCharacter))
+    return "is not an identifier of ASCII letters, digits and '_'";
+  if (name.size() > maxNameLength)
+    return "is longer than " + std::to_string(maxNameLength) + " characters";
+  if (isAmong(name, modNames))
+    return "is reserved: it is a built-in name of mods";
+  if (isAmong(name, modFunctions))
+    return "is reserved: it is a function of mods";
+  if (isAmong(name, keywords))
+    return "is reserved: it is a keyword";
+  if (isAmong(name, launchNames))
+    return "is reserved: it is an argument of the op";
+  return std::nullopt;
+}
+
+} // namespace lanewise::lw
