@@ -97,9 +97,8 @@ private:
     Operation *copy = narrowCopy(op);
     // The ranges prove it, and it lets the back end fold a lane's offset into a comparison.
     if (fits(result) && isa<arith::AddIOp, arith::SubIOp, arith::MulIOp>(op))
-      copy->setAttr(
-          arith::ArithIntegerOverflowFlagsInterface::getIntegerOverflowAttrName(),
-          builder.getAttr<arith::IntegerOverflowFlagsAttr>(arith::IntegerOverflowFlags::nsw));
+      copy->setAttr("overflowFlags", builder.getAttr<arith::IntegerOverflowFlagsAttr>(
+                                         arith::IntegerOverflowFlags::nsw));
     return copy->getResult(0);
   }
 

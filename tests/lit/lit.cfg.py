@@ -1,10 +1,10 @@
 """Lit's settings. Run lit on the build tree's tests/lit, whose site file gives the paths."""
 
-# ruff: noqa: F821 (lit defines `config`)
 import atexit
 import os
 import shutil
 import tempfile
+from pathlib import Path
 
 import lit.formats
 
@@ -12,10 +12,10 @@ config.name = "Lanewise"
 config.test_format = lit.formats.ShTest()
 config.suffixes = [".mlir", ".test"]
 config.excludes = ["Inputs"]
-config.substitutions.append(("%examples", os.path.join(config.project_root, "examples")))
+config.substitutions.append(("%examples", str(Path(config.project_root, "examples"))))
 
 toolkits = [os.environ.get("CUDA_HOME"), os.environ.get("CUDA_PATH"), "/usr/local/cuda"]
-cuda_dirs = [os.path.join(toolkit, "bin") for toolkit in toolkits if toolkit]
+cuda_dirs = [str(Path(toolkit, "bin")) for toolkit in toolkits if toolkit]
 path = os.pathsep.join([*config.tool_dirs, os.environ.get("PATH", os.defpath), *cuda_dirs])
 config.environment["PATH"] = path
 if shutil.which("ptxas", path=path):
