@@ -60,8 +60,8 @@ ModReport reportMod(Region &region, StringRef widthAttr) {
   for (auto load : region.getOps<lw::AuxLoadOp>())
     report.loads.push_back(reportLoad(load));
   // A nested load is computed first, but written later.
-  std::ranges::stable_sort(
-      report.loads, {}, [](const LoadReport &load) { return std::pair(load.line, load.column); });
+  std::ranges::sort(report.loads, {},
+                    [](const LoadReport &load) { return std::pair(load.line, load.column); });
   return report;
 }
 

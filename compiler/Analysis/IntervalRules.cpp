@@ -17,6 +17,8 @@ IntervalBuilder::Rule IntervalBuilder::integerRule(Operation *op) {
   // Rules for numbers do not hold for an i1, whose set bit is -1 to a signed op.
   const bool number = !result.getType().isInteger(1);
   const bool exact = number && !ranges.mayWrap(result);
+  if (const Value x = absoluteOperand(op); x && exact)
+    return absolute((*this)[x]);
   const auto when = [&](bool valid, ArrayRef<Slope> slopes) {
     return valid ? monotone(op, slopes) : Rule();
   };
@@ -32,7 +34,6 @@ IntervalBuilder::Rule IntervalBuilder::integerRule(Operation *op) {
       })
       .Case<arith::MinSIOp, arith::MaxSIOp>([&](auto) { return when(number, {Up, Up}); })
       .Case<arith::ShLIOp, arith::ShRSIOp>([&](auto) { return when(exact, {Up, Either}); })
-      .Case([&](math::AbsIOp) { return exact ? absolute(op) : Rule(); })
       .Case<arith::AndIOp, arith::OrIOp, arith::XOrIOp>([&](auto) { return bitwise(op); })
       .Case<arith::ExtUIOp, arith::TruncIOp>([&](auto) { return when(exact, Up); })
       .Case([&](arith::ExtSIOp) { return monotone(op, fromBool() ? Down : Up); })
@@ -100,11 +101,10 @@ Interval IntervalBuilder::remainder(Interval value, Value divisor) {
   return choose(onePeriod, tight, {above, below});
 }
 
-IntervalBuilder::Rule IntervalBuilder::absolute(Operation *op) {
-  const Interval a = (*this)[op->getOperand(0)];
+Interval IntervalBuilder::absolute(Interval a) {
   const Value zero = constant(a.lo.getType(), 0);
   const Interval minus{make<arith::SubIOp>(zero, a.hi), make<arith::SubIOp>(zero, a.lo)};
-  return Interval{greatest(greatest(a.lo, minus.lo), zero), greatest(a.hi, minus.hi)};
+  return {greatest(greatest(a.lo, minus.lo), zero), greatest(a.hi, minus.hi)};
 }
 
 IntervalBuilder::Rule IntervalBuilder::bitwise(Operation *op) {

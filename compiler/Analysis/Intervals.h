@@ -46,7 +46,7 @@ private:
   Rule product(mlir::Operation *op);
   Rule quotient(lw::FloorDivOp op);
   Interval remainder(Interval value, mlir::Value divisor);
-  Rule absolute(mlir::Operation *op);
+  Interval absolute(Interval a);
   Rule bitwise(mlir::Operation *op);
   Rule comparison(mlir::arith::CmpIOp op);
   Rule comparison(mlir::arith::CmpFOp op);

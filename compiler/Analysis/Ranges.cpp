@@ -4,6 +4,7 @@
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/IR/Matchers.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 #include <algorithm>
@@ -115,8 +116,6 @@ MaybeRange binaryRange(Operation *op, Range a, Range b) {
 
 MaybeRange unaryRange(Operation *op, Range a) {
   const bool fromBool = op->getOperand(0).getType().isInteger(1);
-  if (isa<math::AbsIOp>(op))
-    return Range{std::max<Wide>({a.lo, -a.hi, 0}), std::max(-a.lo, a.hi)};
   if (isa<arith::ExtSIOp>(op))
     return fromBool ? Range{-a.hi, -a.lo} : a;
   if (isa<arith::TruncIOp>(op) || (isa<arith::ExtUIOp>(op) && a.nonNegative()))
@@ -138,6 +137,8 @@ MaybeRange exactRange(Operation *op, const Ranges &ranges) {
       return {};
     in.push_back(ranges[operand]);
   }
+  if (absoluteOperand(op))
+    return Range{std::max<Wide>({in[0].lo, -in[0].hi, 0}), std::max(-in[0].lo, in[0].hi)};
   if (isa<arith::SelectOp>(op))
     return in[0].constant() ? in[in[0].lo ? 1 : 2] : hull(in[1], in[2]);
   if (in.size() == 1)
@@ -151,6 +152,14 @@ Wide floorDiv(Wide lhs, Wide rhs) {
   if (rhs == 0)
     return 0;
   return lhs / rhs - (lhs % rhs != 0 && (lhs < 0) != (rhs < 0));
+}
+
+Value absoluteOperand(Operation *op) {
+  if (!isa<math::AbsIOp, arith::MaxSIOp>(op) || op->getResult(0).getType().isInteger(1))
+    return nullptr;
+  const Value x = op->getOperand(0);
+  const auto minusX = m_Op<arith::SubIOp>(m_Zero(), matchers::m_Val(x));
+  return isa<math::AbsIOp>(op) || matchPattern(op->getOperand(1), minusX) ? x : nullptr;
 }
 
 Range Range::ofWidth(unsigned width) {
