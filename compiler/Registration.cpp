@@ -1,5 +1,6 @@
 #include "compiler/Registration.h"
 
+#include "compiler/Analysis/Passes.h"
 #include "dialects/Lw/Lw.h"
 #include "dialects/Tile/Tile.h"
 
@@ -20,6 +21,7 @@ void registerDialects(DialectRegistry &registry) {
 }
 
 void registerPasses() {
+  registerAnalysisPasses();
   registerCanonicalizer();
   registerCSE();
   registerLoopInvariantCodeMotion();
