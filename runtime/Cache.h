@@ -3,6 +3,7 @@
 
 #include "runtime/Artifact.h"
 
+#include <atomic>
 #include <cstdint>
 #include <filesystem>
 #include <functional>
@@ -45,7 +46,7 @@ public:
             const std::function<Artifact()> &build);
 
   /// How often this cache has called a `build`.
-  [[nodiscard]] int64_t compileCount() const;
+  [[nodiscard]] int64_t compileCount() const { return compiles; }
 
   /// The entries on disk, by name. This and `clear` throw Error for a directory they cannot use.
   [[nodiscard]] std::vector<CacheEntry> list() const;
@@ -56,13 +57,14 @@ public:
 
 private:
   Artifact loadOrBuild(const std::string &name, const std::function<Artifact()> &build);
-  void warnOnce(const std::string &cause);
+  /// Returns whether `action` worked. The first failure prints a warning.
+  bool tryOnDisk(const std::function<void()> &action);
 
   std::filesystem::path root;
-  mutable std::mutex mutex;
+  std::mutex mutex;
   std::map<std::string, std::shared_future<Entry>> entries;
-  int64_t compiles = 0;
-  std::once_flag warned;
+  std::atomic<int64_t> compiles = 0;
+  std::atomic<bool> warned = false;
 };
 
 } // namespace lanewise

@@ -1,0 +1,136 @@
+#include "runtime/Cuda/CudaDevice.h"
+
+#include "runtime/Error.h"
+#include "runtime/Serialise.h"
+#include "runtime/Sha256.h"
+
+#include <algorithm>
+#include <map>
+#include <mutex>
+
+namespace lanewise {
+namespace cuda {
+namespace {
+
+class CudaDevice final : public Device {
+public:
+  explicit CudaDevice(int index) : index(index) { driver().deviceGet(&handle, index); }
+
+  [[nodiscard]] DLDevice id() const override { return {kDLCUDA, index}; }
+
+  [[nodiscard]] std::string name() const override {
+    std::array<char, 256> text{};
+    driver().deviceName(text.data(), text.size() - 1, handle);
+    return text.data();
+  }
+
+  [[nodiscard]] std::string target() const override {
+    const int major = attribute(capabilityMajor), minor = attribute(capabilityMinor);
+    if (major == 9 && minor == 0)
+      return "sm_90a";
+    throw badInput(describe(id()) + " (" + name() + ") has compute capability " +
+                   std::to_string(major) + "." + std::to_string(minor) +
+                   ", but Lanewise's GPU kernels need 9.0 (Hopper)");
+  }
+
+  [[nodiscard]] int cores() const override { return attribute(multiprocessorCount); }
+
+  std::shared_ptr<const LoadedKernel> load(const Kernel &kernel) override {
+    Handle primary = context();
+    const Digest key = sha256(serialise(kernel));
+    const std::scoped_lock lock(mutex);
+    std::shared_ptr<const LoadedKernel> &loaded = kernels[key];
+    if (!loaded)
+      loaded = loadKernel(primary, kernel);
+    return loaded;
+  }
+
+  std::shared_ptr<void> allocate(size_t bytes) override {
+    const ContextScope scope(context());
+    Address address = 0;
+    driver().allocate(&address, std::max<size_t>(bytes, 1));
+    return own(context(), reinterpret_cast<void *>(address),
+               [](void *memory) { driver().free.attempt(reinterpret_cast<Address>(memory)); });
+  }
+
+  void upload(void *to, const void *from, size_t bytes) override {
+    transfer(bytes, [&] { driver().upload(reinterpret_cast<Address>(to), from, bytes); });
+  }
+
+  void download(void *to, const void *from, size_t bytes) override {
+    transfer(bytes, [&] { driver().download(to, reinterpret_cast<Address>(from), bytes); });
+  }
+
+  void fill(void *to, uint8_t byte, size_t bytes) override {
+    transfer(bytes, [&] { driver().fill(reinterpret_cast<Address>(to), byte, bytes); });
+  }
+
+  std::unique_ptr<Stream> newStream() override { return cuda::newStream(context()); }
+
+private:
+  [[nodiscard]] int attribute(int which) const {
+    int value = 0;
+    driver().deviceAttribute(&value, which, handle);
+    return value;
+  }
+
+  /// A context takes time and memory to make, so asking about a card makes none.
+  Handle context() {
+    const std::scoped_lock lock(mutex);
+    if (!retained)
+      driver().retainPrimaryContext(&retained, handle);
+    return retained;
+  }
+
+  /// The driver's own transfers neither wait for non-blocking streams nor always finish on return.
+  void transfer(size_t bytes, const std::function<void()> &start) {
+    const ContextScope scope(context());
+    driver().synchroniseContext();
+    if (bytes == 0)
+      return;
+    start();
+    driver().synchroniseContext();
+  }
+
+  int index;
+  int handle = 0;
+  std::mutex mutex;
+  Handle retained = nullptr;
+  /// Modules are never unloaded, so each is loaded only once.
+  std::map<Digest, std::shared_ptr<const LoadedKernel>> kernels;
+};
+
+std::vector<std::unique_ptr<CudaDevice>> findDevices() {
+  int count = 0;
+  driver().deviceCount(&count);
+  std::vector<std::unique_ptr<CudaDevice>> devices(count);
+  for (int i = 0; i < count; ++i)
+    devices[i] = std::make_unique<CudaDevice>(i);
+  return devices;
+}
+
+} // namespace
+
+std::shared_ptr<void> own(Handle context, Handle handle, std::function<void(Handle)> destroy) {
+  return {handle, [context, destroy = std::move(destroy)](Handle owned) {
+            // After a device fault or at exit this fails, and the driver reclaims the handle.
+            if (!owned || driver().pushContext.attempt(context) != success)
+              return;
+            destroy(owned);
+            Handle popped = nullptr;
+            driver().popContext.attempt(&popped);
+          }};
+}
+
+} // namespace cuda
+
+Device &cudaDevice(int index) {
+  // Never destroyed, so that a caller's static destructors may still use a device.
+  static const auto &devices = *new auto(cuda::findDevices());
+  if (index < 0 || static_cast<size_t>(index) >= devices.size())
+    throw badInput("no GPU " + describe({kDLCUDA, index}) + ": the driver reports " +
+                   std::to_string(devices.size()));
+  return *devices[index];
+}
+
+} // namespace lanewise

@@ -1,0 +1,66 @@
+#include "runtime/Cuda/Driver.h"
+
+#include "runtime/Error.h"
+
+#include <dlfcn.h>
+
+namespace lanewise::cuda {
+namespace {
+
+void *openLibrary() {
+  void *library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
+  if (!library)
+    throw badInput(std::string("no GPU: the NVIDIA driver is not installed (") + dlerror() + ")");
+  return library;
+}
+
+Driver start() {
+  if (const Result result = Function<unsigned>("cuInit").attempt(0); result != success)
+    throw badInput("no GPU: the NVIDIA driver did not start: " + explain(result));
+  return {};
+}
+
+} // namespace
+
+void *findSymbol(const char *symbol) {
+  static void *const library = openLibrary();
+  void *address = dlsym(library, symbol);
+  if (!address)
+    throw badInput(std::string("the NVIDIA driver is too old: it lacks ") + symbol +
+                   ", and Lanewise needs one for CUDA 12 or later");
+  return address;
+}
+
+std::string explain(Result result) {
+  const char *name = nullptr, *description = nullptr;
+  Function<Result, const char **>("cuGetErrorName").attempt(result, &name);
+  Function<Result, const char **>("cuGetErrorString").attempt(result, &description);
+  if (!name || !description)
+    return "CUDA error " + std::to_string(result);
+  return std::string(description) + " (" + name + ")";
+}
+
+void fail(const char *symbol, Result result) {
+  throw Error(Error::Kind::Device, std::string(symbol) + " failed: " + explain(result));
+}
+
+const Driver &driver() {
+  static const Driver instance = start();
+  return instance;
+}
+
+ContextScope::ContextScope(Handle context) {
+  Handle current = nullptr;
+  driver().currentContext(&current);
+  pushed = current != context;
+  if (pushed)
+    driver().pushContext(context);
+}
+
+ContextScope::~ContextScope() {
+  Handle popped = nullptr;
+  if (pushed)
+    driver().popContext.attempt(&popped);
+}
+
+} // namespace lanewise::cuda

@@ -1,0 +1,156 @@
+#include "runtime/TensorArgument.h"
+
+#include "runtime/DLPack.h"
+#include "runtime/Error.h"
+
+#include <algorithm>
+#include <cstdlib>
+
+namespace lanewise {
+namespace {
+
+/// The inputs start with these. A size and a stride for each axis follow.
+enum Input { Given, Address, Axes };
+
+/// No tensor reaches further from its first element, so offsets in bytes cannot overflow.
+constexpr int64_t maxReach = int64_t{1} << 56;
+
+int64_t sizeOf(const int64_t *inputs, int axis) { return inputs[Axes + 2 * axis]; }
+int64_t strideOf(const int64_t *inputs, int axis) { return inputs[Axes + 2 * axis + 1]; }
+
+std::string listOf(const int64_t *values, int count) {
+  std::string text;
+  for (int i = 0; i < count; ++i)
+    text += (i > 0 ? ", " : "") + std::to_string(values[i]);
+  return "[" + text + "]";
+}
+
+std::string typeName(DLDataType type) {
+  if (const std::optional<DType> known = fromDLPack(type))
+    return std::string(nameOf(*known));
+  return "DLPack type code " + std::to_string(type.code) + " of " + std::to_string(type.bits) +
+         " bits" + (type.lanes == 1 ? "" : " and " + std::to_string(type.lanes) + " lanes");
+}
+
+void checkType(const TensorParam &param, const DLTensor &tensor) {
+  const DLDataType wanted = toDLPack(param.dtype), got = tensor.dtype;
+  const bool codeFits =
+      got.code == wanted.code || (param.dtype == DType::Bool && got.code == kDLUInt);
+  if (!codeFits || got.bits != wanted.bits || got.lanes != 1)
+    refuseTensor(param.name, &tensor, "must have dtype " + std::string(nameOf(param.dtype)));
+  if (tensor.ndim != param.rank)
+    refuseTensor(param.name, &tensor, "must have rank " + std::to_string(param.rank));
+  if (tensor.ndim > 0 && !tensor.shape)
+    refuseTensor(param.name, &tensor, "has a null shape");
+}
+
+/// Returns whether the tensor is empty.
+bool bindAxes(const TensorParam &param, const DLTensor &tensor, int64_t *inputs) {
+  const bool empty = std::count(tensor.shape, tensor.shape + tensor.ndim, 0) > 0;
+  int64_t dense = 1;
+  for (int axis = tensor.ndim - 1; axis >= 0; --axis) {
+    const int64_t size = tensor.shape[axis];
+    if (size < 0)
+      refuseTensor(param.name, &tensor, "has a negative size");
+    const int64_t stride = tensor.strides && !empty ? tensor.strides[axis] : dense;
+    int64_t reach = 0;
+    if (__builtin_mul_overflow(std::max<int64_t>(size - 1, 0), stride, &reach) ||
+        reach > maxReach || reach < -maxReach ||
+        __builtin_mul_overflow(dense, std::max<int64_t>(size, 1), &dense))
+      refuseTensor(param.name, &tensor, "is too large to address");
+    inputs[Axes + 2 * axis] = size;
+    inputs[Axes + 2 * axis + 1] = size == 1 ? 0 : stride;
+  }
+  return empty;
+}
+
+/// The bytes of a tensor whose elements fill their range with no gap or repeat; else 0.
+uint64_t gaplessBytes(const TensorParam &param, const int64_t *inputs) {
+  // Each step finds the axis whose stride is the count of elements covered so far.
+  int64_t covered = 1, count = 1;
+  for (int step = 0; step < param.rank; ++step) {
+    count *= sizeOf(inputs, step);
+    for (int axis = 0; axis < param.rank; ++axis)
+      if (strideOf(inputs, axis) == covered)
+        covered *= sizeOf(inputs, axis);
+  }
+  return covered == count ? static_cast<uint64_t>(count) * bytesOf(param.dtype) : 0;
+}
+
+} // namespace
+
+std::vector<std::string> inputNames(const TensorParam &param) {
+  std::vector<std::string> names = {param.name + ".given", param.name + ".address"};
+  for (int axis = 0; axis < param.rank; ++axis)
+    for (const char *field : {".size[", ".stride["})
+      names.push_back(param.name + field + std::to_string(axis) + "]");
+  return names;
+}
+
+void bindTensor(const TensorParam &param, const DLTensor *tensor, bool needsData, int64_t *inputs) {
+  if (!tensor) {
+    if (!param.optional)
+      refuseTensor(param.name, nullptr, "is missing");
+    std::fill_n(inputs, Axes + 2 * param.rank, 0);
+    return;
+  }
+  checkType(param, *tensor);
+  const bool empty = bindAxes(param, *tensor, inputs);
+  if (!tensor->data && !empty && needsData)
+    refuseTensor(param.name, tensor, "has a null data pointer");
+  const uint64_t address =
+      tensor->data && !empty ? reinterpret_cast<uintptr_t>(tensor->data) + tensor->byte_offset : 0;
+  const int bytes = bytesOf(param.dtype);
+  if ((address & (bytes - 1)) != 0)
+    refuseTensor(param.name, tensor,
+                 "must start at a multiple of its element size, " + std::to_string(bytes) +
+                     " bytes");
+  inputs[Given] = 1;
+  inputs[Address] = static_cast<int64_t>(address);
+}
+
+bool overlapsItself(const TensorParam &param, const int64_t *inputs) {
+  // There is no overlap if each axis steps past all that the finer axes reach.
+  for (int axis = 0; axis < param.rank; ++axis) {
+    if (sizeOf(inputs, axis) <= 1)
+      continue;
+    const int64_t stride = std::abs(strideOf(inputs, axis));
+    int64_t reach = 0;
+    for (int other = 0; other < param.rank; ++other) {
+      const int64_t step = std::abs(strideOf(inputs, other));
+      if (other != axis && step <= stride && sizeOf(inputs, other) > 1)
+        reach += step * (sizeOf(inputs, other) - 1);
+    }
+    if (stride <= reach)
+      return true;
+  }
+  return false;
+}
+
+bool overlap(const TensorParam &a, const int64_t *aInputs, const TensorParam &b,
+             const int64_t *bInputs) {
+  const auto aStart = static_cast<uint64_t>(aInputs[Address]);
+  const auto bStart = static_cast<uint64_t>(bInputs[Address]);
+  if (aStart == 0 || bStart == 0)
+    return false;
+  if (aStart > bStart)
+    return overlap(b, bInputs, a, aInputs);
+  return aStart == bStart || bStart - aStart < gaplessBytes(a, aInputs);
+}
+
+void refuseTensor(const std::string &name, const DLTensor *tensor, const std::string &cause) {
+  constexpr int maxShownRank = 16;
+  std::string message = "tensor '" + name + "' " + cause;
+  if (!tensor)
+    throw badInput(message);
+  message += "; it is " + typeName(tensor->dtype);
+  if (tensor->shape && tensor->ndim >= 0 && tensor->ndim <= maxShownRank)
+    message +=
+        " with shape " + listOf(tensor->shape, tensor->ndim) + " and " +
+        (tensor->strides ? "strides " + listOf(tensor->strides, tensor->ndim) : "dense strides");
+  else
+    message += " with rank " + std::to_string(tensor->ndim);
+  throw badInput(message);
+}
+
+} // namespace lanewise
