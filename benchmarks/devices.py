@@ -1,6 +1,7 @@
 """How calls are timed on each kind of device."""
 
 import math
+import os
 import platform
 import re
 import statistics
@@ -46,6 +47,7 @@ class Cpu(Device):
     cache_bytes = 32 << 20
 
     def __init__(self) -> None:
+        os.environ["LANEWISE_NUM_THREADS"] = str(torch.get_num_threads())  # The same for both.
         model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
         self.name = (
             f"{model[1] if model else platform.machine()}, {torch.get_num_threads()} threads"
