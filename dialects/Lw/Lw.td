@@ -15,6 +15,8 @@ def Lw_Dialect : Dialect {
 
 class Lw_Op<string mnemonic, list<Trait> traits = []> : Op<Lw_Dialect, mnemonic, traits>;
 
+defvar Lw_SymbolUser = DeclareOpInterfaceMethods<SymbolUserOpInterface>;
+
 def Lw_Layout : I32EnumAttr<"Layout", "order of the axes of Q, K, V and the output", [
     I32EnumAttrCase<"Bhsd", 0, "bhsd">, I32EnumAttrCase<"Bshd", 1, "bshd">]> {
   let cppNamespace = "::lanewise::lw";
@@ -44,15 +46,17 @@ def Lw_AuxOp : Lw_Op<"aux", [Symbol]> {
   let arguments = (ins SymbolNameAttr:$sym_name, TypeAttr:$element, Lw_Extents:$shape,
                        OptionalAttr<Lw_Extents>:$strides, Lw_ExtentAttr:$offset);
   let assemblyFormat = "$sym_name `:` $element attr-dict";
+  let hasVerifier = 1;
 }
 
 def Lw_ScalarOp : Lw_Op<"scalar", [Symbol]> {
   let summary = "Declares a number, `i64` or `f32`, that each launch may set";
   let arguments = (ins SymbolNameAttr:$sym_name, AnyAttrOf<[I64Attr, F32Attr]>:$fallback);
   let assemblyFormat = "$sym_name `=` $fallback attr-dict";
+  let hasVerifier = 1;
 }
 
-def Lw_AuxLoadOp : Lw_Op<"aux_load", [Pure]> {
+def Lw_AuxLoadOp : Lw_Op<"aux_load", [Pure, Lw_SymbolUser]> {
   let summary = "Reads one element of an aux tensor";
   let description = [{
     A negative index counts from the end; beyond that an index is clamped. The element is widened
@@ -67,9 +71,10 @@ def Lw_AuxLoadOp : Lw_Op<"aux_load", [Pure]> {
                        OptionalAttr<DenseBoolArrayAttr>:$non_negative);
   let results = (outs AnyTypeOf<[I1, I32, I64, F32]>:$result);
   let assemblyFormat = "$tensor `[` $indices `]` attr-dict `:` functional-type($indices, $result)";
+  let hasVerifier = 1;
 }
 
-def Lw_ScalarLoadOp : Lw_Op<"scalar_load", [Pure]> {
+def Lw_ScalarLoadOp : Lw_Op<"scalar_load", [Pure, Lw_SymbolUser]> {
   let summary = "The value of a declared scalar in this launch";
   let arguments = (ins FlatSymbolRefAttr:$scalar);
   let results = (outs AnyTypeOf<[I64, F32]>:$result);
@@ -91,6 +96,7 @@ def Lw_YieldOp : Lw_Op<"yield", [Pure, Terminator]> {
   let summary = "Gives a mod's value";
   let arguments = (ins Variadic<AnyType>:$values);
   let assemblyFormat = "$values attr-dict `:` type($values)";
+  let hasVerifier = 1;
 }
 
 def Lw_AttentionOp : Lw_Op<"attention", [IsolatedFromAbove]> {
@@ -111,4 +117,6 @@ def Lw_AttentionOp : Lw_Op<"attention", [IsolatedFromAbove]> {
   let assemblyFormat = [{
     $dtype $layout attr-dict-with-keyword (`mask` $mask^)? (`score` $score^)? (`bounds` $bounds^)?
   }];
+  let hasVerifier = 1;
+  let hasRegionVerifier = 1;
 }

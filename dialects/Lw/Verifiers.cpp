@@ -1,0 +1,210 @@
+// A .mlir file is a user's input, so these checks are as strict as those of a JSON spec.
+#include "dialects/Lw/Lw.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+
+#include <cmath>
+
+using namespace mlir;
+
+namespace lanewise::lw {
+namespace {
+
+bool isStorageFloat(Type type) { return type.isF16() || type.isBF16() || type.isF32(); }
+
+bool isStorageInteger(Type type) {
+  return type.isUnsignedInteger(8) ||
+         (type.isSignlessInteger() &&
+          llvm::is_contained({8U, 16U, 32U, 64U}, type.getIntOrFloatBitWidth()));
+}
+
+bool isWideInteger(Type type) { return type.isSignlessInteger(32) || type.isSignlessInteger(64); }
+
+template <typename Op> LogicalResult verifyDeclaration(Op op, int most) {
+  if (const auto fault = faultOfName(op.getSymName()))
+    return op.emitOpError("name ") << op.getSymNameAttr() << " " << *fault;
+  if (!op->getBlock())
+    return success();
+  const auto declared = op->getBlock()->template getOps<Op>();
+  if (std::distance(declared.begin(), declared.end()) > most)
+    return op.emitOpError("is one of too many; the limit is ") << most;
+  return success();
+}
+
+LogicalResult verifyExtent(AuxOp op, ExtentAttr extent, StringRef what, int64_t least,
+                           int64_t most) {
+  least = extent.getExact() ? least : 1;
+  if (extent.getValue() < least || extent.getValue() > most)
+    return op.emitOpError() << (extent.getExact() ? "" : "the factor of ") << what
+                            << " must be from " << least << " to " << most << ", but is "
+                            << extent.getValue();
+  return success();
+}
+
+LogicalResult verifyShape(AuxOp op) {
+  const size_t rank = op.getShape().size();
+  if (rank < 1 || rank > maxAuxRank)
+    return op.emitOpError("rank must be from 1 to ") << maxAuxRank << ", but is " << rank;
+  int64_t room = maxElements;
+  for (const ExtentAttr size : op.getShape().getAsRange<ExtentAttr>()) {
+    if (failed(verifyExtent(op, size, "a size", 1, maxExtent)))
+      return failure();
+    room /= size.getValue();
+  }
+  if (room == 0)
+    return op.emitOpError("has more than ") << maxElements << " elements";
+  return success();
+}
+
+LogicalResult verifyStrides(AuxOp op) {
+  const ArrayAttr strides = op.getStridesAttr();
+  if (!strides)
+    return success();
+  if (strides.size() != op.getShape().size())
+    return op.emitOpError("has rank ")
+           << op.getShape().size() << ", but the number of strides is " << strides.size();
+  for (const ExtentAttr stride : strides.getAsRange<ExtentAttr>())
+    if (failed(verifyExtent(op, stride, "a stride", 0, maxElements)))
+      return failure();
+  return success();
+}
+
+bool isAllowedInMod(Operation &op) {
+  return isa_and_present<arith::ArithDialect>(op.getDialect()) ||
+         isa<AuxLoadOp, ScalarLoadOp, FloorDivOp, ModOp, YieldOp, math::AbsFOp, math::AbsIOp,
+             math::CeilOp, math::CosOp, math::Exp2Op, math::ExpOp, math::FloorOp, math::Log2Op,
+             math::LogOp, math::PowFOp, math::RsqrtOp, math::SinOp, math::SqrtOp, math::TanhOp>(op);
+}
+
+LogicalResult verifyMod(Region &region, StringRef name, TypeRange arguments, TypeRange yields) {
+  if (region.empty())
+    return success();
+  Operation *owner = region.getParentOp();
+  Block &block = region.front();
+  if (block.getNumArguments() != arguments.size())
+    return owner->emitOpError() << name << " region must take " << arguments.size()
+                                << " arguments, but takes " << block.getNumArguments();
+  for (const auto [index, type, wanted] : llvm::enumerate(block.getArgumentTypes(), arguments))
+    if (type != wanted)
+      return owner->emitOpError("argument ")
+             << index << " of a " << name << " region must be " << wanted << ", but is " << type;
+  for (Operation &op : block) {
+    if (!isAllowedInMod(op))
+      return op.emitOpError("is not allowed in a mod");
+    for (const Type type : op.getResultTypes())
+      if (!type.isSignlessInteger(1) && !isWideInteger(type) && !type.isF32())
+        return op.emitOpError("gives ") << type << ", but a mod holds only i1, i32, i64 and f32";
+  }
+  // The only terminator allowed above is a yield, and a block is known to end with one.
+  Operation *yield = block.getTerminator();
+  if (TypeRange(yield->getOperandTypes()) != yields)
+    return yield->emitOpError("in a ") << name << " region must give (" << yields
+                                       << "), but gives (" << yield->getOperandTypes() << ")";
+  return success();
+}
+
+} // namespace
+
+LogicalResult AuxOp::verify() {
+  if (failed(verifyDeclaration(*this, maxAuxTensors)))
+    return failure();
+  const Type element = getElement();
+  if (!element.isSignlessInteger(1) && !isStorageInteger(element) && !isStorageFloat(element))
+    return emitOpError("element must be i1, ui8, i8, i16, i32, i64, f16, bf16 or f32, but is ")
+           << element;
+  return success(succeeded(verifyShape(*this)) && succeeded(verifyStrides(*this)) &&
+                 succeeded(verifyExtent(*this, getOffset(), "the offset", 0, maxElements)));
+}
+
+LogicalResult ScalarOp::verify() {
+  if (const auto real = dyn_cast<FloatAttr>(getFallback()); real && !real.getValue().isFinite())
+    return emitOpError("default must be finite");
+  return verifyDeclaration(*this, maxScalars);
+}
+
+LogicalResult AuxLoadOp::verify() {
+  if (const auto width = getWidth(); width && !llvm::isPowerOf2_32(*width))
+    return emitOpError("width must be a power of two, but is ") << getWidthAttr().getInt();
+  if (getKind() == LoadKind::Contiguous && !getWidth())
+    return emitOpError("is contiguous, so it needs a width");
+  if (const auto flags = getNonNegative(); flags && flags->size() != getIndices().size())
+    return emitOpError("needs one non_negative flag an index");
+  if (const ArrayAttr varies = getVariesAttr())
+    for (const StringAttr name : varies.getAsRange<StringAttr>())
+      if (!isAmong(name.getValue(), modNames))
+        return emitOpError("varies with ") << name << ", which is not a name of a mod";
+  return success();
+}
+
+LogicalResult AuxLoadOp::verifySymbolUses(SymbolTableCollection &symbols) {
+  auto aux = symbols.lookupNearestSymbolFrom<AuxOp>(*this, getTensorAttr());
+  if (!aux)
+    return emitOpError("reads ") << getTensorAttr() << ", which no lw.aux declares";
+  if (getIndices().size() != aux.getShape().size())
+    return emitOpError("reads ") << getTensorAttr() << " of rank " << aux.getShape().size()
+                                 << ", but the number of indices is " << getIndices().size();
+  const Type element = aux.getElement();
+  const auto require = [&](bool holds, StringRef wanted) -> LogicalResult {
+    if (holds)
+      return success();
+    return emitOpError("of an ") << element << " element must give " << wanted << ", but gives "
+                                 << getType();
+  };
+  if (isStorageFloat(element))
+    return require(getType().isF32(), "f32");
+  if (element.isInteger(64))
+    return require(getType().isInteger(64), "i64");
+  if (isStorageInteger(element))
+    return require(isWideInteger(getType()), "i32 or i64");
+  return require(getType().isInteger(1), "i1");
+}
+
+LogicalResult ScalarLoadOp::verifySymbolUses(SymbolTableCollection &symbols) {
+  auto scalar = symbols.lookupNearestSymbolFrom<ScalarOp>(*this, getScalarAttr());
+  if (!scalar)
+    return emitOpError("reads ") << getScalarAttr() << ", which no lw.scalar declares";
+  const Type declared = cast<TypedAttr>(scalar.getFallback()).getType();
+  if (getType() != declared)
+    return emitOpError("gives ") << getType() << ", but " << getScalarAttr() << " is " << declared;
+  return success();
+}
+
+LogicalResult YieldOp::verify() {
+  if (!isa_and_present<AttentionOp>((*this)->getParentOp()))
+    return emitOpError("must end a mod");
+  return success();
+}
+
+LogicalResult AttentionOp::verify() {
+  if (!isStorageFloat(getDtype()))
+    return emitOpError("dtype must be f16, bf16 or f32, but is ") << getDtype();
+  for (const auto &[name, dim] :
+       {std::pair{"head_dim", getHeadDimAttr()}, std::pair{"v_head_dim", getVHeadDimAttr()}})
+    if (!isHeadDim(dim.getInt()))
+      return emitOpError(name) << " must be " << StringRef(headDimRule) << ", but is "
+                               << dim.getInt();
+  if (!std::isfinite(static_cast<float>(getScale().convertToDouble())))
+    return emitOpError("scale must be finite in float32");
+  if (const IntegerAttr left = getWindowLeftAttr(); left && left.getValue().ugt(maxExtent))
+    return emitOpError("window_left must be from 0 to ")
+           << maxExtent << ", but is " << left.getInt();
+  if (getMask().empty() && (getWindowLeft() || !getBounds().empty()))
+    return emitOpError("has ") << (getWindowLeft() ? "window_left" : "bounds") << ", but no mask";
+  return success();
+}
+
+LogicalResult AttentionOp::verifyRegions() {
+  Builder builder(getContext());
+  const Type i1 = builder.getI1Type();
+  const Type f32 = builder.getF32Type();
+  const SmallVector<Type> names(ModArg::Score, builder.getI64Type());
+  const SmallVector<Type> intervals(2 * names.size(), builder.getI64Type());
+  SmallVector<Type> namesAndScore = names;
+  namesAndScore.push_back(f32);
+  return success(succeeded(verifyMod(getMask(), "mask", names, {i1})) &&
+                 succeeded(verifyMod(getScore(), "score", namesAndScore, {f32})) &&
+                 succeeded(verifyMod(getBounds(), "bounds", intervals, {i1, i1})));
+}
+
+} // namespace lanewise::lw
