@@ -137,8 +137,8 @@ LogicalResult AuxLoadOp::verify() {
   return success();
 }
 
-LogicalResult AuxLoadOp::verifySymbolUses(SymbolTableCollection &symbols) {
-  auto aux = symbols.lookupNearestSymbolFrom<AuxOp>(*this, getTensorAttr());
+LogicalResult AuxLoadOp::verifySymbolUses(SymbolTableCollection &symbolTable) {
+  auto aux = symbolTable.lookupNearestSymbolFrom<AuxOp>(*this, getTensorAttr());
   if (!aux)
     return emitOpError("reads ") << getTensorAttr() << ", which no lw.aux declares";
   if (getIndices().size() != aux.getShape().size())
@@ -160,8 +160,8 @@ LogicalResult AuxLoadOp::verifySymbolUses(SymbolTableCollection &symbols) {
   return require(getType().isInteger(1), "i1");
 }
 
-LogicalResult ScalarLoadOp::verifySymbolUses(SymbolTableCollection &symbols) {
-  auto scalar = symbols.lookupNearestSymbolFrom<ScalarOp>(*this, getScalarAttr());
+LogicalResult ScalarLoadOp::verifySymbolUses(SymbolTableCollection &symbolTable) {
+  auto scalar = symbolTable.lookupNearestSymbolFrom<ScalarOp>(*this, getScalarAttr());
   if (!scalar)
     return emitOpError("reads ") << getScalarAttr() << ", which no lw.scalar declares";
   const Type declared = cast<TypedAttr>(scalar.getFallback()).getType();
