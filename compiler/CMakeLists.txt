@@ -1,10 +1,5 @@
-foreach(part Frontend Analysis)
-  if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${part}/CMakeLists.txt)
-    add_subdirectory(${part})
-    string(TOLOWER lanewise_${part} library)
-    list(APPEND parts ${library})
-  endif()
-endforeach()
+add_subdirectory(Frontend)
+add_subdirectory(Analysis)
 
 # X/Passes.td becomes compiler/X/Passes.h.inc, which declares `registerXPasses`.
 file(GLOB pass_tables CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}
@@ -17,7 +12,7 @@ endforeach()
 
 lanewise_library(lanewise_compiler MLIR
   SOURCES *.cpp Schedule/*.cpp Target/*.cpp Target/*/*.cpp
-  LINKS ${parts} lanewise_templates
+  LINKS lanewise_frontend lanewise_analysis lanewise_templates
         MLIRArithToLLVM MLIRArithTransforms MLIRControlFlowToLLVM MLIRFuncToLLVM MLIRMathToLLVM
         MLIRSCFToControlFlow MLIRUBToLLVM MLIRVectorToLLVM MLIRReconcileUnrealizedCasts
         MLIRBuiltinToLLVMIRTranslation MLIRLLVMToLLVMIRTranslation)

@@ -4,7 +4,7 @@
 
 namespace lanewise {
 
-const Target *findTarget(std::string_view name) {
+std::span<const Target> allTargets() {
   static constexpr std::array<Target, 2> targets = {{
       {.name = "cpu", .sharedBytes = 1 << 22},
       {.name = "sm_90a",
@@ -20,7 +20,11 @@ const Target *findTarget(std::string_view name) {
        .boxCopies = true,
        .rowAlignment = 16},
   }};
-  for (const Target &target : targets)
+  return targets;
+}
+
+const Target *findTarget(std::string_view name) {
+  for (const Target &target : allTargets())
     if (target.name == name)
       return &target;
   return nullptr;

@@ -1,6 +1,7 @@
 // A target as templates see it: a table of facts. They never ask for its name.
 #pragma once
 
+#include <span>
 #include <string_view>
 
 namespace lanewise {
@@ -29,6 +30,8 @@ struct Target {
   /// The rows of Q, K, V and the output start at multiples of this many bytes; 0 for no rule.
   int rowAlignment = 0;
 };
+
+std::span<const Target> allTargets();
 
 /// Null for an unknown name.
 const Target *findTarget(std::string_view name);

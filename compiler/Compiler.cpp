@@ -1,0 +1,110 @@
+#include "compiler/Compiler.h"
+
+#include "compiler/Analysis/Passes.h"
+#include "compiler/BuildId.h"
+#include "compiler/Load.h"
+#include "compiler/Lower.h"
+#include "compiler/Threads.h"
+#include "templates/Signature.h"
+
+#include "mlir/IR/Verifier.h"
+#include "mlir/Pass/PassManager.h"
+
+using namespace mlir;
+
+namespace lanewise {
+namespace {
+
+const Target &targetNamed(const std::string &name) {
+  if (const Target *target = findTarget(name))
+    return *target;
+  std::string choices;
+  for (const Target &target : allTargets())
+    choices += (choices.empty() ? "" : ", ") + std::string(target.name);
+  throw badInput("unknown target '" + name + "'; the choices are " + choices);
+}
+
+/// One source on its way through the stages, which are called in order.
+class Compilation {
+public:
+  Compilation(const Source &source, const CompileOptions &options)
+      : options(options), target(targetNamed(options.target)),
+        context(MLIRContext::Threading::DISABLED), diagnostics(context, originOf(source)),
+        module(loadSource(context, source)) {}
+
+  Signature signature() { return attentionSignature(operationIn(*module), target); }
+
+  void applyTemplates() {
+    PassManager passes(&context, ModuleOp::getOperationName());
+    passes.enableVerifier(false);
+    passes.addPass(createLaneAnalysis());
+    passes.addPass(createMaskBounds());
+    passes.addPass(createNarrowMods());
+    diagnostics.check(passes.run(*module), Error::Kind::BadInput);
+    diagnostics.check(verify(*module), Error::Kind::Internal);
+  }
+
+  std::vector<Variant> lower(std::optional<Stage> stop) {
+    return lowerVariants(*module, *createBackend(target), diagnostics, stop);
+  }
+
+  std::string text() {
+    std::string printed;
+    llvm::raw_string_ostream stream(printed);
+    module->print(stream, OpPrintingFlags().assumeVerified());
+    return printed;
+  }
+
+private:
+  const CompileOptions &options;
+  const Target &target;
+  MLIRContext context;
+  Diagnostics diagnostics;
+  OwningOpRef<ModuleOp> module;
+};
+
+std::string textAfter(Compilation &compilation, Stage stage) {
+  if (stage == Stage::Mlir)
+    return compilation.text();
+  compilation.applyTemplates();
+  if (stage == Stage::Tile)
+    return compilation.text();
+  std::string text;
+  for (const Variant &variant : compilation.lower(stage))
+    for (const Kernel &kernel : variant.kernels)
+      text += kernel.code;
+  return text;
+}
+
+} // namespace
+
+Artifact compile(const Source &source, const CompileOptions &options) {
+  Artifact artifact{.target = options.target};
+  runOnThreads(1, [&](size_t) {
+    Compilation compilation(source, options);
+    artifact.signature = compilation.signature();
+    compilation.applyTemplates();
+    artifact.variants = compilation.lower(std::nullopt);
+  });
+  return artifact;
+}
+
+std::string emit(const Source &source, const CompileOptions &options, Stage stage) {
+  std::string text;
+  runOnThreads(1, [&](size_t) {
+    Compilation compilation(source, options);
+    text = textAfter(compilation, stage);
+  });
+  return text;
+}
+
+std::string architectureOf(const std::string &target) {
+  return createBackend(targetNamed(target))->architecture();
+}
+
+std::string toolchainOf(const std::string &target) {
+  const std::string assembler = createBackend(targetNamed(target))->assembler();
+  return assembler.empty() ? buildId() : buildId() + " " + assembler;
+}
+
+} // namespace lanewise

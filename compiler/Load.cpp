@@ -1,0 +1,88 @@
+#include "compiler/Load.h"
+
+#include "compiler/Diagnostics.h"
+#include "compiler/Frontend/Import.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Parser/Parser.h"
+
+using namespace mlir;
+
+namespace lanewise {
+namespace {
+
+constexpr size_t maxTextBytes = size_t{1} << 20;
+constexpr int maxNesting = 64;
+
+/// How deep brackets go outside strings and comments. MLIR's parser recurses as deep.
+int nestingOf(StringRef text) {
+  int depth = 0;
+  int deepest = 0;
+  bool inString = false;
+  for (size_t i = 0; i < text.size(); ++i) {
+    const StringRef rest = text.substr(i);
+    if (rest.starts_with(inString ? "\\" : "->"))
+      ++i;
+    else if (rest[0] == '"')
+      inString = !inString;
+    else if (inString)
+      continue;
+    else if (rest.starts_with("//"))
+      i += std::min(rest.find('\n'), rest.size());
+    else if (StringRef("([{<").contains(rest[0]))
+      deepest = std::max(deepest, ++depth);
+    else if (StringRef(")]}>").contains(rest[0]))
+      depth = std::max(depth - 1, 0);
+  }
+  return deepest;
+}
+
+void checkLimits(const MlirText &source) {
+  if (source.text.size() > maxTextBytes)
+    throw badInput(source.origin + ": the text is longer than " + std::to_string(maxTextBytes) +
+                   " bytes");
+  if (source.text.starts_with("ML\xefR") || source.text.find('\0') != std::string::npos)
+    throw badInput(source.origin + ": expected MLIR's textual form, but found binary data");
+  if (nestingOf(source.text) > maxNesting)
+    throw badInput(source.origin + ": brackets nest more than " + std::to_string(maxNesting) +
+                   " deep");
+}
+
+LogicalResult checkContents(ModuleOp module) {
+  bool found = false;
+  for (Operation &op : *module.getBody()) {
+    if (isa<lw::AuxOp, lw::ScalarOp>(op))
+      continue;
+    if (!isa<lw::AttentionOp>(op))
+      return op.emitOpError("cannot stand here: expected lw.aux, lw.scalar or lw.attention");
+    if (std::exchange(found, true))
+      return op.emitError("expected one lw.attention, but this is a second");
+  }
+  return found ? success() : module.emitError("expected one lw.attention, but found none");
+}
+
+OwningOpRef<ModuleOp> parse(MLIRContext &context, const MlirText &source) {
+  checkLimits(source);
+  context.loadDialect<arith::ArithDialect, math::MathDialect, lw::LwDialect>();
+  Diagnostics diagnostics(context, source.origin);
+  auto module = parseSourceString<ModuleOp>(source.text, ParserConfig(&context), source.origin);
+  diagnostics.check(module ? checkContents(*module) : failure(), Error::Kind::BadInput);
+  return module;
+}
+
+} // namespace
+
+const std::string &originOf(const Source &source) {
+  return std::visit([](const auto &held) -> const std::string & { return held.origin; }, source);
+}
+
+OwningOpRef<ModuleOp> loadSource(MLIRContext &context, const Source &source) {
+  if (const auto *spec = std::get_if<Spec>(&source))
+    return importSpec(context, *spec);
+  return parse(context, std::get<MlirText>(source));
+}
+
+lw::AttentionOp operationIn(ModuleOp module) { return *module.getOps<lw::AttentionOp>().begin(); }
+
+} // namespace lanewise

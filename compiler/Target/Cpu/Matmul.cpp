@@ -1,0 +1,95 @@
+#include "compiler/Target/Cpu/Lowering.h"
+
+using namespace mlir;
+
+namespace lanewise::cpu {
+namespace {
+
+/// The part of the result that stays in registers for the whole depth.
+struct RegisterBlock {
+  Value row, col;
+  int64_t panels, cols;
+};
+
+/// Each step along the depth loads a vector of the left operand for each panel, and multiplies it
+/// by one broadcast scalar of the right operand for each column.
+class MatmulLowering {
+public:
+  MatmulLowering(tile::MatmulOp op, Scratch &scratch)
+      : b(op), lhs(scratch.matrixOf(b, op.getLhs())), rhs(scratch.matrixOf(b, op.getRhs())),
+        result(scratch.matrixOf(b, op.getResult())), transposed(op.getTransposed()),
+        vector(Emitter::vectorOf(result.element)) {
+    if (op.getAcc())
+      acc = scratch.matrixOf(b, op.getAcc());
+  }
+
+  void run(const Isa &isa) {
+    b.pieces(result.rows, isa.matmulPanels * panelRows, [&](Value row, int64_t rows) {
+      b.pieces(result.cols, isa.matmulCols,
+               [&](Value col, int64_t cols) { emitBlock({row, col, rows / panelRows, cols}); });
+    });
+  }
+
+private:
+  /// The block's vectors in `matrix`, column by column.
+  Emitter::Values pointersTo(const Matrix &matrix, const RegisterBlock &block) {
+    const Value corner = b.at(matrix, block.row, block.col);
+    Emitter::Values pointers;
+    for (int64_t col = 0; col < block.cols; ++col)
+      for (int64_t panel = 0; panel < block.panels; ++panel)
+        pointers.push_back(b.advance(matrix, corner, panel * panelRows, col));
+    return pointers;
+  }
+
+  void emitBlock(const RegisterBlock &block) {
+    Emitter::Values sums(block.panels * block.cols, b.number(vector, 0));
+    if (acc)
+      for (auto [sum, pointer] : llvm::zip_equal(sums, pointersTo(*acc, block)))
+        sum = b.load(vector, pointer);
+    const int64_t unroll = lhs.cols % 2 == 0 && !rhs.inPanels ? 2 : 1;
+    sums = b.fold(lhs.cols, unroll, sums, [&](Value depth, ValueRange carried) {
+      return emitSteps(block, depth, unroll, carried);
+    });
+    for (auto [sum, pointer] : llvm::zip_equal(sums, pointersTo(result, block)))
+      b.store(sum, pointer);
+  }
+
+  Emitter::Values emitSteps(const RegisterBlock &block, Value depth, int64_t steps,
+                            Emitter::Values sums) {
+    const Value left = b.at(lhs, block.row, depth);
+    Emitter::Values right;
+    for (int64_t i = 0; i < block.cols; ++i) {
+      const Value col = b.addi(block.col, b.index(i));
+      right.push_back(transposed ? b.at(rhs, col, depth) : b.at(rhs, depth, col));
+    }
+    for (int64_t step = 0; step < steps; ++step) {
+      Emitter::Values columns;
+      for (int64_t panel = 0; panel < block.panels; ++panel)
+        columns.push_back(b.load(vector, b.advance(lhs, left, panel * panelRows, step)));
+      Value *sum = sums.begin();
+      for (const Value first : right) {
+        const Value pointer = b.advance(rhs, first, transposed ? 0 : step, transposed ? step : 0);
+        const Value factor = b.splat(b.load(rhs.element, pointer));
+        for (const Value column : columns) {
+          *sum = b.mulAdd(column, factor, *sum);
+          ++sum;
+        }
+      }
+    }
+    return sums;
+  }
+
+  Emitter b;
+  Matrix lhs, rhs, result;
+  std::optional<Matrix> acc;
+  bool transposed;
+  Type vector;
+};
+
+} // namespace
+
+void lower(tile::MatmulOp op, Scratch &scratch, const Isa &isa) {
+  MatmulLowering(op, scratch).run(isa);
+}
+
+} // namespace lanewise::cpu
