@@ -61,6 +61,11 @@ Interval IntervalBuilder::monotone(Operation *op, ArrayRef<Slope> slopes) {
     for (const auto &corner : corners) {
       Operation *copy = builder.clone(*op);
       copy->setOperands(corner);
+      // A corner may overflow where no value of the mod does.
+      if (auto flagged = dyn_cast<arith::ArithIntegerOverflowFlagsInterface>(copy))
+        copy->setAttr(
+            flagged.getIntegerOverflowAttrName(),
+            builder.getAttr<arith::IntegerOverflowFlagsAttr>(arith::IntegerOverflowFlags::none));
       const Value value = copy->getResult(0);
       best = !best ? value : fromLo == Slope::Up ? least(best, value) : greatest(best, value);
     }

@@ -61,8 +61,8 @@ TEST(Bounds, UsualMasksAreExact) {
         R"("mask_mod": "q // 8 == kv // 8")", R"("mask_mod": "kv // n <= q // n")",
         R"("mask_mod": "kv < n * q")", R"("mask_mod": "kv >> 2 != q >> 3")",
         R"("mask_mod": "kv % 16 < 5")", R"("mask_mod": "kv < bytes[b] % 16")",
-        R"("mask_mod": "not (kv > q)")", R"("mask_mod": "(q - kv) * -0.5 < x")",
-        R"m("mask_mod": "kv <= (q if b % 2 == 0 else q + 3)")m"}) {
+        R"("mask_mod": "not kv > q")", R"("mask_mod": "(q - kv) * -0.5 < x")",
+        R"("mask_mod": "end = q if b % 2 == 0 else q + 3; kv <= end")"}) {
     SCOPED_TRACE(keys);
     Module plain(specWith(keys), ""), bounded(specWith(keys), "lw-mask-bounds,lw-narrow-mods");
     for (int sample = 0; sample < 100; ++sample) {
