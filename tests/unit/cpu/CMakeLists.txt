@@ -1,0 +1,1 @@
+lanewise_test(cpu_tests MLIR SOURCES *.cpp LINKS lanewise_compiler)
