@@ -1,0 +1,160 @@
+#include "templates/Signature.h"
+
+#include "compiler/Frontend/Import.h"
+#include "runtime/Binder.h"
+#include "tests/unit/runtime/Support.h"
+
+namespace lanewise::test {
+namespace {
+
+using Sizes = std::vector<int64_t>;
+
+/// Valid arguments for a spec with head dims 64 and 128, until a test changes them.
+class Call {
+public:
+  explicit Call(const std::string &extraKeys = "", const char *target = "sm_90a") {
+    mlir::MLIRContext context(mlir::MLIRContext::Threading::DISABLED);
+    const std::string json =
+        R"({"op": "attention", "dtype": "bf16", "head_dim": 64, "v_head_dim": 128)" + extraKeys;
+    const auto module = importSpec(context, parseSpec(json + "}", "test"));
+    signature =
+        attentionSignature(*module.get().getOps<lw::AttentionOp>().begin(), *findTarget(target));
+    shape(2, 6, 2, 10, 20);
+  }
+
+  Call &shape(int64_t batch, int64_t qHeads, int64_t kvHeads, int64_t qLen, int64_t kvLen) {
+    set("q", {batch, qHeads, qLen, 64}).set("out", {batch, qHeads, qLen, 128});
+    return set("k", {batch, kvHeads, kvLen, 64}).set("v", {batch, kvHeads, kvLen, 128});
+  }
+
+  Call &set(const std::string &name, Sizes sizes, Sizes strides = {}, uintptr_t pastAligned = 0) {
+    const auto param = std::ranges::find(signature.tensors, name, &TensorParam::name);
+    const auto address = static_cast<uintptr_t>(param - signature.tensors.begin() + 1) << 50;
+    tensors.insert_or_assign(
+        name, Tensor(address + pastAligned, param->dtype, std::move(sizes), std::move(strides)));
+    return *this;
+  }
+
+  /// The error up to the tensor's description; empty if the arguments fit.
+  [[nodiscard]] std::string verdict() const {
+    Arguments arguments;
+    for (const auto &[name, tensor] : tensors)
+      arguments.tensor(name.c_str(), tensor);
+    const Binder binder(signature, {kDLCPU, 0});
+    Binder::Tensors bound;
+    Slots slots;
+    try {
+      binder.bind(arguments.view(), Binder::Data::Required, bound, slots);
+      binder.check(bound, slots);
+      return "";
+    } catch (const Error &error) {
+      const std::string message = error.what();
+      return message.substr(0, message.find("; it is"));
+    }
+  }
+
+  Signature signature;
+
+private:
+  std::map<std::string, Tensor> tensors;
+};
+
+testing::AssertionResult refuses(const Call &call, const std::string &cause) {
+  const std::string verdict = call.verdict();
+  return testing::AssertionResult(verdict.starts_with("tensor " + cause)) << verdict;
+}
+
+Call withBias(const std::string &declaration) {
+  return Call(R"(, "aux": {"bias": {"dtype": "bf16", )" + declaration + "}}");
+}
+
+TEST(Signature, TakesWhatTheKernelsHandle) {
+  EXPECT_EQ(Call().verdict(), "");
+  EXPECT_EQ(Call().shape(0, 6, 2, 10, 20).verdict(), "");
+  EXPECT_EQ(Call().shape(2, 6, 2, 0, 0).verdict(), "");
+  EXPECT_EQ(Call().shape(65536, 32, 1, 1, 1 << 20).verdict(), "");
+  EXPECT_EQ(Call().set("k", {2, 2, 20, 64}, {0, 64, 384, 1}).verdict(), "");
+  EXPECT_EQ(Call().shape(1, 6, 2, 10, 20).set("q", {1, 6, 10, 64}, {-3, 640, 64, 1}).verdict(), "");
+  EXPECT_EQ(
+      Call().set("lse", {2, 6, 10}, {60, 1, 6}).set("sinks", {6}).set("kv_lens", {2}).verdict(),
+      "");
+  EXPECT_EQ(Call("", "cpu").set("q", {2, 6, 10, 64}, {3900, 650, 65, 1}, 2).verdict(), "");
+}
+
+TEST(Signature, RefusesShapesThatDisagree) {
+  EXPECT_TRUE(refuses(Call().set("q", {2, 6, 10, 32}), "'q' must have head_dim = 64 on axis 3"));
+  EXPECT_TRUE(refuses(Call().set("v", {2, 2, 20, 64}), "'v' must have v_head_dim = 128"));
+  EXPECT_TRUE(refuses(Call().set("k", {1, 2, 20, 64}), "'k' must have q's batch size"));
+  EXPECT_TRUE(refuses(Call().shape(2, 6, 4, 10, 20), "'k' must have a head count that divides"));
+  EXPECT_TRUE(refuses(Call().shape(2, 6, 0, 10, 20), "'k' must have a head count that divides"));
+  EXPECT_TRUE(refuses(Call().set("v", {2, 1, 20, 128}), "'v' must have k's head count"));
+  EXPECT_TRUE(refuses(Call().set("v", {2, 2, 21, 128}), "'v' must have k's length on axis 2"));
+  EXPECT_TRUE(refuses(Call().set("out", {2, 6, 9, 128}), "'out' must have q's length"));
+  EXPECT_TRUE(refuses(Call().set("lse", {2, 10, 6}), "'lse' must have q's head count"));
+  EXPECT_TRUE(refuses(Call().set("sinks", {2}), "'sinks' must have q's head count"));
+  EXPECT_TRUE(refuses(Call().set("kv_lens", {3}), "'kv_lens' must have q's batch size"));
+  EXPECT_TRUE(refuses(Call().shape(1, 1, 1, 1, lw::maxExtent + 1), "'k' must have no size above"));
+  EXPECT_TRUE(refuses(Call().shape(1 << 15, 1 << 14, 1, 17, 1), "'q' is too large"));
+}
+
+TEST(Signature, FollowsTheLayout) {
+  const std::string bshd = R"(, "layout": "bshd")";
+  EXPECT_EQ(Call(bshd).shape(2, 10, 20, 6, 2).set("lse", {2, 6, 10}).verdict(), "");
+  EXPECT_TRUE(refuses(Call(bshd), "'k' must have a head count that divides q's on axis 2"));
+}
+
+TEST(Signature, RefusesStridesAndAddresses) {
+  const Sizes k = {2, 2, 20, 64};
+  EXPECT_TRUE(refuses(Call().set("k", k, {8, 8, 8, 2}), "'k' must have a last stride of 1"));
+  EXPECT_TRUE(refuses(Call().set("k", k, {8, -8, 8, 1}), "'k' must have no negative stride"));
+  EXPECT_TRUE(
+      refuses(Call().set("k", k, {8, 8, 68, 1}), "'k' must have strides, but for the last"));
+  EXPECT_TRUE(refuses(Call().set("k", k, {1LL << 39, 8, 8, 1}), "'k' must have strides below"));
+  EXPECT_TRUE(refuses(Call().set("k", k, {}, 8), "'k' must start at a multiple of 16 bytes"));
+  EXPECT_TRUE(refuses(Call().set("sinks", {6}, {2}), "'sinks' must have a last stride of 1"));
+}
+
+TEST(Signature, HoldsAnAuxTensorToItsDeclaration) {
+  Call dense = withBias(R"("shape": [3, "?*4"])");
+  EXPECT_TRUE(refuses(dense, "'bias' is missing"));
+  EXPECT_EQ(dense.set("bias", {3, 12}).verdict(), "");
+  EXPECT_TRUE(refuses(dense.set("bias", {3, 0}), "'bias' must not be empty"));
+  EXPECT_TRUE(refuses(dense.set("bias", {4, 12}), "'bias' must have size 3 on axis 0"));
+  EXPECT_TRUE(
+      refuses(dense.set("bias", {3, 10}), "'bias' must have a size that is a multiple of 4"));
+  EXPECT_TRUE(refuses(dense.set("bias", {3, 12}, {16, 1}), "'bias' must be row-major and dense"));
+
+  Call strided = withBias(R"("shape": ["?", "?"], "strides": ["?*8", 1])");
+  EXPECT_EQ(strided.set("bias", {3, 5}, {0, 1}).verdict(), "");
+  EXPECT_EQ(strided.set("bias", {1, 1}, {3, 7}).verdict(), "");
+  EXPECT_TRUE(refuses(strided.set("bias", {3, 5}), "'bias' must have a stride that is a multiple"));
+  EXPECT_TRUE(refuses(strided.set("bias", {3, 5}, {16, 2}), "'bias' must have stride 1 on axis 1"));
+}
+
+TEST(Signature, AlignsAnAuxTensorToTheRunItPromises) {
+  const std::vector<std::pair<std::string, Sizes>> startsThatFit = {
+      {R"("shape": ["?", 64])", {0}},
+      {R"("shape": ["?", "?*4"])", {0, 8}},
+      {R"("shape": ["?", "?"])", {0, 2, 4, 6, 8, 10, 12, 14}},
+      {R"("shape": ["?", 64], "offset": 11)", {6}},
+      {R"("shape": ["?", 64], "offset": "?*2")", {0, 4, 8, 12}},
+      {R"("shape": ["?", 64], "strides": ["?*4", 1])", {0, 8}}};
+  for (const auto &[declaration, expected] : startsThatFit) {
+    Call call = withBias(declaration);
+    Sizes fit;
+    for (int64_t start = 0; start < 16; ++start)
+      if (call.set("bias", {3, 64}, {}, start).verdict().empty())
+        fit.push_back(start);
+    EXPECT_EQ(fit, expected) << declaration;
+  }
+}
+
+TEST(Signature, HasTheScalars) {
+  const Call call(R"(, "scalars": {"cap": 0.5, "span": -3})");
+  ASSERT_EQ(call.signature.scalars.size(), 2U);
+  EXPECT_EQ(call.signature.scalars[0].fallback, Number(0.5));
+  EXPECT_EQ(call.signature.scalars[1].fallback, Number(int64_t{-3}));
+}
+
+} // namespace
+} // namespace lanewise::test

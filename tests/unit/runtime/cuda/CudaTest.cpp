@@ -1,0 +1,141 @@
+#include "runtime/Cuda/Driver.h"
+#include "runtime/Executable.h"
+#include "tests/unit/runtime/Support.h"
+#include "tests/unit/runtime/cuda/MockDriver.h"
+
+#include <bit>
+
+namespace lanewise::test {
+namespace {
+
+static_assert(sizeof(cuda::LaunchConfig) == sizeof(CUlaunchConfig) &&
+              offsetof(cuda::LaunchConfig, attributeCount) == offsetof(CUlaunchConfig, numAttrs));
+static_assert(sizeof(cuda::EncodedMap) == sizeof(CUtensorMap));
+static_assert(cuda::streamNonBlocking == CU_STREAM_NON_BLOCKING);
+static_assert(cuda::mapU8 == CU_TENSOR_MAP_DATA_TYPE_UINT8 &&
+              cuda::mapU16 == CU_TENSOR_MAP_DATA_TYPE_UINT16 &&
+              cuda::mapI32 == CU_TENSOR_MAP_DATA_TYPE_INT32 &&
+              cuda::mapI64 == CU_TENSOR_MAP_DATA_TYPE_INT64 &&
+              cuda::mapF16 == CU_TENSOR_MAP_DATA_TYPE_FLOAT16 &&
+              cuda::mapF32 == CU_TENSOR_MAP_DATA_TYPE_FLOAT32);
+
+Executable load(const std::string &code, const char *device = "cuda") {
+  const TensorMap map{DType::BF16,
+                      "x.address",
+                      {"x.size[2]", "x.size[1]", "x.size[0]"},
+                      {"x.stride[1] * 2", "x.stride[0] * 2"},
+                      {"64", "128", "1"}};
+  const Kernel kernel{.name = "entry",
+                      .code = code,
+                      .grid = "x.size[0] ? cores : 0",
+                      .threads = 384,
+                      .sharedBytes = 200000,
+                      .args = {WordArg{"gain.value"}, map, WordArg{"y.address"}}};
+  const Artifact artifact{
+      "sm_90a",
+      {{{"x", DType::BF16, 3}, {"y", DType::F32, 1, true}}, {{"gain", 0.5}}, {}},
+      {{.kernels = {kernel}}}};
+  return {std::make_shared<Artifact>(artifact), Device::get(device)};
+}
+
+Tensor onCard(int card, std::vector<int64_t> shape, std::vector<int64_t> strides = {}) {
+  return {4096, DType::BF16, std::move(shape), std::move(strides), {kDLCUDA, card}};
+}
+
+void launch(const Executable &kernel, const Tensor &x) {
+  kernel.launch(Arguments().tensor("x", x).view());
+}
+
+TEST(Cuda, PassesTheLaunchToTheDriver) {
+  const Tensor x = onCard(0, {2, 300, 64}, {40000, 128, 1});
+  const Tensor y(0x7f0000000000, DType::F32, {1}, {}, {kDLCUDA, 0});
+  int stream = 0;
+  load("code").launch(Arguments().tensor("y", y).tensor("x", x).stream(&stream).view());
+  const CUlaunchConfig &config = mock().config;
+  EXPECT_EQ(std::tuple(config.gridDimX, config.gridDimY, config.gridDimZ),
+            std::tuple(132U, 1U, 1U));
+  EXPECT_EQ(std::tuple(config.blockDimX, config.blockDimY, config.blockDimZ),
+            std::tuple(384U, 1U, 1U));
+  EXPECT_EQ(std::tuple(config.sharedMemBytes, mock().sharedLimit), std::tuple(200000U, 200000));
+  EXPECT_EQ(static_cast<void *>(config.hStream), &stream);
+  EXPECT_EQ(config.numAttrs, 0U);
+  EXPECT_EQ(std::bit_cast<float>(mock().first), 0.5F);
+  EXPECT_EQ(mock().last, 0x7f0000000000U);
+  EXPECT_EQ(mock().map.type, CU_TENSOR_MAP_DATA_TYPE_BFLOAT16);
+  EXPECT_EQ(mock().map.address, x.data);
+  EXPECT_EQ(mock().map.sizes, (std::array<cuuint64_t, 3>{64, 300, 2}));
+  EXPECT_EQ(mock().map.strides, (std::array<cuuint64_t, 2>{256, 80000}));
+  EXPECT_EQ(mock().map.box, (std::array<cuuint32_t, 3>{64, 128, 1}));
+}
+
+TEST(Cuda, MapsUnitBroadcastAndEmptyAxes) {
+  const Executable kernel = load("code");
+  launch(kernel, onCard(0, {5, 1, 64}, {0, 3, 1}));
+  EXPECT_EQ(mock().map.strides, (std::array<cuuint64_t, 2>{128, 0}));
+  launch(kernel, onCard(0, {5, 0, 64}));
+  EXPECT_EQ(mock().map.sizes, (std::array<cuuint64_t, 3>{}));
+  const int launches = mock().launches;
+  launch(kernel, onCard(0, {0, 9, 64}));
+  EXPECT_EQ(mock().launches, launches);
+}
+
+TEST(Cuda, LoadsOnceForEachCardAndRestoresTheContext) {
+  const int before = mock().modulesLoaded;
+  mock().contexts = {77};
+  const Executable kernel = load("fresh code");
+  EXPECT_EQ(mock().modulesLoaded, before + 1);
+  for (const int card : {0, 1, 1, 0}) {
+    launch(kernel, onCard(card, {1, 8, 64}));
+    EXPECT_EQ(mock().launchContext, card + 1);
+    EXPECT_EQ(mock().config.gridDimX, card == 0 ? 132U : 114U);
+  }
+  load("fresh code");
+  EXPECT_EQ(mock().modulesLoaded, before + 2);
+  EXPECT_EQ(mock().contexts, std::vector<intptr_t>{77});
+  mock().contexts.clear();
+}
+
+TEST(Cuda, NamesEachFailure) {
+  const Executable kernel = load("code");
+  const Tensor x = onCard(0, {1, 8, 64}), y(64, DType::F32, {1}, {}, {kDLCUDA, 1});
+  EXPECT_TRUE(fails([] { load("code", "cuda:2"); }, "(Mock 2) has compute capability 8.0"));
+  EXPECT_TRUE(fails([&] { launch(kernel, onCard(2, {1, 8, 64})); }, "compute capability 8.0"));
+  EXPECT_TRUE(fails([&] { launch(kernel, onCard(3, {1, 8, 64})); }, "no GPU cuda:3"));
+  EXPECT_TRUE(fails([] { load("code", "cpu"); }, "the kernel is for sm_90a"));
+  EXPECT_TRUE(fails([&] { kernel.launch(Arguments().tensor("x", x).tensor("y", y).view()); },
+                    "'y' is on cuda:1, but 'x' is on cuda:0"));
+  constexpr Error::Kind device = Error::Kind::Device;
+  EXPECT_TRUE(fails([] { load("bad"); }, "mock failure (MOCK_ERROR)\nline 1", device));
+  EXPECT_TRUE(fails([&] { launch(kernel, onCard(0, {1, 8, 63})); }, "map of x.address", device));
+  mock().launchResult = CUDA_ERROR_LAUNCH_FAILED;
+  EXPECT_TRUE(fails([&] { launch(kernel, x); }, "cuLaunchKernelEx failed", device));
+  mock().launchResult = CUDA_SUCCESS;
+  EXPECT_TRUE(mock().contexts.empty());
+}
+
+TEST(Cuda, MovesMemoryAndFreesWhatItMakes) {
+  {
+    Device &device = Device::preferred();
+    EXPECT_EQ(device.name(), "Mock 0");
+    const std::shared_ptr<void> from = device.allocate(4), to = device.allocate(4);
+    const std::unique_ptr<Stream> stream = device.newStream();
+    std::string text = "abcd";
+    device.upload(from.get(), text.data(), 4);
+    device.fill(to.get(), '-', 4);
+    EXPECT_DOUBLE_EQ(stream->time([&] { stream->copy(to.get(), from.get(), 2); }), 2e-3);
+    stream->synchronise();
+    device.download(text.data(), to.get(), 4);
+    EXPECT_EQ(text, "ab--");
+
+    const int launches = mock().launches;
+    stream->capture([] { EXPECT_TRUE(mock().capturing); })();
+    EXPECT_EQ(mock().launches, launches + 1);
+    EXPECT_TRUE(fails([&] { stream->capture([] { throw badInput("stop"); }); }, "stop"));
+    EXPECT_FALSE(mock().capturing);
+  }
+  EXPECT_EQ(mock().liveHandles, 0);
+  EXPECT_TRUE(mock().contexts.empty());
+}
+
+} // namespace
+} // namespace lanewise::test

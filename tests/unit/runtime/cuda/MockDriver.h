@@ -1,0 +1,38 @@
+// A stand-in for libcuda.so.1. Cards 0 and 1 are Hopper and card 2 is Ampere. It runs no code.
+#pragma once
+
+#include <cuda.h>
+
+#include <array>
+#include <cstdint>
+#include <vector>
+
+namespace lanewise::test {
+
+/// What the mock puts in a CUtensorMap.
+struct MockMap {
+  CUtensorMapDataType type;
+  void *address;
+  std::array<cuuint64_t, 3> sizes;
+  std::array<cuuint64_t, 2> strides;
+  std::array<cuuint32_t, 3> box;
+};
+
+struct MockDriver {
+  std::vector<intptr_t> contexts; ///< The stack. A card's primary context is its index plus 1.
+  int modulesLoaded = 0, launches = 0, sharedLimit = 0;
+  int liveHandles = 0; ///< Allocations, streams, events and graphs.
+  bool capturing = false;
+  CUresult launchResult = CUDA_SUCCESS;
+
+  // Of the last launch, which takes a 32-bit word, a map of rank 3 and a 64-bit word.
+  CUlaunchConfig config{};
+  intptr_t launchContext = 0;
+  uint32_t first = 0;
+  MockMap map{};
+  uint64_t last = 0;
+};
+
+MockDriver &mock();
+
+} // namespace lanewise::test
