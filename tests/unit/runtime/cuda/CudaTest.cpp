@@ -4,6 +4,16 @@
 #include "tests/unit/runtime/cuda/MockDriver.h"
 
 #include <bit>
+#include <cstdlib>
+
+static int allocations = 0;
+
+void *operator new(size_t bytes) {
+  ++allocations;
+  return std::malloc(bytes);
+}
+void operator delete(void *memory) noexcept { std::free(memory); }
+void operator delete(void *memory, size_t /*bytes*/) noexcept { std::free(memory); }
 
 namespace lanewise::test {
 namespace {
@@ -66,6 +76,17 @@ TEST(Cuda, PassesTheLaunchToTheDriver) {
   EXPECT_EQ(mock().map.sizes, (std::array<cuuint64_t, 3>{64, 300, 2}));
   EXPECT_EQ(mock().map.strides, (std::array<cuuint64_t, 2>{256, 80000}));
   EXPECT_EQ(mock().map.box, (std::array<cuuint32_t, 3>{64, 128, 1}));
+}
+
+TEST(Cuda, AllocatesNothingInALaunch) {
+  const Executable kernel = load("code");
+  const Tensor x = onCard(0, {2, 300, 64});
+  Arguments arguments;
+  arguments.tensor("x", x).scalar("gain", 2);
+  const int before = allocations;
+  kernel.launch(arguments.view());
+  EXPECT_EQ(allocations, before);
+  EXPECT_EQ(std::bit_cast<float>(mock().first), 2.0F);
 }
 
 TEST(Cuda, MapsUnitBroadcastAndEmptyAxes) {
