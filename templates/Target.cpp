@@ -1,8 +1,20 @@
 #include "templates/Target.h"
 
+#include "dialects/Tile/Layout.h"
+
 #include <array>
 
 namespace lanewise {
+namespace {
+
+/// Each warp has 16 rows, and in every 8 columns a thread has two adjacent ones of two rows.
+tile::Layout nvidiaAccumulator(int rows, int cols) {
+  using tile::Axis;
+  return {.threads = {{4, Axis::Col, 2}, {8, Axis::Row, 1}, {rows / 16, Axis::Row, 16}},
+          .values = {{2, Axis::Col, 1}, {2, Axis::Row, 8}, {cols / 8, Axis::Col, 8}}};
+}
+
+} // namespace
 
 std::span<const Target> allTargets() {
   static constexpr std::array<Target, 2> targets = {{
@@ -10,6 +22,7 @@ std::span<const Target> allTargets() {
       {.name = "sm_90a",
        .lanes = 32,
        .sharedBytes = 227 * 1024,
+       .cacheBytes = 32 << 20,
        .groupThreads = 128,
        .groupRows = 64,
        .matmulStep = 16,
@@ -18,7 +31,8 @@ std::span<const Target> allTargets() {
        .roles = true,
        .movesRegisters = true,
        .boxCopies = true,
-       .rowAlignment = 16},
+       .rowAlignment = 16,
+       .accumulator = nvidiaAccumulator},
   }};
   return targets;
 }

@@ -6,12 +6,18 @@
 
 namespace lanewise {
 
+namespace tile {
+struct Layout;
+} // namespace tile
+
 struct Target {
   std::string_view name;
   /// Threads that run in step; 1 where a block is one thread, which vectorises tiles itself.
   int lanes = 1;
   /// The most shared memory a block may have.
   int sharedBytes = 0;
+  /// How much of the cache that blocks share a kernel can count on.
+  int cacheBytes = 0;
   /// Threads that run one matmul instruction together, and the rows they cover.
   int groupThreads = 1;
   int groupRows = 16;
@@ -29,6 +35,8 @@ struct Target {
   bool boxCopies = false;
   /// The rows of Q, K, V and the output start at multiples of this many bytes; 0 for no rule.
   int rowAlignment = 0;
+  /// How a matmul's result is spread over threads; null where a block is one thread.
+  tile::Layout (*accumulator)(int rows, int cols) = nullptr;
 };
 
 std::span<const Target> allTargets();

@@ -202,9 +202,10 @@ def Tile_GatherOp : Tile_Op<"gather"> {
     run is aligned to its size.
 
     All the threads of a role share the work, which is complete once a `tile.take` has matched the
-    role's next `tile.commit`; outside a role it is complete at once.
+    role's next `tile.commit`; outside a role it is complete at once. A `blocking` gather is waited
+    for by the threads that make it, so its pipeline need not allow `gathers`.
   }];
-  let arguments = (ins Tile_Buffer:$buffer, TypeAttr:$element, I32Attr:$run);
+  let arguments = (ins Tile_Buffer:$buffer, TypeAttr:$element, I32Attr:$run, UnitAttr:$blocking);
   let regions = (region SizedRegion<1>:$body);
   let assemblyFormat = "$buffer attr-dict `:` qualified(type($buffer)) $body";
   let hasVerifier = 1;

@@ -1,0 +1,48 @@
+#include "compiler/Schedule/Passes.h"
+#include "dialects/Tile/Tile.h"
+#include "templates/Attention/Attention.h"
+
+using namespace mlir;
+
+namespace lanewise {
+
+#define GEN_PASS_DEF_APPLYTEMPLATES
+#include "compiler/Schedule/Passes.h.inc"
+
+namespace {
+
+struct ApplyTemplates : impl::ApplyTemplatesBase<ApplyTemplates> {
+  using ApplyTemplatesBase::ApplyTemplatesBase;
+
+  void runOnOperation() override {
+    if (failed(apply(getOperation())))
+      signalPassFailure();
+  }
+
+  LogicalResult apply(ModuleOp module) const {
+    const Target *facts = findTarget(target.getValue());
+    if (!facts)
+      return emitError(module.getLoc(), "unknown target '") << target.getValue() << "'";
+
+    const auto sources = llvm::to_vector(llvm::make_pointer_range(*module.getBody()));
+    SmallVector<OwningOpRef<ModuleOp>> variants;
+    for (lw::AttentionOp op : module.getOps<lw::AttentionOp>()) {
+      auto schedules = op->getAttrOfType<ArrayAttr>(AttentionSchedule::attribute);
+      if (!schedules || op.getMask().empty() != op.getBounds().empty())
+        return op.emitOpError("needs -lw-mask-bounds and -lw-schedule first");
+      for (const DictionaryAttr attr : schedules.getAsRange<DictionaryAttr>()) {
+        const AttentionSchedule schedule = AttentionSchedule::from(attr);
+        variants.emplace_back(ModuleOp::create(op.getLoc(), schedule.name));
+        buildAttention(*variants.back(), op, schedule, *facts);
+      }
+    }
+    for (Operation *source : sources)
+      source->erase();
+    for (OwningOpRef<ModuleOp> &variant : variants)
+      module.push_back(variant.release());
+    return success();
+  }
+};
+
+} // namespace
+} // namespace lanewise

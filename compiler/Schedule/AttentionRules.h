@@ -1,0 +1,16 @@
+#pragma once
+
+#include "templates/Attention/Schedule.h"
+
+#include <map>
+
+namespace lanewise {
+
+using Overrides = std::map<std::string, int, std::less<>>;
+
+/// The variants of `op`, in the order their guards are tried. Fails, with a diagnostic that names
+/// the value, if the target cannot run the op or an override.
+mlir::FailureOr<std::vector<AttentionSchedule>>
+scheduleAttention(lw::AttentionOp op, const Target &target, const Overrides &overrides);
+
+} // namespace lanewise

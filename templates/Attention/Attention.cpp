@@ -1,0 +1,178 @@
+// The attention kernel: each piece of work is a tile of queries, which meets its live tiles of keys
+// one at a time under an online softmax.
+
+#include "templates/Attention/Attention.h"
+
+#include "dialects/Tile/Launch.h"
+#include "templates/Attention/Feed.h"
+#include "templates/Attention/OnlineSoftmax.h"
+#include "templates/Mods/AuxTensor.h"
+
+using namespace mlir;
+
+namespace lanewise {
+namespace {
+
+/// The computation of one piece of work.
+class Attend {
+public:
+  Attend(KernelBuilder &k, lw::AttentionOp op, const Operands &tensors,
+         const AttentionSchedule &schedule, ArrayRef<StagedLoad> staged, Feed &feed,
+         const Work &work)
+      : k(k), tensors(tensors), schedule(schedule), feed(feed), work(work),
+        scale(op.getScale().convertToDouble()),
+        scaleFolds(op.getScore().empty() && OnlineSoftmax::folds(scale)),
+        scoreType(k.tileType(schedule.rows, schedule.cols)),
+        softmax(k, scoreType, scaleFolds ? scale : 1),
+        out(k.fill(k.tileType(schedule.rows, tensors.width), 0)) {
+    if (!op.getScore().empty())
+      scoreMod.emplace(k, op.getScore(), work, scoreType, staged);
+    if (!op.getMask().empty())
+      maskMod.emplace(k, op.getMask(), work, scoreType, staged);
+  }
+
+  void oneTileAtATime() {
+    const Val query = feed.take(Input::Query)[0];
+    Var more = k.flag(true);
+    k.loop([&] { return more; },
+           [&] {
+             const KvTile tile = feed.nextTile();
+             const OnlineSoftmax::Step step = weigh(k.wait(startScores(query)), tile);
+             softmax.rescale(out, step);
+             finishValues(startValues(k.convert(step.weights, tensors.operand)));
+             more = tile.more;
+           });
+  }
+
+  /// Each tile's softmax runs while the tile before is multiplied by its values.
+  void overlapped() {
+    const Val query = feed.take(Input::Query)[0];
+    const KvTile first = feed.nextTile();
+    Var weights = k.convert(weigh(k.wait(startScores(query)), first).weights, tensors.operand);
+    Var more = first.more;
+    k.loop([&] { return more; },
+           [&] {
+             const KvTile tile = feed.nextTile();
+             baton(tile::BatonStep::Take);
+             const Val scores = startScores(query);
+             const Val product = startValues(weights);
+             baton(tile::BatonStep::Pass);
+             const OnlineSoftmax::Step step = weigh(k.wait(scores, 1), tile);
+             finishValues(product);
+             weights = k.convert(step.weights, tensors.operand);
+             softmax.rescale(out, step);
+             more = tile.more;
+           });
+    finishValues(startValues(weights));
+  }
+
+  void store() {
+    const OnlineSoftmax::Totals totals = softmax.finish(sinks());
+    auto write = [&](const RowTensor &tensor, const Val &rows) {
+      k.store(rows, tensor.element, tensor.cols, [&](Val index) {
+        const Row row = work.row(index);
+        return Access{tensor.address(k, work.batch, row.head, work.qStart + row.q), row.valid};
+      });
+    };
+    write(tensors.out, k.map({out, totals.factor}, [](const Vals &x) { return x[0] * x[1]; }));
+    k.when(k.intArgument("lse.given") != 0, [&] { write(tensors.lse, totals.lse); });
+  }
+
+private:
+  Val startScores(const Val &query) { return k.matmulTransposed(query, feed.take(Input::Keys)[0]); }
+  Val startValues(const Val &weights) {
+    return k.matmul(weights, feed.take(Input::Values)[0], out);
+  }
+
+  void finishValues(const Val &product) {
+    out = k.wait(product);
+    feed.release(Input::Values);
+  }
+
+  void baton(tile::BatonStep step) {
+    if (schedule.baton)
+      k.make<tile::BatonOp>(step);
+  }
+
+  OnlineSoftmax::Step weigh(const Val &products, const KvTile &tile) {
+    feed.release(Input::Keys);
+    feed.releaseQuery(!tile.more);
+    const Vals aux = feed.take(Input::Aux);
+    Var scores = modified(products, tile, aux);
+    k.when(!tile.full, [&] { scores = masked(scores, tile, aux); });
+    feed.release(Input::Aux);
+    return softmax.absorb(scores);
+  }
+
+  Val modified(const Val &products, const KvTile &tile, const Vals &aux) {
+    if (scoreMod)
+      return scoreMod->apply(products, tile.begin, aux,
+                             [&](Val product, Val, auto mod) { return mod(product * scale); });
+    return scaleFolds ? products : k.map({products}, [&](const Vals &x) { return x[0] * scale; });
+  }
+
+  Val masked(const Val &scores, const KvTile &tile, const Vals &aux) {
+    if (maskMod)
+      return maskMod->apply(scores, tile.begin, aux, [&](Val score, Val kv, auto mod) {
+        return select((kv < work.kvLen) & mod(score), score, minusInfinity);
+      });
+    return k.map(scoreType, {scores}, [&](Val, Val col, const Vals &x) {
+      return Vals{select(col < work.kvLen - tile.begin, x[0], minusInfinity)};
+    })[0];
+  }
+
+  Val sinks() {
+    Var values = k.fill(k.perRow(scoreType), minusInfinity);
+    k.when(k.intArgument("sinks.given") != 0, [&] {
+      values = k.map(values.type(), {}, [&](Val index, Val, const Vals &) {
+        const Val offset = work.row(index).head.u64() * 4;
+        return Vals{k.read(k.wideArgument("sinks.address") + offset, k.getF32Type())};
+      })[0];
+    });
+    return values;
+  }
+
+  KernelBuilder &k;
+  const Operands &tensors;
+  const AttentionSchedule &schedule;
+  Feed &feed;
+  const Work &work;
+  double scale;
+  bool scaleFolds;
+  Type scoreType;
+  OnlineSoftmax softmax;
+  Var out;
+  std::optional<TileMod> scoreMod, maskMod;
+};
+
+} // namespace
+
+void buildAttention(ModuleOp variant, lw::AttentionOp op, const AttentionSchedule &schedule,
+                    const Target &target) {
+  const SmallVector<lw::AuxLoadOp> loads = auxLoadsOf(op);
+  SmallVector<StagedLoad> staged;
+  Formula guard = "1";
+  for (const int index : schedule.staged) {
+    staged.push_back({loads[index], stagedRun(loads[index], /*guarded=*/true)});
+    if (stagedRun(loads[index], /*guarded=*/false) == 0)
+      guard += " && " + AuxTensor(loads[index]).isAligned(staged.back().run);
+  }
+
+  const Operands tensors(op, target);
+  const DenseOrder order(tensors, schedule, target);
+  KernelBuilder k(variant, "attention_" + schedule.name, target, schedule.threads(target),
+                  order.grid());
+  variant->setAttr(tile::launch::guard, k.getStringAttr(guard));
+  variant->setAttr(tile::launch::workspace, k.getStringAttr("0"));
+  variant->setAttr(tile::launch::schedule, k.getStringAttr(schedule.describe()));
+
+  const Loader loader(k, op, tensors, schedule, staged);
+  const std::unique_ptr<Feed> feed = Feed::create(k, op, schedule, order, loader);
+  feed->run([&](const Work &work, const Val &live) {
+    Attend attend(k, op, tensors, schedule, staged, *feed, work);
+    k.when(live, [&] { schedule.overlap ? attend.overlapped() : attend.oneTileAtATime(); });
+    attend.store();
+  });
+}
+
+} // namespace lanewise

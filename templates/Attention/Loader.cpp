@@ -1,0 +1,85 @@
+#include "templates/Attention/Loader.h"
+
+#include "templates/Mods/AuxTensor.h"
+
+namespace lanewise {
+
+Vals Loader::allocate(Input input, int stages) const {
+  if (input == Input::Aux)
+    return llvm::map_to_vector<4>(staged, [&](const StagedLoad &entry) {
+      return k.alloc(stages, schedule.rows, schedule.cols, AuxTensor(entry.load).storage());
+    });
+  return {k.alloc(stages, input == Input::Query ? schedule.rows : schedule.cols,
+                  input == Input::Values ? tensors.width : tensors.depth, tensors.operand)};
+}
+
+void Loader::fill(Input input, const Vals &buffers, const Work &work, const Val &begin,
+                  const Ring *ring) const {
+  if (input == Input::Query)
+    return fillQuery(buffers[0], work, ring);
+  if (input != Input::Aux)
+    return fillCache(input, buffers[0], work, begin, ring);
+  for (auto [entry, buffer] : llvm::zip_equal(staged, buffers))
+    entry.copy(k, buffer, work, begin);
+}
+
+void Loader::gatherRows(const RowTensor &tensor, const Val &buffer, const Ring *ring,
+                        llvm::function_ref<Access(Val)> row) const {
+  constexpr int gpuRun = 8;
+  const int run = k.target.lanes == 1 ? tensor.cols : gpuRun;
+  const bool padded = tile::shapeOf(buffer.type()).col > tensor.cols;
+  tile::GatherOp gather = k.gather(buffer, tensor.element, run, [&](Val index, Val col) {
+    const Access whole = row(index);
+    return Access{whole.address + (col * tile::bytesOf(tensor.element)).u64(),
+                  padded ? whole.valid & (col < tensor.cols) : whole.valid};
+  });
+  gather.setBlocking(ring && !ring->gathers());
+}
+
+void Loader::fillQuery(const Val &buffer, const Work &work, const Ring *ring) const {
+  if (!gathers(Input::Query))
+    return ring->copyBox(tensors.q.boxes(k, schedule.rows),
+                         {work.qStart + work.qBegin, work.head, work.batch}, buffer,
+                         k.i32(schedule.rows));
+  gatherRows(tensors.q, buffer, ring, [&](Val index) {
+    const Row row = work.row(index);
+    return Access{tensors.q.address(k, work.batch, row.head, work.qStart + row.q), row.valid};
+  });
+}
+
+/// Keys before this one are behind every query's window.
+Val Loader::firstKey(const Work &work) const {
+  const std::optional<int64_t> left = op.getWindowLeft();
+  if (!left)
+    return k.i32(0);
+  return max(work.kvLen - work.qLen - std::clamp(*left, -lw::maxExtent, lw::maxExtent), 0);
+}
+
+void Loader::fillCache(Input input, const Val &buffer, const Work &work, const Val &begin,
+                       const Ring *ring) const {
+  const RowTensor &tensor = input == Input::Keys ? tensors.k : tensors.v;
+  auto gather = [&] {
+    gatherRows(tensor, buffer, ring, [&](Val index) {
+      const Val kv = begin + index;
+      return Access{tensor.address(k, work.batch, work.kvHead, work.kvStart + kv),
+                    (kv >= firstKey(work)) & (kv < work.kvLen)};
+    });
+  };
+  if (gathers(input))
+    return gather();
+
+  // A box brings along whatever lies beside the sequence. The mask replaces the scores of such
+  // keys, but a weight of 0 times a NaN in V is NaN, so those tiles of V are gathered with zeros.
+  Val clean = k.flag(true);
+  if (input == Input::Values)
+    clean =
+        (begin >= firstKey(work)) & ((begin + schedule.cols <= work.kvLen) |
+                                     (work.kvStart + work.kvLen == k.intArgument(tensor.tokens())));
+  auto copyBox = [&] {
+    ring->copyBox(tensor.boxes(k, schedule.cols), {work.kvStart + begin, work.kvHead, work.batch},
+                  buffer, k.i32(schedule.cols));
+  };
+  k.when(clean, copyBox, gather);
+}
+
+} // namespace lanewise

@@ -1,0 +1,41 @@
+#pragma once
+
+#include "templates/Attention/TileMod.h"
+#include "templates/Ir/Ring.h"
+
+namespace lanewise {
+
+/// What travels from global memory to a block's buffers.
+enum class Input { Query, Keys, Values, Aux };
+
+/// Knows where each input's rows lie, and the fastest way that the target has to copy them.
+class Loader {
+public:
+  Loader(KernelBuilder &k, lw::AttentionOp op, const Operands &tensors,
+         const AttentionSchedule &schedule, llvm::ArrayRef<StagedLoad> staged)
+      : k(k), op(op), tensors(tensors), schedule(schedule), staged(staged) {}
+
+  /// The first stage of each buffer that `input` needs.
+  Vals allocate(Input input, int stages) const;
+  /// Whether the input's pipeline must allow gathers.
+  bool gathers(Input input) const { return input == Input::Aux || !k.target.boxCopies; }
+  /// `begin` is the tile's first key. `ring` is null where there are no roles.
+  void fill(Input input, const Vals &buffers, const Work &work, const Val &begin,
+            const Ring *ring) const;
+
+private:
+  void fillQuery(const Val &buffer, const Work &work, const Ring *ring) const;
+  void fillCache(Input input, const Val &buffer, const Work &work, const Val &begin,
+                 const Ring *ring) const;
+  void gatherRows(const RowTensor &tensor, const Val &buffer, const Ring *ring,
+                  llvm::function_ref<Access(Val)> row) const;
+  Val firstKey(const Work &work) const;
+
+  KernelBuilder &k;
+  mutable lw::AttentionOp op;
+  const Operands &tensors;
+  const AttentionSchedule &schedule;
+  llvm::ArrayRef<StagedLoad> staged;
+};
+
+} // namespace lanewise

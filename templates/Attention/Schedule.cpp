@@ -1,0 +1,63 @@
+#include "templates/Attention/Schedule.h"
+
+#include "llvm/Support/FormatVariadic.h"
+
+using namespace mlir;
+
+namespace lanewise {
+
+ArrayRef<std::pair<StringRef, int AttentionSchedule::*>> AttentionSchedule::fields() {
+  using S = AttentionSchedule;
+  static const std::vector<std::pair<StringRef, int S::*>> table = {
+      {"rows", &S::rows},
+      {"cols", &S::cols},
+      {"stages", &S::stages},
+      {"query_stages", &S::queryStages},
+      {"aux_stages", &S::auxStages},
+      {"loaders", &S::loaders},
+      {"overlap", &S::overlap},
+      {"baton", &S::baton}};
+  return table;
+}
+
+AttentionSchedule AttentionSchedule::from(DictionaryAttr attr) {
+  AttentionSchedule schedule;
+  schedule.name = attr.getAs<StringAttr>("name").str();
+  schedule.staged = attr.getAs<DenseI32ArrayAttr>("staged").asArrayRef().vec();
+  for (auto [key, field] : fields())
+    schedule.*field = static_cast<int>(attr.getAs<IntegerAttr>(key).getInt());
+  return schedule;
+}
+
+DictionaryAttr AttentionSchedule::toAttribute(Builder &b) const {
+  SmallVector<NamedAttribute> entries = {{"name", b.getStringAttr(name)},
+                                         {"staged", b.getDenseI32ArrayAttr(staged)}};
+  for (auto [key, field] : fields())
+    entries.emplace_back(key, b.getI32IntegerAttr(this->*field));
+  return b.getDictionaryAttr(entries);
+}
+
+std::string AttentionSchedule::describe() const {
+  std::string text = llvm::formatv("tile {0}x{1}", rows, cols);
+  if (loaders > 0)
+    text += llvm::formatv(", {0} K/V stages, {1} Q stages, {2} loading threads", stages,
+                          queryStages, loaders);
+  if (overlap)
+    text += ", softmax under the next matmul";
+  if (baton)
+    text += ", groups in rotation";
+  if (!staged.empty())
+    text += llvm::formatv(", {0} aux loads as tiles", staged.size());
+  return text;
+}
+
+RegisterSplit splitRegisters(const AttentionSchedule &schedule, const Target &target) {
+  const int groups = schedule.rows / target.groupRows;
+  if (!target.movesRegisters || groups == 1)
+    return {};
+  if (groups == 3)
+    return {160, 32};
+  return schedule.loaders > target.lanes ? RegisterSplit{224, 56} : RegisterSplit{232, 40};
+}
+
+} // namespace lanewise

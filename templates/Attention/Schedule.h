@@ -1,0 +1,51 @@
+#pragma once
+
+#include "dialects/Lw/Lw.h"
+#include "templates/Target.h"
+
+#include <string>
+#include <vector>
+
+namespace lanewise {
+
+/// The tuning values of one variant of an attention kernel.
+struct AttentionSchedule {
+  /// The op's attribute that lists its variants' schedules, in the order their guards are tried.
+  static constexpr llvm::StringLiteral attribute = "lw.schedule";
+
+  std::string name;
+  int rows = 0; ///< Queries in a tile.
+  int cols = 0; ///< Keys in a tile.
+  int stages = 1;
+  int queryStages = 1;
+  int auxStages = 1;
+  int loaders = 0; ///< Threads of the producer role; 0 where there are no roles.
+  int overlap = 0; ///< Whether a tile's softmax runs under the matmul of the tile before.
+  int baton = 0;   ///< Whether matmul groups take turns.
+  /// The loads that travel as tiles, by their place in `auxLoadsOf`.
+  std::vector<int> staged;
+
+  /// The numbers above, by the names that attributes and overrides use.
+  static llvm::ArrayRef<std::pair<llvm::StringRef, int AttentionSchedule::*>> fields();
+  static AttentionSchedule from(mlir::DictionaryAttr attr);
+  mlir::DictionaryAttr toAttribute(mlir::Builder &b) const;
+  std::string describe() const;
+
+  int consumers(const Target &target) const {
+    return target.roles ? rows / target.groupRows * target.groupThreads : 1;
+  }
+  /// Of the whole block. The producer role is padded to a whole group.
+  int threads(const Target &target) const {
+    return consumers(target) + static_cast<int>(llvm::alignTo(loaders, target.groupThreads));
+  }
+};
+
+/// Registers for each thread of a role; 0 where the target moves none or there is no need.
+struct RegisterSplit {
+  int consumer = 0;
+  int producer = 0;
+};
+
+RegisterSplit splitRegisters(const AttentionSchedule &schedule, const Target &target);
+
+} // namespace lanewise
