@@ -4,6 +4,7 @@
 #include "compiler/BuildId.h"
 #include "compiler/Load.h"
 #include "compiler/Lower.h"
+#include "compiler/Schedule/Passes.h"
 #include "compiler/Threads.h"
 #include "templates/Signature.h"
 
@@ -40,6 +41,11 @@ public:
     passes.addPass(createLaneAnalysis());
     passes.addPass(createMaskBounds());
     passes.addPass(createNarrowMods());
+    ScheduleOptions schedule{.target = options.target};
+    for (const auto &[name, value] : options.schedule)
+      schedule.overrides.push_back(name + "=" + std::to_string(value));
+    passes.addPass(createSchedule(schedule));
+    passes.addPass(createApplyTemplates({.target = options.target}));
     diagnostics.check(passes.run(*module), Error::Kind::BadInput);
     diagnostics.check(verify(*module), Error::Kind::Internal);
   }

@@ -1,6 +1,7 @@
 #include "compiler/Registration.h"
 
 #include "compiler/Analysis/Passes.h"
+#include "compiler/Schedule/Passes.h"
 #include "compiler/Target/Cpu/Cpu.h"
 #include "dialects/Lw/Lw.h"
 #include "dialects/Tile/Tile.h"
@@ -23,6 +24,7 @@ void registerDialects(DialectRegistry &registry) {
 
 void registerPasses() {
   registerAnalysisPasses();
+  registerSchedulePasses();
   registerCpuPasses();
   registerCanonicalizer();
   registerCSE();
