@@ -1,0 +1,167 @@
+#include "tools/reference/Attention.h"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+namespace lanewise::reference {
+namespace {
+
+constexpr size_t blockKeys = Sequence::blockKeys;
+static_assert(blockKeys <= ModEvaluator::maxLanes);
+
+constexpr double inf = std::numeric_limits<double>::infinity();
+constexpr double epsilon32 = std::numeric_limits<float>::epsilon();
+
+using Block = std::array<double, blockKeys>;
+
+/// Each dot product is summed in order, in `Real`.
+template <class Real>
+Block scaledDots(const std::vector<float> &query, const Sequence &sequence, size_t first,
+                 double scale) {
+  constexpr size_t run = 16;
+  Block dots;
+  for (size_t lane = 0; lane < blockKeys; lane += run) {
+    std::array<Real, run> sums{};
+    for (size_t d = 0; d < query.size(); ++d) {
+      const float *keys = sequence.keys(first, d) + lane;
+      for (size_t i = 0; i < run; ++i)
+        sums[i] += Real(query[d]) * Real(keys[i]);
+    }
+    for (size_t i = 0; i < run; ++i)
+      dots[lane + i] = sums[i] * Real(scale);
+  }
+  return dots;
+}
+
+/// The greatest term, and the sum of exp(term - greatest). Kept apart, they lose nothing to a huge
+/// score. The sum is 0 when every term is -inf.
+template <class Real> struct ExpSum {
+  template <class Keys, class Member>
+  ExpSum(const Keys &keys, Member term, Real sink) : greatest(sink) {
+    for (const auto &key : keys)
+      if (std::isnan(key.*term) || key.*term > greatest)
+        greatest = key.*term;
+    if (greatest == -inf)
+      return;
+    sum = std::exp(sink - greatest);
+    for (const auto &key : keys)
+      sum += std::exp(key.*term - greatest);
+  }
+
+  Real weight(Real term) const { return sum == 0 ? 0 : std::exp(term - greatest) / sum; }
+  Real log() const { return greatest + std::log(sum); }
+
+  Real greatest, sum = 0;
+};
+
+template <class Real> void addScaled(std::vector<Real> &sum, Real weight, const float *value) {
+  for (size_t d = 0; d < sum.size(); ++d)
+    sum[d] += weight * value[d];
+}
+
+} // namespace
+
+RowAttention::RowAttention(const Call &call, const Mod &maskMod, const Mod &scoreMod) : call(call) {
+  if (!maskMod.nodes.empty())
+    mask.emplace(maskMod, call.tensors);
+  if (!scoreMod.nodes.empty())
+    score.emplace(scoreMod, call.tensors);
+}
+
+RowResult RowAttention::attend(const Row &row, const Sequence &sequence) {
+  result = {};
+  kept.clear();
+  query = loadVector(call.spec.dtype, call.query(row), call.spec.headDim);
+  auto [begin, end] = call.builtInRange(row);
+  constexpr int64_t step = blockKeys;
+  for (int64_t first = begin / step * step; begin < end && first < end; first += step)
+    scoreBlock(row, sequence, first, std::max(begin, first) - first, std::min(end - first, step));
+  const View *sinks = call.find("sinks");
+  double sink = sinks ? sinks->get({row.h}) : -inf;
+  softmax(sequence, sink);
+  plainSoftmax(sequence, float(sink));
+  return std::move(result);
+}
+
+void RowAttention::scoreBlock(const Row &row, const Sequence &sequence, size_t first, size_t begin,
+                              size_t end) {
+  if (mask)
+    mask->run(row, int64_t(first), end);
+  std::vector<size_t> lanes;
+  for (size_t lane = begin; lane < end; ++lane)
+    if (!mask || mask->holds(lane))
+      lanes.push_back(lane);
+  if (lanes.empty())
+    return;
+
+  const Spec &spec = call.spec;
+  Block exact = scaledDots<double>(query, sequence, first, spec.scale);
+  Block plain = scaledDots<float>(query, sequence, first, spec.scale);
+  // Rounding errors of a sum of n products add up like a random walk: sqrt(n) steps, each at most
+  // an epsilon of sum |q k|, which is at most |q| |k|.
+  double drift = std::sqrt(query.size()) * epsilon32 * std::abs(spec.scale) * normOf(query);
+  Block drifted{};
+  for (size_t lane : lanes) {
+    plain[lane] = roundToPrecision(spec.dtype, plain[lane]);
+    drifted[lane] = exact[lane] + drift * sequence.keyNorm(first + lane);
+  }
+
+  auto modify = [&](Block &scores, Precision precision) {
+    if (!score)
+      return;
+    score->run(row, int64_t(first), end, scores.data(), precision);
+    for (size_t lane : lanes)
+      scores[lane] = score->score(lane);
+  };
+  modify(plain, Precision::Float32);
+  modify(drifted, Precision::Float32);
+  modify(exact, Precision::Float64);
+
+  for (size_t lane : lanes) {
+    double error = std::abs(drifted[lane] - exact[lane]) + 2 * epsilon32 * std::abs(exact[lane]);
+    kept.push_back({first + lane, exact[lane], exact[lane] + (std::isfinite(error) ? error : 0),
+                    float(plain[lane])});
+    if (mask)
+      noteStrayLoad(*mask, row, first, lane);
+    if (score)
+      noteStrayLoad(*score, row, first, lane);
+  }
+}
+
+void RowAttention::noteStrayLoad(const ModEvaluator &mod, const Row &row, size_t first,
+                                 size_t lane) {
+  if (!result.strayLoad.empty())
+    return;
+  if (std::string load = mod.strayLoad(lane); !load.empty())
+    result.strayLoad = load + " at the kept position b=" + std::to_string(row.b) +
+                       ", h=" + std::to_string(row.h) + ", q=" + std::to_string(row.q) +
+                       ", kv=" + std::to_string(first + lane);
+}
+
+void RowAttention::softmax(const Sequence &sequence, double sink) {
+  ExpSum<double> total(kept, &Key::score, sink);
+  result.out.resize(call.spec.vHeadDim);
+  for (const Key &key : kept)
+    addScaled(result.out, total.weight(key.score), sequence.value(key.kv));
+  result.lse = total.log();
+  if (!std::isfinite(result.lse))
+    return;
+  // Errors of either sign in the scores move the result by no more than all of them upwards do.
+  // The rest is the sum's random walk, and a few roundings in exp, log and the change of base.
+  double fromScores = ExpSum<double>(kept, &Key::worstScore, sink).log() - result.lse;
+  result.lseBound =
+      fromScores + epsilon32 * (std::sqrt(kept.size()) + 4 + 2 * std::abs(result.lse));
+}
+
+void RowAttention::plainSoftmax(const Sequence &sequence, float sink) {
+  DType dtype = call.spec.dtype;
+  ExpSum<float> total(kept, &Key::plainScore, sink);
+  std::vector<float> out(call.spec.vHeadDim);
+  for (const Key &key : kept)
+    addScaled(out, float(roundTo(dtype, total.weight(key.plainScore))), sequence.value(key.kv));
+  for (float element : out)
+    result.plainOut.push_back(roundTo(dtype, element));
+}
+
+} // namespace lanewise::reference

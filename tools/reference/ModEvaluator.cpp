@@ -1,0 +1,161 @@
+#include "tools/reference/ModEvaluator.h"
+
+#include "runtime/Error.h"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+namespace lanewise::reference {
+namespace {
+
+using Kind = Node::Kind;
+
+/// Towards zero; saturates, and NaN gives 0.
+int64_t truncate(double value) {
+  if (std::isnan(value))
+    return 0;
+  if (value >= 0x1p63)
+    return std::numeric_limits<int64_t>::max();
+  return int64_t(std::max(value, -0x1p63));
+}
+
+bool inRange(int64_t index, int64_t size) { return index >= -size && index < size; }
+
+} // namespace
+
+ModEvaluator::ModEvaluator(const Mod &mod, const Views &tensors)
+    : mod(mod), tensors(tensors), values(mod.nodes.size()) {}
+
+void ModEvaluator::run(const Row &row, int64_t firstKv, size_t count, const double *scores,
+                       Precision precision) {
+  lanes = count;
+  clamped = false;
+  for (size_t id = 0; id < mod.nodes.size(); ++id) {
+    const Node &node = mod.nodes[id];
+    Values &result = values[id];
+    if (node.kind == Kind::Name && node.type == Node::Type::Real)
+      std::copy_n(scores, lanes, result.reals.begin());
+    else if (node.kind == Kind::Name)
+      loadName(node, result, row, firstKv);
+    else if (node.kind == Kind::Load)
+      loadTensor(node, result);
+    else
+      compute(node, result);
+    if (node.type == Node::Type::Real && (node.float32 || precision == Precision::Float32))
+      for (size_t i = 0; i < lanes; ++i)
+        result.reals[i] = float(result.reals[i]);
+  }
+}
+
+void ModEvaluator::compute(const Node &node, Values &result) const {
+  if (node.kind == Kind::Constant) {
+    std::fill_n(result.integers.begin(), lanes, node.integer);
+    std::fill_n(result.reals.begin(), lanes, node.real);
+    return;
+  }
+  const Values &x = values[node.operands.front()], &y = values[node.operands.back()];
+  auto each = [&](auto &to, auto function) {
+    for (size_t i = 0; i < lanes; ++i)
+      to[i] = function(i);
+  };
+  switch (node.kind) {
+  case Kind::IntegerOp:
+    return each(result.integers,
+                [&](size_t i) { return node.integerOp(x.integers[i], y.integers[i]); });
+  case Kind::RealOp:
+    return each(result.reals, [&](size_t i) { return node.realOp(x.reals[i], y.reals[i]); });
+  case Kind::RealTest:
+    return each(result.integers,
+                [&](size_t i) { return int64_t(node.realOp(x.reals[i], y.reals[i])); });
+  case Kind::ToReal:
+    return each(result.reals, [&](size_t i) { return float(x.integers[i]); });
+  case Kind::ToInteger:
+    return each(result.integers, [&](size_t i) { return truncate(x.reals[i]); });
+  default:
+    const Values &then = values[node.operands[1]];
+    each(result.integers, [&](size_t i) { return (x.integers[i] != 0 ? then : y).integers[i]; });
+    each(result.reals, [&](size_t i) { return (x.integers[i] != 0 ? then : y).reals[i]; });
+  }
+}
+
+void ModEvaluator::loadName(const Node &node, Values &result, const Row &row,
+                            int64_t firstKv) const {
+  const std::pair<std::string_view, int64_t> names[] = {{"b", row.b},
+                                                        {"h", row.h},
+                                                        {"q", row.q},
+                                                        {"kv", firstKv},
+                                                        {"q_len", row.qLen},
+                                                        {"kv_len", row.kvLen},
+                                                        {"q_pos", row.q + row.kvLen - row.qLen},
+                                                        {"q_start", 0},
+                                                        {"kv_start", 0}};
+  const auto *found = std::ranges::find(names, node.name, [](auto &name) { return name.first; });
+  if (found == std::end(names))
+    throw Error(Error::Kind::Internal, "the reference has no name '" + node.name + "'");
+  int64_t step = node.name == "kv" ? 1 : 0;
+  for (size_t i = 0; i < lanes; ++i)
+    result.integers[i] = found->second + step * int64_t(i);
+}
+
+void ModEvaluator::loadTensor(const Node &node, Values &result) {
+  const View &tensor = tensors.at(node.name);
+  if (std::ranges::count(tensor.shape, 0) > 0) {
+    clamped = true;
+    result = {};
+    return;
+  }
+  int64_t bytes = bytesOf(tensor.dtype);
+  for (size_t i = 0; i < lanes; ++i) {
+    int64_t offset = 0;
+    for (size_t axis = 0; axis < node.operands.size(); ++axis) {
+      int64_t index = values[node.operands[axis]].integers[i], size = tensor.shape[axis];
+      clamped |= !inRange(index, size);
+      index = std::clamp<int64_t>(index < 0 ? index + size : index, 0, size - 1);
+      offset += index * tensor.strides[axis];
+    }
+    if (node.type == Node::Type::Real)
+      result.reals[i] = loadReal(tensor.dtype, tensor.data + offset * bytes);
+    else
+      result.integers[i] = loadInteger(tensor.dtype, tensor.data + offset * bytes);
+  }
+}
+
+void ModEvaluator::visitExtremeIndices(const IndexVisitor &visit) const {
+  for (const Node &node : mod.nodes) {
+    for (size_t axis = 0; node.kind == Kind::Load && axis < node.operands.size(); ++axis) {
+      const int64_t *indices = values[node.operands[axis]].integers.data();
+      auto [least, greatest] = std::minmax_element(indices, indices + lanes);
+      visit(node.name, axis, *least);
+      visit(node.name, axis, *greatest);
+    }
+  }
+}
+
+std::string ModEvaluator::strayLoad(size_t lane) const {
+  if (!clamped)
+    return "";
+  std::vector<bool> used(mod.nodes.size());
+  used[mod.result] = true;
+  for (size_t id = mod.result + 1; id-- > 0;) {
+    const Node &node = mod.nodes[id];
+    if (!used[id])
+      continue;
+    if (node.kind == Kind::Select) {
+      used[node.operands[0]] = true;
+      used[node.operands[values[node.operands[0]].integers[lane] != 0 ? 1 : 2]] = true;
+      continue;
+    }
+    Dims index;
+    for (size_t operand : node.operands) {
+      used[operand] = true;
+      index.push_back(values[operand].integers[lane]);
+    }
+    if (node.kind == Kind::Load && !std::ranges::equal(index, tensors.at(node.name).shape, inRange))
+      return node.name + toString(index) + " is outside the shape " +
+             toString(tensors.at(node.name).shape);
+  }
+  return "";
+}
+
+} // namespace lanewise::reference

@@ -1,0 +1,38 @@
+#pragma once
+
+#include "tools/reference/Call.h"
+
+#include <cstddef>
+#include <vector>
+
+namespace lanewise::reference {
+
+/// The keys and values that one kv head of one batch row offers, copied out of whatever layout
+/// holds them. Float32 holds every storage type exactly.
+class Sequence {
+public:
+  /// Keys are stored in blocks of this many, so that dot products run across keys.
+  static constexpr size_t blockKeys = 128;
+
+  Sequence(const Call &call, const Row &row);
+
+  /// Element `d` of each key of the block that starts at key `first`.
+  const float *keys(size_t first, size_t d) const {
+    return &keyBlocks[first * headDim + d * blockKeys];
+  }
+  double keyNorm(size_t kv) const { return keyNorms[kv]; }
+  const float *value(size_t kv) const { return &values[kv * vHeadDim]; }
+
+private:
+  size_t headDim, vHeadDim;
+  std::vector<float> keyBlocks, values;
+  std::vector<double> keyNorms;
+};
+
+/// `count` adjacent elements.
+std::vector<float> loadVector(DType type, const std::byte *first, size_t count);
+
+/// The Euclidean length.
+double normOf(const std::vector<float> &vector);
+
+} // namespace lanewise::reference
