@@ -1,0 +1,151 @@
+#include "tools/harness/HostTensor.h"
+
+#include "runtime/Error.h"
+#include "tools/reference/Parallel.h"
+
+#include <unistd.h>
+
+#include <cstdlib>
+#include <cstring>
+#include <fstream>
+
+namespace lanewise::harness {
+namespace {
+
+constexpr int64_t alignment = 256, guardBytes = 4096;
+constexpr std::byte poisonByte{0xFF};
+
+int64_t machineMemory() {
+  int64_t bytes = int64_t(sysconf(_SC_PHYS_PAGES)) * sysconf(_SC_PAGESIZE);
+  for (const char *file :
+       {"/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"})
+    if (int64_t limit = 0; std::ifstream(file) >> limit)
+      bytes = std::min(bytes, limit);
+  return bytes;
+}
+
+/// Linux grants more memory than it has and kills whoever touches it, so count it here. Gives null
+/// past the limit.
+std::shared_ptr<std::byte> allocate(int64_t bytes) {
+  static const int64_t limit = machineMemory() / 10 * 9;
+  static std::atomic<int64_t> live = 0;
+  void *memory = bytes > limit - live ? nullptr : std::aligned_alloc(alignment, bytes);
+  if (!memory)
+    return nullptr;
+  live += bytes;
+  std::memset(memory, int(poisonByte), bytes);
+  return {static_cast<std::byte *>(memory), [bytes](std::byte *freed) {
+            std::free(freed);
+            live -= bytes;
+          }};
+}
+
+} // namespace
+
+HostTensor::HostTensor(DType dtype, const Dims &shape)
+    : HostTensor(dtype, shape, denseStrides(shape)) {}
+
+HostTensor::HostTensor(DType type, Dims sizes, Dims steps, int64_t offset)
+    : View{type, std::move(sizes), std::move(steps)} {
+  int64_t span = count() == 0 ? 0 : 1;
+  for (size_t axis = 0; span > 0 && axis < shape.size(); ++axis)
+    span = checkedSize(shape[axis] - 1, strides[axis], span);
+  int64_t before = checkedSize(offset, bytesOf(dtype), guardBytes);
+  int64_t bytes = checkedSize(span, bytesOf(dtype), checkedSize(before, 1, guardBytes + alignment));
+  storageBytes = bytes / alignment * alignment;
+  storage = allocate(int64_t(storageBytes));
+  if (!storage)
+    throw badInput("a tensor of shape " + reference::toString(shape) + " needs " +
+                   std::to_string(bytes >> 20) + " MiB, more memory than this machine has left");
+  data = storage.get() + before;
+}
+
+HostTensor HostTensor::clone() const {
+  HostTensor copy(dtype, shape, strides, (data - storage.get() - guardBytes) / bytesOf(dtype));
+  std::memcpy(copy.storage.get(), storage.get(), storageBytes);
+  return copy;
+}
+
+int64_t HostTensor::count() const {
+  int64_t elements = 1;
+  for (int64_t size : shape)
+    elements = checkedSize(elements, size);
+  return elements;
+}
+
+void HostTensor::forEach(
+    const std::function<void(const Dims &, int64_t, std::byte *)> &visit) const {
+  Dims sizes = shape;
+  int64_t total = 1, bytes = bytesOf(dtype);
+  for (size_t axis = 0; axis < sizes.size(); ++axis) {
+    if (strides[axis] == 0)
+      sizes[axis] = std::min<int64_t>(sizes[axis], 1);
+    total *= sizes[axis];
+  }
+  constexpr int64_t chunk = 1 << 16;
+  reference::parallelFor((total + chunk - 1) / chunk, [&](int64_t part) {
+    Dims index(sizes.size());
+    int64_t offset = 0, rest = part * chunk;
+    for (size_t axis = sizes.size(); axis-- > 0; rest /= sizes[axis]) {
+      index[axis] = rest % sizes[axis];
+      offset += index[axis] * strides[axis];
+    }
+    for (int64_t place = part * chunk; place < std::min(total, (part + 1) * chunk); ++place) {
+      visit(index, place, data + offset * bytes);
+      for (size_t axis = sizes.size(); axis-- > 0;) {
+        offset += strides[axis];
+        if (++index[axis] < sizes[axis])
+          break;
+        offset -= sizes[axis] * strides[axis];
+        index[axis] = 0;
+      }
+    }
+  });
+}
+
+void HostTensor::generate(const Generator &generator) const {
+  forEach([&](const Dims &index, int64_t place, std::byte *element) {
+    reference::storeReal(dtype, element, generator(index, place));
+  });
+}
+
+void HostTensor::fill(double value) const {
+  generate([&](const Dims &, int64_t) { return value; });
+}
+
+void HostTensor::poison() const {
+  int bytes = bytesOf(dtype);
+  forEach(
+      [&](const Dims &, int64_t, std::byte *element) { std::fill_n(element, bytes, poisonByte); });
+}
+
+std::optional<int64_t> HostTensor::firstStrayByte() const {
+  HostTensor copy = clone();
+  copy.poison();
+  std::span<std::byte> bytes = copy.memory();
+  auto found = std::ranges::find_if(bytes, [](std::byte byte) { return byte != poisonByte; });
+  if (found == bytes.end())
+    return std::nullopt;
+  return &*found - copy.data;
+}
+
+reference::Views viewsOf(const Tensors &tensors) { return {tensors.begin(), tensors.end()}; }
+
+Dims denseStrides(const Dims &shape) {
+  Dims strides(shape.size());
+  int64_t stride = 1;
+  for (size_t axis = shape.size(); axis-- > 0;) {
+    strides[axis] = stride;
+    stride = checkedSize(stride, std::max<int64_t>(shape[axis], 1));
+  }
+  return strides;
+}
+
+int64_t checkedSize(int64_t a, int64_t b, int64_t c) {
+  int64_t result = 0;
+  if (__builtin_mul_overflow(a, b, &result) || __builtin_add_overflow(result, c, &result))
+    throw badInput("a tensor is too large: its size does not fit in 64 bits");
+  return result;
+}
+
+} // namespace lanewise::harness
