@@ -1,0 +1,56 @@
+// The subcommands, each in a file of its own. Each returns its exit code, or throws.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace lanewise::cli {
+
+constexpr int exitDone = 0, exitFailed = 1, exitBadInput = 2;
+
+/// Values of a repeated flag, each "name=value".
+using Assignments = std::vector<std::string>;
+
+struct TargetFlags {
+  std::optional<std::string> target;
+  Assignments schedule;
+};
+
+struct LaunchFlags {
+  std::optional<std::string> device;
+  Assignments set, schedule;
+  uint64_t seed = 0;
+};
+
+struct CompileFlags : TargetFlags {
+  std::string spec, emit = "asm", output = "-";
+};
+int compileCommand(const CompileFlags &flags);
+
+struct RunFlags : LaunchFlags {
+  std::string spec;
+  std::optional<std::string> inputs, outputs;
+  bool check = false;
+};
+int runCommand(const RunFlags &flags);
+
+struct ExplainFlags : TargetFlags {
+  std::string spec;
+  bool json = false;
+};
+int explainCommand(const ExplainFlags &flags);
+
+struct BenchFlags : LaunchFlags {
+  std::vector<std::string> specs;
+  std::optional<double> gemmTflops;
+  bool json = false;
+};
+int benchCommand(const BenchFlags &flags);
+
+int cacheList();
+int cacheVerify();
+int cacheClear();
+
+} // namespace lanewise::cli

@@ -1,0 +1,132 @@
+#include "tools/lanewise/Flags.h"
+
+#include "runtime/Error.h"
+#include "tools/harness/Files.h"
+#include "tools/harness/Inputs.h"
+#include "tools/lanewise/Text.h"
+
+#include <algorithm>
+#include <charconv>
+#include <cmath>
+#include <filesystem>
+#include <limits>
+#include <set>
+
+namespace lanewise::cli {
+namespace {
+
+/// Above the compiler's own limits, whose errors say more.
+constexpr size_t maxSourceBytes = 16 << 20;
+
+bool isMlir(const std::string &path) { return path.ends_with(".mlir"); }
+
+/// Of two values for one name, the later holds.
+std::map<std::string, std::string> split(const std::string &flag, const Assignments &assignments) {
+  std::map<std::string, std::string> values;
+  for (const std::string &assignment : assignments) {
+    size_t equals = assignment.find('=');
+    if (equals == std::string::npos || equals == 0)
+      throw badInput(flag + " takes NAME=VALUE, not '" + assignment + "'");
+    values[assignment.substr(0, equals)] = assignment.substr(equals + 1);
+  }
+  return values;
+}
+
+template <class T>
+T parseValue(const std::string &flag, const std::string &name, const std::string &text) {
+  T value = 0;
+  const char *end = text.data() + text.size();
+  auto [stop, error] = std::from_chars(text.data(), end, value);
+  if (error != std::errc() || stop != end ||
+      !(std::abs(double(value)) <= std::numeric_limits<float>::max()))
+    throw badInput(flag + " " + name + " takes " +
+                   (std::is_integral_v<T> ? "a 64-bit integer" : "a finite float32") + ", not '" +
+                   text + "'");
+  return value;
+}
+
+std::map<std::string, int64_t> scheduleOf(const Assignments &assignments) {
+  std::map<std::string, int64_t> schedule;
+  for (const auto &[name, text] : split("--schedule", assignments))
+    schedule[name] = parseValue<int64_t>("--schedule", name, text);
+  return schedule;
+}
+
+} // namespace
+
+SpecFile readSpec(const std::string &path) {
+  if (isMlir(path))
+    throw badInput(path + ": only `lanewise compile` takes a .mlir file; give a JSON spec");
+  std::string text = harness::readFile(path, maxSourceBytes);
+  return {text, parseSpec(text, path)};
+}
+
+Source readSource(const std::string &path) {
+  if (isMlir(path))
+    return MlirText{path, harness::readFile(path, maxSourceBytes)};
+  return readSpec(path).spec;
+}
+
+CompileOptions compileOptionsOf(const TargetFlags &flags) {
+  return {flags.target ? *flags.target : Device::preferred().target(), scheduleOf(flags.schedule)};
+}
+
+Device &deviceOf(const LaunchFlags &flags) {
+  return flags.device ? Device::get(*flags.device) : Device::preferred();
+}
+
+CompiledKernel compileFor(Device &device, const SpecFile &file, const LaunchFlags &flags) {
+  std::map<std::string, int64_t> schedule = scheduleOf(flags.schedule);
+  std::vector<lw_setting> settings;
+  settings.reserve(schedule.size());
+  for (const auto &[name, value] : schedule)
+    settings.push_back({name.c_str(), value});
+  return {file.text, device.id(), file.spec.origin.c_str(), settings};
+}
+
+Settings::Settings(const Assignments &assignments, const std::vector<SpecFile> &specs)
+    : values(split("--set", assignments)) {
+  std::set<std::string> known(harness::exampleNames().begin(), harness::exampleNames().end());
+  for (const SpecFile &file : specs)
+    for (const auto &scalar : file.spec.scalars)
+      known.insert(scalar.first);
+  for (const auto &value : values)
+    if (!known.contains(value.first))
+      throw badInput("--set: '" + value.first + "' is neither a scalar nor a size; there are " +
+                     join({known.begin(), known.end()}));
+}
+
+harness::Scalars Settings::scalarsFor(const Spec &spec) const {
+  harness::Scalars scalars;
+  for (const auto &[name, text] : values) {
+    if (!spec.scalars.contains(name))
+      continue;
+    if (std::holds_alternative<double>(spec.scalars.at(name)))
+      scalars[name] = parseValue<double>("--set", name, text);
+    else
+      scalars[name] = parseValue<int64_t>("--set", name, text);
+  }
+  return scalars;
+}
+
+std::map<std::string, int64_t> Settings::sizesFor(const Spec &spec) const {
+  std::map<std::string, int64_t> sizes;
+  for (const std::string &name : harness::exampleNames())
+    if (values.contains(name) && !spec.scalars.contains(name))
+      sizes[name] = parseValue<int64_t>("--set", name, values.at(name));
+  return sizes;
+}
+
+harness::Tensors Settings::randomInputs(const Spec &spec, uint64_t seed) const {
+  std::map<std::string, int64_t> example = sizesFor(spec);
+  example.insert(spec.example.begin(), spec.example.end());
+  return harness::randomInputs(spec, harness::exampleShape(example), scalarsFor(spec), seed);
+}
+
+void refuseToOverwrite(const std::string &input, const std::string &output) {
+  if (std::error_code error; std::filesystem::equivalent(input, output, error))
+    throw badInput("will not write '" + output + "': it is the same file as the input '" + input +
+                   "'");
+}
+
+} // namespace lanewise::cli

@@ -1,0 +1,48 @@
+// What several subcommands make of their flags.
+#pragma once
+
+#include "compiler/Compiler.h"
+#include "lanewise/lanewise.hpp"
+#include "runtime/Device.h"
+#include "tools/harness/HostTensor.h"
+#include "tools/lanewise/Commands.h"
+
+namespace lanewise::cli {
+
+struct SpecFile {
+  std::string text;
+  Spec spec;
+};
+
+/// Refuses a .mlir file, which only `readSource` takes.
+SpecFile readSpec(const std::string &path);
+Source readSource(const std::string &path);
+
+CompileOptions compileOptionsOf(const TargetFlags &flags);
+Device &deviceOf(const LaunchFlags &flags);
+
+/// Compiles through the public interface.
+CompiledKernel compileFor(Device &device, const SpecFile &file, const LaunchFlags &flags);
+
+/// The values of `--set`.
+class Settings {
+public:
+  /// A name that none of `specs` has is bad input.
+  Settings(const Assignments &assignments, const std::vector<SpecFile> &specs);
+
+  /// Those that are scalars of `spec`.
+  harness::Scalars scalarsFor(const Spec &spec) const;
+  /// The others that are sizes of an example.
+  std::map<std::string, int64_t> sizesFor(const Spec &spec) const;
+
+  /// Random inputs for the spec's example, as these settings change it.
+  harness::Tensors randomInputs(const Spec &spec, uint64_t seed) const;
+
+private:
+  std::map<std::string, std::string> values;
+};
+
+/// Throws if writing `output` would destroy `input`.
+void refuseToOverwrite(const std::string &input, const std::string &output);
+
+} // namespace lanewise::cli

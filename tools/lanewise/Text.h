@@ -1,0 +1,29 @@
+// Words and numbers for people.
+#pragma once
+
+#include "tools/reference/Check.h"
+
+#include <string>
+#include <vector>
+
+namespace lanewise::cli {
+
+/// "a, b, c".
+std::string join(const std::vector<std::string> &words);
+
+/// "1 entry", "2 entries".
+std::string counted(int64_t count, const char *one, const char *many);
+
+/// To three significant digits.
+std::string rounded(double value);
+
+/// With a decimal prefix: "1.25 ms" or "798 TFLOP/s".
+std::string withUnit(double value, const std::string &unit);
+
+/// "bf16 [2, 16, 128, 64]".
+std::string describe(const reference::View &tensor);
+
+/// Prints each cause of a failed check to standard error.
+void printFailures(const std::string &origin, const reference::CheckReport &report);
+
+} // namespace lanewise::cli
