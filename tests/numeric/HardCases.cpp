@@ -1,0 +1,196 @@
+// Extreme scores, scales and sizes: the kinds of input that attention kernels get wrong.
+#include "runtime/Cache.h"
+#include "tests/numeric/Numeric.h"
+#include "tools/harness/Launch.h"
+#include "tools/harness/Random.h"
+
+namespace lanewise::numeric {
+namespace {
+
+const std::string causal = R"("causal": true)";
+const std::string f32Bias = R"("score_mod": "score + bias[h, q, kv]",
+  "aux": {"bias": {"dtype": "f32", "shape": ["?", "?", "?"]}})";
+
+NUMERIC_SUITE(HardCases, bothDevices());
+
+TEST_P(HardCases, VeryNegativeScoresAfterAMaskedTile) {
+  Case call(specOf("bf16", 64, causal), {1, 14, 2, 88, 448});
+  call["q"].fill(5);
+  call["k"].fill(-5); // Each score is 64 * -25 / 8 = -200.
+  call["v"].fill(1);
+  expectMatch(call);
+  expectAll(call["out"], 1);
+}
+
+TEST_P(HardCases, NoKeysAtAll) {
+  Case call(sharpSpec(), {2, 2, 1, 70, 0});
+  launch(call);
+  expectAll(call["out"], 0);
+  expectAll(call["lse"], -inf);
+}
+
+TEST_P(HardCases, WhollyMaskedRows) {
+  Case call(sharpSpec(R"j("mask_mod": "q % 3 != 1 and kv >= first", "scalars": {"first": 290})j"),
+            {1, 2, 1, 150, 300});
+  expectMatch(call);
+  EXPECT_EQ(call["out"].get({0, 1, 4, 9}), 0);
+  EXPECT_EQ(call["lse"].get({0, 1, 4}), -inf);
+  call.scalars["first"] = int64_t(300);
+  launch(call);
+  expectAll(call["out"], 0);
+  expectAll(call["lse"], -inf);
+}
+
+TEST_P(HardCases, MinusInfinityScores) {
+  Case call(sharpSpec(f32Bias), {1, 2, 1, 130, 400});
+  // Whole rows, rows that start with many tiles of -inf, and rows that end with them.
+  call["bias"].generate([](const Dims &index, int64_t) {
+    int64_t kind = index[1] % 4, kv = index[2];
+    return kind == 0 || (kind == 1 && kv < 390) || (kind == 2 && kv > 2) ? -inf : 0;
+  });
+  expectMatch(call);
+  call["bias"].fill(-inf);
+  launch(call);
+  expectAll(call["out"], 0);
+  expectAll(call["lse"], -inf);
+}
+
+TEST_P(HardCases, HugeFiniteBias) {
+  for (double huge : {-1e30, -3e38, 1e30, 3e38}) {
+    SCOPED_TRACE(huge);
+    Case call(sharpSpec(f32Bias), {1, 2, 1, 130, 400});
+    // The bias absorbs the score, so a whole row of it gives the mean of V.
+    call["bias"].generate([&](const Dims &index, int64_t) {
+      int64_t kind = index[1] % 4, kv = index[2];
+      return kind == 0 || (kind == 1 && kv < 390) || (kind == 2 && kv > 200) ? huge : 0;
+    });
+    expectMatch(call);
+    EXPECT_FLOAT_EQ(float(call["lse"].get({0, 0, 0})), float(huge));
+  }
+}
+
+TEST_P(HardCases, ScoresThatSpanTheWholeRange) {
+  Case call(sharpSpec(f32Bias), {1, 1, 1, 70, 400});
+  call["bias"].generate(
+      [](const Dims &index, int64_t) { return index[2] == 5 * index[1] ? 3e38 : -3e38; });
+  expectMatch(call);
+}
+
+TEST_P(HardCases, ScoresThatKeepRising) {
+  // Slopes on both sides of any threshold below which a kernel may put off rescaling.
+  Case call(sharpSpec(f32Bias), {1, 1, 1, 64, 1500});
+  call["bias"].generate([](const Dims &index, int64_t) { return 0.002 * index[1] * index[2]; });
+  expectMatch(call);
+}
+
+TEST_P(HardCases, HugeInputs) {
+  for (const std::string &json : {specOf("f16", 64, causal), specOf("bf16", 64, causal)}) {
+    Case call(json, {1, 2, 1, 130, 300});
+    for (const char *name : {"q", "k", "v"})
+      harness::fillNormal(call[name], 2, name, 1e4);
+    // Scores near 1e8 make softmax pick one key. Plain attention rounds them into ties, so its
+    // error is no measure here.
+    reference::CheckReport report = expectMatch(call);
+    EXPECT_LE(report.outError, report.outRounding);
+  }
+}
+
+TEST_P(HardCases, ZeroScale) { expectMatchAtRaggedShapes(sharpSpec(causal + R"(, "scale": 0)")); }
+
+TEST_P(HardCases, NegativeScale) {
+  expectMatchAtRaggedShapes(sharpSpec(causal + R"(, "scale": -0.25)"));
+}
+
+TEST_P(HardCases, HugeScale) {
+  // The scale times log2(e) overflows float32, though no score does.
+  Case call(specOf("bf16", 64, causal + R"(, "scale": 3e38)"), {1, 2, 1, 70, 200});
+  for (const char *name : {"q", "k"})
+    harness::fillNormal(call[name], 2, name, 0.01);
+  reference::CheckReport report = expectMatch(call);
+  EXPECT_LE(report.outError, report.outRounding);
+}
+
+TEST_P(HardCases, OneCompileForEveryBiasSize) {
+  std::optional<int64_t> compiles;
+  for (int64_t length : {1024, 1002, 777}) {
+    expectMatch({sharpSpec(f32Bias), {1, 2, 2, length, length}});
+    compiles = compiles.value_or(Cache::global().compileCount());
+    EXPECT_EQ(Cache::global().compileCount(), *compiles) << "at length " << length;
+  }
+}
+
+TEST_P(HardCases, GraphReplayedWithTwoLiveRows) {
+  Case call(sharpSpec(causal), {16, 4, 2, 1, 600});
+  call.add("kv_lens", DType::I32, std::vector<double>(16, 600));
+  CompiledKernel kernel(call.json, device->id());
+  harness::Launch launch(kernel, *device, call.tensors, {});
+  std::unique_ptr<Stream> stream = device->newStream();
+  Stream::Work replay = stream->capture([&] { launch.queue(*stream); });
+  replay();
+  stream->synchronise();
+
+  auto lengthOf = [](int64_t b) { return b == 0 ? 301 : b == 1 ? 77 : 0; };
+  call["kv_lens"].generate([&](const Dims &index, int64_t) { return lengthOf(index[0]); });
+  for (int64_t b = 0; b < 16; ++b)
+    call.poisonKeys(b, lengthOf(b), 600);
+  call["out"].poison();
+  call["lse"].poison();
+  for (const auto &entry : call.tensors)
+    launch.upload(entry.first);
+  launch.poisonWorkspace();
+  replay();
+  stream->synchronise();
+  launch.download();
+  EXPECT_EQ(reference::check({call.spec, harness::viewsOf(call.tensors)}).mismatches,
+            std::vector<std::string>());
+  EXPECT_FALSE(call["out"].firstStrayByte());
+}
+
+TEST_P(HardCases, RepeatedLaunchesGiveEqualBits) {
+  Case call(sharpSpec(causal), {2, 4, 2, 500, 500});
+  launch(call);
+  HostTensor first = call["out"].clone();
+  for (int i = 0; i < 5; ++i) {
+    launch(call);
+    ASSERT_TRUE(std::ranges::equal(call["out"].memory(), first.memory()));
+  }
+}
+
+NUMERIC_SUITE(Giants, bothDevices());
+
+TEST_P(Giants, ManyOneTokenRows) {
+  Case call(specOf("f16", 8, causal), {65536, 1, 1, 1, 1});
+  expectMatch(call);
+  EXPECT_TRUE(std::ranges::equal(call["out"].memory(), call["v"].memory()));
+}
+
+TEST_P(Giants, OneRowOfManyQueries) {
+  expectMatch({sharpSpec(), {1, 1, 1, 65536, 33}});
+  if (onGpu())
+    expectMatch({sharpSpec(causal), {1, 1, 1, 65536, 65536}});
+}
+
+TEST_P(Giants, TwoQueriesOnAMillionKeys) {
+  // On the GPU, K and V each pass 2^31 elements.
+  if (onGpu())
+    expectMatch({sharpSpec(causal), {1, 32, 32, 2, (1 << 20) + 1}});
+  else
+    expectMatch({specOf("f16", 8, causal), {1, 2, 1, 2, (1 << 20) + 1}});
+}
+
+TEST_P(Giants, OffsetsPast32Bits) {
+  if (!onGpu())
+    GTEST_SKIP() << "its tensors take 4 GB each";
+  const std::string json = sharpSpec(R"("score_mod": "score + bias[h, q, kv]",
+    "aux": {"bias": {"dtype": "f16", "shape": ["?", "?", "?"], "strides": ["?", "?", 1]}})");
+  for (const char *name : {"q", "k", "v", "out", "lse", "bias"}) {
+    Case call(json, {3, 3, 3, 136, 136});
+    Dims strides = call[name].strides;
+    strides[0] = (int64_t(1) << 30) + 8;
+    call.restride(name, strides);
+    expectMatch(call);
+  }
+}
+
+} // namespace
+} // namespace lanewise::numeric
