@@ -47,7 +47,7 @@ std::string_view slice(std::string_view bytes, uint64_t offset, uint64_t size) {
 
 template <typename T> std::vector<T> recordsOf(std::string_view bytes) {
   std::vector<T> records(bytes.size() / sizeof(T));
-  std::copy_n(bytes.data(), records.size() * sizeof(T), reinterpret_cast<char *>(records.data()));
+  std::copy_n(bytes.begin(), records.size() * sizeof(T), reinterpret_cast<char *>(records.data()));
   return records;
 }
 

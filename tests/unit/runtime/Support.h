@@ -17,9 +17,8 @@ class Tensor : public DLTensor {
 public:
   Tensor(uintptr_t address, DType type, std::vector<int64_t> sizes, std::vector<int64_t> steps = {},
          DLDevice where = {kDLCPU, 0})
-      : DLTensor{}, ownShape(std::move(sizes)), ownStrides(std::move(steps)) {
-    data = reinterpret_cast<void *>(address);
-    device = where;
+      : DLTensor{reinterpret_cast<void *>(address), where}, ownShape(std::move(sizes)),
+        ownStrides(std::move(steps)) {
     ndim = static_cast<int>(ownShape.size());
     dtype = toDLPack(type);
     shape = ownShape.data();
