@@ -5,6 +5,7 @@
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/IR/Matchers.h"
 #include "mlir/Parser/Parser.h"
 
 using namespace mlir;
@@ -49,7 +50,22 @@ void checkLimits(const MlirText &source) {
                    " deep");
 }
 
+/// The passes write these ops into mods behind guards, so the verifier has to let them through.
+LogicalResult checkDivision(Operation *op) {
+  if (isa<arith::RemFOp>(op))
+    return op->emitOpError("is not allowed in a mod; write it with math.floor");
+  APInt divisor;
+  if (!isa<arith::DivSIOp, arith::DivUIOp, arith::RemSIOp, arith::RemUIOp, arith::CeilDivSIOp,
+           arith::CeilDivUIOp, arith::FloorDivSIOp>(op) ||
+      (matchPattern(op->getOperand(1), m_ConstantInt(&divisor)) && divisor.isStrictlyPositive()))
+    return success();
+  return op->emitOpError("can trap unless its divisor is a positive constant; use lw.floor_div or "
+                         "lw.mod");
+}
+
 LogicalResult checkContents(ModuleOp module) {
+  if (module.walk([](Operation *op) { return WalkResult(checkDivision(op)); }).wasInterrupted())
+    return failure();
   bool found = false;
   for (Operation &op : *module.getBody()) {
     if (isa<lw::AuxOp, lw::ScalarOp>(op))
