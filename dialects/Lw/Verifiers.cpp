@@ -90,7 +90,7 @@ LogicalResult verifyMod(Region &region, StringRef name, TypeRange arguments, Typ
       return owner->emitOpError("argument ")
              << index << " of a " << name << " region must be " << wanted << ", but is " << type;
   for (Operation &op : block) {
-    if (!isAllowedInMod(op))
+    if (!isAllowedInMod(op) || op.getNumResults() > 1)
       return op.emitOpError("is not allowed in a mod");
     for (const Type type : op.getResultTypes())
       if (!type.isSignlessInteger(1) && !isWideInteger(type) && !type.isF32())
