@@ -3,7 +3,9 @@
 #include "compiler/Analysis/Passes.h"
 #include "compiler/Schedule/Passes.h"
 #include "compiler/Target/Cpu/Cpu.h"
+#include "compiler/Target/Nvidia/Passes.h"
 #include "dialects/Lw/Lw.h"
+#include "dialects/Ptx/Ptx.h"
 #include "dialects/Tile/Tile.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -19,13 +21,14 @@ namespace lanewise {
 
 void registerDialects(DialectRegistry &registry) {
   registry.insert<arith::ArithDialect, func::FuncDialect, LLVM::LLVMDialect, math::MathDialect,
-                  scf::SCFDialect, lw::LwDialect, tile::TileDialect>();
+                  scf::SCFDialect, lw::LwDialect, ptx::PtxDialect, tile::TileDialect>();
 }
 
 void registerPasses() {
   registerAnalysisPasses();
   registerSchedulePasses();
   registerCpuPasses();
+  registerNvidiaPasses();
   registerCanonicalizer();
   registerCSE();
   registerLoopInvariantCodeMotion();

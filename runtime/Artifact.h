@@ -84,8 +84,9 @@ struct Kernel {
   int threads = 1;
   int sharedBytes = 0;
   std::vector<KernelArg> args;
-  int registers = 0;  ///< As the assembler reported; 0 where it did not.
-  int spillBytes = 0; ///< Likewise.
+  int registers = 0;       ///< As the assembler reported; 0 where it did not.
+  int spillBytes = 0;      ///< Likewise.
+  bool serialised = false; ///< The assembler could not leave its matmuls asynchronous.
 };
 
 struct Variant {

@@ -31,7 +31,7 @@ template <typename Archive, typename T> void fields(Archive &io, T &x) {
     io(x.value);
   else if constexpr (std::same_as<Plain, Kernel>)
     io(x.name, x.format, x.code, x.grid, x.threads, x.sharedBytes, x.args, x.registers,
-       x.spillBytes);
+       x.spillBytes, x.serialised);
   else if constexpr (std::same_as<Plain, Variant>)
     io(x.name, x.schedule, x.guard, x.workspaceBytes, x.kernels);
   else

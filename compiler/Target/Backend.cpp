@@ -1,6 +1,7 @@
 #include "compiler/Target/Backend.h"
 
 #include "compiler/Target/Cpu/Cpu.h"
+#include "compiler/Target/Nvidia/Nvidia.h"
 #include "runtime/Error.h"
 
 #include "llvm/IR/DiagnosticInfo.h"
@@ -32,7 +33,7 @@ std::string Backend::assembly(llvm::Module &module, llvm::TargetMachine &machine
 std::unique_ptr<Backend> createBackend(const Target &target) {
   if (target.name == "cpu")
     return createCpuBackend();
-  throw Error(Error::Kind::Internal, "no backend for " + std::string(target.name));
+  return createNvidiaBackend(target);
 }
 
 std::string generateCode(llvm::Module &module, llvm::TargetMachine &machine, Emission emission) {

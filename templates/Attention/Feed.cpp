@@ -65,7 +65,7 @@ public:
 
   KvTile nextTile() override {
     const Vals message = stream(Input::Keys)->ring.take();
-    return {message[0], (message[1] & Full) != 0, (message[1] & More) != 0};
+    return {message[0], (message[1] & int{Full}) != 0, (message[1] & int{More}) != 0};
   }
 
   Vals take(Input input) override {

@@ -1,0 +1,206 @@
+#include "compiler/Target/Gpu/Distributor.h"
+
+#include "llvm/ADT/TypeSwitch.h"
+
+using namespace mlir;
+
+namespace lanewise {
+namespace {
+
+SmallVector<Type> typesOf(const Vals &vals) {
+  return llvm::map_to_vector(vals, [](const Val &value) { return value.type(); });
+}
+
+} // namespace
+
+Vals Unroller::build(tile::Coord at, ArrayRef<Argument> arguments) {
+  DenseMap<Value, Argument> known;
+  for (auto [argument, given] : llvm::zip_equal(body.getArguments(), arguments))
+    known[argument] = given;
+  auto lookUp = [&](Value value) {
+    const auto found = known.find(value);
+    return found == known.end() ? Argument{outer(value), false, false} : found->second;
+  };
+
+  for (Operation &op : body.without_terminator()) {
+    SmallVector<Value, 3> operands;
+    bool byRow = false;
+    bool byCol = false;
+    for (const Value operand : op.getOperands()) {
+      const Argument input = lookUp(operand);
+      operands.push_back(input.value);
+      byRow |= input.byRow;
+      byCol |= input.byCol;
+    }
+    Operation *&copy = built[{&op, byRow ? at.row : -1, byCol ? at.col : -1}];
+    if (!copy) {
+      copy = e.insert(op.cloneWithoutRegions());
+      copy->setOperands(operands);
+    }
+    for (auto [result, value] : llvm::zip_equal(op.getResults(), copy->getResults()))
+      known[result] = {e.wrap(value), byRow, byCol};
+  }
+  return llvm::map_to_vector<4>(body.getTerminator()->getOperands(),
+                                [&](Value value) { return lookUp(value).value; });
+}
+
+LogicalResult Distributor::run() {
+  Region source;
+  source.takeBody(kernel.getBody());
+  Block *entry = kernel.addEntryBlock();
+  for (auto [from, to] : llvm::zip_equal(source.getArguments(), entry->getArguments()))
+    define(from, {e.wrap(to)});
+  e.setInsertionPointToStart(entry);
+  begin();
+  lowerBlock(source.front());
+  e.make<func::ReturnOp>();
+  return failure(failed);
+}
+
+void Distributor::lowerBlock(Block &block) {
+  for (Operation &op : block.without_terminator())
+    if (!lowerForTarget(op))
+      TypeSwitch<Operation *>(&op)
+          .Case<scf::IfOp, scf::WhileOp, tile::MapOp, tile::ReduceOp>(
+              [&](auto typed) { lower(typed); })
+          .Default([&](Operation *) { lowerScalar(op); });
+}
+
+Vals Distributor::scalars(ValueRange values) {
+  Vals flat;
+  for (const Value value : values)
+    llvm::append_range(flat, partsOf(value));
+  return flat;
+}
+
+void Distributor::defineLike(ValueRange values, ValueRange like, ValueRange flat) {
+  for (auto [value, model] : llvm::zip_equal(values, like)) {
+    const size_t count = partsOf(model).size();
+    define(value, e.wrapAll(flat.take_front(count)));
+    flat = flat.drop_front(count);
+  }
+}
+
+tile::Layout Distributor::layoutOf(Value tile) {
+  return cast<tile::LayoutAttr>(cast<RankedTensorType>(tile.getType()).getEncoding()).getLayout();
+}
+
+std::pair<Val, Val> Distributor::originOf(const tile::Layout &layout) {
+  Val row = e.i32(0);
+  Val col = e.i32(0);
+  Val rest = thread;
+  for (const tile::Mode &mode : layout.threads) {
+    Val &along = mode.axis == tile::Axis::Row ? row : col;
+    along = along + (&mode == &layout.threads.back() ? rest : rest % mode.size) * mode.stride;
+    rest = rest / mode.size;
+  }
+  return {row, col};
+}
+
+void Distributor::lowerScalar(Operation &op) {
+  Operation *copy = e.insert(op.cloneWithoutRegions());
+  const Vals operands = scalars(op.getOperands());
+  if (op.getNumRegions() > 0 || operands.size() != op.getNumOperands()) {
+    op.emitOpError("has no lowering for this target");
+    failed = true;
+  }
+  copy->setOperands(valuesOf(operands));
+  for (auto [result, value] : llvm::zip_equal(op.getResults(), copy->getResults()))
+    define(result, {e.wrap(value)});
+}
+
+void Distributor::lower(scf::IfOp op) {
+  std::array<Region, 2> sides;
+  for (auto [source, side] : llvm::zip_equal(op->getRegions(), sides))
+    if (!source.empty())
+      e.inBlock(side, {}, [&](const Vals &) {
+        lowerBlock(source.front());
+        e.make<scf::YieldOp>(valuesOf(scalars(source.front().back().getOperands())));
+      });
+  const ValueRange yielded = op.thenYield().getOperands();
+  auto branch =
+      e.make<scf::IfOp>(typesOf(scalars(yielded)), scalar(op.getCondition()), false, false);
+  branch.getThenRegion().takeBody(sides[0]);
+  branch.getElseRegion().takeBody(sides[1]);
+  defineLike(op.getResults(), yielded, branch.getResults());
+}
+
+void Distributor::lower(scf::WhileOp op) {
+  const Vals initial = scalars(op.getInits());
+  const ValueRange passed = op.getConditionOp().getArgs();
+  Region before;
+  e.inBlock(before, typesOf(initial), [&](const Vals &carried) {
+    defineLike(op.getBeforeArguments(), op.getInits(), valuesOf(carried));
+    lowerBlock(*op.getBeforeBody());
+    e.make<scf::ConditionOp>(scalar(op.getConditionOp().getCondition()), valuesOf(scalars(passed)));
+  });
+  auto loop = e.make<scf::WhileOp>(typesOf(scalars(passed)), valuesOf(initial));
+  loop.getBefore().takeBody(before);
+  e.inBlock(loop.getAfter(), loop.getResultTypes(), [&](const Vals &carried) {
+    defineLike(op.getAfterArguments(), passed, valuesOf(carried));
+    lowerBlock(*op.getAfterBody());
+    e.make<scf::YieldOp>(valuesOf(scalars(op.getYieldOp().getOperands())));
+  });
+  defineLike(op.getResults(), passed, loop.getResults());
+}
+
+void Distributor::lower(tile::MapOp op) {
+  const tile::Layout layout = layoutOf(op.getResult(0));
+  const auto [firstRow, firstCol] = originOf(layout);
+  const auto inputLayouts = llvm::map_to_vector(op.getInputs(), layoutOf);
+  Unroller unroller(e, op.getBody(), outer);
+  DenseMap<int, Val> rows;
+  DenseMap<int, Val> cols;
+  auto offset = [](DenseMap<int, Val> &made, const Val &first, int by) {
+    Val &sum = made[by];
+    return sum = sum.exists() ? sum : first + by;
+  };
+
+  std::vector<Vals> results(op.getNumResults());
+  for (int value = 0; value < layout.valueCount(); ++value) {
+    const tile::Coord at = layout.ofValue(value);
+    SmallVector<Unroller::Argument> arguments = {{offset(rows, firstRow, at.row), true, false},
+                                                 {offset(cols, firstCol, at.col), false, true}};
+    for (auto [input, inputLayout] : llvm::zip_equal(op.getInputs(), inputLayouts)) {
+      const bool whole = inputLayout.valueCount() == layout.valueCount();
+      arguments.push_back(
+          {partsOf(input)[whole ? value : inputLayout.valueAt({at.row, 0})], true, whole});
+    }
+    for (auto [list, element] : llvm::zip_equal(results, unroller.build(at, arguments)))
+      list.push_back(element);
+  }
+  for (auto [result, list] : llvm::zip_equal(op.getResults(), results))
+    define(result, list);
+}
+
+void Distributor::lower(tile::ReduceOp op) {
+  auto combine = [&](const Val &x, const Val &y) {
+    return op.getKind() == tile::Reduction::Max ? max(x, y) : x + y;
+  };
+  const tile::Layout from = layoutOf(op.getInput());
+  const tile::Layout to = layoutOf(op.getResult());
+
+  // Two chains for each row, so that one's latency hides the other's.
+  std::vector<std::array<Val, 2>> chains(to.valueCount());
+  for (auto [value, element] : llvm::enumerate(partsOf(op.getInput()))) {
+    const tile::Coord at = from.ofValue(static_cast<int>(value));
+    Val &chain = chains[to.valueAt({at.row, 0})][at.col % 2];
+    chain = chain.exists() ? combine(chain, element) : element;
+  }
+
+  Vals results;
+  for (const auto &[even, odd] : chains) {
+    Val total = odd.exists() ? combine(even, odd) : even;
+    int weight = 1;
+    for (auto [before, after] : llvm::zip_equal(from.threads, to.threads)) {
+      if (before.stride != 0 && after.stride == 0)
+        for (int bit = 1; bit < before.size; bit *= 2)
+          total = combine(total, exchange(total, weight * bit));
+      weight *= before.size;
+    }
+    results.push_back(total);
+  }
+  define(op.getResult(), results);
+}
+
+} // namespace lanewise

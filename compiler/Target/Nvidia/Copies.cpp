@@ -1,0 +1,167 @@
+#include "compiler/Target/Nvidia/Lowering.h"
+
+using namespace mlir;
+
+namespace lanewise {
+namespace {
+
+using tile::Swizzle;
+
+/// The threads that share a row of an accumulator.
+constexpr int quad = 4;
+
+/// The `index`th `element` of a word.
+Val extract(const Val &word, int index, Type element) {
+  const unsigned bits = element.getIntOrFloatBitWidth();
+  return (word >> (index * bits)).to(word.emitter().getIntegerType(bits)).as(element);
+}
+
+} // namespace
+
+void NvidiaLowering::lower(tile::CopyBoxOp op) {
+  const Swizzle buffer = swizzleOf(op.getBuffer());
+  const int panelCols = Swizzle::panelBytes / tile::bytesOf(op.getBuffer().getType().getElement());
+  const Val full = stageOf(op.getPipeline(), op.getTurn()).full;
+  e.when(leader(), [&] {
+    e.make<ptx::MbarrierExpectOp>(full,
+                                  scalar(op.getRows()) * (buffer.panels() * Swizzle::panelBytes));
+    for (int panel = 0; panel < buffer.panels(); ++panel) {
+      Vals at = {e.i32(panel * panelCols)};
+      llvm::append_range(at, scalars(op.getCoordinates()));
+      e.make<ptx::TmaLoadOp>(scalar(op.getBuffer()) + panel * buffer.panelStride(), full,
+                             scalar(op.getMap()), valuesOf(at));
+    }
+  });
+}
+
+/// `source` is what the gather's body yields.
+void NvidiaLowering::copyRun(tile::GatherOp op, const Val &target, const Vals &source) {
+  const int elementBytes = tile::bytesOf(op.getElement());
+  const int bytes = static_cast<int>(op.getRun()) * elementBytes;
+  auto copy = [&] {
+    e.make<ptx::CpAsyncOp>(target, source[0], select(source[1], bytes, 0), bytes);
+  };
+  auto repeat = [&] {
+    const Val element = e.fold<tile::ReadOp>(e.getIntegerType(8 * elementBytes), source[0]);
+    const int unit = std::max(elementBytes, 4);
+    Val word = element.u64().to(e.getIntegerType(8 * unit));
+    for (int filled = elementBytes; filled < unit; filled *= 2)
+      word = word | (word << (8 * filled));
+    e.make<ptx::StoreOp>(target, SmallVector<Value>(bytes / unit, word));
+  };
+  e.when(source.size() > 2 ? source[2] : e.flag(false), repeat, copy);
+}
+
+/// Adjacent threads copy adjacent runs, up to a panel's width; the others take further rows.
+void NvidiaLowering::lower(tile::GatherOp op) {
+  const Swizzle buffer = swizzleOf(op.getBuffer());
+  const int run = static_cast<int>(op.getRun());
+  const int runBytes = run * tile::bytesOf(op.getBuffer().getType().getElement());
+  const int runs = buffer.rowBytes / runBytes;
+  const int across =
+      std::min(static_cast<int>(llvm::PowerOf2Ceil(runs)), Swizzle::panelBytes / runBytes);
+  const Val firstRun = thread % across;
+
+  e.forRange(thread / across, buffer.rows, threads / across, [&](const Val &row) {
+    Unroller unroller(e, op.getBody(), outer);
+    for (int done = 0; done < runs; done += across) {
+      const Val index = firstRun + done;
+      const Vals source =
+          unroller.build({0, done}, {{row, true, false}, {index * run, false, true}});
+      e.when(done + across <= runs ? e.flag(true) : index < runs, [&] {
+        copyRun(op, scalar(op.getBuffer()) + buffer.offset(row, index * runBytes), source);
+      });
+    }
+  });
+  if (op.getBlocking()) {
+    e.make<ptx::CpAsyncWaitOp>();
+    e.make<ptx::FenceProxyOp>();
+  }
+}
+
+void NvidiaLowering::lower(tile::LoadOp op) {
+  const Swizzle buffer = swizzleOf(op.getBuffer());
+  const Val base = scalar(op.getBuffer());
+  const Type element = op.getType().getElementType();
+  const int bytes = tile::bytesOf(element);
+  const tile::Layout layout = layoutOf(op);
+  Vals values;
+
+  if (bytes == 2) { // Each ldmatrix brings 16 columns of the warp's 16 rows.
+    const Val lane = thread % lanes;
+    const Val row = warp * 16 + lane % 16;
+    for (int byte = 0; byte < buffer.rowBytes; byte += 32) {
+      auto load = e.make<ptx::LdMatrixOp>(SmallVector<Type>(4, e.getI32Type()),
+                                          base + buffer.offset(row, lane / 16 * 16 + byte), false);
+      for (const Val &word : e.wrapAll(load.getResults()))
+        values.append({extract(word, 0, element), extract(word, 1, element)});
+    }
+    return define(op, values);
+  }
+
+  const auto [row, col] = originOf(layout);
+  const SmallVector<Type> pair =
+      bytes == 1 ? SmallVector<Type>{e.getI16Type()} : SmallVector<Type>(2, element);
+  for (int value = 0; value < layout.valueCount(); value += 2) {
+    const tile::Coord at = layout.ofValue(value);
+    const Val address = base + buffer.offset(row + at.row, (col + at.col) * bytes);
+    const Vals loaded = e.wrapAll(e.make<ptx::LoadOp>(pair, address).getResults());
+    if (bytes == 1)
+      values.append({extract(loaded[0], 0, element), extract(loaded[0], 1, element)});
+    else
+      values.append(loaded);
+  }
+  define(op, values);
+}
+
+/// `row` holds this thread's values of one row: two adjacent columns in every eight.
+void NvidiaLowering::storeRow(tile::StoreOp op, const Vals &row, const Val &address,
+                              const Val &valid) {
+  const int cols = static_cast<int>(op.getCols());
+  const Val place = thread % quad;
+  auto storeIf = [&](const Val &condition, const Val &offset, ArrayRef<Val> values) {
+    e.when(condition, [&] { e.make<ptx::StoreOp>(address + offset, valuesOf(values)); });
+  };
+  if (cols == 1)
+    return storeIf(valid & (place == 0), e.i64(0), row);
+  if (op.getElement().isF32())
+    return e.when(valid, [&] {
+      for (int col = 0; col < cols; col += 8)
+        storeIf(e.flag(true), (place * 8).u64() + col * 4, ArrayRef(row).slice(col / 4, 2));
+    });
+
+  // The four threads transpose their words, so that each stores 16 adjacent bytes.
+  Vals words = pack(row, op.getElement());
+  words.resize(llvm::alignTo(words.size(), quad), e.i32(0));
+  for (int col = 0; col < cols; col += 8 * quad) {
+    const MutableArrayRef<Val> block = MutableArrayRef(words).slice(col / 8, quad);
+    for (const int bit : {1, 2}) {
+      const Val upper = (place & bit) != 0;
+      for (const int low : {0, 3 - bit}) {
+        const Val got = exchange(select(upper, block[low], block[low | bit]), bit);
+        block[low] = select(upper, got, block[low]);
+        block[low | bit] = select(upper, block[low | bit], got);
+      }
+    }
+    storeIf(col + 8 * quad <= cols ? valid : valid & (place < (cols - col) / 8),
+            (place * 16).u64() + col * 2, block);
+  }
+}
+
+void NvidiaLowering::lower(tile::StoreOp op) {
+  const tile::Layout layout = layoutOf(op.getInput());
+  const tile::Layout rows = layout.perRow();
+  const Val firstRow = originOf(layout).first;
+  Unroller unroller(e, op.getBody(), outer);
+  for (int slot = 0; slot < rows.valueCount(); ++slot) {
+    const tile::Coord at = rows.ofValue(slot);
+    Vals row;
+    for (auto [value, element] : llvm::enumerate(partsOf(op.getInput())))
+      if (layout.ofValue(static_cast<int>(value)).row == at.row)
+        row.push_back(element);
+    const Vals target = unroller.build(at, {{firstRow + at.row, true, false}});
+    storeRow(op, row, target[0], target[1]);
+  }
+}
+
+} // namespace lanewise

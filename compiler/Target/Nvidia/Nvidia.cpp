@@ -1,0 +1,106 @@
+#include "compiler/Target/Nvidia/Nvidia.h"
+
+#include "compiler/Target/Nvidia/Ptxas.h"
+#include "runtime/Error.h"
+
+#include "mlir/Pass/PassManager.h"
+#include "mlir/Transforms/Passes.h"
+#include "llvm/IR/InlineAsm.h"
+#include "llvm/IR/InstIterator.h"
+#include "llvm/IR/Instructions.h"
+#include "llvm/IR/Module.h"
+#include "llvm/MC/TargetRegistry.h"
+#include "llvm/Support/TargetSelect.h"
+#include "llvm/Target/TargetMachine.h"
+
+#include <mutex>
+
+namespace lanewise {
+namespace {
+
+/// TMA reads its map where the launch put it, which takes a grid constant.
+void markTensorMap(llvm::Argument &argument) {
+  constexpr int bytes = 128;
+  llvm::LLVMContext &context = argument.getContext();
+  llvm::AttrBuilder attributes(context);
+  attributes.addByValAttr(llvm::ArrayType::get(llvm::Type::getInt8Ty(context), bytes));
+  attributes.addAlignmentAttr(64).addAttribute("nvvm.grid_constant");
+  argument.addAttrs(attributes);
+}
+
+/// Pure assembly may be merged or dropped. The rest may involve other threads, so LLVM must not
+/// change which threads reach it together.
+void markAssembly(llvm::CallInst &call) {
+  call.setDoesNotThrow();
+  if (llvm::cast<llvm::InlineAsm>(call.getCalledOperand())->hasSideEffects())
+    return call.setConvergent();
+  call.setDoesNotAccessMemory();
+  call.addFnAttr(llvm::Attribute::WillReturn);
+}
+
+class NvidiaBackend final : public Backend {
+public:
+  explicit NvidiaBackend(const Target &target) : name(target.name) {}
+
+  std::string architecture() const override { return name; }
+  std::string assembler() const override { return identifyPtxas(findPtxas()); }
+
+  void addLowering(mlir::OpPassManager &passes) const override {
+    passes.addPass(createExpandNvidiaMath());
+    passes.addPass(mlir::createCSEPass());
+    passes.addPass(createTileToPtx());
+    passes.addPass(createPtxToLlvm());
+  }
+
+  std::unique_ptr<llvm::TargetMachine> createMachine() const override {
+    static std::once_flag once;
+    std::call_once(once, [] {
+      LLVMInitializeNVPTXTargetInfo();
+      LLVMInitializeNVPTXTarget();
+      LLVMInitializeNVPTXTargetMC();
+      LLVMInitializeNVPTXAsmPrinter();
+    });
+    const llvm::Triple triple("nvptx64-nvidia-cuda");
+    std::string error;
+    const llvm::Target *target = llvm::TargetRegistry::lookupTarget(triple, error);
+    if (!target)
+      throw Error(Error::Kind::Internal, error);
+    return std::unique_ptr<llvm::TargetMachine>(target->createTargetMachine(
+        triple, name, "+ptx80", {}, std::nullopt, std::nullopt, llvm::CodeGenOptLevel::Less));
+  }
+
+  void prepare(llvm::Module &module, const Kernel &kernel) const override {
+    module.appendModuleInlineAsm(
+        (".extern .shared .align 1024 .b8 " + ptxSharedSymbol + "[];").str());
+    llvm::Function &function = *module.getFunction(kernel.name);
+    function.setCallingConv(llvm::CallingConv::PTX_Kernel);
+    function.setConvergent();
+    function.addFnAttr("nvvm.maxntid", std::to_string(kernel.threads));
+    function.addFnAttr("nvvm.minctasm", "1");
+    for (auto [argument, description] : llvm::zip_equal(function.args(), kernel.args))
+      if (std::holds_alternative<TensorMap>(description))
+        markTensorMap(argument);
+    for (llvm::Instruction &instruction : llvm::instructions(function))
+      if (auto *call = llvm::dyn_cast<llvm::CallInst>(&instruction); call && call->isInlineAsm())
+        markAssembly(*call);
+  }
+
+  void assemble(llvm::Module &module, llvm::TargetMachine &machine, Kernel &kernel) const override {
+    std::string ptx = assembly(module, machine);
+    if (const std::string program = findPtxas(); !program.empty())
+      return runPtxas(program, ptx, name, kernel);
+    kernel.format = CodeFormat::Ptx;
+    kernel.code = std::move(ptx);
+  }
+
+private:
+  std::string name;
+};
+
+} // namespace
+
+std::unique_ptr<Backend> createNvidiaBackend(const Target &target) {
+  return std::make_unique<NvidiaBackend>(target);
+}
+
+} // namespace lanewise

@@ -1,0 +1,89 @@
+// A stage has a `full` mbarrier, at which every producer thread arrives, an `empty` one, at which
+// one thread of each consumer warp arrives, and its message.
+
+#include "compiler/Target/Nvidia/Lowering.h"
+
+using namespace mlir;
+
+namespace lanewise {
+namespace {
+
+constexpr int barrierBytes = 8;
+
+int stageBytes(tile::PipelineType type) {
+  return 2 * barrierBytes + static_cast<int>(llvm::alignTo(4 * type.getWords(), 16));
+}
+
+/// Calls `access` with the first word and the length of each vector that makes up a message.
+void forEachVector(int words, function_ref<void(int, int)> access) {
+  for (int first = 0; first < words;) {
+    const int count = static_cast<int>(llvm::bit_floor<unsigned>(std::min(words - first, 4)));
+    access(first, count);
+    first += count;
+  }
+}
+
+} // namespace
+
+NvidiaLowering::Stage NvidiaLowering::stageOf(TypedValue<tile::PipelineType> pipeline, Value turn) {
+  const int stages = pipeline.getType().getStages();
+  const Val start = scalar(pipeline) + scalar(turn) % stages * stageBytes(pipeline.getType());
+  return {start, start + barrierBytes, start + 2 * barrierBytes, scalar(turn) / stages & 1};
+}
+
+void NvidiaLowering::lower(tile::PipelineOp op) {
+  const tile::PipelineType type = op.getType();
+  const Val start = shared + controlEnd;
+  controlEnd += type.getStages() * stageBytes(type);
+  if (controlEnd > controlBytes) {
+    op.emitOpError("does not fit the shared memory that is kept for barriers");
+    failed = true;
+  }
+  e.when(thread == 0, [&] {
+    for (int stage = 0; stage < type.getStages(); ++stage) {
+      const Val full = start + stage * stageBytes(type);
+      e.make<ptx::MbarrierInitOp>(full, type.getProducers());
+      e.make<ptx::MbarrierInitOp>(full + barrierBytes, type.getConsumers() / lanes);
+    }
+  });
+  define(op, {start});
+}
+
+/// A fresh barrier counts as past the phase before its first, so the first round does not wait.
+void NvidiaLowering::lower(tile::AcquireOp op) {
+  const Stage stage = stageOf(op.getPipeline(), op.getTurn());
+  e.make<ptx::MbarrierWaitOp>(stage.empty, stage.parity ^ 1);
+}
+
+void NvidiaLowering::lower(tile::CommitOp op) {
+  const Stage stage = stageOf(op.getPipeline(), op.getTurn());
+  const SmallVector<Value> words = valuesOf(scalars(op.getMessage()));
+  if (!words.empty())
+    e.when(leader(), [&] {
+      forEachVector(static_cast<int>(words.size()), [&](int first, int count) {
+        e.make<ptx::StoreOp>(stage.message + 4 * first, ArrayRef(words).slice(first, count));
+      });
+    });
+  if (op.getPipeline().getType().getGathers())
+    e.make<ptx::CpAsyncArriveOp>(stage.full);
+  e.make<ptx::MbarrierArriveOp>(stage.full);
+}
+
+void NvidiaLowering::lower(tile::TakeOp op) {
+  const Stage stage = stageOf(op.getPipeline(), op.getTurn());
+  e.make<ptx::MbarrierWaitOp>(stage.full, stage.parity);
+  forEachVector(static_cast<int>(op.getNumResults()), [&](int first, int count) {
+    auto load =
+        e.make<ptx::LoadOp>(SmallVector<Type>(count, e.getI32Type()), stage.message + 4 * first);
+    for (int i = 0; i < count; ++i)
+      define(op.getResult(first + i), {e.wrap(load.getResult(i))});
+  });
+}
+
+void NvidiaLowering::lower(tile::ReleaseOp op) {
+  const Stage stage = stageOf(op.getPipeline(), op.getTurn());
+  e.make<ptx::WarpSyncOp>();
+  e.when(thread % lanes == 0, [&] { e.make<ptx::MbarrierArriveOp>(stage.empty); });
+}
+
+} // namespace lanewise

@@ -1,0 +1,214 @@
+#include "compiler/Target/Nvidia/Passes.h"
+#include "dialects/Ptx/Ptx.h"
+#include "dialects/Tile/Tile.h"
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "llvm/ADT/TypeSwitch.h"
+#include "llvm/Support/FormatVariadic.h"
+
+using namespace mlir;
+
+namespace lanewise {
+
+#define GEN_PASS_DEF_PTXTOLLVM
+#include "compiler/Target/Nvidia/Passes.h.inc"
+
+namespace {
+
+using llvm::formatv;
+
+// In each text, $0 onwards are the op's results and then its operands.
+
+/// "{$first, $first+1, ...}"
+std::string list(size_t first, size_t count) {
+  std::string text = "{";
+  for (size_t i = 0; i < count; ++i)
+    text += (i > 0 ? ", $" : "$") + std::to_string(first + i);
+  return text + "}";
+}
+
+const char *nameOfHalf(Type element) { return element.isBF16() ? "bf16" : "f16"; }
+
+/// ".shared.v2.b32", say.
+std::string accessSuffix(Value address, TypeRange values) {
+  return formatv(".{0}{1}.b{2}", address.getType().isInteger(32) ? "shared" : "global",
+                 values.size() > 1 ? ".v" + std::to_string(values.size()) : "",
+                 values[0].getIntOrFloatBitWidth());
+}
+
+std::string textOf(ptx::WgmmaOp op) {
+  const size_t results = op.getNumResults();
+  const size_t rhs = results + op.getLhs().size();
+  const bool lhsIsShared = !op.getLhsSteps().empty();
+  std::string text = "{\n\t.reg .b64 a, b;\n\twgmma.fence.sync.aligned;\n\t";
+  for (auto [step, offset] : llvm::enumerate(op.getRhsSteps())) {
+    if (lhsIsShared)
+      text += formatv("add.s64 a, ${0}, {1};\n\t", results, op.getLhsSteps()[step]);
+    text += formatv("add.s64 b, ${0}, {1};\n\t", rhs, offset);
+    text += formatv("wgmma.mma_async.sync.aligned.m64n{0}k16.f32.{1}.{1} {2}, {3}, b, {4}, 1, 1, "
+                    "{5}{6};\n\t",
+                    2 * results, nameOfHalf(op.getElement()), list(0, results),
+                    lhsIsShared ? "a" : list(results + 4 * step, 4),
+                    step > 0 || !op.getAcc().empty() ? 1 : 0, lhsIsShared ? "0, " : "",
+                    op.getRhsRowsAreDepth() ? 1 : 0);
+  }
+  return text + "wgmma.commit_group.sync.aligned;\n\t}";
+}
+
+std::string memoryText(Operation *op) {
+  using namespace ptx;
+  return TypeSwitch<Operation *, std::string>(op)
+      .Case([](SharedBaseOp) { return formatv("mov.u32 $0, {0};", ptxSharedSymbol); })
+      .Case([](LoadOp load) {
+        const size_t count = load.getNumResults();
+        return formatv("ld{0} {1}, [${2}];", accessSuffix(load.getAddress(), load.getResultTypes()),
+                       list(0, count), count)
+            .str();
+      })
+      .Case([](StoreOp store) {
+        return formatv("st{0} [$0], {1};",
+                       accessSuffix(store.getAddress(), store.getValues().getTypes()),
+                       list(1, store.getValues().size()));
+      })
+      .Case([](LdMatrixOp load) {
+        return formatv("ldmatrix.sync.aligned.m8n8.x4{0}.shared.b16 {1}, [$4];",
+                       load.getTransposed() ? ".trans" : "", list(0, 4));
+      })
+      .Case([](CpAsyncOp copy) {
+        return formatv("cp.async.{0}.shared.global [$0], [$1], {1}, $2;",
+                       copy.getBytes() == 16 ? "cg" : "ca", copy.getBytes());
+      })
+      .Case([](CpAsyncWaitOp) { return "cp.async.wait_all;"; })
+      .Case([](CpAsyncArriveOp) { return "cp.async.mbarrier.arrive.shared.b64 [$0];"; })
+      .Case([](TmaLoadOp copy) {
+        return formatv("cp.async.bulk.tensor.{0}d.shared::cluster.global.mbarrier::complete_tx::"
+                       "bytes [$0], [$2, {1}], [$1];",
+                       copy.getCoordinates().size(), list(3, copy.getCoordinates().size()));
+      })
+      .Case([](FenceProxyOp) { return "fence.proxy.async.shared::cta;"; })
+      .Case([](MbarrierInitOp init) {
+        return formatv("mbarrier.init.shared.b64 [$0], {0};", init.getCount());
+      })
+      .Case([](MbarrierArriveOp) { return "mbarrier.arrive.shared.b64 _, [$0];"; })
+      .Case([](MbarrierExpectOp) { return "mbarrier.expect_tx.relaxed.cta.shared.b64 [$0], $1;"; })
+      .Case([](MbarrierWaitOp) {
+        return "{\n\t.reg .pred p;\nagain:\n\tmbarrier.try_wait.parity.shared.b64 p, [$0], $1;\n\t"
+               "@!p bra again;\n\t}";
+      })
+      .Default(std::string());
+}
+
+/// Empty for an op that needs no assembly.
+std::string textOf(Operation *op) {
+  using namespace ptx;
+  return TypeSwitch<Operation *, std::string>(op)
+      .Case([](tile::BlockIdOp) { return "mov.u32 $0, %ctaid.x;"; })
+      .Case([](tile::BlockCountOp) { return "mov.u32 $0, %nctaid.x;"; })
+      .Case([](ThreadIdOp) { return "mov.u32 $0, %tid.x;"; })
+      .Case([](ElectOp) { return "elect.sync _|$0, -1;"; })
+      .Case([](ShuffleOp shuffle) {
+        return formatv("shfl.sync.{0}.b32 $0, $1, $2, 31, -1;", stringifyEnum(shuffle.getKind()));
+      })
+      .Case([](VoteAnyOp) { return "vote.sync.any.pred $0, $1, -1;"; })
+      .Case([](WarpSyncOp) { return "bar.warp.sync -1;"; })
+      .Case([](BarrierOp barrier) {
+        return formatv("bar.{0} $0, {1};", barrier.getWait() ? "sync" : "arrive",
+                       barrier.getThreads());
+      })
+      .Case([](SetMaxNRegOp set) {
+        return formatv("setmaxnreg.{0}.sync.aligned.u32 {1};", set.getRaise() ? "inc" : "dec",
+                       set.getCount());
+      })
+      .Case([](ApproxOp approx) {
+        const bool flushes =
+            llvm::is_contained({Function::Ex2, Function::Rcp}, approx.getFunction());
+        return formatv("{0}.approx{1}.f32 $0, $1;", stringifyEnum(approx.getFunction()),
+                       flushes ? ".ftz" : "");
+      })
+      .Case([](PackOp pack) {
+        return formatv("cvt.rn.{0}x2.f32 $0, $2, $1;", nameOfHalf(pack.getElement()));
+      })
+      .Case([](WgmmaOp product) { return textOf(product); })
+      .Case([](WgmmaWaitOp wait) {
+        return formatv("wgmma.wait_group.sync.aligned {0};", wait.getPending());
+      })
+      .Default(memoryText);
+}
+
+std::string registerClass(Type type) {
+  if (!type.isInteger())
+    return type.isF32() ? "f" : "l";
+  const unsigned bits = type.getIntOrFloatBitWidth();
+  if (bits <= 16)
+    return bits == 1 ? "b" : "h";
+  return bits == 32 ? "r" : "l";
+}
+
+/// How many of an op's last operands share their registers with its results.
+size_t tiedOperands(Operation *op) {
+  if (auto product = dyn_cast<ptx::WgmmaOp>(op))
+    return product.getAcc().size();
+  return isa<ptx::WgmmaWaitOp>(op) ? op->getNumOperands() : 0;
+}
+
+void replaceByAssembly(OpBuilder &b, Operation *op, const std::string &text) {
+  SmallVector<std::string> constraints;
+  for (const Type type : op->getResultTypes())
+    constraints.push_back("=" + registerClass(type));
+  const size_t untied = op->getNumOperands() - tiedOperands(op);
+  for (auto [index, type] : llvm::enumerate(op->getOperandTypes()))
+    constraints.push_back(index < untied ? registerClass(type) : std::to_string(index - untied));
+
+  SmallVector<Type> types(op->getResultTypes());
+  if (types.size() > 1)
+    types = {LLVM::LLVMStructType::getLiteral(b.getContext(), types)};
+  auto assembly = LLVM::InlineAsmOp::create(
+      b, op->getLoc(), types, op->getOperands(), text, llvm::join(constraints, ","),
+      /*has_side_effects=*/!isPure(op), /*is_align_stack=*/false,
+      LLVM::tailcallkind::TailCallKind::None, LLVM::AsmDialectAttr(), ArrayAttr());
+  for (OpResult result : op->getResults()) {
+    Value value = assembly.getRes();
+    if (op->getNumResults() > 1)
+      value = LLVM::ExtractValueOp::create(b, op->getLoc(), value, result.getResultNumber());
+    result.replaceAllUsesWith(value);
+  }
+  op->erase();
+}
+
+/// A plain load, which LLVM may hoist and merge.
+void replaceByLoad(OpBuilder &b, tile::ReadOp read) {
+  constexpr unsigned globalSpace = 1;
+  const Value pointer = LLVM::IntToPtrOp::create(
+      b, read.getLoc(), b.getType<LLVM::LLVMPointerType>(globalSpace), read.getAddress());
+  auto load = LLVM::LoadOp::create(b, read.getLoc(), read.getType(), pointer);
+  load.setInvariant(true);
+  read.replaceAllUsesWith(load.getResult());
+  read.erase();
+}
+
+void passMapsByPointer(func::FuncOp kernel) {
+  for (BlockArgument argument : kernel.getArguments())
+    if (isa<tile::TensorMapType>(argument.getType()))
+      argument.setType(LLVM::LLVMPointerType::get(kernel.getContext()));
+  kernel.setType(FunctionType::get(kernel.getContext(), kernel.front().getArgumentTypes(), {}));
+}
+
+struct PtxToLlvm : impl::PtxToLlvmBase<PtxToLlvm> {
+  void runOnOperation() override {
+    getOperation().walk(passMapsByPointer);
+    OpBuilder b(&getContext());
+    getOperation().walk([&](Operation *op) {
+      if (!isa_and_present<ptx::PtxDialect, tile::TileDialect>(op->getDialect()))
+        return;
+      b.setInsertionPoint(op);
+      if (auto read = dyn_cast<tile::ReadOp>(op))
+        replaceByLoad(b, read);
+      else if (const std::string text = textOf(op); !text.empty())
+        replaceByAssembly(b, op, text);
+    });
+  }
+};
+
+} // namespace
+} // namespace lanewise

@@ -1,0 +1,182 @@
+include "mlir/IR/EnumAttr.td"
+include "mlir/IR/OpBase.td"
+include "mlir/Interfaces/InferTypeOpInterface.td"
+include "mlir/Interfaces/SideEffectInterfaces.td"
+
+def Ptx_Dialect : Dialect {
+  let name = "ptx";
+  let cppNamespace = "::lanewise::ptx";
+  let summary = "NVIDIA machine instructions, as one thread sees them";
+  let description = [{
+    Shared addresses are `i32` and global ones `i64`. Two 16-bit numbers travel in one `i32`, the
+    first in the low half. These ops become inline assembly in the last pass.
+  }];
+}
+
+class Ptx_Op<string mnemonic, list<Trait> traits = []> : Op<Ptx_Dialect, mnemonic, traits> {
+  let assemblyFormat = "operands attr-dict `:` functional-type(operands, results)";
+}
+
+class Ptx_BareOp<string mnemonic> : Ptx_Op<mnemonic> { let assemblyFormat = "attr-dict"; }
+
+class Ptx_Enum<string name, string summary, list<I32EnumAttrCase> cases>
+    : I32EnumAttr<name, summary, cases> {
+  let cppNamespace = "::lanewise::ptx";
+}
+
+// Threads and warps.
+
+def Ptx_ThreadIdOp : Ptx_Op<"thread_id", [Pure]> {
+  let summary = "`%tid.x`";
+  let results = (outs I32:$result);
+  let assemblyFormat = "attr-dict";
+}
+
+def Ptx_ElectOp : Ptx_Op<"elect"> {
+  let summary = "`elect.sync`: true in one thread of the warp";
+  let results = (outs I1:$result);
+  let assemblyFormat = "attr-dict";
+}
+
+def Ptx_ShuffleKind : Ptx_Enum<"ShuffleKind", "how a shuffle names its source lane", [
+    I32EnumAttrCase<"Butterfly", 0, "bfly">, I32EnumAttrCase<"Index", 1, "idx">]>;
+
+def Ptx_ShuffleOp : Ptx_Op<"shuffle", [AllTypesMatch<["value", "result"]>]> {
+  let summary = "`shfl.sync` over the whole warp";
+  let arguments = (ins Ptx_ShuffleKind:$kind, AnyTypeOf<[I32, F32]>:$value, I32:$lane);
+  let results = (outs AnyTypeOf<[I32, F32]>:$result);
+  let assemblyFormat = "$kind $value `,` $lane attr-dict `:` type($value)";
+}
+
+def Ptx_VoteAnyOp : Ptx_Op<"vote_any"> {
+  let summary = "`vote.sync.any` over the whole warp";
+  let arguments = (ins I1:$flag);
+  let results = (outs I1:$result);
+}
+
+def Ptx_WarpSyncOp : Ptx_BareOp<"warp_sync"> { let summary = "`bar.warp.sync`"; }
+
+def Ptx_BarrierOp : Ptx_Op<"barrier"> {
+  let summary = "`bar.sync` or `bar.arrive` on a named barrier of `threads` threads";
+  let arguments = (ins I32:$id, I32Attr:$threads, BoolAttr:$wait);
+}
+
+def Ptx_SetMaxNRegOp : Ptx_BareOp<"setmaxnreg"> {
+  let summary = "Raises or lowers the warpgroup's registers a thread to `count`";
+  let arguments = (ins I32Attr:$count, BoolAttr:$raise);
+}
+
+// Arithmetic.
+
+def Ptx_Function : Ptx_Enum<"Function", "a function of the special function unit", [
+    I32EnumAttrCase<"Ex2", 0, "ex2">, I32EnumAttrCase<"Lg2", 1, "lg2">,
+    I32EnumAttrCase<"Tanh", 2, "tanh">, I32EnumAttrCase<"Sin", 3, "sin">,
+    I32EnumAttrCase<"Cos", 4, "cos">, I32EnumAttrCase<"Rsqrt", 5, "rsqrt">,
+    I32EnumAttrCase<"Sqrt", 6, "sqrt">, I32EnumAttrCase<"Rcp", 7, "rcp">]>;
+
+def Ptx_ApproxOp : Ptx_Op<"approx", [Pure]> {
+  let summary = "`ex2.approx.ftz.f32`, `tanh.approx.f32` and their kin";
+  let arguments = (ins Ptx_Function:$function, F32:$input);
+  let results = (outs F32:$result);
+  let assemblyFormat = "$function $input attr-dict";
+}
+
+def Ptx_PackOp : Ptx_Op<"pack", [Pure]> {
+  let summary = "`cvt.rn.f16x2.f32` or `cvt.rn.bf16x2.f32`";
+  let arguments = (ins TypeAttr:$element, F32:$low, F32:$high);
+  let results = (outs I32:$result);
+  let assemblyFormat = "$element $low `,` $high attr-dict";
+}
+
+// Memory.
+
+def Ptx_SharedBaseOp : Ptx_Op<"shared_base", [Pure]> {
+  let summary = "The block's shared memory, aligned to 1,024 bytes";
+  let results = (outs I32:$result);
+  let assemblyFormat = "attr-dict";
+}
+
+def Ptx_Word : AnyTypeOf<[I32, I64, F32]>;
+
+def Ptx_LoadOp : Ptx_Op<"load"> {
+  let summary = "`ld.shared` or `ld.global`, by the address's type, of 1, 2 or 4 adjacent values";
+  let arguments = (ins AnyTypeOf<[I32, I64]>:$address);
+  let results = (outs Variadic<AnyTypeOf<[I16, I32, I64, F32]>>:$values);
+}
+
+def Ptx_StoreOp : Ptx_Op<"store"> {
+  let summary = "`st.shared` or `st.global`, by the address's type, of 1, 2 or 4 adjacent values";
+  let arguments = (ins AnyTypeOf<[I32, I64]>:$address, Variadic<Ptx_Word>:$values);
+}
+
+def Ptx_LdMatrixOp : Ptx_Op<"ldmatrix"> {
+  let summary = "`ldmatrix.x4`: four 8x8 matrices of 16-bit numbers, whose rows the lanes address";
+  let arguments = (ins I32:$address, BoolAttr:$transposed);
+  let results = (outs Variadic<I32>:$words);
+}
+
+def Ptx_CpAsyncOp : Ptx_Op<"cp_async"> {
+  let summary = "Starts a copy of `bytes` to shared memory, of which all past `read` are zeros";
+  let arguments = (ins I32:$target, I64:$source, I32:$read, I32Attr:$bytes);
+}
+
+def Ptx_CpAsyncWaitOp : Ptx_BareOp<"cp_async_wait"> { let summary = "`cp.async.wait_all`"; }
+
+def Ptx_CpAsyncArriveOp : Ptx_Op<"cp_async_arrive"> {
+  let summary = "Holds an mbarrier's phase open until the thread's copies so far have landed";
+  let arguments = (ins I32:$barrier);
+}
+
+def Ptx_TmaLoadOp : Ptx_Op<"tma_load"> {
+  let summary = "`cp.async.bulk.tensor`: starts a box's copy, which counts its bytes on `barrier`";
+  let arguments = (ins I32:$target, I32:$barrier, AnyType:$map, Variadic<I32>:$coordinates);
+}
+
+def Ptx_FenceProxyOp : Ptx_BareOp<"fence_proxy"> {
+  let summary = "`fence.proxy.async`: orders plain shared accesses before those of wgmma and TMA";
+}
+
+def Ptx_MbarrierInitOp : Ptx_Op<"mbarrier_init"> {
+  let summary = "Starts an mbarrier in phase 0; each phase takes `count` arrivals";
+  let arguments = (ins I32:$barrier, I32Attr:$count);
+}
+
+def Ptx_MbarrierArriveOp : Ptx_Op<"mbarrier_arrive"> {
+  let summary = "`mbarrier.arrive`";
+  let arguments = (ins I32:$barrier);
+}
+
+def Ptx_MbarrierExpectOp : Ptx_Op<"mbarrier_expect"> {
+  let summary = "`mbarrier.expect_tx`: the phase also awaits `bytes` from TMA";
+  let arguments = (ins I32:$barrier, I32:$bytes);
+}
+
+def Ptx_MbarrierWaitOp : Ptx_Op<"mbarrier_wait"> {
+  let summary = "Waits until the current phase's parity is not `parity`";
+  let arguments = (ins I32:$barrier, I32:$parity);
+}
+
+// Matrix instructions.
+
+def Ptx_WgmmaOp : Ptx_Op<"wgmma", [AttrSizedOperandSegments]> {
+  let summary = "`wgmma.fence`, a chain of `wgmma.mma_async.m64nNk16`, and `wgmma.commit_group`";
+  let description = [{
+    N is twice the number of results. Step i adds `rhs_steps[i]` to the descriptor `rhs`. `lhs` is
+    likewise a descriptor with `lhs_steps`, or else four registers for each step. With no `acc` the
+    chain starts from zero. `rhs_rows_are_depth` is the instruction's transpose bit for B.
+  }];
+  let arguments = (ins TypeAttr:$element, Variadic<AnyTypeOf<[I32, I64]>>:$lhs, I64:$rhs,
+                       Variadic<F32>:$acc, DenseI32ArrayAttr:$lhs_steps,
+                       DenseI32ArrayAttr:$rhs_steps, BoolAttr:$rhs_rows_are_depth);
+  let results = (outs Variadic<F32>:$results);
+  let assemblyFormat = [{
+    $element `[` $lhs `]` `,` $rhs `,` `[` $acc `]` attr-dict `:` functional-type($lhs, $results)
+  }];
+}
+
+def Ptx_WgmmaWaitOp : Ptx_Op<"wgmma_wait"> {
+  let summary = "`wgmma.wait_group`. Values pass through it so that no use can move above it";
+  let arguments = (ins Variadic<F32>:$inputs, I32Attr:$pending);
+  let results = (outs Variadic<F32>:$results);
+  let assemblyFormat = "$inputs attr-dict `:` type($results)";
+}
