@@ -142,8 +142,11 @@ void RowAttention::noteStrayLoad(const ModEvaluator &mod, const Row &row, size_t
 void RowAttention::softmax(const Sequence &sequence, double sink) {
   ExpSum<double> total(kept, &Key::score, sink);
   result.out.resize(call.spec.vHeadDim);
-  for (const Key &key : kept)
-    addScaled(result.out, total.weight(key.score), sequence.value(key.kv));
+  for (const Key &key : kept) {
+    double weight = total.weight(key.score);
+    addScaled(result.out, weight, sequence.value(key.kv));
+    result.uncancelled += weight * sequence.valuePeak(key.kv);
+  }
   result.lse = total.log();
   if (!std::isfinite(result.lse))
     return;

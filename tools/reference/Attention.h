@@ -9,6 +9,7 @@ namespace lanewise::reference {
 struct RowResult {
   std::vector<double> out; ///< In float64.
   double lse = 0;
+  double uncancelled = 0; ///< A bound on the sums that give `out`, had their terms one sign.
   /// Plain attention in the spec's dtype: float32 arithmetic, with the scores, the probabilities
   /// and the output rounded to the dtype.
   std::vector<double> plainOut;

@@ -17,7 +17,7 @@ namespace {
 
 /// What a check keeps of a row: enough to find the first wrong one once the tolerance is known.
 struct RowErrors {
-  double out = 0, plain = 0, largest = 0;
+  double out = 0, plain = 0, rounding = 0;
   double lse = 0, lseBound = 0;
   std::string strayLoad;
 };
@@ -139,6 +139,14 @@ private:
 
   double lseOf(const Row &row) const { return loadReal(DType::F32, call.lse(row)); }
 
+  /// A unit in the last place of an output, and one of its float32 sum. Terms that cancel still
+  /// round at their own size.
+  double roundingOf(double out, double uncancelled) const {
+    DType dtype = call.spec.dtype;
+    double stored = out == 0 ? 0 : std::max(epsilonOf(dtype) * std::abs(out), tinyOf(dtype));
+    return stored + epsilonOf(DType::F32) * uncancelled;
+  }
+
   RowErrors measure(const Row &row, const RowResult &want) const {
     RowErrors found{.lseBound = want.lseBound, .strayLoad = want.strayLoad};
     std::vector<float> got = outOf(row);
@@ -147,8 +155,8 @@ private:
       // What is not finite must not widen the tolerance.
       if (double plain = distance(want.plainOut[d], want.out[d]); std::isfinite(plain))
         found.plain = std::max(found.plain, plain);
-      if (std::isfinite(want.out[d]))
-        found.largest = std::max(found.largest, std::abs(want.out[d]));
+      if (double rounding = roundingOf(want.out[d], want.uncancelled); std::isfinite(rounding))
+        found.rounding = std::max(found.rounding, rounding);
     }
     if (call.lse(row))
       found.lse = distance(lseOf(row), want.lse);
@@ -156,12 +164,12 @@ private:
   }
 
   void summarise() {
-    double largest = 0, worstLse = 0;
+    double worstLse = 0;
     bool strayed = false;
     for (const RowErrors &row : errors) {
       report.outError = std::max(report.outError, row.out);
       report.plainError = std::max(report.plainError, row.plain);
-      largest = std::max(largest, row.largest);
+      report.outRounding = std::max(report.outRounding, row.rounding);
       if (row.lse > 0 && row.lse / row.lseBound > worstLse) {
         worstLse = row.lse / row.lseBound;
         report.lseError = row.lse;
@@ -170,8 +178,6 @@ private:
       if (!row.strayLoad.empty() && !std::exchange(strayed, true))
         report.inputFaults.push_back(row.strayLoad);
     }
-    DType dtype = call.spec.dtype;
-    report.outRounding = largest > 0 ? std::max(epsilonOf(dtype) * largest, tinyOf(dtype)) : 0;
   }
 
   /// The first checked row whose errors satisfy `wrong`, with its reference.

@@ -16,7 +16,7 @@ struct CheckReport {
   int64_t rows = 0, rowsChecked = 0; ///< Rows that were not sampled are still searched for NaN.
   double outError = 0;               ///< The largest, against float64.
   double plainError = 0;             ///< Likewise, of plain attention in the same dtype.
-  double outRounding = 0;            ///< One unit in the last place of the largest output.
+  double outRounding = 0;            ///< One rounding of the output, and one of its float32 sum.
   /// Of the row that is nearest to its bound, or furthest past it.
   double lseError = 0, lseBound = 0;
   /// For each output, the first position that is wrong.

@@ -1,5 +1,6 @@
 #include "tools/reference/Sequence.h"
 
+#include <algorithm>
 #include <cmath>
 
 namespace lanewise::reference {
@@ -17,6 +18,9 @@ Sequence::Sequence(const Call &call, const Row &row)
     keyNorms.push_back(normOf(key));
     std::vector<float> value = loadVector(call.spec.dtype, call.value(row, int64_t(kv)), vHeadDim);
     values.insert(values.end(), value.begin(), value.end());
+    float &peak = valuePeaks.emplace_back();
+    for (float element : value)
+      peak = std::max(peak, std::abs(element));
   }
 }
 

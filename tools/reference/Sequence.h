@@ -22,10 +22,12 @@ public:
   }
   double keyNorm(size_t kv) const { return keyNorms[kv]; }
   const float *value(size_t kv) const { return &values[kv * vHeadDim]; }
+  /// The largest magnitude in `value(kv)`.
+  float valuePeak(size_t kv) const { return valuePeaks[kv]; }
 
 private:
   size_t headDim, vHeadDim;
-  std::vector<float> keyBlocks, values;
+  std::vector<float> keyBlocks, values, valuePeaks;
   std::vector<double> keyNorms;
 };
 
