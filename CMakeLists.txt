@@ -13,7 +13,7 @@ set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
 
 add_compile_options(-Wall -Wextra -Wno-unused-parameter -Wno-missing-field-initializers
                     -ffunction-sections -fdata-sections)
-add_link_options(-fuse-ld=lld LINKER:--gc-sections)
+add_link_options(-fuse-ld=lld LINKER:--gc-sections LINKER:--as-needed)
 include_directories(${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
 include_directories(SYSTEM ${PROJECT_BINARY_DIR}/generated)
 

@@ -8,6 +8,8 @@
 #include "templates/Attention/OnlineSoftmax.h"
 #include "templates/Mods/AuxTensor.h"
 
+#include "mlir/Dialect/Arith/IR/Arith.h"
+
 using namespace mlir;
 
 namespace lanewise {
@@ -99,26 +101,30 @@ private:
     feed.releaseQuery(!tile.more);
     const Vals aux = feed.take(Input::Aux);
     Var scores = modified(products, tile, aux);
-    k.when(!tile.full, [&] { scores = masked(scores, tile, aux); });
+    k.when(!tile.full, [&] { mask(scores, tile, aux); });
     feed.release(Input::Aux);
     return softmax.absorb(scores);
   }
 
   Val modified(const Val &products, const KvTile &tile, const Vals &aux) {
     if (scoreMod)
-      return scoreMod->apply(products, tile.begin, aux,
-                             [&](Val product, Val, auto mod) { return mod(product * scale); });
+      return scoreMod->apply(products, tile.begin, aux, [&](Val product, auto mod) {
+        return mod(k.fold<arith::MulFOp>(product, k.f32(scale), arith::FastMathFlags::contract));
+      });
     return scaleFolds ? products : k.map({products}, [&](const Vals &x) { return x[0] * scale; });
   }
 
-  Val masked(const Val &scores, const KvTile &tile, const Vals &aux) {
+  void mask(Var &scores, const KvTile &tile, const Vals &aux) {
     if (maskMod)
-      return maskMod->apply(scores, tile.begin, aux, [&](Val score, Val kv, auto mod) {
-        return select((kv < work.kvLen) & mod(score), score, minusInfinity);
+      scores = maskMod->apply(scores, tile.begin, aux, [](Val score, auto mod) {
+        return select(mod(score), score, minusInfinity);
       });
-    return k.map(scoreType, {scores}, [&](Val, Val col, const Vals &x) {
-      return Vals{select(col < work.kvLen - tile.begin, x[0], minusInfinity)};
-    })[0];
+    const Val keys = work.kvLen - tile.begin;
+    k.when(maskMod ? keys < schedule.cols : k.flag(true), [&] {
+      scores = k.map(scoreType, {scores}, [&](Val, Val col, const Vals &x) {
+        return Vals{select(col < keys, x[0], minusInfinity)};
+      })[0];
+    });
   }
 
   Val sinks() {

@@ -28,6 +28,23 @@ void bindRow(IRMapping &known, Block &mod, const Row &row) {
   bind(known, mod, lw::Q, row.q);
 }
 
+/// Arithmetic on the score, which is rounded already, may fuse and use reciprocals. The rest stays
+/// exact, since `floor(kv / 3)` can tell.
+void loosenScoreArithmetic(Block &mod) {
+  if (mod.getNumArguments() <= lw::Score)
+    return;
+  const auto flags = arith::FastMathFlagsAttr::get(
+      mod.getParentOp()->getContext(), arith::FastMathFlags::contract | arith::FastMathFlags::arcp);
+  DenseSet<Value> fromScore = {mod.getArgument(lw::Score)};
+  for (Operation &op : mod.without_terminator()) {
+    if (llvm::none_of(op.getOperands(), [&](Value operand) { return fromScore.contains(operand); }))
+      continue;
+    fromScore.insert(op.getResult(0));
+    if (isa<arith::AddFOp, arith::SubFOp, arith::MulFOp, arith::DivFOp>(op))
+      op.setAttr("fastmath", flags);
+  }
+}
+
 } // namespace
 
 void StagedLoad::copy(KernelBuilder &k, const Val &buffer, const Work &work,
@@ -46,6 +63,7 @@ void StagedLoad::copy(KernelBuilder &k, const Val &buffer, const Work &work,
 TileMod::TileMod(KernelBuilder &k, Region &mod, const Work &work, Type scores,
                  ArrayRef<StagedLoad> staged)
     : k(k), mod(mod.front()), staged(staged) {
+  loosenScoreArithmetic(this->mod);
   hoist(work, scores);
 }
 
@@ -100,9 +118,8 @@ Val TileMod::apply(const Val &scores, const Val &begin, const Vals &buffers, Use
       known.map(value, Value(*element++));
     for (lw::AuxLoadOp load : loads)
       known.map(load.getResult(), Value(AuxTensor(load).widen(*element++)));
-    const Val kv = begin + col;
-    bind(known, mod, lw::Kv, kv);
-    return Vals{use(*element, kv, [&](Val score) {
+    bind(known, mod, lw::Kv, begin + col);
+    return Vals{use(*element, [&](Val score) {
       if (mod.getNumArguments() > lw::Score)
         known.map(mod.getArgument(lw::Score), Value(score));
       return inlineMod(k, mod, known)[0];

@@ -19,8 +19,8 @@ struct StagedLoad {
 /// once for the work or once for each row, so that only the rest runs in the kv loop.
 class TileMod {
 public:
-  /// Takes a score, its key, and a function that runs the mod on a score; gives the new score.
-  using Use = llvm::function_ref<Val(Val, Val, llvm::function_ref<Val(Val)>)>;
+  /// Takes a score and a function that runs the mod on a score; gives the new score.
+  using Use = llvm::function_ref<Val(Val, llvm::function_ref<Val(Val)>)>;
 
   TileMod(KernelBuilder &k, mlir::Region &mod, const Work &work, mlir::Type scores,
           llvm::ArrayRef<StagedLoad> staged);
