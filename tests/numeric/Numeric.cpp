@@ -23,8 +23,8 @@ std::string specOf(const std::string &dtype, int headDim, const std::string &key
          std::to_string(headDim) + (keys.empty() ? "" : ", " + keys) + "}";
 }
 
-Case::Case(std::string text, const Shape &shape)
-    : json(std::move(text)), shape(shape), spec(parseSpec(json, "spec")),
+Case::Case(std::string json, const Shape &shape)
+    : json(std::move(json)), shape(shape), spec(parseSpec(this->json, "spec")),
       tensors(harness::randomInputs(spec, shape, {}, seed)) {
   harness::addOutputs(spec, tensors);
 }

@@ -110,9 +110,9 @@ NUMERIC_SUITE(Strides, layouts());
 Dims stridesOf(const Dims &shape, const std::vector<size_t> &order, int64_t padding) {
   Dims strides(shape.size());
   int64_t stride = 1;
-  for (auto axis = order.rbegin(); axis != order.rend(); ++axis) {
-    strides[*axis] = stride;
-    stride = stride * shape[*axis] + padding;
+  for (size_t i = order.size(); i-- > 0;) {
+    strides[order[i]] = stride;
+    stride = stride * shape[order[i]] + padding;
   }
   return strides;
 }

@@ -21,7 +21,7 @@ std::string readFile(const std::string &path, size_t limit);
 class OutputFile {
 public:
   /// Fails at once for a path that cannot be written, before any work is spent on its contents.
-  explicit OutputFile(std::string path);
+  explicit OutputFile(std::string given);
   ~OutputFile();
   OutputFile(const OutputFile &) = delete;
   OutputFile &operator=(const OutputFile &) = delete;

@@ -19,7 +19,7 @@ public:
   /// Row-major and dense. Sizes that memory cannot hold are bad input.
   HostTensor(DType dtype, const Dims &shape);
   /// Starts `offset` elements past an address aligned to 256 bytes. No stride is negative.
-  HostTensor(DType dtype, Dims shape, Dims strides, int64_t offset = 0);
+  HostTensor(DType type, Dims sizes, Dims steps, int64_t offset = 0);
 
   /// The same layout and contents in new memory.
   HostTensor clone() const;

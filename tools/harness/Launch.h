@@ -11,7 +11,7 @@ namespace lanewise::harness {
 class Launch {
 public:
   /// `kernel` must outlive this. Wrong tensors are reported here or by `queue`.
-  Launch(const CompiledKernel &kernel, Device &device, Tensors tensors, Scalars scalars);
+  Launch(const CompiledKernel &kernel, Device &device, Tensors given, Scalars values);
   Launch(const Launch &) = delete;
   Launch &operator=(const Launch &) = delete;
 

@@ -16,7 +16,7 @@ public:
   };
 
   /// Checks the whole header against the file. A fault is bad input that names it.
-  explicit SafetensorsReader(std::string path);
+  explicit SafetensorsReader(std::string given);
 
   const std::map<std::string, Entry> &entries() const { return index; }
 

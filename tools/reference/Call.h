@@ -22,7 +22,7 @@ struct Row {
 class Call {
 public:
   /// `scalars` overrides the spec's defaults.
-  Call(Spec spec, Views tensors, const Scalars &scalars = {});
+  Call(Spec stated, Views given, const Scalars &scalars = {});
 
   int64_t rowCount() const { return batch * qHeads * qLen; }
   /// Rows are ordered by b, then h, then q.

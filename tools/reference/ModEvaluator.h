@@ -21,7 +21,7 @@ public:
   ModEvaluator(const Mod &mod, const Views &tensors);
 
   /// Lane i is key `firstKv + i`. `scores` has one for each lane, and is null for a mask.
-  void run(const Row &row, int64_t firstKv, size_t lanes, const double *scores = nullptr,
+  void run(const Row &row, int64_t firstKv, size_t count, const double *scores = nullptr,
            Precision precision = Precision::Float64);
 
   bool holds(size_t lane) const { return values[mod.result].integers[lane] != 0; }
