@@ -6,7 +6,7 @@ namespace lanewise {
 namespace {
 
 std::string prefixOf(Location location, const std::string &origin) {
-  const std::string start = origin.empty() ? "" : origin + ": ";
+  std::string start = origin.empty() ? "" : origin + ": ";
   const auto place = location->findInstanceOf<FileLineColLoc>();
   if (!place || place.getLine() == 0)
     return start;
