@@ -43,13 +43,14 @@ private:
 
   void emitBlock(const RegisterBlock &block) {
     Emitter::Values sums(block.panels * block.cols, b.number(vector, 0));
-    if (acc)
-      for (auto [sum, pointer] : llvm::zip_equal(sums, pointersTo(*acc, block)))
-        sum = b.load(vector, pointer);
     const int64_t unroll = lhs.cols % 2 == 0 && !rhs.inPanels ? 2 : 1;
     sums = b.fold(lhs.cols, unroll, sums, [&](Value depth, ValueRange carried) {
       return emitSteps(block, depth, unroll, carried);
     });
+    // Added last, a large accumulator rounds once a matmul and not once a product.
+    if (acc)
+      for (auto [sum, pointer] : llvm::zip_equal(sums, pointersTo(*acc, block)))
+        sum = b.addf(sum, b.load(vector, pointer));
     for (auto [sum, pointer] : llvm::zip_equal(sums, pointersTo(result, block)))
       b.store(sum, pointer);
   }

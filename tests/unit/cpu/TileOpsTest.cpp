@@ -88,6 +88,22 @@ TEST_P(TileOps, MatmulCoversRaggedRegisterBlocks) {
     }
 }
 
+TEST_P(TileOps, MatmulKeepsProductsThatAreSmallBesideTheAccumulator) {
+  const Floats ones(size_t{16} * 8, 1);
+  Floats got(16);
+  runTileKernel(gather("a", 16, 8, 8) + gather("b", 8, 1, 1) + R"(
+    %large = tile.map : () -> tensor<16x1xf32> {
+    ^bb0(%row: i32, %col: i32):
+      %x = arith.constant 16777216.0 : f32
+      tile.yield %x : f32
+    }
+    %sum = tile.matmul %a_buffer, %b_buffer, %large
+        : (!tile.buffer<16, 8, f32>, !tile.buffer<8, 1, f32>, tensor<16x1xf32>) -> tensor<16x1xf32>
+    )" + store("%sum", 16, 1),
+                ones.data(), ones.data(), got.data());
+  EXPECT_EQ(got, Floats(16, 0x1p24F + 8));
+}
+
 template <class T> void expectLoads(int run) {
   const std::string element = "i" + to_string(8 * sizeof(T));
   const std::vector<T> a = numbers<T>(32 * 24, 3);
