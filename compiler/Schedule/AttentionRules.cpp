@@ -71,12 +71,16 @@ private:
     return llvm::any_of(loads, [](lw::AuxLoadOp load) { return variesWith(load, "kv"); });
   }
 
+  /// Three groups leave a thread 160 registers, with few to spare for a mod.
+  static bool isSmall(Region &mod) { return llvm::range_size(mod.getOps()) <= 20; }
+
   void choosePipelined(AttentionSchedule &s) const {
     const bool light = !loadsInLoop();
     s.stages = s.auxStages = 2;
     s.overlap = s.baton = target.asyncMatmul;
     s.loaders = s.staged.empty() && target.boxCopies ? target.lanes : 128;
-    s.rows = tensors.width <= 64 && light ? 192 : 128;
+    s.rows =
+        tensors.width <= 64 && light && isSmall(op.getMask()) && isSmall(op.getScore()) ? 192 : 128;
     s.cols = tensors.width <= 192 ? 96 : 80;
     if (tensors.width <= 128)
       s.cols = 128;
@@ -100,7 +104,7 @@ private:
     return total;
   }
 
-  lw::AttentionOp op;
+  mutable lw::AttentionOp op;
   const Target &target;
   const Overrides &overrides;
   Operands tensors;

@@ -118,7 +118,7 @@ Val TileMod::apply(const Val &scores, const Val &begin, const Vals &buffers, Use
       known.map(value, Value(*element++));
     for (lw::AuxLoadOp load : loads)
       known.map(load.getResult(), Value(AuxTensor(load).widen(*element++)));
-    bind(known, mod, lw::Kv, begin + col);
+    bind(known, mod, lw::Kv, k.fold<arith::AddIOp>(begin, col, arith::IntegerOverflowFlags::nsw));
     return Vals{use(*element, [&](Val score) {
       if (mod.getNumArguments() > lw::Score)
         known.map(mod.getArgument(lw::Score), Value(score));

@@ -88,6 +88,7 @@ Json toJson(const Variant &variant) {
                        {"threads", kernel.threads},
                        {"registers", assembled ? Json(kernel.registers) : Json()},
                        {"spill_bytes", assembled ? Json(kernel.spillBytes) : Json()},
+                       {"serialised", assembled ? Json(kernel.serialised) : Json()},
                        {"shared_bytes", kernel.sharedBytes}});
   }
   return {{"name", variant.name},
@@ -154,7 +155,8 @@ void print(const Variant &variant) {
     }
     std::cout << kernel.threads << " threads, ";
     if (kernel.registers > 0)
-      std::cout << kernel.registers << " registers, " << kernel.spillBytes << " bytes spilled, ";
+      std::cout << kernel.registers << " registers, " << kernel.spillBytes << " bytes spilled, "
+                << (kernel.serialised ? "matmuls serialised, " : "");
     else
       std::cout << "registers unknown without ptxas, ";
     std::cout << kernel.sharedBytes << " bytes of shared memory\n";

@@ -13,37 +13,6 @@ SmallVector<Type> typesOf(const Vals &vals) {
 
 } // namespace
 
-Vals Unroller::build(tile::Coord at, ArrayRef<Argument> arguments) {
-  DenseMap<Value, Argument> known;
-  for (auto [argument, given] : llvm::zip_equal(body.getArguments(), arguments))
-    known[argument] = given;
-  auto lookUp = [&](Value value) {
-    const auto found = known.find(value);
-    return found == known.end() ? Argument{outer(value), false, false} : found->second;
-  };
-
-  for (Operation &op : body.without_terminator()) {
-    SmallVector<Value, 3> operands;
-    bool byRow = false;
-    bool byCol = false;
-    for (const Value operand : op.getOperands()) {
-      const Argument input = lookUp(operand);
-      operands.push_back(input.value);
-      byRow |= input.byRow;
-      byCol |= input.byCol;
-    }
-    Operation *&copy = built[{&op, byRow ? at.row : -1, byCol ? at.col : -1}];
-    if (!copy) {
-      copy = e.insert(op.cloneWithoutRegions());
-      copy->setOperands(operands);
-    }
-    for (auto [result, value] : llvm::zip_equal(op.getResults(), copy->getResults()))
-      known[result] = {e.wrap(value), byRow, byCol};
-  }
-  return llvm::map_to_vector<4>(body.getTerminator()->getOperands(),
-                                [&](Value value) { return lookUp(value).value; });
-}
-
 LogicalResult Distributor::run() {
   Region source;
   source.takeBody(kernel.getBody());
@@ -150,17 +119,14 @@ void Distributor::lower(tile::MapOp op) {
   const auto inputLayouts = llvm::map_to_vector(op.getInputs(), layoutOf);
   Unroller unroller(e, op.getBody(), outer);
   DenseMap<int, Val> rows;
-  DenseMap<int, Val> cols;
-  auto offset = [](DenseMap<int, Val> &made, const Val &first, int by) {
-    Val &sum = made[by];
-    return sum = sum.exists() ? sum : first + by;
-  };
 
   std::vector<Vals> results(op.getNumResults());
   for (int value = 0; value < layout.valueCount(); ++value) {
     const tile::Coord at = layout.ofValue(value);
-    SmallVector<Unroller::Argument> arguments = {{offset(rows, firstRow, at.row), true, false},
-                                                 {offset(cols, firstCol, at.col), false, true}};
+    Val &row = rows[at.row];
+    if (!row.exists())
+      row = firstRow + at.row;
+    SmallVector<Unroller::Term> arguments = {{row, true}, {.base = firstCol, .pending = at.col}};
     for (auto [input, inputLayout] : llvm::zip_equal(op.getInputs(), inputLayouts)) {
       const bool whole = inputLayout.valueCount() == layout.valueCount();
       arguments.push_back(

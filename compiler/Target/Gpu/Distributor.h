@@ -2,36 +2,13 @@
 // holds. This class does all that follows from layouts alone; a GPU target adds its instructions.
 #pragma once
 
+#include "compiler/Target/Gpu/Unroller.h"
 #include "dialects/Tile/Tile.h"
-#include "templates/Ir/Emitter.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 
 namespace lanewise {
-
-/// Builds copies of a region's straight-line body for many (row, column) pairs. An op is built once
-/// for all the pairs that agree in what it depends on.
-class Unroller {
-public:
-  /// An argument's value, and whether it varies with the row and the column.
-  struct Argument {
-    Val value;
-    bool byRow, byCol;
-  };
-
-  Unroller(Emitter &e, mlir::Region &body, llvm::function_ref<Val(mlir::Value)> outer)
-      : e(e), body(body.front()), outer(outer) {}
-
-  /// What the body yields. `at` tells the pairs apart.
-  Vals build(tile::Coord at, llvm::ArrayRef<Argument> arguments);
-
-private:
-  Emitter &e;
-  mlir::Block &body;
-  llvm::function_ref<Val(mlir::Value)> outer;
-  llvm::DenseMap<std::tuple<mlir::Operation *, int, int>, mlir::Operation *> built;
-};
 
 class Distributor {
 public:
