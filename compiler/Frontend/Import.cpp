@@ -111,7 +111,8 @@ OwningOpRef<ModuleOp> importSpec(MLIRContext &context, const Spec &spec) {
   auto attention = lw::AttentionOp::create(
       builder, loc, elementType(builder, spec.dtype), spec.headDim, spec.vHeadDim,
       APFloat(spec.scale), spec.layout == Layout::Bshd ? lw::Layout::Bshd : lw::Layout::Bhsd,
-      spec.windowLeft ? builder.getI64IntegerAttr(*spec.windowLeft) : IntegerAttr());
+      spec.windowLeft ? builder.getI64IntegerAttr(*spec.windowLeft) : IntegerAttr(), IntegerAttr(),
+      TypeAttr());
   importRegion(attention.getMask(), ModKind::Mask, masksOf(spec), spec);
   if (!spec.scoreMod.empty())
     importRegion(attention.getScore(), ModKind::Score,

@@ -18,7 +18,8 @@ class Lw_Op<string mnemonic, list<Trait> traits = []> : Op<Lw_Dialect, mnemonic,
 defvar Lw_SymbolUser = DeclareOpInterfaceMethods<SymbolUserOpInterface>;
 
 def Lw_Layout : I32EnumAttr<"Layout", "order of the axes of Q, K, V and the output", [
-    I32EnumAttrCase<"Bhsd", 0, "bhsd">, I32EnumAttrCase<"Bshd", 1, "bshd">]> {
+    I32EnumAttrCase<"Bhsd", 0, "bhsd">, I32EnumAttrCase<"Bshd", 1, "bshd">,
+    I32EnumAttrCase<"Packed", 2, "packed">]> {
   let cppNamespace = "::lanewise::lw";
 }
 
@@ -111,7 +112,8 @@ def Lw_AttentionOp : Lw_Op<"attention", [IsolatedFromAbove]> {
     in that box, and whether it surely holds everywhere.
   }];
   let arguments = (ins TypeAttr:$dtype, I32Attr:$head_dim, I32Attr:$v_head_dim, F64Attr:$scale,
-                       Lw_Layout:$layout, OptionalAttr<I64Attr>:$window_left);
+                       Lw_Layout:$layout, OptionalAttr<I64Attr>:$window_left,
+                       OptionalAttr<I32Attr>:$page_size, OptionalAttr<TypeAttr>:$kv_dtype);
   let regions = (region MaxSizedRegion<1>:$mask, MaxSizedRegion<1>:$score,
                         MaxSizedRegion<1>:$bounds);
   let assemblyFormat = [{

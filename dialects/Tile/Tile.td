@@ -72,11 +72,57 @@ class Tile_IndexOp<string mnemonic> : Tile_Op<mnemonic, [Pure]> {
 def Tile_BlockIdOp : Tile_IndexOp<"block_id"> { let summary = "This block's place in the grid"; }
 def Tile_BlockCountOp : Tile_IndexOp<"block_count"> { let summary = "The size of the grid"; }
 
+def Tile_ThreadIdOp : Tile_IndexOp<"thread_id"> {
+  let summary = "This thread's place in its role, or outside roles in its block";
+}
+
 def Tile_ReadOp : Tile_Op<"read", [MemoryEffects<[MemRead]>]> {
-  let summary = "Reads a scalar from global memory that no running kernel writes";
+  let summary = "Reads a scalar or a vector from global memory that no running kernel writes";
+  let description = [{ A vector has at most 16 bytes, and on a GPU is aligned to its size. }];
   let arguments = (ins I64:$address);
   let results = (outs AnyType:$result);
   let assemblyFormat = "$address attr-dict `:` type($result)";
+}
+
+def Tile_FetchOp : Tile_Op<"fetch"> {
+  let summary = "Like `tile.read`, but stays in order, for memory that this launch writes";
+  let arguments = (ins I64:$address);
+  let results = (outs AnyType:$result);
+  let assemblyFormat = "$address attr-dict `:` type($result)";
+}
+
+def Tile_WriteOp : Tile_Op<"write"> {
+  let summary = "Writes a scalar, or a vector like `tile.read`'s, to global memory";
+  let arguments = (ins I64:$address, AnyType:$value);
+  let assemblyFormat = "$address `,` $value attr-dict `:` type($value)";
+}
+
+def Tile_ShuffleOp : Tile_Op<"shuffle", [AllTypesMatch<["value", "result"]>]> {
+  let summary = "`value` as lane `lane` has it, modulo the lane count. All the lanes take part";
+  let arguments = (ins AnyTypeOf<[I32, F32]>:$value, I32:$lane);
+  let results = (outs AnyTypeOf<[I32, F32]>:$result);
+  let assemblyFormat = "$value `,` $lane attr-dict `:` type($value)";
+}
+
+def Tile_ClaimOp : Tile_Op<"claim"> {
+  let summary = "Adds 1 to an `i32` counter, once for the role; all its threads get the old value";
+  let arguments = (ins I64:$address);
+  let results = (outs I32:$result);
+  let assemblyFormat = "$address attr-dict";
+}
+
+def Tile_AllowNextOp : Tile_Op<"allow_next"> {
+  let summary = "Lets the launch's next kernel start early, where the target can";
+  let assemblyFormat = "attr-dict";
+}
+
+def Tile_AwaitPriorOp : Tile_Op<"await_prior"> {
+  let summary = "Waits until the launch's previous kernel is done";
+  let description = [{
+    A kernel that has this op may start early, but never before work outside its launch is done.
+    It must pass the op before it touches what an earlier kernel writes.
+  }];
+  let assemblyFormat = "attr-dict";
 }
 
 def Tile_YieldOp : Tile_Op<"yield", [Pure, Terminator]> {
@@ -262,6 +308,8 @@ def Tile_CommitOp : Tile_Op<"commit"> {
 }
 def Tile_TakeOp : Tile_TurnOp<"take"> {
   let summary = "Waits until the turn is committed and its copies have landed; gives its message";
+  let description = [{ `for_matmul` says that a matmul will read the turn's buffers. }];
+  let arguments = (ins Tile_Pipeline:$pipeline, I32:$turn, UnitAttr:$for_matmul);
   let results = (outs Variadic<I32>:$message);
   let assemblyFormat = [{
     $pipeline `[` $turn `]` attr-dict `:` qualified(type($pipeline)) (`->` type($message)^)?

@@ -41,8 +41,16 @@ public:
   Val tensorMap(const TensorMap &map);
 
   Val blockId() { return wrap(make<tile::BlockIdOp>()); }
+  Val threadId() { return wrap(make<tile::ThreadIdOp>()); }
   Val blockCount() { return wrap(make<tile::BlockCountOp>()); }
   Val read(const Val &address, mlir::Type type) { return wrap(make<tile::ReadOp>(type, address)); }
+  Val fetch(const Val &address, mlir::Type type) {
+    return wrap(make<tile::FetchOp>(type, address));
+  }
+  void write(const Val &address, const Val &value) { make<tile::WriteOp>(address, value); }
+  Val shuffle(const Val &value, const Val &lane) {
+    return wrap(make<tile::ShuffleOp>(value, lane));
+  }
   /// `fallback`, with no read, unless `condition` holds.
   Val readIf(const Val &condition, const Val &address, const Val &fallback);
 
