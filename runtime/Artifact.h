@@ -87,6 +87,9 @@ struct Kernel {
   int registers = 0;       ///< As the assembler reported; 0 where it did not.
   int spillBytes = 0;      ///< Likewise.
   bool serialised = false; ///< The assembler could not leave its matmuls asynchronous.
+  /// It waits by itself for the launch's previous kernel, so it may start before that is done.
+  bool startsEarly = false;
+  std::string ptx; ///< For cards that cannot run the cubin; empty if the target has none.
 };
 
 struct Variant {
@@ -98,7 +101,7 @@ struct Variant {
 };
 
 struct Artifact {
-  std::string target; ///< "sm_90a" or "cpu".
+  std::string target; ///< "sm_90a", "sm_80" or "cpu".
   Signature signature;
   std::vector<Variant> variants; ///< The first whose guard holds runs.
 };

@@ -23,8 +23,10 @@ class LoadedKernel {
 public:
   virtual ~LoadedKernel() = default;
   /// `words` holds the values of the arguments' formulas, in order: one for a WordArg; and for a
-  /// TensorMap its address, sizes, byte strides and box. `blocks` is positive.
-  virtual void launch(int32_t blocks, std::span<const int64_t> words, void *stream) const = 0;
+  /// TensorMap its address, sizes, byte strides and box. `blocks` is positive. With `early` the
+  /// kernel may start before the stream's previous one is done.
+  virtual void launch(int32_t blocks, std::span<const int64_t> words, void *stream,
+                      bool early) const = 0;
 };
 
 /// A queue of work. On the CPU all work is done by the time its call returns.
@@ -49,9 +51,11 @@ public:
 class Device {
 public:
   /// Devices live as long as the process. No driver or no such device is bad input.
-  static Device &get(DLDevice id);
+  /// A `target`, which the device must run, stands in for its best one. For a GPU it defaults to
+  /// LANEWISE_CUDA_TARGET.
+  static Device &get(DLDevice id, std::string_view target = {});
   /// By "cpu", "cuda" or "cuda:N".
-  static Device &get(std::string_view name);
+  static Device &get(std::string_view name, std::string_view target = {});
   /// The first GPU if there is one that Lanewise has a target for, else the CPU.
   static Device &preferred();
 
@@ -60,8 +64,10 @@ public:
   [[nodiscard]] virtual DLDevice id() const = 0;
   /// The maker's name for it: "NVIDIA H100 80GB HBM3".
   [[nodiscard]] virtual std::string name() const = 0;
-  /// The best target that it runs. Bad input for a card that has none.
+  /// What to compile for: the chosen target, or its best. Bad input for a card that has none.
   [[nodiscard]] virtual std::string target() const = 0;
+  /// Whether it can load code that was compiled for `other`.
+  [[nodiscard]] virtual bool runs(std::string_view other) const { return other == target(); }
   /// Multiprocessors, or threads.
   [[nodiscard]] virtual int cores() const = 0;
 

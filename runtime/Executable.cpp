@@ -15,7 +15,8 @@ constexpr size_t maxWords = maxKernelArgs + maxTensorMaps * 3 * maxMapRank;
 
 /// The formulas of one kernel's launch.
 struct KernelPlan {
-  KernelPlan(const Kernel &kernel, const Inputs &inputs) : program(inputs) {
+  KernelPlan(const Kernel &kernel, const Inputs &inputs)
+      : program(inputs), startsEarly(kernel.startsEarly) {
     grid = program.add(kernel.grid);
     size_t maps = 0;
     for (const KernelArg &arg : kernel.args) {
@@ -43,6 +44,7 @@ struct KernelPlan {
   }
 
   Program program;
+  bool startsEarly;
   Slot grid = 0;
   std::vector<Slot> words;
 };
@@ -132,7 +134,7 @@ private:
     const std::scoped_lock lock(loading);
     if (const Loaded *code = find(device.id()))
       return *code;
-    if (device.target() != artifact->target)
+    if (!device.runs(artifact->target))
       throw badInput("the kernel is for " + artifact->target + ", which " + describe(device.id()) +
                      " (" + device.name() + ") cannot run");
     auto code = std::make_unique<Loaded>();
@@ -193,6 +195,8 @@ void Executable::launch(const lw_arguments &arguments) const {
   checkWorkspace(arguments, slots[variant.workspaceBytes]);
 
   std::array<int64_t, maxWords> words;
+  // The first kernel to run must wait for the caller's earlier work, which may write any tensor.
+  bool follows = false;
   for (size_t i = 0; i < variant.kernels.size(); ++i) {
     const KernelPlan &kernel = variant.kernels[i];
     kernel.program.run(slots);
@@ -200,7 +204,9 @@ void Executable::launch(const lw_arguments &arguments) const {
     if (blocks == 0)
       continue;
     std::ranges::transform(kernel.words, words.begin(), [&](Slot slot) { return slots[slot]; });
-    code.kernels[chosen][i]->launch(blocks, {words.data(), kernel.words.size()}, arguments.stream);
+    code.kernels[chosen][i]->launch(blocks, {words.data(), kernel.words.size()}, arguments.stream,
+                                    follows && kernel.startsEarly);
+    follows = true;
   }
 }
 

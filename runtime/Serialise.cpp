@@ -12,7 +12,7 @@ namespace {
 
 constexpr std::string_view magic = "LANEWISE";
 /// Goes up with every change to `fields`, or to the meaning of a field.
-constexpr int64_t version = 1;
+constexpr int64_t version = 2;
 
 /// Lists each struct's fields once, for both directions. `T` is const when writing.
 template <typename Archive, typename T> void fields(Archive &io, T &x) {
@@ -31,7 +31,7 @@ template <typename Archive, typename T> void fields(Archive &io, T &x) {
     io(x.value);
   else if constexpr (std::same_as<Plain, Kernel>)
     io(x.name, x.format, x.code, x.grid, x.threads, x.sharedBytes, x.args, x.registers,
-       x.spillBytes, x.serialised);
+       x.spillBytes, x.serialised, x.startsEarly, x.ptx);
   else if constexpr (std::same_as<Plain, Variant>)
     io(x.name, x.schedule, x.guard, x.workspaceBytes, x.kernels);
   else

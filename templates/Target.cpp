@@ -17,7 +17,7 @@ tile::Layout nvidiaAccumulator(int rows, int cols) {
 } // namespace
 
 std::span<const Target> allTargets() {
-  static constexpr std::array<Target, 2> targets = {{
+  static constexpr std::array<Target, 3> targets = {{
       {.name = "cpu", .sharedBytes = 1 << 22},
       {.name = "sm_90a",
        .lanes = 32,
@@ -31,6 +31,18 @@ std::span<const Target> allTargets() {
        .roles = true,
        .movesRegisters = true,
        .boxCopies = true,
+       .rowAlignment = 16,
+       .accumulator = nvidiaAccumulator},
+      // The least shared memory of any card that runs it.
+      {.name = "sm_80",
+       .lanes = 32,
+       .sharedBytes = 99 * 1024,
+       .cacheBytes = 16 << 20,
+       .groupThreads = 32,
+       .groupRows = 16,
+       .matmulStep = 16,
+       .halfMatmul = true,
+       .roles = true,
        .rowAlignment = 16,
        .accumulator = nvidiaAccumulator},
   }};

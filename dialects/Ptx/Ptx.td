@@ -66,6 +66,14 @@ def Ptx_SetMaxNRegOp : Ptx_BareOp<"setmaxnreg"> {
   let arguments = (ins I32Attr:$count, BoolAttr:$raise);
 }
 
+def Ptx_LaunchDependentsOp : Ptx_BareOp<"launch_dependents"> {
+  let summary = "`griddepcontrol.launch_dependents`: this block lets the next kernel start";
+}
+
+def Ptx_GridWaitOp : Ptx_BareOp<"grid_wait"> {
+  let summary = "`griddepcontrol.wait`: waits until earlier kernels are done and their writes seen";
+}
+
 // Arithmetic.
 
 def Ptx_Function : Ptx_Enum<"Function", "a function of the special function unit", [
@@ -88,6 +96,42 @@ def Ptx_PackOp : Ptx_Op<"pack", [Pure]> {
   let assemblyFormat = "$element $low `,` $high attr-dict";
 }
 
+def Ptx_PackE4m3Op : Ptx_Op<"pack_e4m3", [Pure]> {
+  let summary = "`cvt.rn.satfinite.e4m3x2.f32`, with `low` in the low byte";
+  let description = [{
+    Rounds to nearest even. Anything past 448 in size, infinity too, gives 448 with its sign, and
+    NaN gives 0x7f.
+  }];
+  let arguments = (ins F32:$low, F32:$high);
+  let results = (outs I16:$result);
+}
+
+def Ptx_UnpackE4m3Op : Ptx_Op<"unpack_e4m3", [Pure]> {
+  let summary = "`cvt.rn.f16x2.e4m3x2`: the low byte gives the low half. Exact; NaN gives 0x7fff";
+  let arguments = (ins I16:$pair);
+  let results = (outs I32:$result);
+}
+
+def Ptx_FmaPairsOp : Ptx_Op<"fma_pairs", [Pure]> {
+  let summary = "`fma.rn.f16x2` or `fma.rn.bf16x2`: `a * b + c` in each half";
+  let description = [{
+    Rounds once, to nearest even. Subnormals are kept, overflow gives infinity, and NaN is 0x7fff.
+  }];
+  let arguments = (ins TypeAttr:$element, I32:$a, I32:$b, I32:$c);
+  let results = (outs I32:$result);
+  let assemblyFormat = "$element $a `,` $b `,` $c attr-dict";
+}
+
+def Ptx_PermuteOp : Ptx_Op<"permute", [Pure]> {
+  let summary = "`prmt.b32`: picks four of the bytes of `low` (0 to 3) and `high` (4 to 7)";
+  let description = [{
+    The low three bits of nibble i of `selector` pick the result's byte i. If the nibble's top bit
+    is set, the byte is eight copies of the picked byte's top bit.
+  }];
+  let arguments = (ins I32:$low, I32:$high, I32Attr:$selector);
+  let results = (outs I32:$result);
+}
+
 // Memory.
 
 def Ptx_SharedBaseOp : Ptx_Op<"shared_base", [Pure]> {
@@ -104,6 +148,19 @@ def Ptx_LoadOp : Ptx_Op<"load"> {
   let results = (outs Variadic<AnyTypeOf<[I16, I32, I64, F32]>>:$values);
 }
 
+def Ptx_ReadIfOp : Ptx_Op<"read_if"> {
+  let summary = "A predicated `ld.global.nc` of 2 or 4 adjacent words, aligned to their whole size";
+  let description = [{ Where `valid` is false it touches no memory and gives zeros. }];
+  let arguments = (ins I64:$address, I1:$valid);
+  let results = (outs Variadic<I32>:$words);
+}
+
+def Ptx_AtomicAddOp : Ptx_Op<"atomic_add"> {
+  let summary = "`atom.global.add.u32`, relaxed: gives the old value";
+  let arguments = (ins I64:$address, I32:$value);
+  let results = (outs I32:$result);
+}
+
 def Ptx_StoreOp : Ptx_Op<"store"> {
   let summary = "`st.shared` or `st.global`, by the address's type, of 1, 2 or 4 adjacent values";
   let arguments = (ins AnyTypeOf<[I32, I64]>:$address, Variadic<Ptx_Word>:$values);
@@ -111,6 +168,10 @@ def Ptx_StoreOp : Ptx_Op<"store"> {
 
 def Ptx_LdMatrixOp : Ptx_Op<"ldmatrix"> {
   let summary = "`ldmatrix.x4`: four 8x8 matrices of 16-bit numbers, whose rows the lanes address";
+  let description = [{
+    Lane 8 * i + r addresses row r of matrix i. Word i of a lane holds that matrix's row lane / 4 at
+    columns lane % 4 * 2 and the next; with `transposed`, rows and columns change places.
+  }];
   let arguments = (ins I32:$address, BoolAttr:$transposed);
   let results = (outs Variadic<I32>:$words);
 }
@@ -153,10 +214,29 @@ def Ptx_MbarrierExpectOp : Ptx_Op<"mbarrier_expect"> {
 
 def Ptx_MbarrierWaitOp : Ptx_Op<"mbarrier_wait"> {
   let summary = "Waits until the current phase's parity is not `parity`";
-  let arguments = (ins I32:$barrier, I32:$parity);
+  let description = [{ It repeats `try_wait.parity`, or with `polls` `test_wait.parity`. }];
+  let arguments = (ins I32:$barrier, I32:$parity, UnitAttr:$polls);
 }
 
 // Matrix instructions.
+
+def Ptx_MmaOp : Ptx_Op<"mma", [AttrSizedOperandSegments]> {
+  let summary = "`mma.sync.m16n8k16.row.col` over the whole warp: `A · B + C`, in f32";
+  let description = [{
+    `lhs` is four words, `rhs` two, and `acc` and the results four numbers. With g = lane / 4 and
+    t = lane % 4 * 2, and h = 0 or 1 for a word's low or high half:
+
+        lhs[i] holds A[g + i % 2 * 8][t + h + i / 2 * 8]
+        rhs[i] holds B[t + h + i * 8][g]
+        acc[i] holds C[g + i / 2 * 8][t + i % 2], and so does result i
+  }];
+  let arguments = (ins TypeAttr:$element, Variadic<I32>:$lhs, Variadic<I32>:$rhs,
+                       Variadic<F32>:$acc);
+  let results = (outs Variadic<F32>:$results);
+  let assemblyFormat = [{
+    $element `[` $lhs `]` `,` `[` $rhs `]` `,` `[` $acc `]` attr-dict `:` type($results)
+  }];
+}
 
 def Ptx_WgmmaOp : Ptx_Op<"wgmma", [AttrSizedOperandSegments]> {
   let summary = "`wgmma.fence`, a chain of `wgmma.mma_async.m64nNk16`, and `wgmma.commit_group`";

@@ -23,7 +23,8 @@ public:
   explicit CpuKernel(const Kernel &kernel)
       : object(kernel.code, kernel.name), scratchBytes(kernel.sharedBytes) {}
 
-  void launch(int32_t blocks, std::span<const int64_t> words, void * /*stream*/) const override {
+  void launch(int32_t blocks, std::span<const int64_t> words, void * /*stream*/,
+              bool /*early*/) const override {
     ThreadPool::global().run({reinterpret_cast<ThreadPool::Entry>(object.entry()),
                               reinterpret_cast<const uint64_t *>(words.data()), blocks,
                               scratchBytes});

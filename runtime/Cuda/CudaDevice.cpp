@@ -12,9 +12,14 @@ namespace lanewise {
 namespace cuda {
 namespace {
 
+/// Best first.
+constexpr std::array<std::string_view, 2> targets = {"sm_90a", "sm_80"};
+
 class CudaDevice final : public Device {
 public:
-  explicit CudaDevice(int index) : index(index) { driver().deviceGet(&handle, index); }
+  CudaDevice(int index, std::string_view chosen) : index(index), chosen(chosen) {
+    driver().deviceGet(&handle, index);
+  }
 
   [[nodiscard]] DLDevice id() const override { return {kDLCUDA, index}; }
 
@@ -25,12 +30,21 @@ public:
   }
 
   [[nodiscard]] std::string target() const override {
-    const int major = attribute(capabilityMajor), minor = attribute(capabilityMinor);
-    if (major == 9 && minor == 0)
-      return "sm_90a";
+    for (const std::string_view candidate : targets)
+      if ((chosen.empty() || chosen == candidate) && runs(candidate))
+        return std::string(candidate);
     throw badInput(describe(id()) + " (" + name() + ") has compute capability " +
-                   std::to_string(major) + "." + std::to_string(minor) +
-                   ", but Lanewise's GPU kernels need 9.0 (Hopper)");
+                   std::to_string(attribute(capabilityMajor)) + "." +
+                   std::to_string(attribute(capabilityMinor)) + ", but " +
+                   (chosen == "sm_90a" ? "sm_90a needs 9.0 (Hopper)"
+                                       : "Lanewise's GPU kernels need 8.0 (Ampere) or later"));
+  }
+
+  [[nodiscard]] bool runs(std::string_view other) const override {
+    const int major = attribute(capabilityMajor);
+    if (other == "sm_90a")
+      return major == 9 && attribute(capabilityMinor) == 0;
+    return other == "sm_80" && major >= 8;
   }
 
   [[nodiscard]] int cores() const override { return attribute(multiprocessorCount); }
@@ -93,6 +107,7 @@ private:
   }
 
   int index;
+  std::string_view chosen;
   int handle = 0;
   std::mutex mutex;
   Handle retained = nullptr;
@@ -100,12 +115,20 @@ private:
   std::map<Digest, std::shared_ptr<const LoadedKernel>> kernels;
 };
 
-std::vector<std::unique_ptr<CudaDevice>> findDevices() {
+/// One for each card and each choice of target, the empty one included.
+using Devices = std::map<std::string_view, std::vector<std::unique_ptr<CudaDevice>>>;
+
+Devices findDevices() {
   int count = 0;
   driver().deviceCount(&count);
-  std::vector<std::unique_ptr<CudaDevice>> devices(count);
-  for (int i = 0; i < count; ++i)
-    devices[i] = std::make_unique<CudaDevice>(i);
+  Devices devices;
+  auto add = [&](std::string_view target) {
+    auto &cards = devices[target];
+    for (int i = 0; i < count; ++i)
+      cards.push_back(std::make_unique<CudaDevice>(i, target));
+  };
+  add({});
+  std::ranges::for_each(targets, add);
   return devices;
 }
 
@@ -124,12 +147,19 @@ std::shared_ptr<void> own(Handle context, Handle handle, std::function<void(Hand
 
 } // namespace cuda
 
-Device &cudaDevice(int index) {
+Device &cudaDevice(int index, std::string_view target) {
   // Never destroyed, so that a caller's static destructors may still use a device.
-  static const auto &devices = *new auto(cuda::findDevices());
+  static const auto &byTarget = *new auto(cuda::findDevices());
+  const auto found = byTarget.find(target);
+  if (found == byTarget.end())
+    throw badInput("unknown GPU target '" + std::string(target) +
+                   "'; expected sm_90a or sm_80 (LANEWISE_CUDA_TARGET sets the default)");
+  const auto &devices = found->second;
   if (index < 0 || static_cast<size_t>(index) >= devices.size())
     throw badInput("no GPU " + describe({kDLCUDA, index}) + ": the driver reports " +
                    std::to_string(devices.size()));
+  if (!target.empty())
+    static_cast<void>(devices[index]->target());
   return *devices[index];
 }
 

@@ -5,8 +5,9 @@
 
 namespace lanewise {
 
-/// A GPU, used through its primary context: the one that the CUDA runtime and PyTorch use.
-Device &cudaDevice(int index);
+/// A GPU, used through its primary context: the one that the CUDA runtime and PyTorch use. An
+/// empty `target` means its best.
+Device &cudaDevice(int index, std::string_view target);
 
 namespace cuda {
 

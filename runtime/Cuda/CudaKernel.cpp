@@ -68,8 +68,14 @@ Handle loadModule(const Kernel &kernel) {
   std::array<int, 2> options = {jitErrorLog, jitErrorLogBytes};
   std::array<void *, 2> values = {log.data(), reinterpret_cast<void *>(log.size() - 1)};
   Handle module = nullptr;
-  const Result result = driver().loadModule.attempt(&module, kernel.code.c_str(), options.size(),
-                                                    options.data(), values.data());
+  auto attempt = [&](const std::string &code) {
+    return driver().loadModule.attempt(&module, code.c_str(), options.size(), options.data(),
+                                       values.data());
+  };
+  Result result = attempt(kernel.code);
+  // Drivers differ in the error that they give for another card's cubin.
+  if (result != success && !kernel.ptx.empty())
+    result = attempt(kernel.ptx);
   if (result != success)
     throw Error(Error::Kind::Device, "the driver cannot load kernel '" + kernel.name + "': " +
                                          explain(result) + (log[0] ? "\n" : "") + log.data());
@@ -86,7 +92,8 @@ public:
     driver().setFunctionAttribute(function, maxDynamicSharedBytes, kernel.sharedBytes);
   }
 
-  void launch(int32_t blocks, std::span<const int64_t> words, void *stream) const override {
+  void launch(int32_t blocks, std::span<const int64_t> words, void *stream,
+              bool early) const override {
     const ContextScope scope(context);
     std::array<EncodedMap, maxTensorMaps> maps;
     std::array<void *, maxKernelArgs> params;
@@ -102,8 +109,17 @@ public:
         params[i] = const_cast<int64_t *>(word++);
       }
     }
-    const LaunchConfig config{
-        static_cast<unsigned>(blocks), 1, 1, threads, 1, 1, sharedBytes, stream, nullptr, 0};
+    const LaunchAttribute overlap{programmaticStreamSerialisation, {1}};
+    const LaunchConfig config{static_cast<unsigned>(blocks),
+                              1,
+                              1,
+                              threads,
+                              1,
+                              1,
+                              sharedBytes,
+                              stream,
+                              &overlap,
+                              early ? 1U : 0U};
     driver().launch(&config, function, params.data(), nullptr);
   }
 

@@ -20,6 +20,8 @@ constexpr Result success = 0;
 constexpr int multiprocessorCount = 16, capabilityMajor = 75, capabilityMinor = 76;
 // CUfunction_attribute.
 constexpr int maxDynamicSharedBytes = 8;
+// CUlaunchAttributeID.
+constexpr int programmaticStreamSerialisation = 6;
 // CUjit_option.
 constexpr int jitErrorLog = 5, jitErrorLogBytes = 6;
 // CUstream_flags and CUstreamCaptureMode.
@@ -33,10 +35,16 @@ struct alignas(128) EncodedMap {
   std::array<uint64_t, 16> opaque;
 };
 
+/// A CUlaunchAttribute whose value is an int.
+struct LaunchAttribute {
+  int id;
+  alignas(8) std::array<int, 16> value;
+};
+
 struct LaunchConfig {
   unsigned gridX, gridY, gridZ, blockX, blockY, blockZ, sharedBytes;
   Handle stream;
-  void *attributes;
+  const LaunchAttribute *attributes;
   unsigned attributeCount;
 };
 
