@@ -33,7 +33,7 @@ public:
         context(MLIRContext::Threading::DISABLED), diagnostics(context, originOf(source)),
         module(loadSource(context, source)) {}
 
-  Signature signature() { return attentionSignature(operationIn(*module), target); }
+  Signature signature() { return signatureOf(operationIn(*module), target); }
 
   void applyTemplates() {
     PassManager passes(&context, ModuleOp::getOperationName());

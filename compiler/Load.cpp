@@ -99,6 +99,9 @@ OwningOpRef<ModuleOp> loadSource(MLIRContext &context, const Source &source) {
   return parse(context, std::get<MlirText>(source));
 }
 
-lw::AttentionOp operationIn(ModuleOp module) { return *module.getOps<lw::AttentionOp>().begin(); }
+Operation *operationIn(ModuleOp module) {
+  return &*llvm::find_if(*module.getBody(),
+                         [](Operation &op) { return op.hasTrait<lw::Launched>(); });
+}
 
 } // namespace lanewise

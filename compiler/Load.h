@@ -14,6 +14,6 @@ const std::string &originOf(const Source &source);
 mlir::OwningOpRef<mlir::ModuleOp> loadSource(mlir::MLIRContext &context, const Source &source);
 
 /// The operation in a module from `loadSource`.
-lw::AttentionOp operationIn(mlir::ModuleOp module);
+mlir::Operation *operationIn(mlir::ModuleOp module);
 
 } // namespace lanewise

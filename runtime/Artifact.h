@@ -28,6 +28,8 @@ struct TensorParam {
   int rank = 0;
   bool optional = false;
   bool written = false;
+  /// The inputs that a written tensor may be exactly: the same address, shape and strides.
+  std::vector<std::string> inPlaceOf;
 };
 
 using Number = std::variant<int64_t, double>;
@@ -37,9 +39,9 @@ struct ScalarParam {
   Number fallback; ///< Gives the scalar its type too.
 };
 
-/// Something the kernels assume. `message` follows the tensor's name in the error.
+/// Something the kernels assume. `message` follows the subject's name in the error.
 struct Check {
-  std::string tensor;
+  std::string subject; ///< A tensor or an integer scalar.
   Formula holds;
   std::string message;
 };

@@ -150,9 +150,9 @@ void Binder::check(const Tensors &tensors, Slots &slots) const {
     const Check &failed = signature.checks[i];
     const DLTensor *tensor = nullptr;
     for (size_t t = 0; t < tensorSlots.size(); ++t)
-      if (signature.tensors[t].name == failed.tensor)
+      if (signature.tensors[t].name == failed.subject)
         tensor = tensors[t];
-    refuseTensor(failed.tensor, tensor, failed.message);
+    refuseTensor(failed.subject, tensor, failed.message);
   }
   checkOverlap(tensors, slots);
 }

@@ -18,11 +18,11 @@ constexpr int64_t version = 2;
 template <typename Archive, typename T> void fields(Archive &io, T &x) {
   using Plain = std::remove_const_t<T>;
   if constexpr (std::same_as<Plain, TensorParam>)
-    io(x.name, x.dtype, x.rank, x.optional, x.written);
+    io(x.name, x.dtype, x.rank, x.optional, x.written, x.inPlaceOf);
   else if constexpr (std::same_as<Plain, ScalarParam>)
     io(x.name, x.fallback);
   else if constexpr (std::same_as<Plain, Check>)
-    io(x.tensor, x.holds, x.message);
+    io(x.subject, x.holds, x.message);
   else if constexpr (std::same_as<Plain, Signature>)
     io(x.tensors, x.scalars, x.checks);
   else if constexpr (std::same_as<Plain, TensorMap>)

@@ -209,7 +209,8 @@ Number fallbackOf(lw::ScalarOp op) {
 
 } // namespace
 
-Signature attentionSignature(lw::AttentionOp op, const Target &target) {
+Signature signatureOf(mlir::Operation *launched, const Target &target) {
+  auto op = llvm::cast<lw::AttentionOp>(launched);
   Signature signature;
   addOperands(signature, op, target);
   mlir::Block &module = *op->getBlock();

@@ -6,17 +6,47 @@
 
 namespace lanewise {
 
-/// The tensors and scalars that a launch of `op` takes, and all that its kernels may assume:
+/// The tensors and scalars that a launch of `op`, which is `lw::Launched`, takes, and all that its
+/// kernels may assume. Nothing is assumed of a tensor's contents.
 ///
-/// - `q`, `k`, `v` and `out` have rank 4 in the op's layout, sizes that agree, and unit last
-///   strides. Their addresses and other strides are multiples of `target.rowAlignment` bytes.
-/// - `lse` (f32; batch, q_heads, q_len), `sinks` (f32; q_heads) and `kv_lens` (i32; batch) are
-///   optional. `lse` has any strides; the other two are dense.
+/// Every op:
+/// - No stride is negative, and an axis of size 1 has stride 0. Sizes agree and may be 0. None
+///   exceeds `lw::maxExtent`, but a cu_seqlens has one entry more than the batch.
+/// - Tensors of rows have a unit last stride. Their addresses and other strides are multiples of
+///   `target.rowAlignment` bytes; for e4m3, of as many elements as for a 16-bit type.
+/// - Index tensors are i32 with a unit last stride.
+///
+/// `lw.attention` and `lw.append`, whose tokens are `q`, `out`; or `k_new`, `v_new`, `q`, `q_out`:
+/// - Tokens have rank 4 in the op's layout. Packed, they are (total, heads, dim), with
+///   `cu_seqlens_q` (batch + 1). Tokens in all * heads < `lw::maxRows`.
+/// - Without a page size, `k` and `v` are in that layout too. Packed, they come with
+///   `cu_seqlens_kv` (batch + 1) and no `kv_lens`.
+/// - With one, they are (pages, page_size, kv_heads, dim), with `block_table` (batch, max_pages).
+///   max_pages * page_size may exceed `lw::maxExtent`.
+/// - `kv_lens` (batch) is optional for unpaged attention, and otherwise required.
+/// - An e4m3 cache has `k_scale` and `v_scale` (f32; 1 or kv_heads; any stride).
+/// - kv_heads is at least 1.
+///
+/// `lw.attention`:
+/// - kv_heads divides q_heads. `lse` (f32; batch, q_heads, q_len, or packed q_heads, total_q; any
+///   strides) and `sinks` (f32; q_heads; dense) are optional.
+/// - The integers `max_seqlen_q`, `max_seqlen_kv` and `partition_size` are from 0, the default, to
+///   `lw::maxExtent`. The last is a multiple of `lw::partitionStep`.
 /// - Each `lw.aux` beside `op` is as declared and is not empty. Its address, less `offset`
 ///   elements, is a multiple of `auxAlignment`.
-/// - No stride is negative and no size exceeds `lw::maxExtent`. kv_heads is at least 1 and divides
-///   q_heads. batch * q_heads * ceildiv(q_len, 16) is below 2^30. Other sizes may be 0.
-Signature attentionSignature(lw::AttentionOp op, const Target &target);
+///
+/// `lw.append` writes `k` and `v`. Only with `rotary` does it take these:
+/// - `rotary_cos` and `rotary_sin` (positions, rotary_dim / 2), with a unit last stride and no
+///   alignment beyond an element's. positions is at least 1. rotary_dim is a positive multiple of
+///   `lw::rotaryStep` up to head_dim.
+/// - `q` and `q_out`, both or neither, with any head count. `q_out` may be exactly `q`.
+/// - The integer `rotate_q_at_start`: 0, the default, or 1.
+///
+/// `lw.merge`:
+/// - `out_a`, `out_b` and `out` are rows (n0, n1, n2, head_dim); n0 * n1 * n2 < `lw::maxRows`.
+/// - `lse_a`, `lse_b` and the optional `lse` are f32 (n0, n1, n2), with any strides.
+/// - `out` may be exactly `out_a` or `out_b`, and `lse` exactly `lse_a` or `lse_b`.
+Signature signatureOf(mlir::Operation *op, const Target &target);
 
 /// The bytes in the widest aligned run along the last axis that a declaration promises: a power of
 /// two from the element's size to 16. A last size or another stride of "?" promises one element.

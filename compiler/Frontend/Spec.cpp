@@ -173,6 +173,10 @@ std::string readMod(const JsonField &root, ModKind kind, const Spec &spec) {
 
 } // namespace
 
+std::string_view nameOf(Op op) {
+  return std::to_array<std::string_view>({"attention", "append", "merge"})[static_cast<size_t>(op)];
+}
+
 Spec parseSpec(std::string_view json, std::string_view origin) {
   const nlohmann::json document = frontend::parseJson(json, origin);
   const JsonField root(document, origin);
@@ -182,6 +186,7 @@ Spec parseSpec(std::string_view json, std::string_view origin) {
 
   Spec spec{.origin = std::string(origin)};
   spec.dtype = readDType(root.require("dtype"), dtypes);
+  spec.kvDType = spec.dtype;
   spec.headDim = readHeadDim(root.require("head_dim"));
   const auto vHeadDim = root.find("v_head_dim");
   spec.vHeadDim = vHeadDim ? readHeadDim(*vHeadDim) : spec.headDim;

@@ -25,15 +25,25 @@ struct AuxSpec {
   Extent offset{0, true};                     ///< Elements past an aligned address.
 };
 
-enum class Layout { Bhsd, Bshd };
+enum class Op { Attention, Append, Merge };
 
+enum class Layout { Bhsd, Bshd, Packed };
+
+/// Which two columns rotate together: neighbours, or one from each half of the rotated columns.
+enum class Rotary { None, Interleaved, Halves };
+
+/// A field whose key `op` does not take keeps its default.
 struct Spec {
   std::string origin; ///< The name that errors start with; no part of the key.
+  Op op = Op::Attention;
   DType dtype = DType::BF16;
+  DType kvDType = DType::BF16; ///< Of `k` and `v`: `dtype`, or F8E4M3.
   int headDim = 0;
-  int vHeadDim = 0;
+  int vHeadDim = 0; ///< `headDim` unless the spec says otherwise.
   double scale = 0;
   Layout layout = Layout::Bhsd;
+  std::optional<int> pageSize;
+  Rotary rotary = Rotary::None;
   bool causal = false;
   std::optional<int64_t> windowLeft, windowRight;
   std::string maskMod, scoreMod; ///< Empty when absent.
@@ -41,6 +51,9 @@ struct Spec {
   std::map<std::string, Number> scalars;
   std::map<std::string, int64_t> example; ///< Shapes for random inputs; no part of the key.
 };
+
+/// The spelling in specs.
+std::string_view nameOf(Op op);
 
 /// Parses and checks a JSON spec, its mods included, and fills in the defaults. Throws Error.
 Spec parseSpec(std::string_view json, std::string_view origin);

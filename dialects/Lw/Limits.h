@@ -17,6 +17,14 @@ constexpr int64_t maxExtent = int64_t{1} << 29;
 /// Bounds a declared stride or offset, and the product of an aux tensor's declared sizes.
 constexpr int64_t maxElements = int64_t{1} << 40;
 
+/// The rows of an op, such as its query tokens in all times its heads, number fewer than this.
+constexpr int64_t maxRows = int64_t{1} << 30;
+
+constexpr int maxPageSize = 1 << 20;
+
+/// `partition_size` is a multiple of the first, and the rotated columns of the second.
+constexpr int partitionStep = 16, rotaryStep = 16;
+
 constexpr int maxAuxRank = 5;
 constexpr int maxAuxTensors = 16;
 constexpr int maxScalars = 32;

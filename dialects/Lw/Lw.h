@@ -9,6 +9,13 @@
 #include "mlir/Interfaces/InferTypeOpInterface.h"
 #include "mlir/Interfaces/SideEffectInterfaces.h"
 
+namespace lanewise::lw {
+
+/// Marks a whole operation, which becomes kernels. A module that is compiled holds exactly one.
+template <typename Op> class Launched : public mlir::OpTrait::TraitBase<Op, Launched> {};
+
+} // namespace lanewise::lw
+
 #include "dialects/Lw/Dialect.h.inc"
 #include "dialects/Lw/Enums.h.inc"
 #define GET_ATTRDEF_CLASSES

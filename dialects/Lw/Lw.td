@@ -15,12 +15,24 @@ def Lw_Dialect : Dialect {
 
 class Lw_Op<string mnemonic, list<Trait> traits = []> : Op<Lw_Dialect, mnemonic, traits>;
 
+def Lw_Launched : NativeOpTrait<"Launched"> { let cppNamespace = "::lanewise::lw"; }
+
 defvar Lw_SymbolUser = DeclareOpInterfaceMethods<SymbolUserOpInterface>;
 
 def Lw_Layout : I32EnumAttr<"Layout", "order of the axes of Q, K, V and the output", [
     I32EnumAttrCase<"Bhsd", 0, "bhsd">, I32EnumAttrCase<"Bshd", 1, "bshd">,
     I32EnumAttrCase<"Packed", 2, "packed">]> {
   let cppNamespace = "::lanewise::lw";
+}
+
+def Lw_Rotary : I32EnumAttr<"Rotary", "which two columns rotate together", [
+    I32EnumAttrCase<"Interleaved", 0, "interleaved">, I32EnumAttrCase<"Halves", 1, "halves">]> {
+  let cppNamespace = "::lanewise::lw";
+  let genSpecializedAttr = 0;
+}
+
+def Lw_RotaryAttr : EnumAttr<Lw_Dialect, Lw_Rotary, "rotary"> {
+  let assemblyFormat = "`<` $value `>`";
 }
 
 def Lw_LoadKind : I32EnumAttr<"LoadKind", "how an aux load varies along a run of kv", [
@@ -100,12 +112,13 @@ def Lw_YieldOp : Lw_Op<"yield", [Pure, Terminator]> {
   let hasVerifier = 1;
 }
 
-def Lw_AttentionOp : Lw_Op<"attention", [IsolatedFromAbove]> {
+def Lw_AttentionOp : Lw_Op<"attention", [IsolatedFromAbove, Lw_Launched]> {
   let summary = "Softmax attention with a mask mod and a score mod";
   let description = [{
     Each region may be empty. `mask` takes the `i64` names of `ModArg` and yields an `i1`; built-in
     masks are written into it. `score` takes those names and then the `f32` score, and yields an
     `f32`. `window_left` repeats the built-in window's left side: keys behind it may hold anything.
+    `page_size` makes K and V paged. `kv_dtype` is `f8E4M3FN`, or absent where they are of `dtype`.
 
     `-lw-mask-bounds` fills `bounds`, the mask over intervals. It takes the least and the greatest
     value of each name (`b_min, b_max, h_min, ...`), and yields whether the mask may hold somewhere
@@ -121,4 +134,23 @@ def Lw_AttentionOp : Lw_Op<"attention", [IsolatedFromAbove]> {
   }];
   let hasVerifier = 1;
   let hasRegionVerifier = 1;
+}
+
+def Lw_AppendOp : Lw_Op<"append", [Lw_Launched]> {
+  let summary = "Writes new tokens' keys and values into a cache";
+  let description = [{
+    `layout`, `page_size` and `kv_dtype` are those of the `lw.attention` that reads the cache. A
+    packed append needs `page_size`. With `rotary = #lw.rotary<halves>` or `<interleaved>`, the keys
+    and optionally the queries are rotated at their positions.
+  }];
+  let arguments = (ins TypeAttr:$dtype, I32Attr:$head_dim, I32Attr:$v_head_dim, Lw_Layout:$layout,
+                       OptionalAttr<I32Attr>:$page_size, OptionalAttr<TypeAttr>:$kv_dtype,
+                       OptionalAttr<Lw_RotaryAttr>:$rotary);
+  let assemblyFormat = "$dtype $layout attr-dict";
+}
+
+def Lw_MergeOp : Lw_Op<"merge", [Lw_Launched]> {
+  let summary = "Joins two attention results over disjoint keys by their log-sum-exps";
+  let arguments = (ins TypeAttr:$dtype, I32Attr:$head_dim);
+  let assemblyFormat = "$dtype attr-dict";
 }

@@ -17,8 +17,7 @@ public:
     const std::string json =
         R"({"op": "attention", "dtype": "bf16", "head_dim": 64, "v_head_dim": 128)" + extraKeys;
     const auto module = importSpec(context, parseSpec(json + "}", "test"));
-    signature =
-        attentionSignature(*module.get().getOps<lw::AttentionOp>().begin(), *findTarget(target));
+    signature = signatureOf(*module.get().getOps<lw::AttentionOp>().begin(), *findTarget(target));
     shape(2, 6, 2, 10, 20);
   }
 

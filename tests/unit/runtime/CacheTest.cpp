@@ -50,7 +50,7 @@ TEST(Serialise, KeepsEveryField) {
             tuple("q", DType::BF16, 4, true, true));
   EXPECT_EQ(tuple(scalars.at(0).name, scalars.at(0).fallback, scalars.at(1).fallback),
             tuple("n", Number(int64_t{-3}), Number(0.25)));
-  EXPECT_EQ(tuple(checks.at(0).tensor, checks.at(0).holds, checks.at(0).message),
+  EXPECT_EQ(tuple(checks.at(0).subject, checks.at(0).holds, checks.at(0).message),
             tuple("q", "1", "is wrong"));
   EXPECT_EQ(tuple(variant.name, variant.schedule, variant.guard, variant.workspaceBytes),
             tuple("prefill", "128x128", "2", "3"));
