@@ -13,6 +13,7 @@
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/Transforms/Passes.h"
 
 using namespace mlir;
@@ -21,7 +22,8 @@ namespace lanewise {
 
 void registerDialects(DialectRegistry &registry) {
   registry.insert<arith::ArithDialect, func::FuncDialect, LLVM::LLVMDialect, math::MathDialect,
-                  scf::SCFDialect, lw::LwDialect, ptx::PtxDialect, tile::TileDialect>();
+                  scf::SCFDialect, vector::VectorDialect, lw::LwDialect, ptx::PtxDialect,
+                  tile::TileDialect>();
 }
 
 void registerPasses() {

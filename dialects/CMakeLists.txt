@@ -13,4 +13,4 @@ foreach(dialect Lw Tile Ptx)
     ${dialect}/Ops.cpp.inc -gen-op-defs)
 endforeach()
 
-lanewise_library(lanewise_dialects MLIR SOURCES */*.cpp)
+lanewise_library(lanewise_dialects MLIR SOURCES */*.cpp LINKS MLIRVectorDialect)

@@ -9,14 +9,15 @@ def Tile_Dialect : Dialect {
   let cppNamespace = "::lanewise::tile";
   let summary = "Kernels over tiles: copies, pipelines, matmul, row reduce and map";
   let description = [{
-    A kernel is a `func.func` of `scf`, `arith`, `math` and these ops, run by every thread of a
-    block. A tile is a rank-2 `tensor` whose encoding, on a target that spreads it over threads, is
+    A kernel is a `func.func` of `scf`, `arith`, `math`, `vector` and these ops, run by every thread
+    of a block. A tile is a rank-2 `tensor` whose encoding, on a target that spreads it over threads, is
     a `#tile.layout`. One of shape Rx1 holds a value a row. Global addresses are `i64`.
 
     `Launch.h` names the attributes that say how kernels are launched.
   }];
   let dependentDialects = ["::mlir::arith::ArithDialect", "::mlir::func::FuncDialect",
-                           "::mlir::math::MathDialect", "::mlir::scf::SCFDialect"];
+                           "::mlir::math::MathDialect", "::mlir::scf::SCFDialect",
+                           "::mlir::vector::VectorDialect"];
   let useDefaultAttributePrinterParser = 1;
   let useDefaultTypePrinterParser = 1;
 }

@@ -28,4 +28,12 @@ Val mergeTasks(KernelBuilder &k, int width, const Val &parts);
 /// the output may be one of its parts.
 void mergeTask(KernelBuilder &k, const MergedRow &row, const Val &task);
 
+/// The fewest lanes, a power of two, that take a row at once; at most a warp.
+int teamLanes(const Target &target, int width, mlir::Type partElement);
+
+/// Merges a row of at most `mostParts` parts with each team of `lanes` adjacent lanes. The whole
+/// warp calls it, and a team that is not `live` touches no memory. The output may be a part.
+void mergeByTeams(KernelBuilder &k, const MergedRow &row, int mostParts, int lanes,
+                  const Val &live);
+
 } // namespace lanewise

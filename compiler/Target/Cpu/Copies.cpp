@@ -43,6 +43,7 @@ void copyRun(Emitter &b, Run from, Run to, int64_t length) {
 }
 
 void fillRun(Emitter &b, Value scalar, Run to, int64_t length) {
+  scalar = convert(b, scalar, to.element);
   writeRun(b, to, length, [&](Value, int64_t lanes) { return b.splat(scalar, lanes); });
 }
 

@@ -10,12 +10,15 @@ using namespace mlir;
 namespace lanewise::cpu {
 namespace {
 
+/// LLVM has no 8-bit floats.
 Type storedAs(Type element) {
-  return element.isInteger(1) ? IntegerType::get(element.getContext(), 8) : element;
+  return tile::bytesOf(element) == 1 ? IntegerType::get(element.getContext(), 8) : element;
 }
 
 Value fromStored(Emitter &b, Value stored, Type element) {
-  return element.isInteger(1) ? b.is(stored, Emitter::Int::ne, 0) : stored;
+  if (element.isInteger(1))
+    return b.is(stored, Emitter::Int::ne, 0);
+  return element == storedAs(element) ? stored : b.cast<arith::BitcastOp>(stored, element);
 }
 
 } // namespace
@@ -97,6 +100,8 @@ void Emitter::store(Value value, Value pointer) {
   const Type element = getElementTypeOrSelf(value);
   if (element.isInteger(1))
     value = cast<arith::ExtUIOp>(value, storedAs(element));
+  else if (element != storedAs(element))
+    value = cast<arith::BitcastOp>(value, storedAs(element));
   LLVM::StoreOp::create(*this, value, pointer, tile::bytesOf(element));
 }
 

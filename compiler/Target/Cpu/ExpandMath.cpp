@@ -60,7 +60,7 @@ struct CpuExpandMath : impl::CpuExpandMathBase<CpuExpandMath> {
       signalPassFailure();
       return;
     }
-    cpu::expandHalves(getOperation(), *level);
+    cpu::expandNarrowFloats(getOperation(), *level);
     expandPow(getOperation());
     getOperation().walk([&](Operation *op) {
       if (!mayCallLibrary(op))

@@ -38,8 +38,8 @@ private:
   const Isa &isa;
 };
 
-/// Turns every `f16` and `bf16` under `root` into the `i16` of its bits. LLVM would call a library
-/// to convert one, and at times just to move it.
-void expandHalves(mlir::Operation *root, const Isa &level);
+/// Turns every `f16`, `bf16` and `f8E4M3FN` under `root` into the integer of its bits. LLVM would
+/// call a library to convert one, and at times just to move it. Rounding to `f8E4M3FN` saturates.
+void expandNarrowFloats(mlir::Operation *root, const Isa &level);
 
 } // namespace lanewise::cpu

@@ -22,7 +22,7 @@ def TileToCpu : CpuPass<"tile-to-cpu"> {
 def CpuExpandMath : CpuPass<"cpu-expand-math"> {
   let summary = "Writes out all that LLVM would leave to a library";
   let description = [{
-    `math.exp2 %x` becomes a polynomial and a shift, say. `f16` and `bf16` values become the `i16`
-    of their bits, and arithmetic on them is done in `f32`.
+    `math.exp2 %x` becomes a polynomial and a shift, say. Floats narrower than `f32` become the
+    integer of their bits, and arithmetic on them is done in `f32`.
   }];
 }

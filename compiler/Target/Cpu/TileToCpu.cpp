@@ -29,6 +29,12 @@ bool isMatrixOp(Operation *op) {
              tile::AllocOp, tile::StageOp, tile::GatherOp>(op);
 }
 
+bool isScalarOp(Operation *op) {
+  return isa<tile::BlockIdOp, tile::BlockCountOp, tile::ThreadIdOp, tile::ShuffleOp, tile::ReadOp,
+             tile::FetchOp, tile::WriteOp, tile::ClaimOp, tile::AllowNextOp, tile::AwaitPriorOp>(
+      op);
+}
+
 LogicalResult checkResult(Operation *op, Value result) {
   const Type type = result.getType();
   const bool isBuffer = isa<tile::BufferType>(type);
@@ -43,8 +49,8 @@ LogicalResult checkResult(Operation *op, Value result) {
 }
 
 LogicalResult check(Operation *op) {
-  if (isa_and_nonnull<tile::TileDialect>(op->getDialect()) && !isMatrixOp(op) &&
-      !isa<tile::BlockIdOp, tile::BlockCountOp, tile::ReadOp, tile::WaitOp, tile::YieldOp>(op))
+  if (isa_and_nonnull<tile::TileDialect>(op->getDialect()) && !isMatrixOp(op) && !isScalarOp(op) &&
+      !isa<tile::WaitOp, tile::YieldOp>(op))
     return op->emitOpError("has no meaning on the CPU");
   if (auto matmul = dyn_cast<tile::MatmulOp>(op);
       matmul && !matmul.getRhs().getType().getElement().isF32())
@@ -52,7 +58,8 @@ LogicalResult check(Operation *op) {
   if (auto reduce = dyn_cast<tile::ReduceOp>(op);
       reduce && tile::shapeOf(reduce.getType()).col != 1)
     return op->emitOpError("must give one column on the CPU");
-  if (isa<tile::MapOp>(op->getParentOp()) && op->getNumRegions() != 0)
+  if (isa<tile::MapOp>(op->getParentOp()) &&
+      (op->getNumRegions() != 0 || llvm::any_of(op->getResultTypes(), llvm::IsaPred<VectorType>)))
     return op->emitOpError("cannot be vectorised");
   return success(llvm::all_of(op->getResults(),
                               [&](Value result) { return succeeded(checkResult(op, result)); }));
@@ -136,22 +143,40 @@ void eraseMatrices(func::FuncOp kernel) {
 }
 
 /// A read in a vectorised map has a vector of addresses by now.
-Value lowerRead(Operation *op) {
+Value lowerRead(Emitter &b, Value address, Type type) {
+  return isa<VectorType>(address.getType()) ? b.gather(getElementTypeOrSelf(type), address)
+                                            : b.load(type, b.pointerTo(address));
+}
+
+/// The op's result, or null if it has none. A block is one thread, and kernels do not overlap.
+Value lowerScalar(Operation *op, func::FuncOp kernel) {
   Emitter b(op);
-  const Type type = op->getResult(0).getType();
-  if (auto vector = dyn_cast<VectorType>(type))
-    return b.gather(vector.getElementType(), op->getOperand(0));
-  return b.load(type, b.pointerTo(op->getOperand(0)));
+  return TypeSwitch<Operation *, Value>(op)
+      .Case([&](tile::BlockIdOp) { return kernel.getArgument(BlockId); })
+      .Case([&](tile::BlockCountOp) { return kernel.getArgument(BlockCount); })
+      .Case([&](tile::ThreadIdOp) { return b.number(b.getI32Type(), 0); })
+      .Case([&](tile::ShuffleOp shuffle) { return shuffle.getValue(); })
+      .Case<tile::ReadOp, tile::FetchOp>(
+          [&](auto read) { return lowerRead(b, read.getAddress(), read.getType()); })
+      .Case([&](tile::WriteOp write) {
+        b.store(write.getValue(), b.pointerTo(write.getAddress()));
+        return Value();
+      })
+      .Case([&](tile::ClaimOp claim) {
+        const Value counter = b.pointerTo(claim.getAddress());
+        return b.make<LLVM::AtomicRMWOp>(LLVM::AtomicBinOp::add, counter,
+                                         b.number(b.getI32Type(), 1),
+                                         LLVM::AtomicOrdering::monotonic);
+      })
+      .Default(Value());
 }
 
 void lowerScalars(func::FuncOp kernel) {
   kernel.walk([&](Operation *op) {
-    if (!isa<tile::ReadOp, tile::BlockIdOp, tile::BlockCountOp>(op))
+    if (!isScalarOp(op))
       return;
-    const Value value = isa<tile::ReadOp>(op)
-                            ? lowerRead(op)
-                            : kernel.getArgument(isa<tile::BlockIdOp>(op) ? BlockId : BlockCount);
-    op->getResult(0).replaceAllUsesWith(value);
+    if (const Value value = lowerScalar(op, kernel))
+      op->getResult(0).replaceAllUsesWith(value);
     op->erase();
   });
 }
