@@ -1,7 +1,8 @@
 """Time Lanewise beside its peers, check every result, and print a Markdown table a suite.
 
 A ratio is the fastest peer's time over ours. The peers are PyTorch's: cudnn, flash
-(FlashAttention-2, or PyTorch's own fused kernel on the CPU) and flex (compiled FlexAttention).
+(FlashAttention-2, or PyTorch's own fused kernel on the CPU) and flex (compiled FlexAttention);
+and, where it is installed, FlashInfer: flashinfer2 and flashinfer3 are its fa2 and fa3 back ends.
 The exit code is 1 if a result of ours is wrong or missing.
 """
 

@@ -41,6 +41,10 @@ class Device(ABC):
         """The least seconds that this work could take, where that is known."""
         return None
 
+    def binding_copy_rate(self, flop: int, traffic: int) -> float | None:
+        """The bytes a second of a copy, where that is known to set the floor of this work."""
+        return None
+
 
 class Cpu(Device):
     kind = "cpu"
@@ -123,3 +127,6 @@ class Cuda(Device):
 
     def floor(self, flop: int, traffic: int) -> float:
         return max(flop / self.rates[0], traffic / self.rates[1])
+
+    def binding_copy_rate(self, flop: int, traffic: int) -> float | None:
+        return self.rates[1] if traffic / self.rates[1] > flop / self.rates[0] else None

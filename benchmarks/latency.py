@@ -48,7 +48,7 @@ class Latency:
     def time_ours(self, problem: Problem, spec: Spec) -> Timing:
         def call() -> torch.Tensor:
             kernel = self.library.compile(spec, self.device.kind, {})
-            launch = Launch(kernel, {**problem.inputs[0], **problem.outputs})
+            launch = Launch(kernel, {**problem.inputs[0], **problem.outputs}, problem.scalars)
             return launch.run(self.device.stream())
 
         problem.outputs["out"].fill_(math.nan)

@@ -15,6 +15,7 @@ Spec = Mapping[str, object]
 Schedule = Mapping[str, int]
 
 BAD_INPUT = 1
+SCALAR_INT = 0
 WORKSPACE_ALIGNMENT = 256
 DEVICE_TYPES = {"cpu": 1, "cuda": 2}
 TYPE_CODES = {"int32": 0, "int64": 0, "float16": 2, "float32": 2, "bfloat16": 4}
@@ -57,12 +58,16 @@ class NamedTensor(c.Structure):
     _fields_ = (("name", c.c_char_p), ("tensor", c.POINTER(DLTensor)))
 
 
+class IntScalar(c.Structure):
+    _fields_ = (("name", c.c_char_p), ("type", c.c_int32), ("value", c.c_int64))
+
+
 class Arguments(c.Structure):
     _fields_ = (
         ("struct_size", c.c_size_t),
         ("tensors", c.POINTER(NamedTensor)),
         ("tensor_count", c.c_size_t),
-        ("scalars", c.c_void_p),
+        ("scalars", c.POINTER(IntScalar)),
         ("scalar_count", c.c_size_t),
         ("stream", c.c_void_p),
         ("workspace", c.c_void_p),
@@ -120,18 +125,32 @@ class Kernel:
 class Launch:
     """A kernel with its tensors and a workspace, ready to run many times."""
 
-    def __init__(self, kernel: Kernel, tensors: Mapping[str, torch.Tensor]) -> None:
+    def __init__(
+        self,
+        kernel: Kernel,
+        tensors: Mapping[str, torch.Tensor],
+        scalars: Mapping[str, int],
+        workspace: torch.Tensor | None = None,
+    ) -> None:
+        """`workspace` is that of another launch of this kernel with the same shapes and scalars."""
         self.kernel, self.tensors = kernel, tensors
         named = [NamedTensor(name.encode(), c.pointer(describe(t))) for name, t in tensors.items()]
+        values = [IntScalar(name.encode(), SCALAR_INT, value) for name, value in scalars.items()]
         self.arguments = Arguments(
-            c.sizeof(Arguments), (NamedTensor * len(named))(*named), len(named)
+            c.sizeof(Arguments),
+            (NamedTensor * len(named))(*named),
+            len(named),
+            (IntScalar * len(values))(*values),
+            len(values),
         )
         size, library = c.c_size_t(), kernel.library
         library.check(
             library.c.lw_workspace_size(kernel.handle, c.byref(self.arguments), c.byref(size))
         )
-        out = tensors["out"]
-        self.workspace = out.new_empty((size.value + WORKSPACE_ALIGNMENT) // out.element_size() + 1)
+        if workspace is None:
+            out = tensors["out"]
+            workspace = out.new_empty((size.value + WORKSPACE_ALIGNMENT) // out.element_size() + 1)
+        self.workspace = workspace
         address = self.workspace.data_ptr()
         self.arguments.workspace = address + -address % WORKSPACE_ALIGNMENT
         self.arguments.workspace_bytes = size.value

@@ -72,11 +72,15 @@ class Throughput:
 
     def time_peer(self, problem: Problem, name: str) -> Timing:
         peer = problem.peers[name]()
-        return self.time([partial(peer, inputs) for inputs in problem.inputs])
+        return self.time(
+            [partial(peer, inputs) for inputs in problem.peer_inputs or problem.inputs]
+        )
 
     def time_ours(self, problem: Problem, key: tuple[str, str]) -> Timing:
         kernel: Kernel = self.kernels[key].result()
-        launches = [Launch(kernel, {**inputs, **problem.outputs}) for inputs in problem.inputs]
+        sets = [{**inputs, **problem.outputs} for inputs in problem.inputs]
+        first = Launch(kernel, sets[0], problem.scalars)
+        launches = [Launch(kernel, each, problem.scalars, first.workspace) for each in sets]
         return self.time([partial(self.launch, each) for each in launches])
 
     def launch(self, launch: Launch) -> torch.Tensor:
@@ -86,13 +90,16 @@ class Throughput:
         problem = workload.problem(self.device.kind, self.device.cache_bytes)
         floor = self.device.floor(problem.flop, problem.traffic)
         row["flop"] = problem.flop
+        if rate := self.device.binding_copy_rate(problem.flop, problem.traffic):
+            row["memory_bound"] = {"traffic": problem.traffic, "copy_rate": rate}
+        # Ours goes first: a peer that faults takes the rest of the row with it.
+        for column in self.columns:
+            run = partial(self.time_ours, problem, (json.dumps(workload.spec), column))
+            row["ours"][column] = attempt(f"{workload.name}, {column}", problem, run)
         for name in peers:
             if name in problem.peers:
                 run = partial(self.time_peer, problem, name)
                 row["peers"][name] = attempt(f"{workload.name}, {name}", problem, run)
-        for column in self.columns:
-            run = partial(self.time_ours, problem, (json.dumps(workload.spec), column))
-            row["ours"][column] = attempt(f"{workload.name}, {column}", problem, run)
         first = row["ours"][self.columns[0]]
         share = floor / first["seconds"] if floor and "seconds" in first else None
         row["figures"] = dict(zip(self.figures, (share, first.get("error")), strict=True))

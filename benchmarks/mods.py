@@ -1,5 +1,7 @@
 """The mask and score mods that the suites time."""
 
+from dataclasses import replace
+
 import torch
 
 from .attention import Mods
@@ -74,3 +76,12 @@ MODS = {
         lambda heads, length: {"table": torch.randn(heads, 2 * length, dtype=torch.bfloat16)},
     ),
 }
+
+PACKED_DOCUMENT = replace(
+    MODS["document"],
+    spec={
+        **MODS["document"].spec,
+        "causal": True,
+        "mask_mod": "doc[q_start + q] == doc[kv_start + kv]",
+    },
+)

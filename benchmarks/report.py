@@ -15,11 +15,17 @@ class Result(TypedDict, total=False):
     ratio: float  # The fastest right peer's time over this one. Only ours have it.
 
 
+class MemoryBound(TypedDict):
+    traffic: int  # Bytes.
+    copy_rate: float  # Bytes a second.
+
+
 class Row(TypedDict, total=False):
     name: str
     peers: dict[str, Result]
     ours: dict[str, Result]  # By schedule.
     flop: int
+    memory_bound: MemoryBound  # Where memory, not arithmetic, sets the floor.
     figures: dict[str, float | None]  # More columns, by heading.
     failure: str  # Why the row has no results.
 
@@ -49,11 +55,14 @@ def duration(seconds: float) -> str:
     return f"{seconds * 1e3:.2f} ms" if seconds >= 1e-2 else f"{seconds * 1e6:.1f} us"
 
 
-def cell(result: Result | None, flop: int | None) -> str:
+def cell(result: Result | None, row: Row) -> str:
     if result is None or "seconds" not in result:
         return result["status"] if result else ""
     parts = [duration(result["seconds"])]
-    if flop:
+    if bound := row.get("memory_bound"):
+        rate = bound["traffic"] / result["seconds"]
+        parts.append(f"{rate / 1e12:.3g} TB/s ({rate / bound['copy_rate']:.0%} of copy)")
+    elif flop := row.get("flop"):
         parts.append(f"{flop / result['seconds'] / 1e12:.3g} TFLOP/s")
     if "ratio" in result:
         parts.append(f"**{result['ratio']:.2f}x**")
@@ -107,9 +116,7 @@ class Report:
             if found := ratios(row, column):
                 result["ratio"] = found["fastest"]
         results = row["peers"] | row["ours"]
-        cells = [
-            cell(results.get(name), row.get("flop")) for name in table["peers"] + table["ours"]
-        ]
+        cells = [cell(results.get(name), row) for name in table["peers"] + table["ours"]]
         figures = [row.get("figures", {}).get(name) for name in table["figures"]]
         emit_cells([row["name"], *cells, *("" if x is None else f"{x:.2f}" for x in figures)])
         self.save()

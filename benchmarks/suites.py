@@ -1,10 +1,13 @@
 """The rows of each suite."""
 
+import random
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from .attention import Attention
-from .mods import CAUSAL, MODS, PLAIN
+from .batch import Batch
+from .mods import CAUSAL, MODS, PACKED_DOCUMENT, PLAIN
+from .serving import Serving
 from .workload import Workload
 
 MASKS = {"full": PLAIN, "causal": CAUSAL}
@@ -16,6 +19,49 @@ class Suite:
     peers: Sequence[str]
     workloads: Sequence[Workload]
     device: str = "cuda"
+
+
+def spread(count: int, shortest: int, longest: int) -> list[int]:
+    """Lengths in a geometric progression, shuffled the same way in every run."""
+    lengths = [round(shortest * (longest / shortest) ** (i / (count - 1))) for i in range(count)]
+    random.Random(0).shuffle(lengths)
+    return lengths
+
+
+def serving_suites(shrink: int) -> dict[str, Suite]:
+    def batch(
+        q_lens: list[int], kv_lens: list[int], heads: tuple[int, int, int], page: int
+    ) -> Batch:
+        q, kv = ([max(n // shrink, min(n, 32)) for n in each] for each in (q_lens, kv_lens))
+        return Batch(q, kv, *heads, page)
+
+    small, large = (4, 1, 256), (32, 8, 128)  # Query heads, key heads and head dim.
+    lengths = spread(64, 16, 4096)
+    uneven = batch(lengths, lengths, large, 0)
+    packed = [
+        Serving("2 of 2048, D=256", batch([2048] * 2, [2048] * 2, small, 0)),
+        Serving("64 of 16 to 4096", uneven),
+        Serving("64 of 16 to 4096, alibi", uneven, MODS["alibi"]),
+        Serving("64 of 16 to 4096, document", uneven, PACKED_DOCUMENT),
+    ]
+    decode = [
+        Serving("1 on 45455, D=256", batch([1], [45455], small, 16)),
+        Serving("1 on 32768", batch([1], [32768], large, 16)),
+        Serving("64 on 4096", batch([1] * 64, [4096] * 64, large, 16)),
+        Serving("64 on 100 to 32768", batch([1] * 64, spread(64, 100, 32768), large, 16)),
+    ]
+    mixed = batch([512] + [1] * 63, [16384, *spread(63, 100, 16384)], large, 16)
+    chunked = [
+        Serving("17 on 32, D=256", batch([17], [32], small, 16)),
+        Serving("512 on 16384 and 63 on 100 to 16384", mixed),
+    ]
+    about = "bf16, causal; Hq=32, Hkv=8, D=128, or Hq=4, Hkv=1, D=256"
+    paged = f"{about}; queries on keys in shuffled pages of 16, unpaged for PyTorch's peers"
+    return {
+        "packed": Suite(about, ("flashinfer2", "flashinfer3", "flash", "cudnn"), packed),
+        "decode": Suite(paged, ("flashinfer2", "flash", "cudnn"), decode),
+        "chunked": Suite(paged, ("flashinfer2", "flashinfer3", "flash"), chunked),
+    }
 
 
 def suites(shrink: int) -> dict[str, Suite]:
@@ -43,6 +89,7 @@ def suites(shrink: int) -> dict[str, Suite]:
             "bf16, 16,384 tokens, hidden size 2,048", ("cudnn", "flash", "flex"), prefill
         ),
         "mods": Suite("bf16, B=2, H=16, S=8,192, D=128", ("cudnn", "flex"), with_mods),
+        **serving_suites(shrink),
         "cpu": Suite("f32, B=1, H=12, D=64", ("flash",), cpu, "cpu"),
         "latency": Suite("a new mod; bf16, B=1, H=16, S=1,024, D=64", ("flex",), latency),
     }

@@ -1,7 +1,7 @@
 """What a row of a suite gives the runner. Each operation has its own class of workload."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Protocol
 
 import torch
@@ -26,6 +26,8 @@ class Problem:
     traffic: int  # Bytes that must be read or written once.
     peers: Mapping[str, Callable[[], Peer]]  # Each does its untimed set-up, and returns the peer.
     error: Callable[[torch.Tensor], float]  # Of a result for inputs[0], over plain PyTorch's.
+    scalars: Mapping[str, int] = field(default_factory=dict)  # Of Lanewise's launches.
+    peer_inputs: list[Tensors] | None = None  # The same sets, where peers need other layouts too.
 
 
 class Workload(Protocol):
