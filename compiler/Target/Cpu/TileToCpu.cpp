@@ -157,7 +157,7 @@ Value lowerScalar(Operation *op, func::FuncOp kernel) {
       .Case([&](tile::ThreadIdOp) { return b.number(b.getI32Type(), 0); })
       .Case([&](tile::ShuffleOp shuffle) { return shuffle.getValue(); })
       .Case<tile::ReadOp, tile::FetchOp>(
-          [&](auto read) { return lowerRead(b, read.getAddress(), read.getType()); })
+          [&](auto read) { return lowerRead(b, op->getOperand(0), read.getType()); })
       .Case([&](tile::WriteOp write) {
         b.store(write.getValue(), b.pointerTo(write.getAddress()));
         return Value();

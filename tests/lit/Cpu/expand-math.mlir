@@ -35,3 +35,21 @@ func.func @halves(%p: !llvm.ptr) {
   llvm.store %y, %p : f16, !llvm.ptr
   return
 }
+
+// 0x43e00000 is 448, which is 126 in e4m3. A NaN is 127.
+// CHECK-LABEL: @e4m3
+// CHECK-NOT: f8E4M3FN
+// CHECK: arith.extui {{.*}} : vector<8xi8> to vector<8xi32>
+// CHECK: arith.constant dense<1138753536>
+// CHECK: arith.constant dense<126>
+// CHECK: arith.constant dense<127>
+// CHECK: arith.trunci {{.*}} : vector<8xi32> to vector<8xi8>
+// CHECK-NOT: f8E4M3FN
+func.func @e4m3(%bits: vector<8xi8>) -> vector<8xi8> {
+  %x = arith.bitcast %bits : vector<8xi8> to vector<8xf8E4M3FN>
+  %wide = arith.extf %x : vector<8xf8E4M3FN> to vector<8xf32>
+  %sum = arith.addf %wide, %wide : vector<8xf32>
+  %y = arith.truncf %sum : vector<8xf32> to vector<8xf8E4M3FN>
+  %result = arith.bitcast %y : vector<8xf8E4M3FN> to vector<8xi8>
+  return %result : vector<8xi8>
+}

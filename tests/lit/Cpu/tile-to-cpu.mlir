@@ -65,3 +65,53 @@ func.func @in_place(%n: i32, %live: i1) {
   }
   return
 }
+
+// -----
+
+// CHECK-LABEL: func.func @one_thread
+// CHECK-NOT: tile.a
+// CHECK: %[[OLD:.*]] = llvm.atomicrmw add
+// CHECK: %[[THREAD:.*]] = arith.constant 0 : i32
+// CHECK: %[[SUM:.*]] = arith.addi %[[OLD]], %[[THREAD]]
+// CHECK: llvm.store %[[SUM]]
+func.func @one_thread(%counter: i64) {
+  tile.allow_next
+  tile.await_prior
+  %old = tile.claim %counter
+  %thread = tile.thread_id
+  %same = tile.shuffle %old, %old : i32
+  %sum = arith.addi %same, %thread : i32
+  tile.write %counter, %sum : i32
+  return
+}
+
+// -----
+
+// A vector at one address is one access, and assumes only its element's alignment.
+// CHECK-LABEL: func.func @vectors
+// CHECK: llvm.load {{.*}} {alignment = 2 : i64} : !llvm.ptr -> vector<8xbf16>
+// CHECK: llvm.load {{.*}} {alignment = 1 : i64} : !llvm.ptr -> vector<8xi8>
+// CHECK: llvm.store {{.*}} {alignment = 2 : i64} : vector<8xbf16>
+// CHECK: llvm.store {{.*}} {alignment = 1 : i64} : vector<8xi8>
+func.func @vectors(%from: i64, %to: i64) {
+  %x = tile.read %from : vector<8xbf16>
+  %y = tile.fetch %from : vector<8xf8E4M3FN>
+  tile.write %to, %x : vector<8xbf16>
+  tile.write %to, %y : vector<8xf8E4M3FN>
+  return
+}
+
+// -----
+
+// CHECK-LABEL: func.func @gather_e4m3
+// CHECK: llvm.load {{.*}} -> vector<16xi8>
+// CHECK: arith.extf {{.*}} : vector<16xf8E4M3FN> to vector<16xf32>
+// CHECK: llvm.store {{.*}} : vector<16xf32>
+func.func @gather_e4m3(%from: i64, %valid: i1) {
+  %buffer = tile.alloc {stages = 1 : i32} : !tile.buffer<16, 16, f32>
+  tile.gather %buffer {element = f8E4M3FN, run = 16 : i32} : !tile.buffer<16, 16, f32> {
+  ^bb0(%row: i32, %col: i32):
+    tile.yield %from, %valid : i64, i1
+  }
+  return
+}
