@@ -8,6 +8,7 @@
 #include <cstdlib>
 #include <cstring>
 #include <fstream>
+#include <utility>
 
 namespace lanewise::harness {
 namespace {
@@ -52,18 +53,38 @@ HostTensor::HostTensor(DType type, Dims sizes, Dims steps, int64_t offset)
     span = checkedSize(shape[axis] - 1, strides[axis], span);
   int64_t before = checkedSize(offset, bytesOf(dtype), guardBytes);
   int64_t bytes = checkedSize(span, bytesOf(dtype), checkedSize(before, 1, guardBytes + alignment));
-  storageBytes = bytes / alignment * alignment;
-  storage = allocate(int64_t(storageBytes));
-  if (!storage)
-    throw badInput("a tensor of shape " + reference::toString(shape) + " needs " +
-                   std::to_string(bytes >> 20) + " MiB, more memory than this machine has left");
+  allocateStorage(bytes / alignment * alignment);
   data = storage.get() + before;
 }
 
+void HostTensor::allocateStorage(int64_t bytes) {
+  storageBytes = bytes;
+  storage = allocate(bytes);
+  if (!storage)
+    throw badInput("a tensor of shape " + reference::toString(shape) + " needs " +
+                   std::to_string(bytes >> 20) + " MiB, more memory than this machine has left");
+}
+
 HostTensor HostTensor::clone() const {
-  HostTensor copy(dtype, shape, strides, (data - storage.get() - guardBytes) / bytesOf(dtype));
+  HostTensor copy = *this;
+  copy.allocateStorage(int64_t(storageBytes));
   std::memcpy(copy.storage.get(), storage.get(), storageBytes);
-  return copy;
+  return movedTo(copy);
+}
+
+HostTensor HostTensor::view(Dims sizes, Dims steps, int64_t offset) const {
+  HostTensor other = *this;
+  other.shape = std::move(sizes);
+  other.strides = std::move(steps);
+  other.data += offset * bytesOf(dtype);
+  return other;
+}
+
+HostTensor HostTensor::movedTo(const HostTensor &cloned) const {
+  HostTensor moved = *this;
+  moved.storage = cloned.storage;
+  moved.data = cloned.storage.get() + (data - storage.get());
+  return moved;
 }
 
 int64_t HostTensor::count() const {
@@ -114,9 +135,11 @@ void HostTensor::fill(double value) const {
 }
 
 void HostTensor::poison() const {
-  int bytes = bytesOf(dtype);
-  forEach(
-      [&](const Dims &, int64_t, std::byte *element) { std::fill_n(element, bytes, poisonByte); });
+  HostTensor runs = *this;
+  int64_t bytes = bytesOf(dtype);
+  if (!shape.empty() && strides.back() == 1)
+    bytes *= std::exchange(runs.shape.back(), std::min<int64_t>(shape.back(), 1));
+  runs.forEach([&](const Dims &, int64_t, std::byte *run) { std::fill_n(run, bytes, poisonByte); });
 }
 
 std::optional<int64_t> HostTensor::firstStrayByte() const {
@@ -127,6 +150,26 @@ std::optional<int64_t> HostTensor::firstStrayByte() const {
   if (found == bytes.end())
     return std::nullopt;
   return &*found - copy.data;
+}
+
+std::optional<int64_t> HostTensor::firstDifference(const HostTensor &cloned) const {
+  if (std::memcmp(storage.get(), cloned.storage.get(), storageBytes) == 0)
+    return std::nullopt;
+  return &*std::ranges::mismatch(memory(), cloned.memory()).in1 - data;
+}
+
+Tensors cloneTensors(Tensors tensors, const std::vector<std::string> &names) {
+  const Tensors originals = tensors;
+  for (const std::string &name : names) {
+    const HostTensor &original = originals.at(name);
+    if (!tensors.at(name).sharesMemory(original))
+      continue;
+    HostTensor cloned = original.clone();
+    for (auto &entry : tensors)
+      if (entry.second.sharesMemory(original))
+        entry.second = entry.second.movedTo(cloned);
+  }
+  return tensors;
 }
 
 reference::Views viewsOf(const Tensors &tensors) { return {tensors.begin(), tensors.end()}; }

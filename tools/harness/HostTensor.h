@@ -23,6 +23,11 @@ public:
 
   /// The same layout and contents in new memory.
   HostTensor clone() const;
+  /// Another view of this memory, which starts `offset` elements past this one and must fit.
+  HostTensor view(Dims sizes, Dims steps, int64_t offset = 0) const;
+  /// This view, in the memory of a clone of any view that shares memory with it.
+  HostTensor movedTo(const HostTensor &cloned) const;
+  bool sharesMemory(const HostTensor &other) const { return storage == other.storage; }
 
   int64_t count() const;
   /// All of the memory: elements, padding and guard bands.
@@ -37,9 +42,12 @@ public:
 
   /// The offset in bytes from `data` of the first byte outside the elements that is no longer 0xFF.
   std::optional<int64_t> firstStrayByte() const;
+  /// Likewise, of the first byte of the memory that differs from a clone's.
+  std::optional<int64_t> firstDifference(const HostTensor &cloned) const;
 
 private:
   void forEach(const std::function<void(const Dims &, int64_t, std::byte *)> &visit) const;
+  void allocateStorage(int64_t bytes);
 
   std::shared_ptr<std::byte> storage;
   size_t storageBytes = 0;
@@ -48,6 +56,9 @@ private:
 using Tensors = std::map<std::string, HostTensor>;
 
 reference::Views viewsOf(const Tensors &tensors);
+
+/// Copies the memory of the tensors `names`. Tensors that share memory still do afterwards.
+Tensors cloneTensors(Tensors tensors, const std::vector<std::string> &names);
 
 Dims denseStrides(const Dims &shape);
 

@@ -1,6 +1,7 @@
 #include "tools/harness/Inputs.h"
 
 #include "runtime/Error.h"
+#include "tools/harness/Batch.h"
 #include "tools/harness/Random.h"
 #include "tools/reference/Survey.h"
 
@@ -21,39 +22,6 @@ Dims auxShape(const AuxSpec &aux, const Dims &reach) {
   for (size_t axis = 0; axis < aux.shape.size(); ++axis)
     shape.push_back(resolve(aux.shape[axis], reach[axis]));
   return shape;
-}
-
-/// Starts an error's message with the tensor's name.
-template <class Make> HostTensor named(const std::string &name, Make make) {
-  try {
-    return make();
-  } catch (const Error &error) {
-    throw Error(error.kind, "'" + name + "': " + error.what());
-  }
-}
-
-/// An index may come from another tensor, so this repeats until no size grows.
-void addAux(const Spec &spec, const Scalars &scalars, uint64_t seed, Tensors &tensors) {
-  std::map<std::string, Dims> reach;
-  for (const auto &[name, aux] : spec.aux)
-    reach[name].assign(aux.shape.size(), 1);
-  for (bool grew = !spec.aux.empty(); grew;) {
-    grew = false;
-    for (const auto &entry : spec.aux) {
-      const std::string &name = entry.first;
-      HostTensor &tensor = tensors[name];
-      if (tensor.data && std::ranges::equal(auxShape(entry.second, reach[name]), tensor.shape,
-                                            std::less_equal<>()))
-        continue;
-      for (size_t axis = 0; axis < tensor.shape.size(); ++axis)
-        reach[name][axis] = std::max(reach[name][axis], tensor.shape[axis]);
-      tensor = named(name, [&] { return makeAux(entry.second, reach[name]); });
-      fillAux(tensor, seed, name);
-      grew = true;
-    }
-    if (grew)
-      reach = reference::auxReach({spec, viewsOf(tensors), scalars});
-  }
 }
 
 } // namespace
@@ -81,38 +49,28 @@ Shape exampleShape(const std::map<std::string, int64_t> &example) {
   return shape;
 }
 
-std::vector<std::string> requiredInputs(const Spec &spec) {
-  std::vector<std::string> names = {"q", "k", "v"};
-  for (const auto &entry : spec.aux)
-    names.push_back(entry.first);
-  return names;
-}
-
-const std::vector<std::string> &optionalInputs() {
-  static const std::vector<std::string> names = {"sinks", "kv_lens"};
-  return names;
-}
-
-const std::vector<std::string> &outputNames() {
-  static const std::vector<std::string> names = {"out", "lse"};
-  return names;
-}
-
-Tensors randomInputs(const Spec &spec, const Shape &shape, const Scalars &scalars, uint64_t seed) {
-  Tensors tensors;
-  auto add = [&](const std::string &name, int64_t heads, int64_t length, int64_t dim) {
-    Dims sizes = {shape.batch, heads, length, dim};
-    if (spec.layout == Layout::Bshd)
-      std::swap(sizes[1], sizes[2]);
-    tensors[name] = named(name, [&] { return HostTensor(spec.dtype, sizes); });
-  };
-  add("q", shape.qHeads, shape.qLen, spec.headDim);
-  add("k", shape.kvHeads, shape.kvLen, spec.headDim);
-  add("v", shape.kvHeads, shape.kvLen, spec.vHeadDim);
-  for (const auto &[name, tensor] : tensors)
-    fillNormal(tensor, seed, name);
-  addAux(spec, scalars, seed, tensors);
-  return tensors;
+// An index may come from another tensor, so this repeats until no size grows.
+void addAux(const Spec &spec, const Scalars &scalars, uint64_t seed, Tensors &tensors) {
+  std::map<std::string, Dims> reach;
+  for (const auto &[name, aux] : spec.aux)
+    reach[name].assign(aux.shape.size(), 1);
+  for (bool grew = !spec.aux.empty(); grew;) {
+    grew = false;
+    for (const auto &entry : spec.aux) {
+      const std::string &name = entry.first;
+      HostTensor &tensor = tensors[name];
+      if (tensor.data && std::ranges::equal(auxShape(entry.second, reach[name]), tensor.shape,
+                                            std::less_equal<>()))
+        continue;
+      for (size_t axis = 0; axis < tensor.shape.size(); ++axis)
+        reach[name][axis] = std::max(reach[name][axis], tensor.shape[axis]);
+      tensor = named(name, [&] { return makeAux(entry.second, reach[name]); });
+      fillAux(tensor, seed, name);
+      grew = true;
+    }
+    if (grew)
+      reach = reference::auxReach({spec, viewsOf(tensors), scalars});
+  }
 }
 
 HostTensor makeAux(const AuxSpec &aux, const Dims &reach) {
@@ -123,18 +81,6 @@ HostTensor makeAux(const AuxSpec &aux, const Dims &reach) {
     span = std::max(span, checkedSize(strides[axis], shape[axis]));
   }
   return {aux.dtype, shape, strides, aux.offset.value};
-}
-
-void addOutputs(const Spec &spec, Tensors &tensors) {
-  Dims shape = tensors.at("q").shape;
-  if (shape.size() != 4)
-    throw badInput("tensor 'q' has shape " + reference::toString(shape) + ", but must have 4 axes");
-  shape[3] = spec.vHeadDim;
-  tensors["out"] = named("out", [&] { return HostTensor(spec.dtype, shape); });
-  shape.pop_back();
-  if (spec.layout == Layout::Bshd)
-    std::swap(shape[1], shape[2]);
-  tensors["lse"] = named("lse", [&] { return HostTensor(DType::F32, shape); });
 }
 
 } // namespace lanewise::harness

@@ -1,28 +1,20 @@
 #include "tools/harness/Launch.h"
 
 #include "runtime/DLPack.h"
-#include "tools/harness/Inputs.h"
 
 namespace lanewise::harness {
 
 Launch::Launch(const CompiledKernel &kernel, Device &device, Tensors given, Scalars values)
     : kernel(kernel), device(device), tensors(std::move(given)), scalars(std::move(values)) {
   for (auto &[name, host] : tensors) {
-    Placed &place = placed[name];
-    std::byte *data = host.data;
-    if (device.id().device_type != kDLCPU) {
-      place.memory = device.allocate(host.memory().size());
-      data = static_cast<std::byte *>(place.memory.get()) + (host.data - host.memory().data());
-      upload(name);
-    }
-    place.tensor = {data,
-                    device.id(),
-                    int32_t(host.shape.size()),
-                    toDLPack(host.dtype),
-                    host.shape.data(),
-                    host.strides.data(),
-                    0};
-    arguments.tensor(name.c_str(), place.tensor);
+    described[name] = {place(host),
+                       device.id(),
+                       int32_t(host.shape.size()),
+                       toDLPack(host.dtype),
+                       host.shape.data(),
+                       host.strides.data(),
+                       0};
+    arguments.tensor(name.c_str(), described[name]);
   }
   for (const auto &scalar : scalars)
     std::visit([&](auto value) { arguments.scalar(scalar.first.c_str(), value); }, scalar.second);
@@ -33,6 +25,18 @@ Launch::Launch(const CompiledKernel &kernel, Device &device, Tensors given, Scal
   poisonWorkspace();
 }
 
+std::byte *Launch::place(const HostTensor &tensor) {
+  if (device.id().device_type == kDLCPU)
+    return tensor.data;
+  std::span<std::byte> host = tensor.memory();
+  Placed &copy = placed[host.data()];
+  if (!copy.memory) {
+    copy = {host, device.allocate(host.size())};
+    device.upload(copy.memory.get(), host.data(), host.size());
+  }
+  return static_cast<std::byte *>(copy.memory.get()) + (tensor.data - host.data());
+}
+
 void Launch::poisonWorkspace() {
   if (workspace)
     device.fill(workspace.get(), 0xFF, workspaceBytes);
@@ -40,28 +44,27 @@ void Launch::poisonWorkspace() {
 
 void Launch::queue(const Stream &stream) { kernel.launch(arguments.stream(stream.handle())); }
 
+void Launch::run(Stream &stream) {
+  poisonWorkspace();
+  queue(stream);
+  stream.synchronise();
+  download();
+}
+
 void Launch::upload(const std::string &name) {
   std::span<std::byte> host = tensors.at(name).memory();
-  if (void *memory = placed.at(name).memory.get())
-    device.upload(memory, host.data(), host.size());
+  if (placed.contains(host.data()))
+    device.upload(placed.at(host.data()).memory.get(), host.data(), host.size());
 }
 
 void Launch::download() {
-  for (const std::string &name : outputNames()) {
-    if (tensors.contains(name) && placed.at(name).memory) {
-      std::span<std::byte> host = tensors.at(name).memory();
-      device.download(host.data(), placed.at(name).memory.get(), host.size());
-    }
-  }
+  for (const auto &[start, copy] : placed)
+    device.download(start, copy.memory.get(), copy.host.size());
 }
 
 void runOnce(const CompiledKernel &kernel, Device &device, const Tensors &tensors,
              const Scalars &scalars) {
-  Launch launch(kernel, device, tensors, scalars);
-  std::unique_ptr<Stream> stream = device.newStream();
-  launch.queue(*stream);
-  stream->synchronise();
-  launch.download();
+  Launch(kernel, device, tensors, scalars).run(*device.newStream());
 }
 
 } // namespace lanewise::harness

@@ -19,12 +19,6 @@ double uniform(uint64_t state, uint64_t n) {
   return (double(word(state, n) >> 12) + 0.5) * 0x1p-52;
 }
 
-uint64_t streamOf(uint64_t seed, std::string_view name) {
-  for (char c : name)
-    seed = word(seed, static_cast<unsigned char>(c));
-  return seed;
-}
-
 /// Drawing from a table is several times faster than a logarithm and a cosine for each element.
 const std::vector<double> &normals() {
   static const std::vector<double> table = [] {
@@ -39,20 +33,46 @@ const std::vector<double> &normals() {
 
 } // namespace
 
+RandomStream::RandomStream(uint64_t seed, std::string_view name) : state(seed) {
+  for (char c : name)
+    state = word(state, static_cast<unsigned char>(c));
+}
+
+double RandomStream::uniform(uint64_t n) const { return harness::uniform(state, n); }
+
+int64_t RandomStream::below(int64_t limit, uint64_t n) const {
+  return int64_t(word(state, n) % limit);
+}
+
+double RandomStream::normal(uint64_t n) const { return normals()[word(state, n) >> 48]; }
+
+void RandomStream::storeNormals(DType dtype, std::byte *to, int64_t first, int64_t count,
+                                double deviation) const {
+  int64_t bytes = bytesOf(dtype);
+  for (int64_t i = 0; i < count; ++i)
+    reference::storeReal(dtype, to + i * bytes, deviation * normal(first + i));
+}
+
+void fillPermutation(const HostTensor &tensor, const RandomStream &random) {
+  for (int64_t i = 0; i < tensor.shape[0]; ++i) {
+    int64_t other = random.below(i + 1, i);
+    tensor.set({i}, tensor.get({other}));
+    tensor.set({other}, double(i));
+  }
+}
+
 void fillNormal(const HostTensor &tensor, uint64_t seed, std::string_view name, double deviation) {
-  uint64_t stream = streamOf(seed, name);
-  const std::vector<double> &table = normals();
-  tensor.generate(
-      [&](const Dims &, int64_t place) { return deviation * table[word(stream, place) >> 48]; });
+  RandomStream random(seed, name);
+  tensor.generate([&](const Dims &, int64_t place) { return deviation * random.normal(place); });
 }
 
 void fillAux(const HostTensor &tensor, uint64_t seed, std::string_view name) {
   if (isFloat(tensor.dtype))
     return fillNormal(tensor, seed, name);
-  uint64_t stream = streamOf(seed, name);
+  RandomStream random(seed, name);
   if (tensor.dtype == DType::Bool)
     return tensor.generate(
-        [&](const Dims &, int64_t place) { return uniform(stream, place) < 0.75 ? 1 : 0; });
+        [&](const Dims &, int64_t place) { return random.uniform(place) < 0.75 ? 1 : 0; });
   // An id counts the cuts before it. Each row has its own cuts.
   constexpr int cuts = 7;
   int64_t length = tensor.shape.empty() ? 1 : tensor.shape.back();
@@ -61,7 +81,7 @@ void fillAux(const HostTensor &tensor, uint64_t seed, std::string_view name) {
     double fraction = (double(place % length) + 0.5) / double(length);
     int id = 0;
     for (int cut = 0; cut < cuts; ++cut)
-      id += uniform(stream, row * cuts + cut) < fraction ? 1 : 0;
+      id += random.uniform(row * cuts + cut) < fraction ? 1 : 0;
     return id;
   });
 }

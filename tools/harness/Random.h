@@ -8,6 +8,27 @@
 
 namespace lanewise::harness {
 
+/// Numbered draws, which may be taken in any order.
+class RandomStream {
+public:
+  RandomStream(uint64_t seed, std::string_view name);
+
+  /// In (0, 1).
+  double uniform(uint64_t n) const;
+  /// In [0, limit).
+  int64_t below(int64_t limit, uint64_t n) const;
+  double normal(uint64_t n) const;
+  /// Stores the draws from `first` on in `count` adjacent elements.
+  void storeNormals(DType dtype, std::byte *to, int64_t first, int64_t count,
+                    double deviation) const;
+
+private:
+  uint64_t state;
+};
+
+/// Fills a tensor of one axis with 0, 1, 2 and so on, shuffled.
+void fillPermutation(const HostTensor &tensor, const RandomStream &random);
+
 /// Normally distributed, with mean 0.
 void fillNormal(const HostTensor &tensor, uint64_t seed, std::string_view name,
                 double deviation = 1);

@@ -1,6 +1,5 @@
 #include "tools/harness/Timing.h"
 
-#include "tools/harness/Inputs.h"
 #include "tools/reference/Parallel.h"
 
 #include <algorithm>
@@ -26,16 +25,17 @@ double medianSeconds(Stream &stream, const Stream::Work &work) {
   return samples[count / 2];
 }
 
-Tensors cloneAll(Tensors tensors) {
-  for (auto &entry : tensors)
-    entry.second = entry.second.clone();
-  return tensors;
+Tensors cloneAll(const Tensors &tensors) {
+  std::vector<std::string> names;
+  for (const auto &entry : tensors)
+    names.push_back(entry.first);
+  return cloneTensors(tensors, names);
 }
 
 } // namespace
 
-Timing timeKernel(const CompiledKernel &kernel, Device &device, const Tensors &tensors,
-                  const Scalars &scalars) {
+Timing timeKernel(const CompiledKernel &kernel, Device &device, const Tensors &before,
+                  const Tensors &tensors, const Scalars &scalars) {
   std::unique_ptr<Stream> stream = device.newStream();
   std::deque<Launch> launches;
   Launch &first = launches.emplace_back(kernel, device, tensors, scalars);
@@ -46,7 +46,7 @@ Timing timeKernel(const CompiledKernel &kernel, Device &device, const Tensors &t
   constexpr double maxReplaySeconds = 0.1, minReplaySeconds = 2e-3, maxLaunches = 1024;
   double bytes = 0;
   for (const auto &entry : tensors)
-    bytes += double(entry.second.count() * bytesOf(entry.second.dtype));
+    bytes += entry.second.bytes();
   double copies =
       std::ceil(std::min({pastCacheBytes / bytes, maxReplaySeconds / once, maxLaunches}));
   // On a GPU, each launch makes its own copy on the device.
@@ -59,10 +59,13 @@ Timing timeKernel(const CompiledKernel &kernel, Device &device, const Tensors &t
       launches[i % launches.size()].queue(*stream);
   });
   // What is checked must come from the timed replays.
-  for (const std::string &name : outputNames()) {
-    tensors.at(name).poison();
-    first.upload(name);
+  for (const auto &[name, tensor] : tensors) {
+    if (!tensor.sharesMemory(before.at(name))) {
+      std::memcpy(tensor.memory().data(), before.at(name).memory().data(), tensor.memory().size());
+      first.upload(name);
+    }
   }
+  first.poisonWorkspace();
   double seconds = medianSeconds(*stream, replay) / double(rounds * launches.size());
   first.download();
   return {seconds, int64_t(launches.size())};

@@ -9,9 +9,10 @@ struct Timing {
   int64_t copies = 0; ///< Of the tensors, which the launches take in turn to defeat the caches.
 };
 
-/// Afterwards the host tensors hold the outputs of the last replay.
-Timing timeKernel(const CompiledKernel &kernel, Device &device, const Tensors &tensors,
-                  const Scalars &scalars);
+/// Afterwards the host tensors hold the outputs of the last replay. `before` is a snapshot of them,
+/// and a launch must give the same result when it is repeated.
+Timing timeKernel(const CompiledKernel &kernel, Device &device, const Tensors &before,
+                  const Tensors &tensors, const Scalars &scalars);
 
 /// Bytes read and written each second by a large copy within the device.
 double measureCopyRate(Device &device);

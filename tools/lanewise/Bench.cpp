@@ -1,10 +1,9 @@
 #include "runtime/Cache.h"
 #include "runtime/Error.h"
-#include "tools/harness/Inputs.h"
+#include "tools/harness/Operation.h"
 #include "tools/harness/Timing.h"
 #include "tools/lanewise/Flags.h"
 #include "tools/lanewise/Text.h"
-#include "tools/reference/Survey.h"
 
 #include <nlohmann/json.hpp>
 
@@ -30,11 +29,10 @@ struct Result {
   bool cached = false;
   harness::Timing timing;
   reference::Work work;
-  double flop = 0;
   reference::CheckReport check;
 
   double floorSeconds(const Rates &rates) const {
-    return std::max(rates.gemm ? flop / *rates.gemm : 0, work.bytes / rates.copy);
+    return std::max(rates.gemm ? work.flop / *rates.gemm : 0, work.bytes / rates.copy);
   }
 };
 
@@ -55,8 +53,8 @@ Result measure(const SpecFile &file, Device &device, const Settings &settings,
   harness::Scalars scalars = settings.scalarsFor(spec);
   harness::Tensors tensors = settings.randomInputs(spec, flags.seed);
   harness::addOutputs(spec, tensors);
-  reference::Call call(spec, harness::viewsOf(tensors), scalars);
-  if (call.rowCount() == 0)
+  const harness::Operation &operation = harness::operationOf(spec);
+  if (tensors.at(operation.arguments(spec).required.front()).count() == 0)
     throw badInput(spec.origin + ": the example has no queries, so there is nothing to time");
 
   Result result{spec.origin};
@@ -66,10 +64,11 @@ Result measure(const SpecFile &file, Device &device, const Settings &settings,
   result.compileSeconds =
       std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
   result.cached = Cache::global().compileCount() == compiles;
-  result.timing = harness::timeKernel(kernel, device, tensors, scalars);
-  result.work = reference::measureWork(call);
-  result.flop = 2 * result.work.keptScores * (spec.headDim + spec.vHeadDim);
-  result.check = reference::check(call, {.budget = 1e9, .seed = flags.seed});
+  harness::Tensors before = harness::snapshot(spec, tensors);
+  result.timing = harness::timeKernel(kernel, device, before, tensors, scalars);
+  result.work = operation.work(spec, tensors, scalars);
+  result.check =
+      harness::check(spec, before, tensors, scalars, {.budget = 1e9, .seed = flags.seed});
   return result;
 }
 
@@ -78,7 +77,7 @@ Json toJson(const Device &device, const Rates &rates, const std::vector<Result> 
   for (const Result &result : results)
     rows.push_back({{"spec", result.spec},
                     {"seconds", result.timing.seconds},
-                    {"flop", result.flop},
+                    {"flop", result.work.flop},
                     {"bytes", result.work.bytes},
                     {"work_sampled", result.work.sampled},
                     {"floor_seconds", result.floorSeconds(rates)},
@@ -116,7 +115,7 @@ void printResult(size_t specWidth, const Result &result, const Rates &rates) {
   double seconds = result.timing.seconds, floor = result.floorSeconds(rates);
   std::string about = result.work.sampled ? "~" : "";
   printRow(specWidth,
-           {result.spec, withUnit(seconds, "s"), about + rounded(result.flop / seconds / 1e12),
+           {result.spec, withUnit(seconds, "s"), about + rounded(result.work.flop / seconds / 1e12),
             withUnit(result.work.bytes / seconds, "B/s"), withUnit(floor, "s"),
             rounded(seconds / floor),
             result.cached ? "cached" : withUnit(result.compileSeconds, "s"),

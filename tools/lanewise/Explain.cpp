@@ -28,7 +28,7 @@ struct Explanation {
   Spec spec;
   Cache::Entry artifact;
   LaneReport lanes;
-  Picture picture;
+  std::optional<Picture> picture; ///< Only attention has a mask.
 };
 
 TileGrid gridOf(const Spec &spec, const Variant &variant) {
@@ -97,24 +97,23 @@ Json toJson(const Variant &variant) {
           {"kernels", kernels}};
 }
 
+Json toJson(const Picture &picture) {
+  return {{"q_len", picture.grid.qLen},    {"kv_len", picture.grid.kvLen},
+          {"rows", picture.grid.tileRows}, {"columns", picture.grid.tileColumns},
+          {"full", picture.full},          {"partial", picture.partial},
+          {"empty", picture.empty},        {"picture", picture.rows}};
+}
+
 Json toJson(const Explanation &explanation) {
-  const Picture &picture = explanation.picture;
-  Json variants = Json::array();
+  Json json = {{"op", nameOf(explanation.spec.op)}, {"target", explanation.artifact->target}};
+  if (explanation.picture) {
+    json["mask_mod"] = toJson(explanation.lanes.mask);
+    json["score_mod"] = toJson(explanation.lanes.score);
+    json["tiles"] = toJson(*explanation.picture);
+  }
   for (const Variant &variant : explanation.artifact->variants)
-    variants.push_back(toJson(variant));
-  return {{"target", explanation.artifact->target},
-          {"mask_mod", toJson(explanation.lanes.mask)},
-          {"score_mod", toJson(explanation.lanes.score)},
-          {"tiles",
-           {{"q_len", picture.grid.qLen},
-            {"kv_len", picture.grid.kvLen},
-            {"rows", picture.grid.tileRows},
-            {"columns", picture.grid.tileColumns},
-            {"full", picture.full},
-            {"partial", picture.partial},
-            {"empty", picture.empty},
-            {"picture", picture.rows}}},
-          {"variants", variants}};
+    json["variants"].push_back(toJson(variant));
+  return json;
 }
 
 void print(const char *key, const std::string &text, const ModReport &mod) {
@@ -165,11 +164,19 @@ void print(const Variant &variant) {
 
 void print(const Explanation &explanation) {
   const Spec &spec = explanation.spec;
-  std::cout << spec.origin << ": attention, " << nameOf(spec.dtype) << ", head_dim " << spec.headDim
-            << ", for " << explanation.artifact->target << '\n';
+  std::cout << spec.origin << ": " << nameOf(spec.op) << ", " << nameOf(spec.dtype) << ", head_dim "
+            << spec.headDim;
+  if (spec.layout == Layout::Packed)
+    std::cout << ", packed";
+  if (spec.pageSize)
+    std::cout << ", pages of " << *spec.pageSize;
+  if (spec.kvDType == DType::F8E4M3)
+    std::cout << ", e4m3 cache";
+  std::cout << ", for " << explanation.artifact->target << '\n';
   print("mask_mod", spec.maskMod, explanation.lanes.mask);
   print("score_mod", spec.scoreMod, explanation.lanes.score);
-  print(explanation.picture);
+  if (explanation.picture)
+    print(*explanation.picture);
   for (const Variant &variant : explanation.artifact->variants)
     print(variant);
 }
@@ -179,7 +186,11 @@ void print(const Explanation &explanation) {
 int explainCommand(const ExplainFlags &flags) {
   Spec spec = readSpec(flags.spec).spec;
   Cache::Entry artifact = compileCached(spec, compileOptionsOf(flags));
-  Explanation explanation{spec, artifact, explainLanes(spec), draw(spec, artifact->variants.at(0))};
+  Explanation explanation{spec, artifact};
+  if (spec.op == Op::Attention) {
+    explanation.lanes = explainLanes(spec);
+    explanation.picture = draw(spec, artifact->variants.at(0));
+  }
   if (flags.json)
     std::cout << toJson(explanation).dump(2) << '\n';
   else

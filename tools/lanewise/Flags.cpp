@@ -2,7 +2,7 @@
 
 #include "runtime/Error.h"
 #include "tools/harness/Files.h"
-#include "tools/harness/Inputs.h"
+#include "tools/harness/Operation.h"
 #include "tools/lanewise/Text.h"
 
 #include <algorithm>
@@ -52,6 +52,31 @@ std::map<std::string, int64_t> scheduleOf(const Assignments &assignments) {
   return schedule;
 }
 
+/// "3,0,17".
+harness::Dims parseLengths(const std::string &name, const std::string &text) {
+  harness::Dims lengths;
+  for (size_t start = 0, end = 0; start <= text.size(); start = end + 1) {
+    end = std::min(text.find(',', start), text.size());
+    lengths.push_back(parseValue<int64_t>("--set", name, text.substr(start, end - start)));
+  }
+  return lengths;
+}
+
+harness::Names sizeNames(const Spec &spec) {
+  harness::Names names = harness::exampleNames();
+  if (spec.op != Op::Merge)
+    names.insert(names.end(), {"q_lens", "kv_lens"});
+  return names;
+}
+
+/// The spec's scalars and its op's, each with a value of its type.
+harness::Scalars scalarsOf(const Spec &spec) {
+  harness::Scalars scalars = spec.scalars;
+  for (const std::string &name : harness::operationOf(spec).arguments(spec).scalars)
+    scalars[name] = int64_t{0};
+  return scalars;
+}
+
 } // namespace
 
 SpecFile readSpec(const std::string &path) {
@@ -86,10 +111,13 @@ CompiledKernel compileFor(Device &device, const SpecFile &file, const LaunchFlag
 
 Settings::Settings(const Assignments &assignments, const std::vector<SpecFile> &specs)
     : values(split("--set", assignments)) {
-  std::set<std::string> known(harness::exampleNames().begin(), harness::exampleNames().end());
-  for (const SpecFile &file : specs)
-    for (const auto &scalar : file.spec.scalars)
+  std::set<std::string> known;
+  for (const SpecFile &file : specs) {
+    for (const std::string &size : sizeNames(file.spec))
+      known.insert(size);
+    for (const auto &scalar : scalarsOf(file.spec))
       known.insert(scalar.first);
+  }
   for (const auto &value : values)
     if (!known.contains(value.first))
       throw badInput("--set: '" + value.first + "' is neither a scalar nor a size; there are " +
@@ -97,11 +125,11 @@ Settings::Settings(const Assignments &assignments, const std::vector<SpecFile> &
 }
 
 harness::Scalars Settings::scalarsFor(const Spec &spec) const {
-  harness::Scalars scalars;
+  harness::Scalars scalars, declared = scalarsOf(spec);
   for (const auto &[name, text] : values) {
-    if (!spec.scalars.contains(name))
+    if (!declared.contains(name))
       continue;
-    if (std::holds_alternative<double>(spec.scalars.at(name)))
+    if (std::holds_alternative<double>(declared.at(name)))
       scalars[name] = parseValue<double>("--set", name, text);
     else
       scalars[name] = parseValue<int64_t>("--set", name, text);
@@ -109,18 +137,30 @@ harness::Scalars Settings::scalarsFor(const Spec &spec) const {
   return scalars;
 }
 
-std::map<std::string, int64_t> Settings::sizesFor(const Spec &spec) const {
-  std::map<std::string, int64_t> sizes;
-  for (const std::string &name : harness::exampleNames())
-    if (values.contains(name) && !spec.scalars.contains(name))
-      sizes[name] = parseValue<int64_t>("--set", name, values.at(name));
-  return sizes;
+std::vector<std::string> Settings::sizesFor(const Spec &spec) const {
+  harness::Names names = sizeNames(spec);
+  std::erase_if(names, [&](const std::string &name) {
+    return !values.contains(name) || spec.scalars.contains(name);
+  });
+  return names;
 }
 
 harness::Tensors Settings::randomInputs(const Spec &spec, uint64_t seed) const {
-  std::map<std::string, int64_t> example = sizesFor(spec);
-  example.insert(spec.example.begin(), spec.example.end());
-  return harness::randomInputs(spec, harness::exampleShape(example), scalarsFor(spec), seed);
+  std::map<std::string, int64_t> example = spec.example;
+  std::map<std::string, harness::Dims> lists;
+  for (const std::string &name : sizesFor(spec)) {
+    if (!name.ends_with("_lens")) {
+      example[name] = parseValue<int64_t>("--set", name, values.at(name));
+      continue;
+    }
+    lists[name] = parseLengths(name, values.at(name));
+    if (!values.contains("batch"))
+      example["batch"] = std::ssize(lists[name]);
+  }
+  harness::Shape shape = harness::exampleShape(example);
+  shape.qLens = lists["q_lens"];
+  shape.kvLens = lists["kv_lens"];
+  return harness::randomInputs(spec, shape, scalarsFor(spec), seed);
 }
 
 void refuseToOverwrite(const std::string &input, const std::string &output) {

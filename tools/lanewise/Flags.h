@@ -30,10 +30,10 @@ public:
   /// A name that none of `specs` has is bad input.
   Settings(const Assignments &assignments, const std::vector<SpecFile> &specs);
 
-  /// Those that are scalars of `spec`.
+  /// Those that are scalars of `spec`, or of its op's launches.
   harness::Scalars scalarsFor(const Spec &spec) const;
-  /// The others that are sizes of an example.
-  std::map<std::string, int64_t> sizesFor(const Spec &spec) const;
+  /// The names of the others that are sizes of random inputs.
+  std::vector<std::string> sizesFor(const Spec &spec) const;
 
   /// Random inputs for the spec's example, as these settings change it.
   harness::Tensors randomInputs(const Spec &spec, uint64_t seed) const;

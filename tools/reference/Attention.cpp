@@ -1,5 +1,7 @@
 #include "tools/reference/Attention.h"
 
+#include "tools/reference/Compare.h"
+
 #include <algorithm>
 #include <cmath>
 #include <limits>
@@ -73,7 +75,7 @@ RowResult RowAttention::attend(const Row &row, const Sequence &sequence) {
   result = {};
   kept.clear();
   query = loadVector(call.spec.dtype, call.query(row), call.spec.headDim);
-  auto [begin, end] = call.builtInRange(row);
+  auto [begin, end] = builtInRange(call.spec, row);
   constexpr int64_t step = blockKeys;
   for (int64_t first = begin / step * step; begin < end && first < end; first += step)
     scoreBlock(row, sequence, first, std::max(begin, first) - first, std::min(end - first, step));
@@ -134,9 +136,8 @@ void RowAttention::noteStrayLoad(const ModEvaluator &mod, const Row &row, size_t
   if (!result.strayLoad.empty())
     return;
   if (std::string load = mod.strayLoad(lane); !load.empty())
-    result.strayLoad = load + " at the kept position b=" + std::to_string(row.b) +
-                       ", h=" + std::to_string(row.h) + ", q=" + std::to_string(row.q) +
-                       ", kv=" + std::to_string(first + lane);
+    result.strayLoad =
+        load + " at the kept position " + toString(row) + ", kv=" + std::to_string(first + lane);
 }
 
 void RowAttention::softmax(const Sequence &sequence, double sink) {
@@ -151,10 +152,8 @@ void RowAttention::softmax(const Sequence &sequence, double sink) {
   if (!std::isfinite(result.lse))
     return;
   // Errors of either sign in the scores move the result by no more than all of them upwards do.
-  // The rest is the sum's random walk, and a few roundings in exp, log and the change of base.
   double fromScores = ExpSum<double>(kept, &Key::worstScore, sink).log() - result.lse;
-  result.lseBound =
-      fromScores + epsilon32 * (std::sqrt(kept.size()) + 4 + 2 * std::abs(result.lse));
+  result.lseBound = fromScores + lseRounding(kept.size(), result.lse);
 }
 
 void RowAttention::plainSoftmax(const Sequence &sequence, float sink) {

@@ -3,34 +3,17 @@
 #include <algorithm>
 
 namespace lanewise::reference {
+namespace {
 
-Call::Call(Spec stated, Views given, const Scalars &scalars)
-    : spec(std::move(stated)), tensors(std::move(given)), q(&tensors.at("q")), k(&tensors.at("k")),
-      v(&tensors.at("v")), kvLens(find("kv_lens")) {
-  for (const auto &[name, value] : scalars) {
-    Number &scalar = spec.scalars.at(name);
-    bool widen = std::holds_alternative<double>(scalar) && std::holds_alternative<int64_t>(value);
-    scalar = widen ? Number(double(std::get<int64_t>(value))) : value;
-  }
-  size_t headAxis = spec.layout == Layout::Bhsd ? 1 : 2;
-  batch = q->shape[0];
-  qHeads = q->shape[headAxis];
-  kvHeads = k->shape[headAxis];
-  qLen = q->shape[3 - headAxis];
-  kvSize = k->shape[3 - headAxis];
+/// The first token and the length of sequence `b` in a packed tensor of `tokens` rows.
+std::pair<int64_t, int64_t> packedSpan(const View &cuSeqlens, int64_t b, int64_t tokens) {
+  int64_t start = std::clamp<int64_t>(cuSeqlens.integer({b}), 0, tokens);
+  return {start, std::clamp(cuSeqlens.integer({b + 1}), start, tokens) - start};
 }
 
-Row Call::row(int64_t index) const {
-  int64_t b = index / qLen / qHeads;
-  return {b, index / qLen % qHeads, index % qLen, qLen,
-          std::clamp<int64_t>(statedKvLen(b), 0, kvSize)};
-}
+} // namespace
 
-int64_t Call::statedKvLen(int64_t b) const {
-  return kvLens ? loadInteger(kvLens->dtype, kvLens->at({b})) : kvSize;
-}
-
-std::pair<int64_t, int64_t> Call::builtInRange(const Row &row) const {
+std::pair<int64_t, int64_t> builtInRange(const Spec &spec, const Row &row) {
   int64_t position = row.q + row.kvLen - row.qLen;
   // A window that reaches further than this is as good as open, and could overflow.
   int64_t far = row.qLen + row.kvLen;
@@ -39,9 +22,81 @@ std::pair<int64_t, int64_t> Call::builtInRange(const Row &row) const {
   return {std::max<int64_t>(position - left, 0), std::min(position + right + 1, row.kvLen)};
 }
 
+Call::Call(Spec stated, Views given, const Scalars &scalars)
+    : spec(std::move(stated)), tensors(std::move(given)),
+      q(&tensors.at(spec.op == Op::Append ? "k_new" : "q")),
+      blockTable(spec.pageSize ? &tensors.at("block_table") : nullptr) {
+  for (auto &[name, scalar] : spec.scalars) {
+    if (!scalars.contains(name))
+      continue;
+    const Number &value = scalars.at(name);
+    bool widen = std::holds_alternative<double>(scalar) && std::holds_alternative<int64_t>(value);
+    scalar = widen ? Number(double(std::get<int64_t>(value))) : value;
+  }
+  readSizes();
+  for (int64_t b = 0; b < batch; ++b) {
+    sequences.push_back(readSequence(b));
+    firstRows.push_back(firstRows.back() + qHeads * sequences.back().qLen);
+  }
+}
+
+void Call::readSizes() {
+  const View &k = tensors.at("k");
+  bool packed = spec.layout == Layout::Packed;
+  size_t headAxis = spec.layout == Layout::Bshd ? 2 : 1, tokenAxis = packed ? 0 : 3 - headAxis;
+  batch = packed ? tensors.at("cu_seqlens_q").shape[0] - 1 : q->shape[0];
+  qHeads = q->shape[headAxis];
+  qSize = q->shape[tokenAxis];
+  kvHeads = k.shape[blockTable ? 2 : headAxis];
+  kvSize = blockTable ? blockTable->shape[1] * k.shape[1] : k.shape[tokenAxis];
+}
+
+Row Call::readSequence(int64_t b) const {
+  Row row{.b = b, .qLen = qSize, .kvLen = kvSize};
+  if (spec.layout == Layout::Packed)
+    std::tie(row.qStart, row.qLen) = packedSpan(tensors.at("cu_seqlens_q"), b, qSize);
+  if (const View *starts = find("cu_seqlens_kv"))
+    std::tie(row.kvStart, row.kvLen) = packedSpan(*starts, b, kvSize);
+  if (const View *lengths = find("kv_lens"))
+    row.kvLen = std::clamp<int64_t>(lengths->integer({b}), 0, kvSize);
+  return row;
+}
+
+Row Call::row(int64_t index) const {
+  Row row = sequences[std::ranges::upper_bound(firstRows, index) - firstRows.begin() - 1];
+  row.h = (index - firstRows[row.b]) / row.qLen;
+  row.q = (index - firstRows[row.b]) % row.qLen;
+  return row;
+}
+
+double Call::scoreCount() const {
+  double scores = 0;
+  for (const Row &row : sequences)
+    scores += double(row.qLen * qHeads) * double(row.kvLen);
+  return scores;
+}
+
+int64_t Call::firstLiveKey(int64_t b) const {
+  return std::min(builtInRange(spec, sequences[b]).first, sequences[b].kvLen);
+}
+
+std::byte *Call::token(const View &tensor, const Row &row) const {
+  return unpaged(tensor, row.b, row.h, row.qStart + row.q);
+}
+
+std::byte *Call::slot(const View &cache, int64_t b, int64_t kvHead, int64_t kv) const {
+  if (!blockTable)
+    return unpaged(cache, b, kvHead, sequences[b].kvStart + kv);
+  int64_t pageSize = cache.shape[1], page = blockTable->integer({b, kv / pageSize});
+  return page < 0 || page >= cache.shape[0] ? nullptr : cache.at({page, kv % pageSize, kvHead});
+}
+
 std::byte *Call::lse(const Row &row) const {
   const View *tensor = find("lse");
-  return tensor ? tensor->at({row.b, row.h, row.q}) : nullptr;
+  if (!tensor)
+    return nullptr;
+  return spec.layout == Layout::Packed ? tensor->at({row.h, row.qStart + row.q})
+                                       : tensor->at({row.b, row.h, row.q});
 }
 
 const View *Call::find(const std::string &name) const {
@@ -49,7 +104,16 @@ const View *Call::find(const std::string &name) const {
   return found == tensors.end() ? nullptr : &found->second;
 }
 
-std::byte *Call::vector(const View &tensor, int64_t b, int64_t head, int64_t token) const {
+float Call::scaleOf(const std::string &cache, int64_t kvHead) const {
+  if (spec.kvDType != DType::F8E4M3)
+    return 1;
+  const View &scales = tensors.at(cache + "_scale");
+  return float(scales.get({scales.shape[0] == 1 ? 0 : kvHead}));
+}
+
+std::byte *Call::unpaged(const View &tensor, int64_t b, int64_t head, int64_t token) const {
+  if (spec.layout == Layout::Packed)
+    return tensor.at({token, head});
   return spec.layout == Layout::Bhsd ? tensor.at({b, head, token}) : tensor.at({b, token, head});
 }
 

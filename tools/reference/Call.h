@@ -15,49 +15,61 @@ using Scalars = std::map<std::string, Number>;
 struct Row {
   int64_t b = 0, h = 0, q = 0;
   int64_t qLen = 0, kvLen = 0;
+  int64_t qStart = 0, kvStart = 0;
 };
 
-/// The arguments of one attention call, which must agree with the spec as a launch requires. This
-/// is the only part of the reference that knows where a row lies in a tensor.
+/// The keys [first, last) that the built-in masks keep.
+std::pair<int64_t, int64_t> builtInRange(const Spec &spec, const Row &row);
+
+/// The arguments of one attention or append call, which must agree with the spec as a launch
+/// requires. This is the only part of the reference that knows where a row lies in a tensor. An
+/// append's queries are the rows of `k_new`. Lengths are read once, here, and clamped.
 class Call {
 public:
   /// `scalars` overrides the spec's defaults.
   Call(Spec stated, Views given, const Scalars &scalars = {});
-
-  int64_t rowCount() const { return batch * qHeads * qLen; }
-  /// Rows are ordered by b, then h, then q.
-  Row row(int64_t index) const;
-
-  /// `kv_lens[b]` as given, which may lie outside [0, kvSize]; `Row::kvLen` is clamped.
-  int64_t statedKvLen(int64_t b) const;
-  /// The keys [first, last) that the built-in masks keep.
-  std::pair<int64_t, int64_t> builtInRange(const Row &row) const;
-  int64_t kvHeadOf(const Row &row) const { return row.h / (qHeads / kvHeads); }
-
-  /// The first element of a vector whose elements are adjacent.
-  const std::byte *query(const Row &row) const { return vector(*q, row.b, row.h, row.q); }
-  const std::byte *key(const Row &row, int64_t kv) const {
-    return vector(*k, row.b, kvHeadOf(row), kv);
-  }
-  const std::byte *value(const Row &row, int64_t kv) const {
-    return vector(*v, row.b, kvHeadOf(row), kv);
-  }
-  std::byte *out(const Row &row) const { return vector(tensors.at("out"), row.b, row.h, row.q); }
-  /// Null when the call has no such tensor.
-  std::byte *lse(const Row &row) const;
-  const View *find(const std::string &name) const;
-
   Call(const Call &) = delete;
   Call &operator=(const Call &) = delete;
 
+  int64_t rowCount() const { return firstRows.back(); }
+  /// Rows are ordered by b, then h, then q.
+  Row row(int64_t index) const;
+  /// The index of batch row `b`'s first row.
+  int64_t firstRow(int64_t b) const { return firstRows[b]; }
+  /// Batch row `b`, at h = q = 0.
+  const Row &sequence(int64_t b) const { return sequences[b]; }
+  /// Every query with every key of its sequence, masked or not.
+  double scoreCount() const;
+  /// The first key that is not behind the window of every query of batch row `b`.
+  int64_t firstLiveKey(int64_t b) const;
+  int64_t kvHeadOf(const Row &row) const { return row.h / (qHeads / kvHeads); }
+
+  /// A row's vector in a tensor that is laid out as the queries are. Its elements are adjacent.
+  std::byte *token(const View &tensor, const Row &row) const;
+  /// A key's vector in `k` or `v`. Null when its page is outside the cache.
+  std::byte *slot(const View &cache, int64_t b, int64_t kvHead, int64_t kv) const;
+  const std::byte *query(const Row &row) const { return token(*q, row); }
+  std::byte *out(const Row &row) const { return token(tensors.at("out"), row); }
+  /// Null when the call has no such tensor.
+  std::byte *lse(const Row &row) const;
+  const View *find(const std::string &name) const;
+  /// What the stored elements of the cache "k" or "v" are multiplied by.
+  float scaleOf(const std::string &cache, int64_t kvHead) const;
+
   Spec spec; ///< Its scalars have this call's values.
   Views tensors;
-  int64_t batch = 0, qHeads = 0, kvHeads = 0, qLen = 0, kvSize = 0;
+  int64_t batch = 0, qHeads = 0, kvHeads = 0;
+  /// The tokens along the queries' axis, and the most keys that one row can have.
+  int64_t qSize = 0, kvSize = 0;
 
 private:
-  std::byte *vector(const View &tensor, int64_t b, int64_t head, int64_t token) const;
+  void readSizes();
+  Row readSequence(int64_t b) const;
+  std::byte *unpaged(const View &tensor, int64_t b, int64_t head, int64_t token) const;
 
-  const View *q, *k, *v, *kvLens;
+  const View *q, *blockTable;
+  std::vector<Row> sequences;
+  std::vector<int64_t> firstRows = {0};
 };
 
 } // namespace lanewise::reference

@@ -6,28 +6,39 @@
 namespace lanewise::reference {
 
 struct CheckOptions {
-  /// Rows are sampled once the whole would take more multiply-adds than this. The default is a few
-  /// seconds of one core.
+  /// Attention's rows are sampled once the whole would take more multiply-adds than this. The
+  /// default is a few seconds of one core.
   double budget = 5e9;
   uint64_t seed = 0;
 };
 
 struct CheckReport {
-  int64_t rows = 0, rowsChecked = 0; ///< Rows that were not sampled are still searched for NaN.
-  double outError = 0;               ///< The largest, against float64.
-  double plainError = 0;             ///< Likewise, of plain attention in the same dtype.
-  double outRounding = 0;            ///< One rounding of the output, and one of its float32 sum.
+  /// Rows that were not sampled are still searched for NaN. None is checked when a fault in the
+  /// inputs leaves the result unspecified.
+  int64_t rows = 0, rowsChecked = 0;
+  /// Whether the five figures below apply. An append has a bound for each element instead.
+  bool measured = false;
+  double outError = 0;    ///< The largest, against float64.
+  double plainError = 0;  ///< Likewise, of the plain operation in the same dtype.
+  double outRounding = 0; ///< One rounding of the output, and one of its float32 sum.
   /// Of the row that is nearest to its bound, or furthest past it.
   double lseError = 0, lseBound = 0;
   /// For each output, the first position that is wrong.
   std::vector<std::string> mismatches;
-  /// Inputs that a kernel clamps, but that their author cannot have meant.
+  /// Inputs that a kernel clamps or skips, but that their author cannot have meant. Each starts
+  /// with the tensor's name: "block_table[1, 2] is 99, outside the cache's 7 pages".
   std::vector<std::string> inputFaults;
 
   double outTolerance() const { return std::max(2 * plainError, outRounding); }
   bool passed() const { return mismatches.empty() && inputFaults.empty(); }
 };
 
+/// Of attention. Packed output rows that belong to no sequence must still be 0xFF bytes.
 CheckReport check(const Call &call, const CheckOptions &options = {});
+
+/// These two may work in place, so they take the tensors from before the launch and from after it.
+CheckReport checkMerge(const Views &before, const Views &after);
+CheckReport checkAppend(const Spec &spec, const Views &before, const Views &after,
+                        const Scalars &scalars = {});
 
 } // namespace lanewise::reference

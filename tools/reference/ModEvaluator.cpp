@@ -88,8 +88,8 @@ void ModEvaluator::loadName(const Node &node, Values &result, const Row &row,
                                                         {"q_len", row.qLen},
                                                         {"kv_len", row.kvLen},
                                                         {"q_pos", row.q + row.kvLen - row.qLen},
-                                                        {"q_start", 0},
-                                                        {"kv_start", 0}};
+                                                        {"q_start", row.qStart},
+                                                        {"kv_start", row.kvStart}};
   const auto *found = std::ranges::find(names, node.name, [](auto &name) { return name.first; });
   if (found == std::end(names))
     throw Error(Error::Kind::Internal, "the reference has no name '" + node.name + "'");

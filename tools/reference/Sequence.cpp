@@ -4,19 +4,48 @@
 #include <cmath>
 
 namespace lanewise::reference {
+namespace {
+
+/// Reads one kv head of one batch row from a cache.
+class CacheReader {
+public:
+  CacheReader(const Call &call, const std::string &name, const Row &row)
+      : call(call), cache(call.tensors.at(name)), b(row.b), head(call.kvHeadOf(row)),
+        scale(call.scaleOf(name, head)) {}
+
+  /// A page outside the cache reads as zeros.
+  std::vector<float> load(size_t kv) const {
+    const std::byte *slot = call.slot(cache, b, head, int64_t(kv));
+    if (!slot)
+      return std::vector<float>(cache.shape.back());
+    std::vector<float> vector = loadVector(cache.dtype, slot, cache.shape.back());
+    for (float &element : vector)
+      element *= scale;
+    return vector;
+  }
+
+private:
+  const Call &call;
+  const View &cache;
+  int64_t b, head;
+  float scale;
+};
+
+} // namespace
 
 Sequence::Sequence(const Call &call, const Row &row)
     : headDim(call.spec.headDim), vHeadDim(call.spec.vHeadDim) {
+  CacheReader k(call, "k", row), v(call, "v", row);
   size_t length = row.kvLen;
   keyBlocks.resize((length + blockKeys - 1) / blockKeys * blockKeys * headDim);
   values.reserve(length * vHeadDim);
   for (size_t kv = 0; kv < length; ++kv) {
-    std::vector<float> key = loadVector(call.spec.dtype, call.key(row, int64_t(kv)), headDim);
+    std::vector<float> key = k.load(kv);
     size_t lane = kv % blockKeys;
     for (size_t d = 0; d < headDim; ++d)
       keyBlocks[(kv - lane) * headDim + d * blockKeys + lane] = key[d];
     keyNorms.push_back(normOf(key));
-    std::vector<float> value = loadVector(call.spec.dtype, call.value(row, int64_t(kv)), vHeadDim);
+    std::vector<float> value = v.load(kv);
     values.insert(values.end(), value.begin(), value.end());
     float &peak = valuePeaks.emplace_back();
     for (float element : value)

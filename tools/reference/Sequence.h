@@ -8,7 +8,7 @@
 namespace lanewise::reference {
 
 /// The keys and values that one kv head of one batch row offers, copied out of whatever layout
-/// holds them. Float32 holds every storage type exactly.
+/// holds them. Float32 holds every storage type exactly; an e4m3 cache is dequantised into it.
 class Sequence {
 public:
   /// Keys are stored in blocks of this many, so that dot products run across keys.

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 #include <random>
+#include <utility>
 
 namespace lanewise::reference {
 namespace {
@@ -34,7 +35,7 @@ void widenToReach(const Call &call, const Mod &mod, std::map<std::string, Dims> 
   auto note = [&](int64_t, size_t) { evaluator.visitExtremeIndices(widen); };
   constexpr double wholeRowScores = 1 << 22;
   // An odd step meets every residue of a power of two.
-  int64_t step = int64_t(double(call.rowCount()) * double(call.kvSize) / wholeRowScores) | 1;
+  int64_t step = int64_t(call.scoreCount() / wholeRowScores) | 1;
   for (int64_t i = 0; i < call.rowCount(); ++i) {
     Row row = call.row(i);
     if (i % step == 0 || i + 1 == call.rowCount() || row.kvLen <= 2) {
@@ -46,21 +47,30 @@ void widenToReach(const Call &call, const Mod &mod, std::map<std::string, Dims> 
   }
 }
 
-/// Counts the scores that the mask mod keeps, in one row of every `step`.
-double countKept(const Call &call, const Mod &mask, int64_t step, std::vector<bool> &keysRead) {
+struct Kept {
+  double scores = 0;
+  double keys = 0; ///< Those that some query keeps, once for each kv head.
+};
+
+/// Counts what the mask mod keeps, in one row of every `step`.
+Kept countMasked(const Call &call, const Mod &mask, int64_t step) {
   ModEvaluator evaluator(mask, call.tensors);
   std::mt19937_64 random(step);
-  double kept = 0;
+  Kept kept;
+  std::pair<int64_t, int64_t> sequence = {-1, -1};
+  std::vector<bool> read;
   for (int64_t start = 0; start < call.rowCount(); start += step) {
     int64_t stratum = std::min(step, call.rowCount() - start);
     Row row = call.row(start + int64_t(random() % stratum));
-    auto [begin, end] = call.builtInRange(row);
-    int64_t sequence = (row.b * call.kvHeads + call.kvHeadOf(row)) * call.kvSize;
+    if (std::pair next(row.b, call.kvHeadOf(row)); std::exchange(sequence, next) != next)
+      read.assign(row.kvLen, false);
+    auto [begin, end] = builtInRange(call.spec, row);
     sweep(evaluator, row, begin, end, [&](int64_t first, size_t lanes) {
       for (size_t lane = 0; lane < lanes; ++lane) {
         if (evaluator.holds(lane)) {
-          kept += double(stratum);
-          keysRead[sequence + first + lane] = true;
+          kept.scores += double(stratum);
+          kept.keys += read[first + lane] ? 0 : 1;
+          read[first + lane] = true;
         }
       }
     });
@@ -68,11 +78,18 @@ double countKept(const Call &call, const Mod &mask, int64_t step, std::vector<bo
   return kept;
 }
 
-double bytesOf(const View &tensor) {
-  double bytes = lanewise::bytesOf(tensor.dtype);
-  for (size_t axis = 0; axis < tensor.shape.size(); ++axis)
-    bytes *= tensor.strides[axis] == 0 ? 1 : double(tensor.shape[axis]);
-  return bytes;
+Kept countBuiltIn(const Call &call) {
+  Kept kept;
+  for (int64_t b = 0; b < call.batch; ++b) {
+    int64_t readUpTo = 0;
+    for (Row row = call.sequence(b); row.q < row.qLen; ++row.q) {
+      auto [begin, end] = builtInRange(call.spec, row);
+      kept.scores += double(std::max<int64_t>(end - begin, 0) * call.qHeads);
+      kept.keys += double(std::max<int64_t>(end - std::max(begin, readUpTo), 0) * call.kvHeads);
+      readUpTo = std::max(readUpTo, end);
+    }
+  }
+  return kept;
 }
 
 } // namespace
@@ -87,36 +104,25 @@ std::map<std::string, Dims> auxReach(const Call &call) {
 }
 
 Work measureWork(const Call &call) {
-  Work work;
-  double allScores = double(call.rowCount()) * double(call.kvSize), keysRead = 0;
-  if (allScores == 0)
-    return work;
-  if (Mod mask = parseMask(call.spec); !mask.nodes.empty()) {
-    constexpr double budget = 1 << 28;
-    auto step = int64_t(std::ceil(allScores * double(mask.nodes.size()) / budget));
-    std::vector<bool> read(call.batch * call.kvHeads * call.kvSize);
-    work.keptScores = countKept(call, mask, step, read);
-    work.sampled = step > 1;
-    keysRead = double(std::count(read.begin(), read.end(), true));
-  } else {
-    for (int64_t b = 0; b < call.batch; ++b) {
-      int64_t readUpTo = 0;
-      for (int64_t q = 0; q < call.qLen; ++q) {
-        auto [begin, end] = call.builtInRange(call.row(b * call.qHeads * call.qLen + q));
-        work.keptScores += double(std::max<int64_t>(end - begin, 0) * call.qHeads);
-        keysRead += double(std::max<int64_t>(end - std::max(begin, readUpTo), 0) * call.kvHeads);
-        readUpTo = std::max(readUpTo, end);
-      }
-    }
-  }
   const Spec &spec = call.spec;
-  work.bytes = keysRead * (spec.headDim + spec.vHeadDim) * lanewise::bytesOf(spec.dtype);
+  double allScores = call.scoreCount();
+  if (allScores == 0)
+    return {};
+  constexpr double budget = 1 << 28;
+  Mod mask = parseMask(spec);
+  auto step = int64_t(std::ceil(allScores * double(mask.nodes.size()) / budget));
+  Kept kept = mask.nodes.empty() ? countBuiltIn(call) : countMasked(call, mask, step);
+  int width = spec.headDim + spec.vHeadDim;
+  Work work{2 * kept.scores * width, kept.keys * width * bytesOf(spec.kvDType), step > 1};
   for (const auto &[name, tensor] : call.tensors) {
     // Only a large aux tensor matters, and it is read where the mask keeps a score.
     if (spec.aux.contains(name))
-      work.bytes += bytesOf(tensor) * work.keptScores / allScores;
+      work.bytes += tensor.bytes() * kept.scores / allScores;
+    else if (name == "block_table")
+      work.bytes +=
+          std::ceil(kept.keys / double(call.kvHeads * spec.pageSize.value_or(1))) * sizeof(int32_t);
     else if (name != "k" && name != "v")
-      work.bytes += bytesOf(tensor);
+      work.bytes += tensor.bytes();
   }
   return work;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "tools/reference/Call.h"
+#include "tools/reference/Work.h"
 
 namespace lanewise::reference {
 
@@ -9,13 +10,7 @@ namespace lanewise::reference {
 /// only some rows are tried at every key, and the others at their first and last.
 std::map<std::string, Dims> auxReach(const Call &call);
 
-/// The work that any kernel must do for a call.
-struct Work {
-  double keptScores = 0;
-  double bytes = 0;     ///< Each one that must be read or written, once.
-  bool sampled = false; ///< Whether `keptScores` is an estimate from a sample of rows.
-};
-
+/// Of attention: 2 * (head_dim + v_head_dim) FLOP for each kept score.
 Work measureWork(const Call &call);
 
 } // namespace lanewise::reference

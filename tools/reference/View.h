@@ -25,6 +25,16 @@ struct View {
   }
 
   double get(std::initializer_list<int64_t> index) const { return loadReal(dtype, at(index)); }
+  int64_t integer(std::initializer_list<int64_t> index) const {
+    return loadInteger(dtype, at(index));
+  }
+  /// Of its elements, those that an axis of stride 0 repeats counted once.
+  double bytes() const {
+    double total = bytesOf(dtype);
+    for (size_t axis = 0; axis < shape.size(); ++axis)
+      total *= strides[axis] == 0 ? 1 : double(shape[axis]);
+    return total;
+  }
   void set(std::initializer_list<int64_t> index, double value) const {
     storeReal(dtype, at(index), value);
   }

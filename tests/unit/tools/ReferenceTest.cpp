@@ -188,7 +188,7 @@ TEST(Check, ReportsOnlyIndicesThatMatter) {
 TEST(Survey, CountsKeptScoresAndBytes) {
   for (const char *mask : {R"("window": [2, 0])", R"("mask_mod": "q_pos - 2 <= kv <= q_pos")"}) {
     Work work = measureWork(Problem(specWith(mask), {2, 4, 2, 5, 100}).call());
-    EXPECT_EQ(work.keptScores, 2 * 4 * 5 * 3);
+    EXPECT_EQ(work.flop, 2 * 4 * 5 * 3 * 4 * 8);
     // 40 rows of q, out and lse; 7 keys and values in each of 4 sequences.
     EXPECT_EQ(work.bytes, 40 * (32 + 32 + 4) + 4 * 7 * (32 + 32));
   }

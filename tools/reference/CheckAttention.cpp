@@ -1,6 +1,6 @@
-#include "tools/reference/Check.h"
-
 #include "tools/reference/Attention.h"
+#include "tools/reference/Compare.h"
+#include "tools/reference/Faults.h"
 #include "tools/reference/Parallel.h"
 
 #include <cmath>
@@ -9,43 +9,16 @@
 #include <numeric>
 #include <random>
 #include <set>
-#include <sstream>
-#include <utility>
 
 namespace lanewise::reference {
 namespace {
 
-/// What a check keeps of a row: enough to find the first wrong one once the tolerance is known.
-struct RowErrors {
-  double out = 0, plain = 0, rounding = 0;
-  double lse = 0, lseBound = 0;
-  std::string strayLoad;
-};
-
-/// Infinite for NaN on either side, so that it never passes.
-double distance(double got, double want) {
-  if (got == want)
-    return 0;
-  return std::isnan(got - want) ? INFINITY : std::abs(got - want);
-}
-
 std::string describe(const char *tensor, const Row &row, std::optional<size_t> d, double got) {
-  std::ostringstream text;
-  text.precision(9);
-  text << tensor << " at b=" << row.b << ", h=" << row.h << ", q=" << row.q;
-  if (d)
-    text << ", d=" << *d;
-  text << " is " << got;
-  return text.str();
+  return describeElement(tensor, toString(row), d, got);
 }
 
-std::string describeWanted(double want, double tolerance) {
-  std::ostringstream text;
-  text.precision(9);
-  text << "; the reference is " << want;
-  text.precision(3);
-  text << " and the tolerance " << tolerance;
-  return text.str();
+bool isPoison(const std::byte *first, size_t bytes) {
+  return std::all_of(first, first + bytes, [](std::byte byte) { return byte == std::byte{0xFF}; });
 }
 
 class Checker {
@@ -54,26 +27,34 @@ public:
       : call(call), mask(parseMask(call.spec)), score(parseScore(call.spec)) {}
 
   CheckReport run(const CheckOptions &options) {
-    checkLengths();
+    report.rows = call.rowCount();
+    if (!checkIndices())
+      return report;
     chooseRows(options);
     measureRows();
-    summarise();
+    summarise(errors, report);
+    for (const std::string &load : strayLoads)
+      if (noteFault(report, load))
+        break;
     findWrongOut();
     findWrongLse();
     if (report.mismatches.empty() && report.rowsChecked < report.rows)
       findNaN();
+    if (call.spec.layout == Layout::Packed)
+      findWrittenSpare();
     return report;
   }
 
 private:
-  void checkLengths() {
-    if (!call.find("kv_lens"))
-      return;
-    for (int64_t b = 0; b < call.batch && report.inputFaults.empty(); ++b)
-      if (int64_t length = call.statedKvLen(b); length < 0 || length > call.kvSize)
-        report.inputFaults.push_back("kv_lens[" + std::to_string(b) + "] is " +
-                                     std::to_string(length) + ", outside [0, " +
-                                     std::to_string(call.kvSize) + "]");
+  /// Gives whether the result is specified.
+  bool checkIndices() {
+    noteFault(report, findBadLength(call));
+    auto liveKeys = [&](int64_t b) {
+      const Row &row = call.sequence(b);
+      return std::pair(call.firstLiveKey(b), row.qLen == 0 ? 0 : row.kvLen);
+    };
+    return !noteFault(report, findBadOffset(call)) &&
+           !noteFault(report, findBadPage(call, liveKeys));
   }
 
   /// All rows, or the first, the last and a seeded sample of the others; in order.
@@ -81,20 +62,23 @@ private:
     constexpr double softmaxCost = 64, nodeCost = 8, fewestRows = 16;
     double keyCost = call.spec.headDim + call.spec.vHeadDim + softmaxCost +
                      nodeCost * double(mask.nodes.size() + score.nodes.size());
-    double keys = double(call.kvSize + Sequence::blockKeys);
+    double keys = call.scoreCount() / std::max(double(report.rows), 1.0) + Sequence::blockKeys;
     double affordable = std::max(options.budget / (keyCost * keys), fewestRows);
-    report.rows = call.rowCount();
     if (affordable >= double(report.rows)) {
       rows.resize(report.rows);
       std::iota(rows.begin(), rows.end(), 0);
     } else {
       std::mt19937_64 random(options.seed);
       std::set<int64_t> sample = {0, report.rows - 1};
-      while (sample.size() < size_t(affordable))
-        sample.insert(int64_t(random() % report.rows));
+      while (sample.size() < size_t(affordable)) {
+        // Half of the draws pick a sequence first, so that long ones do not crowd out the short.
+        auto b = int64_t(random() % call.batch);
+        int64_t first = call.firstRow(b), count = call.firstRow(b + 1) - first;
+        bool bySequence = count > 0 && random() % 2 == 0;
+        sample.insert(int64_t(bySequence ? first + random() % count : random() % report.rows));
+      }
       rows.assign(sample.begin(), sample.end());
     }
-    report.rowsChecked = int64_t(rows.size());
   }
 
   /// A task is a few rows of one sequence, which is loaded by its first task and freed by its last.
@@ -121,6 +105,7 @@ private:
       ++tasks.back().end;
     }
     errors.resize(rows.size());
+    strayLoads.resize(rows.size());
     parallelFor(int64_t(tasks.size()), [&](int64_t t) {
       std::shared_ptr<Shared> shared = std::move(tasks[t].shared);
       std::call_once(shared->once,
@@ -128,7 +113,9 @@ private:
       RowAttention attention(call, mask, score);
       for (size_t i = tasks[t].begin; i < tasks[t].end; ++i) {
         Row row = call.row(rows[i]);
-        errors[i] = measure(row, attention.attend(row, *shared->sequence));
+        RowResult want = attention.attend(row, *shared->sequence);
+        errors[i] = measure(row, want);
+        strayLoads[i] = want.strayLoad;
       }
     });
   }
@@ -139,45 +126,14 @@ private:
 
   double lseOf(const Row &row) const { return loadReal(DType::F32, call.lse(row)); }
 
-  /// A unit in the last place of an output, and one of its float32 sum. Terms that cancel still
-  /// round at their own size.
-  double roundingOf(double out, double uncancelled) const {
-    DType dtype = call.spec.dtype;
-    double stored = out == 0 ? 0 : std::max(epsilonOf(dtype) * std::abs(out), tinyOf(dtype));
-    return stored + epsilonOf(DType::F32) * uncancelled;
-  }
-
   RowErrors measure(const Row &row, const RowResult &want) const {
-    RowErrors found{.lseBound = want.lseBound, .strayLoad = want.strayLoad};
+    RowErrors found{.lseBound = want.lseBound};
     std::vector<float> got = outOf(row);
-    for (size_t d = 0; d < got.size(); ++d) {
-      found.out = std::max(found.out, distance(got[d], want.out[d]));
-      // What is not finite must not widen the tolerance.
-      if (double plain = distance(want.plainOut[d], want.out[d]); std::isfinite(plain))
-        found.plain = std::max(found.plain, plain);
-      if (double rounding = roundingOf(want.out[d], want.uncancelled); std::isfinite(rounding))
-        found.rounding = std::max(found.rounding, rounding);
-    }
+    for (size_t d = 0; d < got.size(); ++d)
+      found.add(call.spec.dtype, got[d], want.out[d], want.plainOut[d], want.uncancelled);
     if (call.lse(row))
       found.lse = distance(lseOf(row), want.lse);
     return found;
-  }
-
-  void summarise() {
-    double worstLse = 0;
-    bool strayed = false;
-    for (const RowErrors &row : errors) {
-      report.outError = std::max(report.outError, row.out);
-      report.plainError = std::max(report.plainError, row.plain);
-      report.outRounding = std::max(report.outRounding, row.rounding);
-      if (row.lse > 0 && row.lse / row.lseBound > worstLse) {
-        worstLse = row.lse / row.lseBound;
-        report.lseError = row.lse;
-        report.lseBound = row.lseBound;
-      }
-      if (!row.strayLoad.empty() && !std::exchange(strayed, true))
-        report.inputFaults.push_back(row.strayLoad);
-    }
   }
 
   /// The first checked row whose errors satisfy `wrong`, with its reference.
@@ -224,10 +180,29 @@ private:
     }
   }
 
+  /// Looks at the packed tokens before the first sequence and past the last.
+  void findWrittenSpare() {
+    const View &offsets = call.tensors.at("cu_seqlens_q");
+    int64_t first = offsets.integer({0}), end = offsets.integer({call.batch});
+    size_t rowBytes = size_t(call.spec.vHeadDim) * bytesOf(call.spec.dtype);
+    for (Row row; row.q < call.qSize; ++row.q) {
+      for (row.h = 0; (row.q < first || row.q >= end) && row.h < call.qHeads; ++row.h) {
+        bool outKept = isPoison(call.out(row), rowBytes);
+        if (outKept && (!call.lse(row) || isPoison(call.lse(row), sizeof(float))))
+          continue;
+        report.mismatches.push_back((outKept ? "lse at token " : "out at token ") +
+                                    std::to_string(row.q) + ", h=" + std::to_string(row.h) +
+                                    " belongs to no sequence, but was written");
+        return;
+      }
+    }
+  }
+
   const Call &call;
   Mod mask, score;
   std::vector<int64_t> rows;
-  std::vector<RowErrors> errors; ///< One for each of `rows`.
+  std::vector<RowErrors> errors;       ///< One for each of `rows`.
+  std::vector<std::string> strayLoads; ///< Likewise.
   CheckReport report;
 };
 

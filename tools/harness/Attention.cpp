@@ -1,0 +1,62 @@
+#include "tools/harness/Batch.h"
+#include "tools/reference/Survey.h"
+
+namespace lanewise::harness {
+namespace {
+
+class Attention : public Operation {
+public:
+  ArgumentNames arguments(const Spec &spec) const override {
+    ArgumentNames names{.required = batchInputs(spec),
+                        .optional = {"sinks"},
+                        .outputs = {"out", "lse"},
+                        .scalars = {"max_seqlen_q", "max_seqlen_kv", "partition_size"}};
+    names.required.insert(names.required.begin(), "q");
+    for (const auto &entry : spec.aux)
+      names.required.push_back(entry.first);
+    if (spec.layout != Layout::Packed && !spec.pageSize)
+      names.optional.emplace_back("kv_lens");
+    return names;
+  }
+
+  Tensors randomInputs(const Spec &spec, const Shape &shape, const Scalars &scalars,
+                       uint64_t seed) const override {
+    Tensors tensors;
+    BatchBuilder batch(spec, shape, seed, tensors);
+    batch.addTokens("q", shape.qHeads, spec.headDim);
+    batch.addCaches();
+    addAux(spec, scalars, seed, tensors);
+    return tensors;
+  }
+
+  void addOutputs(const Spec &spec, Tensors &tensors) const override {
+    Dims shape = shapeOf(tensors, "q", spec.layout == Layout::Packed ? 3 : 4);
+    shape.back() = spec.vHeadDim;
+    addTensor(tensors, "out", spec.dtype, shape);
+    shape.pop_back();
+    // In every layout, lse has its heads before its tokens.
+    if (spec.layout != Layout::Bhsd)
+      std::swap(shape[shape.size() - 2], shape.back());
+    addTensor(tensors, "lse", DType::F32, shape);
+  }
+
+  reference::CheckReport check(const Spec &spec, const Tensors &, const Tensors &after,
+                               const Scalars &scalars,
+                               const reference::CheckOptions &options) const override {
+    return reference::check({spec, viewsOf(after), scalars}, options);
+  }
+
+  reference::Work work(const Spec &spec, const Tensors &tensors,
+                       const Scalars &scalars) const override {
+    return reference::measureWork({spec, viewsOf(tensors), scalars});
+  }
+};
+
+} // namespace
+
+const Operation &attentionOperation() {
+  static const Attention operation;
+  return operation;
+}
+
+} // namespace lanewise::harness

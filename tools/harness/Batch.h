@@ -1,0 +1,50 @@
+// The parts of random inputs that attention and append share: lengths, index tensors and caches.
+#pragma once
+
+#include "tools/harness/Operation.h"
+
+namespace lanewise::harness {
+
+/// The names of the caches, their scales and the index tensors that a spec needs.
+Names batchInputs(const Spec &spec);
+
+/// Builds a batch's tensors. The arguments must outlive it.
+class BatchBuilder {
+public:
+  BatchBuilder(const Spec &spec, const Shape &shape, uint64_t seed, Tensors &tensors);
+
+  /// A random tensor that is laid out as the queries are.
+  void addTokens(const std::string &name, int64_t heads, int64_t dim);
+  /// Adds `batchInputs`, after the queries. The caches hold the keys that the call may read.
+  void addCaches();
+
+  int64_t longestKv() const;
+
+private:
+  void chooseLengths();
+  void addIndices(const std::string &name, const Dims &values);
+  /// Gives the pages that the cache needs.
+  int64_t addBlockTable();
+  void allocateCaches(const Dims &rows);
+  void addScale(const std::string &name);
+  void fillCache(const reference::Call &call, const std::string &name) const;
+  Dims rowsOf(int64_t heads, int64_t length, const Dims &lengths) const;
+
+  const Spec &spec;
+  const Shape &shape;
+  uint64_t seed;
+  Tensors &tensors;
+  bool uneven;        ///< Whether the rows have lengths of their own.
+  Dims qLens, kvLens; ///< Empty unless `uneven`.
+};
+
+/// Adds a dense tensor, filled with NaN. An error names it.
+HostTensor &addTensor(Tensors &tensors, const std::string &name, DType dtype, const Dims &shape);
+
+/// The shape of a user's tensor, which must have `rank` axes.
+Dims shapeOf(const Tensors &tensors, const std::string &name, size_t rank);
+
+/// Starts an error's message with the tensor's name.
+HostTensor named(const std::string &name, const std::function<HostTensor()> &make);
+
+} // namespace lanewise::harness

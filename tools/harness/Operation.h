@@ -1,0 +1,60 @@
+// What tools and tests need to know of an op. Each op implements it in one file. A checked launch:
+//
+//     Tensors tensors = randomInputs(spec, shape, scalars, seed);
+//     addOutputs(spec, tensors);
+//     Tensors before = snapshot(spec, tensors);
+//     runOnce(kernel, device, tensors, scalars);
+//     CheckReport report = check(spec, before, tensors, scalars);
+#pragma once
+
+#include "tools/harness/Inputs.h"
+#include "tools/reference/Check.h"
+#include "tools/reference/Work.h"
+
+namespace lanewise::harness {
+
+using Names = std::vector<std::string>;
+
+struct ArgumentNames {
+  Names required, optional; ///< Input tensors. The first has a row for each row of work.
+  Names outputs;            ///< Tensors that are written, optional and in-place ones included.
+  Names scalars;            ///< Integers that a launch takes beside the spec's own scalars.
+};
+
+class Operation {
+public:
+  virtual ~Operation() = default;
+
+  virtual ArgumentNames arguments(const Spec &spec) const = 0;
+  virtual Tensors randomInputs(const Spec &spec, const Shape &shape, const Scalars &scalars,
+                               uint64_t seed) const = 0;
+  /// The inputs may be a user's, which no launch has checked yet.
+  virtual void addOutputs(const Spec &spec, Tensors &tensors) const = 0;
+  virtual reference::CheckReport check(const Spec &spec, const Tensors &before,
+                                       const Tensors &after, const Scalars &scalars,
+                                       const reference::CheckOptions &options) const = 0;
+  virtual reference::Work work(const Spec &spec, const Tensors &tensors,
+                               const Scalars &scalars) const = 0;
+};
+
+const Operation &attentionOperation();
+const Operation &appendOperation();
+const Operation &mergeOperation();
+const Operation &operationOf(const Spec &spec);
+
+/// Those of `tensors` that a launch writes, in place or not.
+Names outputNames(const Spec &spec, const Tensors &tensors);
+
+/// Fills with NaN each output that is not also an input, under its own name or another.
+void poisonOutputs(const Spec &spec, const Tensors &tensors);
+
+/// The tensors as they are now. Only memory that a launch writes is copied.
+Tensors snapshot(const Spec &spec, const Tensors &tensors);
+
+/// Compares a launch's outputs with the reference, and requires that no byte around or between
+/// their elements changed. `before` is a snapshot from before the launch.
+reference::CheckReport check(const Spec &spec, const Tensors &before, const Tensors &after,
+                             const Scalars &scalars = {},
+                             const reference::CheckOptions &options = {});
+
+} // namespace lanewise::harness

@@ -1,0 +1,58 @@
+#include "tools/reference/Faults.h"
+
+namespace lanewise::reference {
+namespace {
+
+using std::to_string;
+
+std::string describeEntry(const std::string &name, const View &tensor, int64_t i) {
+  return name + "[" + to_string(i) + "] is " + to_string(tensor.integer({i}));
+}
+
+std::string findBadOffset(const Call &call, const std::string &name, int64_t tokens) {
+  const View *offsets = call.find(name);
+  for (int64_t i = 0; offsets && i <= call.batch; ++i) {
+    int64_t offset = offsets->integer({i});
+    if (offset < 0 || offset > tokens)
+      return describeEntry(name, *offsets, i) + ", outside [0, " + to_string(tokens) +
+             "], the tokens of its tensor";
+    if (i > 0 && offset < offsets->integer({i - 1}))
+      return describeEntry(name, *offsets, i) + ", so it falls from the " +
+             to_string(offsets->integer({i - 1})) + " before it";
+  }
+  return "";
+}
+
+} // namespace
+
+std::string findBadOffset(const Call &call) {
+  std::string fault = findBadOffset(call, "cu_seqlens_q", call.qSize);
+  return fault.empty() ? findBadOffset(call, "cu_seqlens_kv", call.kvSize) : fault;
+}
+
+std::string findBadLength(const Call &call) {
+  const View *lengths = call.find("kv_lens");
+  for (int64_t b = 0; lengths && b < call.batch; ++b)
+    if (lengths->integer({b}) != call.sequence(b).kvLen)
+      return describeEntry("kv_lens", *lengths, b) + ", outside [0, " + to_string(call.kvSize) +
+             "]" + (call.spec.pageSize ? ", the keys that a row of the block table holds" : "");
+  return "";
+}
+
+std::string findBadPage(const Call &call,
+                        const std::function<std::pair<int64_t, int64_t>(int64_t)> &used) {
+  if (!call.spec.pageSize)
+    return "";
+  const View &table = call.tensors.at("block_table");
+  int64_t pages = call.tensors.at("k").shape[0], pageSize = *call.spec.pageSize;
+  for (int64_t b = 0; b < call.batch; ++b) {
+    auto [first, last] = used(b);
+    for (int64_t entry = first / pageSize; first < last && entry * pageSize < last; ++entry)
+      if (int64_t page = table.integer({b, entry}); page < 0 || page >= pages)
+        return "block_table[" + to_string(b) + ", " + to_string(entry) + "] is " + to_string(page) +
+               ", outside the cache's " + to_string(pages) + " pages";
+  }
+  return "";
+}
+
+} // namespace lanewise::reference

@@ -1,0 +1,21 @@
+// Faults in a call's index tensors, which only the device sees. Each function names the first that
+// it finds, or gives "".
+#pragma once
+
+#include "tools/reference/Call.h"
+
+#include <functional>
+
+namespace lanewise::reference {
+
+/// Entries of `cu_seqlens_q` or `cu_seqlens_kv` that fall, or that leave their tensor.
+std::string findBadOffset(const Call &call);
+
+/// An entry of `kv_lens` that is negative, or more than a row can hold.
+std::string findBadLength(const Call &call);
+
+/// A page outside the cache. `used(b)` gives the keys [first, last) whose pages matter.
+std::string findBadPage(const Call &call,
+                        const std::function<std::pair<int64_t, int64_t>(int64_t)> &used);
+
+} // namespace lanewise::reference
