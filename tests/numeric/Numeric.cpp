@@ -1,6 +1,7 @@
 #include "tests/numeric/Numeric.h"
 
 #include "tools/harness/Launch.h"
+#include "tools/harness/Operation.h"
 #include "tools/harness/Random.h"
 
 namespace lanewise::numeric {
@@ -62,8 +63,7 @@ std::string NumericTest::sharpSpec(const std::string &keys) {
 }
 
 void NumericTest::launch(const Case &call) {
-  std::vector<std::string> outputs = harness::outputNames();
-  std::erase_if(outputs, [&](const std::string &name) { return !call.tensors.contains(name); });
+  std::vector<std::string> outputs = harness::outputNames(call.spec, call.tensors);
   for (const std::string &name : outputs)
     call.tensors.at(name).poison();
   harness::runOnce(CompiledKernel(call.json, device->id()), *device, call.tensors, call.scalars);
