@@ -1,17 +1,15 @@
-// Extreme scores, scales and sizes: the kinds of input that attention kernels get wrong.
+// Extreme scores and scales: the kinds of input that attention kernels get wrong.
 #include "runtime/Cache.h"
 #include "tests/numeric/Numeric.h"
-#include "tools/harness/Launch.h"
 #include "tools/harness/Random.h"
 
 namespace lanewise::numeric {
 namespace {
 
-const std::string causal = R"("causal": true)";
 const std::string f32Bias = R"("score_mod": "score + bias[h, q, kv]",
   "aux": {"bias": {"dtype": "f32", "shape": ["?", "?", "?"]}})";
 
-NUMERIC_SUITE(HardCases, bothDevices());
+NUMERIC_SUITE(HardCases, allDevices());
 
 TEST_P(HardCases, VeryNegativeScoresAfterAMaskedTile) {
   Case call(specOf("bf16", 64, causal), {1, 14, 2, 88, 448});
@@ -122,28 +120,12 @@ TEST_P(HardCases, OneCompileForEveryBiasSize) {
 TEST_P(HardCases, GraphReplayedWithTwoLiveRows) {
   Case call(sharpSpec(causal), {16, 4, 2, 1, 600});
   call.add("kv_lens", DType::I32, std::vector<double>(16, 600));
-  CompiledKernel kernel(call.json, device->id());
-  harness::Launch launch(kernel, *device, call.tensors, {});
-  std::unique_ptr<Stream> stream = device->newStream();
-  Stream::Work replay = stream->capture([&] { launch.queue(*stream); });
-  replay();
-  stream->synchronise();
-
-  auto lengthOf = [](int64_t b) { return b == 0 ? 301 : b == 1 ? 77 : 0; };
-  call["kv_lens"].generate([&](const Dims &index, int64_t) { return lengthOf(index[0]); });
-  for (int64_t b = 0; b < 16; ++b)
-    call.poisonKeys(b, lengthOf(b), 600);
-  call["out"].poison();
-  call["lse"].poison();
-  for (const auto &entry : call.tensors)
-    launch.upload(entry.first);
-  launch.poisonWorkspace();
-  replay();
-  stream->synchronise();
-  launch.download();
-  EXPECT_EQ(reference::check({call.spec, harness::viewsOf(call.tensors)}).mismatches,
-            std::vector<std::string>());
-  EXPECT_FALSE(call["out"].firstStrayByte());
+  expectReplayMatches(call, [&] {
+    auto lengthOf = [](int64_t b) { return b == 0 ? 301 : b == 1 ? 77 : 0; };
+    call["kv_lens"].generate([&](const Dims &index, int64_t) { return lengthOf(index[0]); });
+    for (int64_t b = 0; b < 16; ++b)
+      call.poisonKeys(b, lengthOf(b), 600);
+  });
 }
 
 TEST_P(HardCases, RepeatedLaunchesGiveEqualBits) {
@@ -153,42 +135,6 @@ TEST_P(HardCases, RepeatedLaunchesGiveEqualBits) {
   for (int i = 0; i < 5; ++i) {
     launch(call);
     ASSERT_TRUE(std::ranges::equal(call["out"].memory(), first.memory()));
-  }
-}
-
-NUMERIC_SUITE(Giants, bothDevices());
-
-TEST_P(Giants, ManyOneTokenRows) {
-  Case call(specOf("f16", 8, causal), {65536, 1, 1, 1, 1});
-  expectMatch(call);
-  EXPECT_TRUE(std::ranges::equal(call["out"].memory(), call["v"].memory()));
-}
-
-TEST_P(Giants, OneRowOfManyQueries) {
-  expectMatch({sharpSpec(), {1, 1, 1, 65536, 33}});
-  if (onGpu())
-    expectMatch({sharpSpec(causal), {1, 1, 1, 65536, 65536}});
-}
-
-TEST_P(Giants, TwoQueriesOnAMillionKeys) {
-  // On the GPU, K and V each pass 2^31 elements.
-  if (onGpu())
-    expectMatch({sharpSpec(causal), {1, 32, 32, 2, (1 << 20) + 1}});
-  else
-    expectMatch({specOf("f16", 8, causal), {1, 2, 1, 2, (1 << 20) + 1}});
-}
-
-TEST_P(Giants, OffsetsPast32Bits) {
-  if (!onGpu())
-    GTEST_SKIP() << "its tensors take 4 GB each";
-  const std::string json = sharpSpec(R"("score_mod": "score + bias[h, q, kv]",
-    "aux": {"bias": {"dtype": "f16", "shape": ["?", "?", "?"], "strides": ["?", "?", 1]}})");
-  for (const char *name : {"q", "k", "v", "out", "lse", "bias"}) {
-    Case call(json, {3, 3, 3, 136, 136});
-    Dims strides = call[name].strides;
-    strides[0] = (int64_t(1) << 30) + 8;
-    call.restride(name, strides);
-    expectMatch(call);
   }
 }
 

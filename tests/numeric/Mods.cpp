@@ -4,7 +4,7 @@
 namespace lanewise::numeric {
 namespace {
 
-NUMERIC_SUITE(Mods, bothDevices());
+NUMERIC_SUITE(Mods, allDevices());
 
 TEST_P(Mods, WindowOnBothSides) { expectMatchAtRaggedShapes(sharpSpec(R"("window": [70, 9])")); }
 
@@ -123,7 +123,7 @@ TEST_P(Mods, IndicesWrapAndClampWhereKept) {
 /// Aligned rows reach the kernel's wide loads, and the others its narrow ones.
 std::vector<Param> biasTypes() {
   std::vector<Param> params;
-  for (const Param &param : bothDevices())
+  for (const Param &param : allDevices())
     for (const char *dtype : {"f32", "f16", "bf16", "i64", "i32", "i16", "i8", "u8", "bool"})
       params.push_back({param.device, dtype});
   return params;

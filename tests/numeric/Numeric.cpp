@@ -4,24 +4,44 @@
 #include "tools/harness/Operation.h"
 #include "tools/harness/Random.h"
 
+#include <cstdlib>
+
 namespace lanewise::numeric {
 namespace {
 
 constexpr uint64_t seed = 1;
+/// The public interface takes a GPU's target from here.
+constexpr const char *targetVariable = "LANEWISE_CUDA_TARGET";
 
 std::string describe(const Case &call) {
   std::string text = call.json;
   for (const auto &[name, tensor] : call.tensors)
     text += "\n  " + name + ": shape " + reference::toString(tensor.shape) + ", strides " +
             reference::toString(tensor.strides);
+  if (!call.shape.kvLens.empty() && call.shape.batch <= 64)
+    text += "\n  queries " + reference::toString(call.shape.qLens) + ", keys " +
+            reference::toString(call.shape.kvLens);
   return text;
 }
 
 } // namespace
 
-std::string specOf(const std::string &dtype, int headDim, const std::string &keys) {
-  return R"({"op": "attention", "dtype": ")" + dtype + R"(", "head_dim": )" +
+std::string specOf(const std::string &dtype, int headDim, const std::string &keys,
+                   const std::string &op) {
+  return R"({"op": ")" + op + R"(", "dtype": ")" + dtype + R"(", "head_dim": )" +
          std::to_string(headDim) + (keys.empty() ? "" : ", " + keys) + "}";
+}
+
+Shape ragged(int64_t qHeads, int64_t kvHeads, const Dims &qLens, const Dims &kvLens) {
+  Shape shape = decode(qHeads, kvHeads, std::ranges::max(qLens), kvLens);
+  shape.qLens = qLens;
+  return shape;
+}
+
+Shape decode(int64_t qHeads, int64_t kvHeads, int64_t qLen, const Dims &kvLens) {
+  Shape shape{int64_t(kvLens.size()), qHeads, kvHeads, qLen, std::ranges::max(kvLens)};
+  shape.kvLens = kvLens;
+  return shape;
 }
 
 Case::Case(std::string json, const Shape &shape)
@@ -42,32 +62,42 @@ void Case::restride(const std::string &name, const Dims &strides, int64_t offset
 }
 
 void Case::poisonKeys(int64_t b, int64_t begin, int64_t end) {
-  for (const char *name : {"k", "v"}) {
-    HostTensor part = tensors.at(name);
-    size_t tokenAxis = spec.layout == Layout::Bhsd ? 2 : 1;
-    part.data = part.at({b}) + begin * part.strides[tokenAxis] * bytesOf(part.dtype);
-    part.shape[0] = 1;
-    part.shape[tokenAxis] = std::max<int64_t>(end - begin, 0);
-    part.poison();
-  }
+  const size_t tokenAxis = spec.layout == Layout::Bhsd ? 2 : 1;
+  for (const char *name : {"k", "v"})
+    slice(slice(tensors.at(name), 0, b, b + 1), tokenAxis, begin, std::max(begin, end)).poison();
 }
 
 void NumericTest::SetUp() {
   if (onGpu() && Device::preferred().id().device_type == kDLCPU)
     GTEST_SKIP() << "there is no GPU that Lanewise has a target for";
-  device = &Device::get(GetParam().device);
+  if (const char *target = std::getenv(targetVariable))
+    savedTarget = target;
+  const bool sm80 = GetParam().device == "cuda_sm80";
+  if (sm80)
+    setenv(targetVariable, "sm_80", 1);
+  device = &Device::get(sm80 ? "cuda" : GetParam().device);
+  ASSERT_TRUE(!sm80 || Device::get(device->id()).target() == "sm_80");
 }
 
-std::string NumericTest::sharpSpec(const std::string &keys) {
-  return specOf(onGpu() ? "f16" : "f32", 64, keys);
+void NumericTest::TearDown() {
+  if (savedTarget)
+    setenv(targetVariable, savedTarget->c_str(), 1);
+  else if (device)
+    unsetenv(targetVariable);
+}
+
+std::string NumericTest::sharpSpec(const std::string &keys, const std::string &op) {
+  return specOf(onGpu() ? "f16" : "f32", 64, keys, op);
+}
+
+void NumericTest::launchUnchecked(const Case &call) {
+  harness::poisonOutputs(call.spec, call.tensors);
+  harness::runOnce(CompiledKernel(call.json, device->id()), *device, call.tensors, call.scalars);
 }
 
 void NumericTest::launch(const Case &call) {
-  std::vector<std::string> outputs = harness::outputNames(call.spec, call.tensors);
-  for (const std::string &name : outputs)
-    call.tensors.at(name).poison();
-  harness::runOnce(CompiledKernel(call.json, device->id()), *device, call.tensors, call.scalars);
-  for (const std::string &name : outputs)
+  launchUnchecked(call);
+  for (const std::string &name : harness::outputNames(call.spec, call.tensors))
     if (std::optional<int64_t> byte = call.tensors.at(name).firstStrayByte())
       ADD_FAILURE() << "byte " << *byte << " from the start of " << name
                     << " is outside the tensor, but was written\n"
@@ -75,12 +105,10 @@ void NumericTest::launch(const Case &call) {
 }
 
 reference::CheckReport NumericTest::expectOutputsMatch(const Case &call) {
-  launch(call);
-  reference::CheckReport report =
-      reference::check({call.spec, harness::viewsOf(call.tensors), call.scalars});
-  for (const std::string &mismatch : report.mismatches)
-    ADD_FAILURE() << mismatch << '\n' << describe(call);
-  return report;
+  harness::poisonOutputs(call.spec, call.tensors);
+  const harness::Tensors before = harness::snapshot(call.spec, call.tensors);
+  launchUnchecked(call);
+  return expectRight(call, before);
 }
 
 reference::CheckReport NumericTest::expectMatch(const Case &call) {
@@ -95,14 +123,43 @@ void NumericTest::expectMatchAtRaggedShapes(const std::string &json) {
     expectMatch({json, {2, 4, 2, qLen, kvLen}});
 }
 
-void expectAll(const HostTensor &tensor, double value) {
-  ASSERT_EQ(tensor.strides, harness::denseStrides(tensor.shape));
-  for (int64_t i = 0; i < tensor.count(); ++i)
-    ASSERT_EQ(reference::loadReal(tensor.dtype, tensor.data + i * bytesOf(tensor.dtype)), value)
-        << "at element " << i << " of " << reference::toString(tensor.shape);
+void NumericTest::expectReplayMatches(const Case &call, const std::function<void()> &change) {
+  CompiledKernel kernel(call.json, device->id());
+  harness::Launch launch(kernel, *device, call.tensors, call.scalars);
+  std::unique_ptr<Stream> stream = device->newStream();
+  Stream::Work replay = stream->capture([&] { launch.queue(*stream); });
+  replay();
+  stream->synchronise();
+
+  change();
+  harness::poisonOutputs(call.spec, call.tensors);
+  const harness::Tensors before = harness::snapshot(call.spec, call.tensors);
+  for (const auto &entry : call.tensors)
+    launch.upload(entry.first);
+  launch.poisonWorkspace();
+  replay();
+  stream->synchronise();
+  launch.download();
+  EXPECT_EQ(expectRight(call, before).inputFaults, std::vector<std::string>());
 }
 
-std::vector<Param> bothDevices() { return {{"cpu"}, {"cuda"}}; }
+void NumericTest::expectContained(const Case &call, const std::string &tensor) {
+  const std::vector<std::string> faults = expectOutputsMatch(call).inputFaults;
+  EXPECT_TRUE(std::ranges::any_of(
+      faults, [&](const std::string &fault) { return fault.starts_with(tensor); }))
+      << "no fault names " << tensor << ": " << testing::PrintToString(faults);
+}
+
+reference::CheckReport expectRight(const Case &call, const harness::Tensors &before) {
+  reference::CheckReport report = harness::check(call.spec, before, call.tensors, call.scalars);
+  for (const std::string &mismatch : report.mismatches)
+    ADD_FAILURE() << mismatch << '\n' << describe(call);
+  return report;
+}
+
+std::vector<Param> allDevices() { return {{"cpu"}, {"cuda"}, {"cuda_sm80"}}; }
+
+std::vector<Param> smallDevices() { return allDevices(); }
 
 std::string nameOf(const testing::TestParamInfo<Param> &info) {
   return info.param.device + (info.param.label.empty() ? "" : "_" + info.param.label);

@@ -1,10 +1,11 @@
 // What every numeric test uses. A test's name ends in its device, or has it before a label:
-// `Mods.Alibi/cuda`, `DTypesAndDims.MatchReference/cpu_f16_d64`.
+// `Mods.Alibi/cuda`, `DTypesAndDims.MatchReference/cpu_f16_d64`. The device `cuda_sm80` is the GPU
+// with the sm_80 target. Compiling is most of a test's time, so tests share their specs.
 #pragma once
 
 #include "runtime/Device.h"
-#include "tools/harness/Inputs.h"
-#include "tools/reference/Check.h"
+#include "tests/numeric/Views.h"
+#include "tools/harness/Operation.h"
 
 #include <gtest/gtest.h>
 
@@ -12,14 +13,35 @@
 
 namespace lanewise::numeric {
 
-using harness::Dims;
-using harness::HostTensor;
 using harness::Shape;
 
 constexpr double inf = std::numeric_limits<double>::infinity();
 
-/// `keys` is more members of the JSON object: `"causal": true`.
-std::string specOf(const std::string &dtype, int headDim, const std::string &keys = "");
+/// Members of a spec's JSON object. The last three are the calls that a server makes.
+inline const std::string causal = R"("causal": true)";
+inline const std::string packed = causal + R"(, "layout": "packed")";
+inline const std::string paged = causal + R"(, "layout": "bshd", "page_size": 16)";
+inline const std::string chunked = packed + R"(, "page_size": 16)";
+/// These follow other members.
+inline const std::string andE4m3 = R"(, "kv_dtype": "e4m3")";
+inline const std::string andHalves = R"(, "rotary": "halves")";
+inline const std::string andInterleaved = R"(, "rotary": "interleaved")";
+/// Every index changes a result, so a tile that packs heads and queries must tell them apart.
+inline const std::string andRowMods = R"j(, "mask_mod": "(kv + 2 * q + h) % 5 != 0",
+  "score_mod": "score + gain[h, q] * cos(kv - q_pos + b)",
+  "aux": {"gain": {"dtype": "f32", "shape": ["?", "?"]}})j";
+/// The layouts of an append.
+inline const std::string pagedRows = R"("layout": "bshd", "page_size": 16)";
+inline const std::string packedRows = R"("layout": "packed", "page_size": 16)";
+
+/// `keys` is more members of the JSON object.
+std::string specOf(const std::string &dtype, int headDim, const std::string &keys = "",
+                   const std::string &op = "attention");
+
+/// A packed batch with these lengths.
+Shape ragged(int64_t qHeads, int64_t kvHeads, const Dims &qLens, const Dims &kvLens);
+/// A batch with `qLen` queries in every row.
+Shape decode(int64_t qHeads, int64_t kvHeads, int64_t qLen, const Dims &kvLens);
 
 /// One call, which a test may change before it runs. It starts with seeded random inputs.
 struct Case {
@@ -49,12 +71,15 @@ struct Param {
 class NumericTest : public testing::TestWithParam<Param> {
 protected:
   void SetUp() override;
+  void TearDown() override;
 
   static bool onGpu() { return GetParam().device != "cpu"; }
   /// A spec of head dim 64 in the device's most precise dtype, whose tolerance hides least.
-  static std::string sharpSpec(const std::string &keys = "");
+  static std::string sharpSpec(const std::string &keys = "", const std::string &op = "attention");
 
-  /// Poisons the outputs and launches. Fails the test if anything beside them was written.
+  /// Poisons the outputs and launches.
+  void launchUnchecked(const Case &call);
+  /// The same, and fails the test if anything beside the outputs was written.
   void launch(const Case &call);
   /// Launches, and fails the test at the first position that differs from the reference.
   reference::CheckReport expectOutputsMatch(const Case &call);
@@ -62,14 +87,25 @@ protected:
   reference::CheckReport expectMatch(const Case &call);
   /// With two batch rows and grouped heads, at lengths on both sides of the tile edges.
   void expectMatchAtRaggedShapes(const std::string &json);
+  /// Captures a graph and replays it. Then replays it over a poisoned workspace, once `change` has
+  /// given the tensors new contents, and compares that result with the reference.
+  void expectReplayMatches(const Case &call, const std::function<void()> &change);
+  /// Launches. The reference must blame `tensor`, and nothing outside the outputs may be written.
+  void expectContained(const Case &call, const std::string &tensor);
 
   Device *device = nullptr;
+
+private:
+  std::optional<std::string> savedTarget;
 };
 
-/// Fails the test at the first element that is not exactly `value`.
-void expectAll(const HostTensor &tensor, double value);
+/// Fails the test at the first position of the outputs that differs from the reference. `before` is
+/// a snapshot from before the launch.
+reference::CheckReport expectRight(const Case &call, const harness::Tensors &before);
 
-std::vector<Param> bothDevices();
+std::vector<Param> allDevices();
+/// For the suites whose names start with `Small`.
+std::vector<Param> smallDevices();
 std::string nameOf(const testing::TestParamInfo<Param> &info);
 
 /// Declares a suite whose tests run for each of `params`.

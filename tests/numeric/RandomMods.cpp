@@ -130,7 +130,7 @@ std::vector<Param> drawMods(Generator &generator) {
       "aux": {"flags": {"dtype": "bool", "shape": [300, 320]}, "ids": {"dtype": "i32", "shape": [320]},
               "bytes": {"dtype": "i8", "shape": [4, 250]}, "table": {"dtype": "f32", "shape": [301]},
               "grid": {"dtype": "bf16", "shape": [200, 328]}})";
-    for (const Param &param : bothDevices())
+    for (const Param &param : allDevices())
       params.push_back({param.device, std::to_string(i), keys});
   }
   return params;

@@ -5,11 +5,10 @@
 namespace lanewise::numeric {
 namespace {
 
-const std::string causal = R"("causal": true)";
-
 std::vector<Param> dtypesAndDims() {
   std::vector<Param> params;
-  for (const std::string device : {"cpu", "cuda"}) {
+  for (const Param &param : allDevices()) {
+    const std::string &device = param.device;
     auto add = [&](const std::string &dtype, int dim, const std::string &keys) {
       params.push_back({device, dtype + "_d" + std::to_string(dim), specOf(dtype, dim, keys)});
     };
@@ -29,7 +28,7 @@ NUMERIC_SUITE(DTypesAndDims, dtypesAndDims());
 
 TEST_P(DTypesAndDims, MatchReference) { expectMatchAtRaggedShapes(GetParam().spec); }
 
-NUMERIC_SUITE(Shapes, bothDevices());
+NUMERIC_SUITE(Shapes, allDevices());
 
 TEST_P(Shapes, LengthsAroundTileEdges) {
   const std::vector<int64_t> lengths = {0, 1, 2, 63, 64, 65, 127, 128, 129, 191, 192, 193, 257};
@@ -98,26 +97,18 @@ TEST_P(Shapes, KvLensOutsideTheTensorAreClamped) {
 }
 
 std::vector<Param> layouts() {
-  return {{"cpu", "bhsd", specOf("f32", 64, causal)},
-          {"cpu", "bshd", specOf("bf16", 64, causal + R"(, "layout": "bshd")")},
-          {"cuda", "bhsd", specOf("f16", 64, causal)},
-          {"cuda", "bshd", specOf("bf16", 64, causal + R"(, "layout": "bshd")")}};
+  std::vector<Param> params;
+  for (const Param &param : allDevices()) {
+    params.push_back(
+        {param.device, "bhsd", specOf(param.device == "cpu" ? "f32" : "f16", 64, causal)});
+    params.push_back({param.device, "bshd", specOf("bf16", 64, causal + R"(, "layout": "bshd")")});
+  }
+  return params;
 }
 
 NUMERIC_SUITE(Strides, layouts());
 
-/// `order` lists the axes from outermost to innermost. Each is padded by `padding` elements.
-Dims stridesOf(const Dims &shape, const std::vector<size_t> &order, int64_t padding) {
-  Dims strides(shape.size());
-  int64_t stride = 1;
-  for (size_t i = order.size(); i-- > 0;) {
-    strides[order[i]] = stride;
-    stride = stride * shape[order[i]] + padding;
-  }
-  return strides;
-}
-
-constexpr Shape stridedShape{3, 4, 2, 77, 141};
+const Shape stridedShape{3, 4, 2, 77, 141};
 
 TEST_P(Strides, Dense) { expectMatchAtRaggedShapes(GetParam().spec); }
 

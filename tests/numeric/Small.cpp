@@ -1,0 +1,70 @@
+// Every template and layout, at sizes that suit a sanitizer and the CPU model of a GPU.
+#include "tests/numeric/Numeric.h"
+
+namespace lanewise::numeric {
+namespace {
+
+NUMERIC_SUITE(Small, smallDevices());
+
+TEST_P(Small, Dense) { expectMatch({sharpSpec(causal), {1, 2, 1, 140, 270}}); }
+
+TEST_P(Small, DenseBias) {
+  expectMatch({specOf("bf16", 64, R"("layout": "bshd", "score_mod": "score + bias[h, q, kv]",
+    "aux": {"bias": {"dtype": "bf16", "shape": ["?", "?", "?"]}})"),
+               {1, 1, 1, 70, 136}});
+}
+
+TEST_P(Small, DenseDecode) { expectMatch({sharpSpec(causal), decode(3, 1, 2, {600, 5})}); }
+
+TEST_P(Small, Packed) {
+  Shape shape = ragged(2, 1, {70, 0, 3}, {70, 9, 140});
+  shape.spareTokens = 3;
+  expectMatch({sharpSpec(packed), shape});
+}
+
+TEST_P(Small, PagedDecode) { expectMatch({sharpSpec(paged), decode(4, 2, 1, {300, 0, 17})}); }
+
+TEST_P(Small, SplitDecodeWithModsAndSinks) {
+  Case call(sharpSpec(paged + andRowMods), decode(3, 1, 5, {200, 20}));
+  call.add("sinks", DType::F32, {5, -inf, 0});
+  call.scalars["partition_size"] = int64_t(64);
+  expectMatch(call);
+}
+
+TEST_P(Small, MixedChunks) { expectMatch({sharpSpec(chunked), ragged(2, 1, {70, 1}, {150, 270})}); }
+
+TEST_P(Small, WideHeads) { expectMatch({specOf("bf16", 256, chunked), ragged(4, 1, {17}, {32})}); }
+
+TEST_P(Small, E4m3) {
+  for (int64_t qLen : {1, 40})
+    expectMatch({sharpSpec(paged + andE4m3), decode(4, 2, qLen, {140})});
+}
+
+TEST_P(Small, WildIndices) {
+  for (int64_t qLen : {1, 40}) {
+    Case call(sharpSpec(chunked), ragged(2, 1, {qLen, 1, 1}, {70, 20, 20}));
+    call["block_table"].set({0, 1}, 2e9);
+    call["block_table"].set({0, 2}, -1);
+    expectContained(call, "block_table");
+    call["kv_lens"].set({1}, 2e9);
+    call["cu_seqlens_q"].set({3}, 2e9);
+    expectContained(call, "cu_seqlens_q");
+  }
+}
+
+TEST_P(Small, MergeInPlace) {
+  Case call(sharpSpec("", "merge"), {2, 3, 3, 7, 7});
+  call["out"] = call["out_a"];
+  call["lse"] = call["lse_a"];
+  expectMatch(call);
+}
+
+TEST_P(Small, Append) {
+  expectMatch({sharpSpec("", "append"), decode(2, 2, 3, {3, 20})});
+  expectMatch(
+      {sharpSpec(packedRows + andInterleaved, "append"), ragged(4, 2, {18, 0, 1}, {20, 4, 17})});
+  expectMatch({sharpSpec(pagedRows + andHalves + andE4m3, "append"), decode(4, 2, 2, {17, 2})});
+}
+
+} // namespace
+} // namespace lanewise::numeric
