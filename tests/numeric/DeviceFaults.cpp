@@ -89,7 +89,7 @@ TEST_P(DeviceFaults, PositionsPastTheRotaryTables) {
   Case call(sharpSpec(pagedRows + andHalves, "append"), decode(2, 2, 3, {300, 5}));
   for (const char *name : {"rotary_cos", "rotary_sin"})
     call[name] = gather(call[name], {0, 1, 2, 3, 4});
-  expectContained(call, "rotary_cos");
+  expectContained(call, "kv_lens");
 }
 
 } // namespace

@@ -1,7 +1,6 @@
 #include "tests/numeric/Numeric.h"
 
 #include "tools/harness/Launch.h"
-#include "tools/harness/Operation.h"
 #include "tools/harness/Random.h"
 
 #include <cstdlib>
