@@ -10,8 +10,8 @@ std::string kernelKey(const Source &source, const CompileOptions &options) {
   if (const auto *mlir = std::get_if<MlirText>(&source))
     return makeKey("mlir-" + options.target, {"mlir", mlir->text, architecture, schedule});
   const Spec &spec = std::get<Spec>(source);
-  const std::string prefix = "attention-" + std::string(nameOf(spec.dtype)) + "-d" +
-                             std::to_string(spec.headDim) + "-" + options.target;
+  const std::string prefix = std::string(nameOf(spec.op)) + "-" + std::string(nameOf(spec.dtype)) +
+                             "-d" + std::to_string(spec.headDim) + "-" + options.target;
   return makeKey(prefix, {"spec", normalise(spec), architecture, schedule});
 }
 

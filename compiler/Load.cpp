@@ -15,6 +15,7 @@ namespace {
 
 constexpr size_t maxTextBytes = size_t{1} << 20;
 constexpr int maxNesting = 64;
+constexpr StringLiteral oneOperation = "one operation such as lw.attention";
 
 /// How deep brackets go outside strings and comments. MLIR's parser recurses as deep.
 int nestingOf(StringRef text) {
@@ -66,16 +67,21 @@ LogicalResult checkDivision(Operation *op) {
 LogicalResult checkContents(ModuleOp module) {
   if (module.walk([](Operation *op) { return WalkResult(checkDivision(op)); }).wasInterrupted())
     return failure();
-  bool found = false;
+  Operation *launched = nullptr, *declaration = nullptr;
   for (Operation &op : *module.getBody()) {
     if (isa<lw::AuxOp, lw::ScalarOp>(op))
-      continue;
-    if (!isa<lw::AttentionOp>(op))
-      return op.emitOpError("cannot stand here: expected lw.aux, lw.scalar or lw.attention");
-    if (std::exchange(found, true))
-      return op.emitError("expected one lw.attention, but this is a second");
+      declaration = &op;
+    else if (!op.hasTrait<lw::Launched>())
+      return op.emitOpError("cannot stand here: expected lw.aux, lw.scalar or ") << oneOperation;
+    else if (std::exchange(launched, &op))
+      return op.emitError("expected ") << oneOperation << ", but this is a second";
   }
-  return found ? success() : module.emitError("expected one lw.attention, but found none");
+  if (!launched)
+    return module.emitError("expected ") << oneOperation << ", but found none";
+  if (declaration && launched->getNumRegions() == 0)
+    return declaration->emitOpError("cannot stand beside ")
+           << launched->getName() << ", which has no mods";
+  return success();
 }
 
 OwningOpRef<ModuleOp> parse(MLIRContext &context, const MlirText &source) {

@@ -4,6 +4,7 @@
 #include "runtime/Error.h"
 #include "runtime/TensorArgument.h"
 
+#include <algorithm>
 #include <bit>
 #include <bitset>
 #include <cmath>
@@ -144,17 +145,22 @@ void Binder::bindScalars(const lw_arguments &arguments, Slots &slots) const {
 
 void Binder::check(const Tensors &tensors, Slots &slots) const {
   checks->run(slots);
-  for (size_t i = 0; i < checkSlots.size(); ++i) {
-    if (slots[checkSlots[i]] != 0)
-      continue;
-    const Check &failed = signature.checks[i];
-    const DLTensor *tensor = nullptr;
-    for (size_t t = 0; t < tensorSlots.size(); ++t)
-      if (signature.tensors[t].name == failed.subject)
-        tensor = tensors[t];
-    refuseTensor(failed.subject, tensor, failed.message);
-  }
+  for (size_t i = 0; i < checkSlots.size(); ++i)
+    if (slots[checkSlots[i]] == 0)
+      refuse(signature.checks[i], tensors, slots);
   checkOverlap(tensors, slots);
+}
+
+void Binder::refuse(const Check &failed, const Tensors &tensors, const Slots &slots) const {
+  for (size_t i = 0; i < scalarSlots.size(); ++i)
+    if (signature.scalars[i].name == failed.subject)
+      throw badInput("scalar '" + failed.subject + "' " + failed.message + "; it is " +
+                     std::to_string(slots[scalarSlots[i]]));
+  const DLTensor *tensor = nullptr;
+  for (size_t i = 0; i < tensorSlots.size(); ++i)
+    if (signature.tensors[i].name == failed.subject)
+      tensor = tensors[i];
+  refuseTensor(failed.subject, tensor, failed.message);
 }
 
 void Binder::checkOverlap(const Tensors &tensors, const Slots &slots) const {
@@ -165,10 +171,17 @@ void Binder::checkOverlap(const Tensors &tensors, const Slots &slots) const {
     const int64_t *inputs = &slots[tensorSlots[i]];
     if (overlapsItself(param, inputs))
       refuseTensor(param.name, tensors[i], "is written, so its elements must not overlap");
-    for (size_t j = 0; j < tensorSlots.size(); ++j)
-      if (j != i && overlap(param, inputs, signature.tensors[j], &slots[tensorSlots[j]]))
+    for (size_t j = 0; j < tensorSlots.size(); ++j) {
+      const TensorParam &other = signature.tensors[j];
+      const int64_t *otherInputs = &slots[tensorSlots[j]];
+      if (j == i || !overlap(param, inputs, other, otherInputs))
+        continue;
+      const bool inPlace = std::ranges::count(param.inPlaceOf, other.name) > 0;
+      if (!inPlace || !sameView(param, inputs, other, otherInputs))
         refuseTensor(param.name, tensors[i],
-                     "is written, so it must not overlap '" + signature.tensors[j].name + "'");
+                     "is written, so it must not overlap '" + other.name + "'" +
+                         (inPlace ? " unless it has the same address, shape and strides" : ""));
+    }
   }
 }
 

@@ -32,7 +32,8 @@ public:
   /// empty tensor gets address 0 and dense strides, since its own mean nothing.
   DLDevice bind(const lw_arguments &arguments, Data data, Tensors &tensors, Slots &slots) const;
 
-  /// Applies the signature's checks, then refuses a written tensor that overlaps.
+  /// Applies the signature's checks, then refuses a written tensor that overlaps, unless it is
+  /// exactly an input that it may replace.
   void check(const Tensors &tensors, Slots &slots) const;
 
 private:
@@ -40,6 +41,7 @@ private:
   void match(const lw_arguments &arguments, Tensors &tensors) const;
   [[nodiscard]] DLDevice commonDevice(const Tensors &tensors) const;
   void bindScalars(const lw_arguments &arguments, Slots &slots) const;
+  [[noreturn]] void refuse(const Check &failed, const Tensors &tensors, const Slots &slots) const;
   void checkOverlap(const Tensors &tensors, const Slots &slots) const;
 
   const Signature &signature;

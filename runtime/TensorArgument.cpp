@@ -4,6 +4,7 @@
 #include "runtime/Error.h"
 
 #include <algorithm>
+#include <bit>
 #include <cstdlib>
 
 namespace lanewise {
@@ -64,17 +65,28 @@ bool bindAxes(const TensorParam &param, const DLTensor &tensor, int64_t *inputs)
   return empty;
 }
 
-/// The bytes of a tensor whose elements fill their range with no gap or repeat; else 0.
-uint64_t gaplessBytes(const TensorParam &param, const int64_t *inputs) {
-  // Each step finds the axis whose stride is the count of elements covered so far.
-  int64_t covered = 1, count = 1;
-  for (int step = 0; step < param.rank; ++step) {
-    count *= sizeOf(inputs, step);
+/// Whether an element surely covers the byte `offset` past the first one's start. The answer is
+/// exact for forward strides of which each steps past all that the finer ones reach.
+bool covers(const TensorParam &param, const int64_t *inputs, uint64_t offset) {
+  uint64_t left = offset >> std::countr_zero<unsigned>(bytesOf(param.dtype)), reach = 0;
+  for (int axis = 0; axis < param.rank; ++axis)
+    reach += std::max<int64_t>(strideOf(inputs, axis), 0) * (sizeOf(inputs, axis) - 1);
+  if (left > reach)
+    return false;
+  // Each step goes as far as it can along the coarsest axis that is finer than the last one.
+  for (int64_t coarser = maxReach + 1; left > 0;) {
+    int64_t stride = 0, size = 0;
     for (int axis = 0; axis < param.rank; ++axis)
-      if (strideOf(inputs, axis) == covered)
-        covered *= sizeOf(inputs, axis);
+      if (strideOf(inputs, axis) > stride && strideOf(inputs, axis) < coarser) {
+        stride = strideOf(inputs, axis);
+        size = sizeOf(inputs, axis);
+      }
+    if (stride == 0)
+      return false;
+    left -= std::min<uint64_t>(left / stride, size - 1) * stride;
+    coarser = stride;
   }
-  return covered == count ? static_cast<uint64_t>(count) * bytesOf(param.dtype) : 0;
+  return true;
 }
 
 } // namespace
@@ -135,7 +147,13 @@ bool overlap(const TensorParam &a, const int64_t *aInputs, const TensorParam &b,
     return false;
   if (aStart > bStart)
     return overlap(b, bInputs, a, aInputs);
-  return aStart == bStart || bStart - aStart < gaplessBytes(a, aInputs);
+  return covers(a, aInputs, bStart - aStart);
+}
+
+bool sameView(const TensorParam &a, const int64_t *aInputs, const TensorParam &b,
+              const int64_t *bInputs) {
+  return a.dtype == b.dtype && a.rank == b.rank &&
+         std::equal(aInputs, aInputs + Axes + 2 * a.rank, bInputs);
 }
 
 void refuseTensor(const std::string &name, const DLTensor *tensor, const std::string &cause) {

@@ -20,10 +20,14 @@ void bindTensor(const TensorParam &param, const DLTensor *tensor, bool needsData
 /// Whether two of a bound tensor's elements may share an address.
 bool overlapsItself(const TensorParam &param, const int64_t *inputs);
 
-/// Whether two bound tensors surely share memory: they start together, or one starts inside another
-/// that has no gaps. Views that interleave, such as slices of a fused projection, do not.
+/// Whether two bound tensors surely share memory: one starts on an element of the other. Views that
+/// interleave, such as slices of a fused projection, do not.
 bool overlap(const TensorParam &a, const int64_t *aInputs, const TensorParam &b,
              const int64_t *bInputs);
+
+/// Whether two bound tensors have the same type, address, shape and strides.
+bool sameView(const TensorParam &a, const int64_t *aInputs, const TensorParam &b,
+              const int64_t *bInputs);
 
 /// Throws bad input: the tensor's name, `cause`, then its dtype, shape and strides.
 [[noreturn]] void refuseTensor(const std::string &name, const DLTensor *tensor,

@@ -1,6 +1,7 @@
 #include "compiler/Analysis/Explain.h"
 
 #include "compiler/Analysis/Interpreter.h"
+#include "compiler/Analysis/Mods.h"
 #include "compiler/Analysis/Passes.h"
 #include "compiler/Frontend/Import.h"
 #include "runtime/Error.h"
@@ -28,7 +29,12 @@ public:
       throw Error(Error::Kind::Internal, spec.origin + ": the analysis of the mods failed");
   }
 
-  lw::AttentionOp attention() { return *module->getOps<lw::AttentionOp>().begin(); }
+  /// Null for an op without such a mod.
+  Region *mod(Mod::Role role) {
+    const SmallVector<Mod> mods = modsOf(*module);
+    const auto *found = std::ranges::find(mods, role, &Mod::role);
+    return found == mods.end() ? nullptr : found->region;
+  }
 
 private:
   MLIRContext context{MLIRContext::Threading::DISABLED};
@@ -55,9 +61,11 @@ LoadReport reportLoad(lw::AuxLoadOp load) {
   return report;
 }
 
-ModReport reportMod(Region &region, StringRef widthAttr) {
-  ModReport report{*widthOf(region.getParentOp(), widthAttr)};
-  for (auto load : region.getOps<lw::AuxLoadOp>())
+ModReport reportMod(Region *region, StringRef widthAttr) {
+  if (!region)
+    return {};
+  ModReport report{*widthOf(region->getParentOp(), widthAttr)};
+  for (auto load : region->getOps<lw::AuxLoadOp>())
     report.loads.push_back(reportLoad(load));
   // A nested load is computed first, but written later.
   std::ranges::sort(report.loads, {},
@@ -107,19 +115,21 @@ TileClass classifyTile(Block &bounds, const TileGrid &grid, int64_t q, int64_t k
 
 LaneReport explainLanes(const Spec &spec) {
   Analysed analysed(spec, createLaneAnalysis());
-  lw::AttentionOp op = analysed.attention();
-  return {reportMod(op.getMask(), maskWidthAttr), reportMod(op.getScore(), scoreWidthAttr)};
+  return {reportMod(analysed.mod(Mod::Role::Mask), maskWidthAttr),
+          reportMod(analysed.mod(Mod::Role::Score), scoreWidthAttr)};
 }
 
 std::vector<std::vector<TileClass>> classifyTiles(const Spec &spec, const TileGrid &grid) {
   checkGrid(grid);
   Analysed analysed(spec, createMaskBounds());
-  Region &bounds = analysed.attention().getBounds();
+  Region *bounds = analysed.mod(Mod::Role::Bounds);
+  if (!bounds)
+    return {};
   std::vector<std::vector<TileClass>> tiles;
   for (int64_t q = 0; q < grid.qLen; q += grid.tileRows) {
     std::vector<TileClass> &row = tiles.emplace_back();
     for (int64_t kv = 0; kv < grid.kvLen; kv += grid.tileColumns)
-      row.push_back(bounds.empty() ? TileClass::Full : classifyTile(bounds.front(), grid, q, kv));
+      row.push_back(bounds->empty() ? TileClass::Full : classifyTile(bounds->front(), grid, q, kv));
   }
   return tiles;
 }

@@ -25,7 +25,8 @@ struct ModReport {
   std::vector<LoadReport> loads; ///< In source order.
 };
 
-/// An absent mod has no loads, and so its policy's maximum width.
+/// An absent mod has no loads, and so its policy's maximum width. One that the op cannot have
+/// has a width of 0.
 struct LaneReport {
   ModReport mask, score;
 };
@@ -41,7 +42,8 @@ struct TileGrid {
 enum class TileClass { Empty, Partial, Full };
 
 /// The class of each tile, by tile of queries and then by tile of keys, with b = h = 0 and scalars
-/// at their defaults. A tile whose class depends on a tensor's values is partial. Throws Error.
+/// at their defaults. A tile whose class depends on a tensor's values is partial. An op that cannot
+/// have a mask has no tiles. Throws Error.
 std::vector<std::vector<TileClass>> classifyTiles(const Spec &spec, const TileGrid &grid);
 
 } // namespace lanewise

@@ -1,4 +1,5 @@
 # The spec library needs no LLVM, so that a cache hit never starts it.
-lanewise_library(lanewise_spec SOURCES Diagnostic.cpp Json.cpp Mod*.cpp Normalise.cpp Spec.cpp
+lanewise_library(lanewise_spec
+  SOURCES Declarations.cpp Diagnostic.cpp Json.cpp Keys.cpp Mod*.cpp Ops/*.cpp Spec.cpp
   LINKS lanewise_runtime nlohmann_json::nlohmann_json)
 lanewise_library(lanewise_frontend MLIR SOURCES Import*.cpp LINKS lanewise_spec lanewise_dialects)

@@ -7,7 +7,7 @@
 
 namespace lanewise {
 
-/// A module of `lw.aux` and `lw.scalar` ops and one `lw.attention`. Loads the dialects it needs.
+/// A module of `lw.aux` and `lw.scalar` ops and the spec's op. Loads the dialects it needs.
 ///
 /// Each load in a mod is one op, located at the tensor's name in the file "mask_mod" or
 /// "score_mod". Loads are in source order, except that one inside an index comes before the load

@@ -47,10 +47,10 @@ constexpr auto keywords = std::to_array<std::string_view>(
      "from",  "global",   "if",    "import", "in",   "is",     "lambda", "nonlocal", "not",
      "or",    "pass",     "raise", "return", "try",  "while",  "with",   "yield"});
 
+/// The arguments of the ops that have mods. No declaration stands beside those of another op.
 constexpr auto launchNames = std::to_array<std::string_view>(
     {"q", "k", "v", "out", "lse", "sinks", "kv_lens", "block_table", "cu_seqlens_q",
-     "cu_seqlens_kv", "k_scale", "v_scale", "k_new", "v_new", "rotary_cos", "rotary_sin",
-     "max_seqlen_q", "max_seqlen_kv", "partition_size"});
+     "cu_seqlens_kv", "k_scale", "v_scale", "max_seqlen_q", "max_seqlen_kv", "partition_size"});
 
 template <typename Names> bool isAmong(std::string_view name, const Names &names) {
   return std::find(names.begin(), names.end(), name) != names.end();

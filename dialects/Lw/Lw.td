@@ -147,10 +147,12 @@ def Lw_AppendOp : Lw_Op<"append", [Lw_Launched]> {
                        OptionalAttr<I32Attr>:$page_size, OptionalAttr<TypeAttr>:$kv_dtype,
                        OptionalAttr<Lw_RotaryAttr>:$rotary);
   let assemblyFormat = "$dtype $layout attr-dict";
+  let hasVerifier = 1;
 }
 
 def Lw_MergeOp : Lw_Op<"merge", [Lw_Launched]> {
   let summary = "Joins two attention results over disjoint keys by their log-sum-exps";
   let arguments = (ins TypeAttr:$dtype, I32Attr:$head_dim);
   let assemblyFormat = "$dtype attr-dict";
+  let hasVerifier = 1;
 }

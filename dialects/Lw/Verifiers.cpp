@@ -104,6 +104,38 @@ LogicalResult verifyMod(Region &region, StringRef name, TypeRange arguments, Typ
   return success();
 }
 
+LogicalResult verifyHeadDim(Operation *op, StringRef name, IntegerAttr dim) {
+  if (!isHeadDim(dim.getInt()))
+    return op->emitOpError(name) << " must be " << StringRef(headDimRule) << ", but is "
+                                 << dim.getInt();
+  return success();
+}
+
+template <typename Op> LogicalResult verifyRows(Op op) {
+  if (!isStorageFloat(op.getDtype()))
+    return op.emitOpError("dtype must be f16, bf16 or f32, but is ") << op.getDtype();
+  return verifyHeadDim(op, "head_dim", op.getHeadDimAttr());
+}
+
+template <typename Op> LogicalResult verifyCache(Op op) {
+  if (const IntegerAttr size = op.getPageSizeAttr();
+      size && (size.getInt() < 1 || size.getInt() > maxPageSize))
+    return op.emitOpError("page_size must be from 1 to ")
+           << maxPageSize << ", but is " << size.getInt();
+  if (const std::optional<Type> type = op.getKvDtype(); type && !isa<Float8E4M3FNType>(*type))
+    return op.emitOpError("kv_dtype must be f8E4M3FN or absent, but is ") << *type;
+  return verifyHeadDim(op, "v_head_dim", op.getVHeadDimAttr());
+}
+
+/// Else a misspelt optional attribute would be dropped in silence. Those that passes add start with
+/// the dialect's name.
+LogicalResult verifyAttributeNames(Operation *op) {
+  for (const NamedAttribute attribute : op->getDiscardableAttrs())
+    if (!attribute.getName().strref().contains('.'))
+      return op->emitOpError("has no attribute ") << attribute.getName();
+  return success();
+}
+
 } // namespace
 
 LogicalResult AuxOp::verify() {
@@ -177,13 +209,9 @@ LogicalResult YieldOp::verify() {
 }
 
 LogicalResult AttentionOp::verify() {
-  if (!isStorageFloat(getDtype()))
-    return emitOpError("dtype must be f16, bf16 or f32, but is ") << getDtype();
-  for (const auto &[name, dim] :
-       {std::pair{"head_dim", getHeadDimAttr()}, std::pair{"v_head_dim", getVHeadDimAttr()}})
-    if (!isHeadDim(dim.getInt()))
-      return emitOpError(name) << " must be " << StringRef(headDimRule) << ", but is "
-                               << dim.getInt();
+  if (failed(verifyAttributeNames(*this)) || failed(verifyRows(*this)) ||
+      failed(verifyCache(*this)))
+    return failure();
   if (!std::isfinite(static_cast<float>(getScale().convertToDouble())))
     return emitOpError("scale must be finite in float32");
   if (const IntegerAttr left = getWindowLeftAttr(); left && left.getValue().ugt(maxExtent))
@@ -205,6 +233,21 @@ LogicalResult AttentionOp::verifyRegions() {
   return success(succeeded(verifyMod(getMask(), "mask", names, {i1})) &&
                  succeeded(verifyMod(getScore(), "score", namesAndScore, {f32})) &&
                  succeeded(verifyMod(getBounds(), "bounds", intervals, {i1, i1})));
+}
+
+LogicalResult AppendOp::verify() {
+  if (failed(verifyAttributeNames(*this)) || failed(verifyRows(*this)) ||
+      failed(verifyCache(*this)))
+    return failure();
+  if (getLayout() == Layout::Packed && !getPageSize())
+    return emitOpError("is packed, so it needs a page_size");
+  if (getRotary() && getHeadDim() < rotaryStep)
+    return emitOpError("rotary needs a head_dim of at least ") << rotaryStep;
+  return success();
+}
+
+LogicalResult MergeOp::verify() {
+  return success(succeeded(verifyAttributeNames(*this)) && succeeded(verifyRows(*this)));
 }
 
 } // namespace lanewise::lw

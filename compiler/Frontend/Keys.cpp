@@ -1,0 +1,76 @@
+#include "compiler/Frontend/Keys.h"
+
+#include "dialects/Lw/Limits.h"
+
+#include <nlohmann/json.hpp>
+
+namespace lanewise::frontend {
+namespace {
+
+/// By Layout.
+constexpr auto layouts = std::to_array<std::string_view>({"bhsd", "bshd", "packed"});
+constexpr auto dtypes = std::to_array<std::string_view>({"f16", "bf16", "f32"});
+
+int readHeadDim(const JsonField &field) {
+  const std::optional<int64_t> dim = field.wholeNumber();
+  if (!dim || !lw::isHeadDim(*dim))
+    field.failWanting(lw::headDimRule);
+  return static_cast<int>(*dim);
+}
+
+} // namespace
+
+DType readDType(const JsonField &field, std::span<const std::string_view> allowed) {
+  const std::optional<DType> dtype =
+      parseDType(field.json().is_string() ? field.string() : std::string());
+  if (!dtype || !lw::isAmong(nameOf(*dtype), allowed))
+    field.failChoosing(allowed);
+  return *dtype;
+}
+
+void readRows(const JsonField &root, Spec &spec) {
+  spec.kvDType = spec.dtype = readDType(root.require("dtype"), dtypes);
+  spec.vHeadDim = spec.headDim = readHeadDim(root.require("head_dim"));
+}
+
+void writeRows(const Spec &spec, nlohmann::json &json) {
+  json["dtype"] = nameOf(spec.dtype);
+  json["head_dim"] = spec.headDim;
+}
+
+void readCache(const JsonField &root, Spec &spec) {
+  if (const auto vHeadDim = root.find("v_head_dim"))
+    spec.vHeadDim = readHeadDim(*vHeadDim);
+  if (const auto layout = root.find("layout")) {
+    layout->requireOneOf(layouts);
+    spec.layout =
+        static_cast<Layout>(std::ranges::find(layouts, layout->string()) - layouts.begin());
+  }
+  if (const auto pageSize = root.find("page_size"))
+    spec.pageSize = static_cast<int>(pageSize->integer(1, lw::maxPageSize));
+  if (const auto kvDType = root.find("kv_dtype"))
+    spec.kvDType = readDType(*kvDType, std::array{nameOf(spec.dtype), nameOf(DType::F8E4M3)});
+}
+
+void writeCache(const Spec &spec, nlohmann::json &json) {
+  json["v_head_dim"] = spec.vHeadDim;
+  json["layout"] = layouts.at(static_cast<size_t>(spec.layout));
+  json["page_size"] = spec.pageSize ? nlohmann::json(*spec.pageSize) : nlohmann::json();
+  json["kv_dtype"] = nameOf(spec.kvDType);
+}
+
+void readExample(const JsonField &root, std::span<const std::string_view> sizes, Spec &spec) {
+  const auto field = root.find("example");
+  if (!field)
+    return;
+  field->allowKeys(sizes);
+  std::map<std::string, int64_t> &example = spec.example;
+  for (const auto &[key, size] : field->members())
+    example[key] = size.integer(key.ends_with("_heads") ? 1 : 0, lw::maxExtent);
+  if (example.contains("q_heads") && example.contains("kv_heads") &&
+      example["q_heads"] % example["kv_heads"] != 0)
+    field->fail("q_heads (" + std::to_string(example["q_heads"]) +
+                ") must be a multiple of kv_heads (" + std::to_string(example["kv_heads"]) + ")");
+}
+
+} // namespace lanewise::frontend

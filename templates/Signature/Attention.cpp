@@ -1,0 +1,57 @@
+#include "templates/Signature/Ops.h"
+#include "templates/Signature/Sequences.h"
+
+namespace lanewise::rules {
+namespace {
+
+/// A copy engine's byte strides are below this.
+constexpr int64_t maxBoxStride = int64_t{1} << 40;
+
+void requireBoxStrides(const Tensor &rows) {
+  const std::string limit = std::to_string(maxBoxStride / bytesOf(rows.param.dtype));
+  rows.requireEach(
+      rows.param.rank - 1, [&](int axis) { return rows.stride(axis) + " < " + limit; },
+      "must have strides below 2^40 bytes");
+}
+
+void addLse(const Sequences &queries) {
+  const int rank = queries.rank - 1;
+  const Tensor lse(queries.signature,
+                   {"lse", DType::F32, rank, /*optional=*/true, /*written=*/true});
+  if (!queries.packed())
+    lse.requireSize(0, queries.batch());
+  lse.requireSize(rank - 2, queries.heads());
+  lse.requireSize(rank - 1, queries.length());
+  lse.requireForwardStrides();
+}
+
+} // namespace
+
+void addArguments(Signature &signature, lw::AttentionOp op, const Target &target) {
+  const DType dtype = dtypeOf(op.getDtype());
+  const CacheFormat format = CacheFormat::of(op);
+  const Sequences queries(signature, target, op.getLayout(), {"q", dtype}, format.kWidth);
+
+  const KvCache cache = addKvCache(queries, format, Access::Read);
+  cache.k.require(queries.heads().value + " % " + cache.k.size(cache.headAxis) + " == 0",
+                  "must have a head count that divides q's on axis " +
+                      std::to_string(cache.headAxis));
+
+  const Tensor out =
+      queries.addRows({.name = "out", .dtype = dtype, .written = true}, format.vWidth);
+  out.requireSize(queries.headAxis, queries.heads());
+  if (target.boxCopies)
+    for (const Tensor *rows : {&queries.leader, &cache.k, &cache.v, &out})
+      requireBoxStrides(*rows);
+  addLse(queries);
+
+  const Tensor sinks(signature, {"sinks", DType::F32, 1, /*optional=*/true});
+  sinks.requireSize(0, queries.heads());
+  sinks.requireUnitLastStride();
+
+  addInteger(signature, "max_seqlen_q", lw::maxExtent);
+  addInteger(signature, "max_seqlen_kv", lw::maxExtent);
+  addInteger(signature, "partition_size", lw::maxExtent, lw::partitionStep);
+}
+
+} // namespace lanewise::rules

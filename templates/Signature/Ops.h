@@ -1,0 +1,15 @@
+// Each op's tensors and scalars, one file an op. templates/Signature.h states their rules.
+#pragma once
+
+#include "templates/Signature.h"
+
+namespace lanewise::rules {
+
+void addArguments(Signature &signature, lw::AttentionOp op, const Target &target);
+void addArguments(Signature &signature, lw::AppendOp op, const Target &target);
+void addArguments(Signature &signature, lw::MergeOp op, const Target &target);
+
+/// What mods read: each `lw.aux` and `lw.scalar` in `module`.
+void addDeclarations(Signature &signature, mlir::Block &module);
+
+} // namespace lanewise::rules
