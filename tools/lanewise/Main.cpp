@@ -26,7 +26,7 @@ void addFlags(CLI::App &command, TargetFlags &flags) {
 
 void addFlags(CLI::App &command, LaunchFlags &flags) {
   command.add_option("--device", flags.device, "cpu, cuda or cuda:N; by default a GPU if any");
-  addAssignments(command, "--set", flags.set, "Set a scalar, or a size of the spec's example");
+  addAssignments(command, "--set", flags.set, "Set a scalar, or a size of the random inputs");
   addSchedule(command, flags.schedule);
   command.add_option("--seed", flags.seed, "Seed of random inputs and of a check's sample");
 }
