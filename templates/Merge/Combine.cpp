@@ -53,7 +53,7 @@ public:
       runs.push_back(fetchVectors(k, runIn(part, row.partElement), row.partElement,
                                   static_cast<int>(values.size())));
     }
-    Val greatest = top;
+    Val greatest = batch > 1 ? afterLoads(top, runs) : Val(top);
     for (int i = 0; i < batch; ++i) {
       lses[i] = select(first + step * i < row.parts, lses[i], emptyLse);
       greatest = max(greatest, lses[i]);
@@ -102,6 +102,15 @@ private:
   }
 
   Val weightOf(const Val &lse) const { return exp(lse - select(top == emptyLse, 0.0, top)); }
+
+  /// `value` itself, but seeming to depend on every run. Otherwise an assembler saves registers by
+  /// moving each load down to its use, and a batch takes several trips.
+  Val afterLoads(const Val &value, llvm::ArrayRef<Vals> runs) const {
+    Val zero = row.out.values.i32() & 1; // No compiler knows that a row's address is even.
+    for (const Vals &run : runs)
+      zero = zero & toFloats(run).front().as(k.getI32Type());
+    return (value.as(k.getI32Type()) | zero).as(k.getF32Type());
+  }
 
   void raiseTop(const Val &greatest) {
     const Val before = top;
