@@ -84,4 +84,9 @@ int sharedBytesIn(ModuleOp lowered, StringRef kernel) {
                    launch::sharedBytes);
 }
 
+bool startsEarlyIn(ModuleOp lowered, StringRef kernel) {
+  Operation *function = lowered.lookupSymbol(kernel);
+  return function != nullptr && function->hasAttr(launch::startsEarly);
+}
+
 } // namespace lanewise

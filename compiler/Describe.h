@@ -14,4 +14,7 @@ Variant describeVariant(mlir::ModuleOp variant);
 /// The `sharedBytes` of the kernel in a module that a backend has lowered.
 int sharedBytesIn(mlir::ModuleOp lowered, llvm::StringRef kernel);
 
+/// Whether the lowering made a kernel wait by itself for the one before it.
+bool startsEarlyIn(mlir::ModuleOp lowered, llvm::StringRef kernel);
+
 } // namespace lanewise

@@ -42,6 +42,7 @@ void lowerKernel(ModuleOp module, Kernel &kernel, const Backend &backend, Diagno
   backend.addLowering(passes);
   diagnostics.check(passes.run(module), Error::Kind::Internal);
   kernel.sharedBytes = sharedBytesIn(module, kernel.name);
+  kernel.startsEarly = startsEarlyIn(module, kernel.name);
 
   llvm::LLVMContext context;
   const std::unique_ptr<llvm::TargetMachine> machine = backend.createMachine();

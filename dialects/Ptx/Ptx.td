@@ -177,7 +177,7 @@ def Ptx_LdMatrixOp : Ptx_Op<"ldmatrix"> {
 }
 
 def Ptx_CpAsyncOp : Ptx_Op<"cp_async"> {
-  let summary = "Starts a copy of `bytes` to shared memory, of which all past `read` are zeros";
+  let summary = "Starts a copy of `bytes` to shared memory, or of zeros if `read` is 0 and not `bytes`";
   let arguments = (ins I32:$target, I64:$source, I32:$read, I32Attr:$bytes);
 }
 

@@ -20,6 +20,8 @@ constexpr llvm::StringLiteral grid = "tile.grid";
 constexpr llvm::StringLiteral threads = "tile.threads";
 /// Set by the target's lowering.
 constexpr llvm::StringLiteral sharedBytes = "tile.shared_bytes";
+/// A unit attribute, likewise: the kernel waits by itself for the launch's previous one.
+constexpr llvm::StringLiteral startsEarly = "tile.starts_early";
 
 // On an argument.
 /// The formula of an i32, i64 or f32.

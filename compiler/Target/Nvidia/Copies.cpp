@@ -34,51 +34,6 @@ void NvidiaLowering::lower(tile::CopyBoxOp op) {
   });
 }
 
-/// `source` is what the gather's body yields.
-void NvidiaLowering::copyRun(tile::GatherOp op, const Val &target, const Vals &source) {
-  const int elementBytes = tile::bytesOf(op.getElement());
-  const int bytes = static_cast<int>(op.getRun()) * elementBytes;
-  auto copy = [&] {
-    e.make<ptx::CpAsyncOp>(target, source[0], select(source[1], bytes, 0), bytes);
-  };
-  auto repeat = [&] {
-    const Val element = e.fold<tile::ReadOp>(e.getIntegerType(8 * elementBytes), source[0]);
-    const int unit = std::max(elementBytes, 4);
-    Val word = element.u64().to(e.getIntegerType(8 * unit));
-    for (int filled = elementBytes; filled < unit; filled *= 2)
-      word = word | (word << (8 * filled));
-    e.make<ptx::StoreOp>(target, SmallVector<Value>(bytes / unit, word));
-  };
-  e.when(source.size() > 2 ? source[2] : e.flag(false), repeat, copy);
-}
-
-/// Adjacent threads copy adjacent runs, up to a panel's width; the others take further rows.
-void NvidiaLowering::lower(tile::GatherOp op) {
-  const Swizzle buffer = swizzleOf(op.getBuffer());
-  const int run = static_cast<int>(op.getRun());
-  const int runBytes = run * tile::bytesOf(op.getBuffer().getType().getElement());
-  const int runs = buffer.rowBytes / runBytes;
-  const int across =
-      std::min(static_cast<int>(llvm::PowerOf2Ceil(runs)), Swizzle::panelBytes / runBytes);
-  const Val firstRun = thread % across;
-
-  e.forRange(thread / across, buffer.rows, threads / across, [&](const Val &row) {
-    Unroller unroller(e, op.getBody(), outer);
-    for (int done = 0; done < runs; done += across) {
-      const Val index = firstRun + done;
-      const Vals source =
-          unroller.build({0, done}, {{row, true, false}, {index * run, false, true}});
-      e.when(done + across <= runs ? e.flag(true) : index < runs, [&] {
-        copyRun(op, scalar(op.getBuffer()) + buffer.offset(row, index * runBytes), source);
-      });
-    }
-  });
-  if (op.getBlocking()) {
-    e.make<ptx::CpAsyncWaitOp>();
-    e.make<ptx::FenceProxyOp>();
-  }
-}
-
 void NvidiaLowering::lower(tile::LoadOp op) {
   const Swizzle buffer = swizzleOf(op.getBuffer());
   const Val base = scalar(op.getBuffer());

@@ -1,4 +1,6 @@
 #include "compiler/Target/ExpandPow.h"
+#include "compiler/Target/Nvidia/Chip.h"
+#include "compiler/Target/Nvidia/E4m3.h"
 #include "compiler/Target/Nvidia/Passes.h"
 #include "dialects/Ptx/Ptx.h"
 #include "templates/Ir/Emitter.h"
@@ -90,7 +92,7 @@ Val expandWideDivision(Emitter &e, Operation *op) {
   return isa<arith::DivUIOp, arith::DivSIOp>(op) ? quotient : x - quotient * y;
 }
 
-Val expand(Emitter &e, Operation *op) {
+Val expand(const Target &target, Emitter &e, Operation *op) {
   const Val x = op->getNumOperands() > 0 ? e.wrap(op->getOperand(0)) : Val();
   return TypeSwitch<Operation *, Val>(op)
       .Case([&](math::Exp2Op) { return approx(Function::Ex2, x); })
@@ -105,18 +107,23 @@ Val expand(Emitter &e, Operation *op) {
       .Case([&](arith::DivFOp division) { return divide(division, x, e.wrap(division.getRhs())); })
       .Case<arith::DivUIOp, arith::DivSIOp, arith::RemUIOp, arith::RemSIOp>(
           [&](auto) { return expandWideDivision(e, op); })
-      .Default(Val());
+      .Default([&](Operation *) { return expandE4m3(target, e, op); });
 }
 
 struct ExpandNvidiaMath : impl::ExpandNvidiaMathBase<ExpandNvidiaMath> {
+  using Base::Base;
+
   void runOnOperation() override {
+    const Target *chip = findChip(getOperation(), target);
+    if (!chip)
+      return signalPassFailure();
     expandPow(getOperation());
     Emitter e(&getContext());
     getOperation().walk([&](Operation *op) {
       if (!isa_and_present<arith::ArithDialect, math::MathDialect>(op->getDialect()))
         return;
       e.setInsertionPoint(op);
-      if (const Val expanded = expand(e, op); expanded.exists()) {
+      if (const Val expanded = expand(*chip, e, op); expanded.exists()) {
         op->getResult(0).replaceAllUsesWith(expanded);
         op->erase();
       }

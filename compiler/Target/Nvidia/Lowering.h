@@ -1,6 +1,7 @@
 #pragma once
 
 #include "compiler/Target/Gpu/Distributor.h"
+#include "compiler/Target/Nvidia/Chip.h"
 #include "dialects/Ptx/Ptx.h"
 
 namespace lanewise {
@@ -9,13 +10,13 @@ namespace lanewise {
 /// messages, then the buffers, each a tile::Swizzle.
 class NvidiaLowering final : public Distributor {
 public:
-  using Distributor::Distributor;
+  NvidiaLowering(mlir::func::FuncOp kernel, const Target &target)
+      : Distributor(kernel), target(target) {}
 
-  int sharedBytes() const { return bufferEnd; }
+  int sharedBytes() const { return bufferEnd > controlBytes ? bufferEnd : controlEnd; }
 
 private:
   static constexpr int lanes = 32;
-  static constexpr int groupThreads = 128;
   static constexpr int controlBytes = 1024;
 
   void begin() override;
@@ -28,6 +29,19 @@ private:
   void lower(tile::AnyOp op);
   void lower(tile::AllocOp op);
   void lower(tile::StageOp op);
+  void lower(tile::ThreadIdOp op);
+  void lower(tile::ShuffleOp op);
+  void lower(tile::ClaimOp op);
+  void lower(tile::AllowNextOp op);
+  void lower(tile::AwaitPriorOp op);
+  /// Shared memory for barriers and messages.
+  Val reserveControl(mlir::Operation *op, int bytes);
+  /// Waits for all the threads of the role.
+  void meet();
+  /// Orders this thread's view of shared memory before a matmul's.
+  void fenceForMatmul();
+  /// `value`, a number of any type, as lane `lane` has it.
+  Val fromLane(const Val &value, const Val &lane);
   /// `value` from lane 0, which tells ptxas that the whole warp agrees on it.
   Val uniform(const Val &value);
   /// True in one thread of the role.
@@ -47,21 +61,38 @@ private:
 
   // Copies.cpp
   void lower(tile::CopyBoxOp op);
-  void lower(tile::GatherOp op);
   void lower(tile::LoadOp op);
   void lower(tile::StoreOp op);
-  void copyRun(tile::GatherOp op, const Val &target, const Vals &source);
   void storeRow(tile::StoreOp op, const Vals &row, const Val &address, const Val &valid);
+
+  // Gather.cpp
+  /// One run of a gather: where it goes, what the body yields, and whether this thread has it.
+  struct Run {
+    Val destination;
+    Vals source;
+    Val inside;
+  };
+  struct Deal;
+  void lower(tile::GatherOp op);
+  void gatherInLoop(tile::GatherOp op, const Deal &deal);
+  void gatherUnrolled(tile::GatherOp op, const Deal &deal);
+  void copyRun(tile::GatherOp op, const Run &run);
+  void widenRuns(tile::GatherOp op, llvm::ArrayRef<Run> runs);
 
   // Matmul.cpp
   void lower(tile::ConvertOp op);
   void lower(tile::MatmulOp op);
   void lower(tile::WaitOp op);
+  Vals multiplyByGroup(tile::MatmulOp op);
+  Vals multiplyByWarp(tile::MatmulOp op);
   Vals pack(const Vals &values, mlir::Type element);
 
+  const Target &target;
   Val shared;
-  Val warp;        ///< Within the role, and known to be uniform.
-  int threads = 0; ///< Of the role.
+  Val warp;          ///< Within the role, and known to be uniform.
+  int threads = 0;   ///< Of the role.
+  int registers = 0; ///< Of the role; 0 for the share at launch.
+  int barrier = 0;   ///< The role's named barrier; 0 outside roles.
   int controlEnd = 0;
   int bufferEnd = controlBytes;
 };

@@ -8,7 +8,6 @@ namespace {
 using tile::Swizzle;
 
 constexpr int stepDepth = 16;
-constexpr int groupRows = 64;
 
 /// A descriptor counts bytes in sixteens. It holds the address in bits 0-13, the distance between
 /// panels in 16-29, that between groups of eight rows in 32-45, and the swizzle in 62-63.
@@ -27,6 +26,27 @@ SmallVector<int32_t> steps(const Swizzle &buffer, int depth, bool rowsAreDepth) 
   return offsets;
 }
 
+/// Reads 16x16 blocks of a buffer of 16-bit numbers, as four 8x8 matrices each.
+class BlockReader {
+public:
+  /// This lane names the matrix row at `row` and `byte` in the first block.
+  BlockReader(const Val &base, const Swizzle &buffer, const Val &row, const Val &byte)
+      : buffer(buffer), first(base + buffer.offset(row, byte)) {}
+
+  /// Buffers are aligned, so one register and an XOR reach every block.
+  Vals read(int row, int col, bool transposed) const {
+    Emitter &e = first.emitter();
+    const int inPanel = 2 * col % Swizzle::panelBytes;
+    const Val address = (first ^ inPanel) + buffer.offset(row, 2 * col - inPanel);
+    auto load = e.make<ptx::LdMatrixOp>(SmallVector<Type>(4, e.getI32Type()), address, transposed);
+    return e.wrapAll(load.getResults());
+  }
+
+private:
+  Swizzle buffer;
+  Val first;
+};
+
 } // namespace
 
 Vals NvidiaLowering::pack(const Vals &values, Type element) {
@@ -41,14 +61,14 @@ void NvidiaLowering::lower(tile::ConvertOp op) {
   define(op, pack(partsOf(op.getInput()), op.getType().getElementType()));
 }
 
-void NvidiaLowering::lower(tile::MatmulOp op) {
+Vals NvidiaLowering::multiplyByGroup(tile::MatmulOp op) {
   const int depth = tile::shapeOf(op.getLhs().getType()).col;
   Vals lhs = partsOf(op.getLhs());
   SmallVector<int32_t> lhsSteps;
   if (isa<tile::BufferType>(op.getLhs().getType())) {
-    const Val group = warp / (groupThreads / lanes);
+    const Val group = warp / (target.groupThreads / lanes);
     const Swizzle buffer = swizzleOf(op.getLhs());
-    lhs = {descriptor(lhs[0] + group * (groupRows * Swizzle::panelBytes), buffer)};
+    lhs = {descriptor(lhs[0] + group * (target.groupRows * Swizzle::panelBytes), buffer)};
     lhsSteps = steps(buffer, depth, false);
   }
   const Swizzle rhs = swizzleOf(op.getRhs());
@@ -58,10 +78,50 @@ void NvidiaLowering::lower(tile::MatmulOp op) {
       op.getRhs().getType().getElement(), valuesOf(lhs), descriptor(scalar(op.getRhs()), rhs),
       op.getAcc() ? valuesOf(partsOf(op.getAcc())) : SmallVector<Value>(), lhsSteps,
       steps(rhs, depth, rowsAreDepth), rowsAreDepth);
-  define(op, e.wrapAll(product.getResults()));
+  return e.wrapAll(product.getResults());
+}
+
+/// Depth is the outer loop, and each block is used as soon as it is read, so that one block of each
+/// operand is live at a time and adjacent instructions do not depend on each other.
+Vals NvidiaLowering::multiplyByWarp(tile::MatmulOp op) {
+  const Val lane = thread % lanes;
+  const Val row = lane % 16;
+  const Val byte = lane / 16 * 16;
+  std::optional<BlockReader> lhs;
+  if (isa<tile::BufferType>(op.getLhs().getType()))
+    lhs.emplace(scalar(op.getLhs()), swizzleOf(op.getLhs()), warp * 16 + row, byte);
+  // Either way, the first two matrices are the whole depth of the first eight columns.
+  const bool rowsAreDepth = !op.getTransposed();
+  const BlockReader rhs(scalar(op.getRhs()), swizzleOf(op.getRhs()),
+                        rowsAreDepth ? row : lane / 16 * 8 + lane % 8,
+                        rowsAreDepth ? byte : row / 8 * 16);
+
+  Vals sums = op.getAcc() ? partsOf(op.getAcc()) : Vals(layoutOf(op).valueCount(), e.f32(0));
+  const SmallVector<Type> fourFloats(4, e.getF32Type());
+  for (int at = 0; at < tile::shapeOf(op.getLhs().getType()).col; at += stepDepth) {
+    const SmallVector<Value> left = lhs ? valuesOf(lhs->read(0, at, false))
+                                        : valuesOf(ArrayRef(partsOf(op.getLhs())).slice(at / 4, 4));
+    Vals right;
+    for (int col = 0; col < tile::shapeOf(op.getType()).col; col += 8) {
+      if (col % 16 == 0)
+        right = rowsAreDepth ? rhs.read(at, col, true) : rhs.read(col, at, false);
+      const MutableArrayRef<Val> block = MutableArrayRef(sums).slice(col / 2, 4);
+      auto step =
+          e.make<ptx::MmaOp>(fourFloats, op.getRhs().getType().getElement(), left,
+                             valuesOf(ArrayRef(right).slice(col % 16 / 4, 2)), valuesOf(block));
+      llvm::copy(e.wrapAll(step.getResults()), block.begin());
+    }
+  }
+  return sums;
+}
+
+void NvidiaLowering::lower(tile::MatmulOp op) {
+  define(op, target.asyncMatmul ? multiplyByGroup(op) : multiplyByWarp(op));
 }
 
 void NvidiaLowering::lower(tile::WaitOp op) {
+  if (!target.asyncMatmul)
+    return define(op, partsOf(op.getInput()));
   const SmallVector<Value> inputs = valuesOf(partsOf(op.getInput()));
   auto wait = e.make<ptx::WgmmaWaitOp>(ValueRange(inputs).getTypes(), inputs, op.getPending());
   define(op, e.wrapAll(wait.getResults()));

@@ -1,5 +1,6 @@
 #include "compiler/Target/Nvidia/Nvidia.h"
 
+#include "compiler/Target/Nvidia/Chip.h"
 #include "compiler/Target/Nvidia/Ptxas.h"
 #include "runtime/Error.h"
 
@@ -40,15 +41,15 @@ void markAssembly(llvm::CallInst &call) {
 
 class NvidiaBackend final : public Backend {
 public:
-  explicit NvidiaBackend(const Target &target) : name(target.name) {}
+  explicit NvidiaBackend(const Target &target) : name(target.name), portable(!isHopper(target)) {}
 
   std::string architecture() const override { return name; }
   std::string assembler() const override { return identifyPtxas(findPtxas()); }
 
   void addLowering(mlir::OpPassManager &passes) const override {
-    passes.addPass(createExpandNvidiaMath());
+    passes.addPass(createExpandNvidiaMath({name}));
     passes.addPass(mlir::createCSEPass());
-    passes.addPass(createTileToPtx());
+    passes.addPass(createTileToPtx({name}));
     passes.addPass(createPtxToLlvm());
   }
 
@@ -76,7 +77,9 @@ public:
     function.setCallingConv(llvm::CallingConv::PTX_Kernel);
     function.setConvergent();
     function.addFnAttr("nvvm.maxntid", std::to_string(kernel.threads));
-    function.addFnAttr("nvvm.minctasm", "1");
+    // A kernel with buffers may take every register; ptxas sizes the others for many blocks.
+    if (kernel.sharedBytes > 0)
+      function.addFnAttr("nvvm.minctasm", "1");
     for (auto [argument, description] : llvm::zip_equal(function.args(), kernel.args))
       if (std::holds_alternative<TensorMap>(description))
         markTensorMap(argument);
@@ -87,14 +90,19 @@ public:
 
   void assemble(llvm::Module &module, llvm::TargetMachine &machine, Kernel &kernel) const override {
     std::string ptx = assembly(module, machine);
-    if (const std::string program = findPtxas(); !program.empty())
-      return runPtxas(program, ptx, name, kernel);
+    if (const std::string program = findPtxas(); !program.empty()) {
+      runPtxas(program, ptx, name, kernel);
+      if (portable)
+        kernel.ptx = std::move(ptx);
+      return;
+    }
     kernel.format = CodeFormat::Ptx;
     kernel.code = std::move(ptx);
   }
 
 private:
   std::string name;
+  bool portable; ///< Later cards can assemble its PTX.
 };
 
 } // namespace

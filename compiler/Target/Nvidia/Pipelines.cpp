@@ -33,12 +33,7 @@ NvidiaLowering::Stage NvidiaLowering::stageOf(TypedValue<tile::PipelineType> pip
 
 void NvidiaLowering::lower(tile::PipelineOp op) {
   const tile::PipelineType type = op.getType();
-  const Val start = shared + controlEnd;
-  controlEnd += type.getStages() * stageBytes(type);
-  if (controlEnd > controlBytes) {
-    op.emitOpError("does not fit the shared memory that is kept for barriers");
-    failed = true;
-  }
+  const Val start = reserveControl(op, type.getStages() * stageBytes(type));
   e.when(thread == 0, [&] {
     for (int stage = 0; stage < type.getStages(); ++stage) {
       const Val full = start + stage * stageBytes(type);
@@ -52,7 +47,7 @@ void NvidiaLowering::lower(tile::PipelineOp op) {
 /// A fresh barrier counts as past the phase before its first, so the first round does not wait.
 void NvidiaLowering::lower(tile::AcquireOp op) {
   const Stage stage = stageOf(op.getPipeline(), op.getTurn());
-  e.make<ptx::MbarrierWaitOp>(stage.empty, stage.parity ^ 1);
+  e.make<ptx::MbarrierWaitOp>(stage.empty, stage.parity ^ 1, /*polls=*/!isHopper(target));
 }
 
 void NvidiaLowering::lower(tile::CommitOp op) {
@@ -71,7 +66,10 @@ void NvidiaLowering::lower(tile::CommitOp op) {
 
 void NvidiaLowering::lower(tile::TakeOp op) {
   const Stage stage = stageOf(op.getPipeline(), op.getTurn());
-  e.make<ptx::MbarrierWaitOp>(stage.full, stage.parity);
+  e.make<ptx::MbarrierWaitOp>(stage.full, stage.parity, /*polls=*/!isHopper(target));
+  // The producer cannot fence copies that land after its commit.
+  if (op.getForMatmul() && op.getPipeline().getType().getGathers())
+    fenceForMatmul();
   forEachVector(static_cast<int>(op.getNumResults()), [&](int first, int count) {
     auto load =
         e.make<ptx::LoadOp>(SmallVector<Type>(count, e.getI32Type()), stage.message + 4 * first);

@@ -2,8 +2,10 @@
 #include "dialects/Ptx/Ptx.h"
 #include "dialects/Tile/Tile.h"
 
+#include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/IR/TypeUtilities.h"
 #include "llvm/ADT/TypeSwitch.h"
 #include "llvm/Support/FormatVariadic.h"
 
@@ -56,6 +58,16 @@ std::string textOf(ptx::WgmmaOp op) {
   return text + "wgmma.commit_group.sync.aligned;\n\t}";
 }
 
+std::string textOf(ptx::ReadIfOp op) {
+  const size_t count = op.getNumResults();
+  std::string text;
+  for (size_t i = 0; i < count; ++i)
+    text += formatv("mov.b32 ${0}, 0;\n\t", i);
+  return text + formatv("@${0} ld.global.nc.L1::no_allocate.v{1}.b32 {2}, [${1}];", count + 1,
+                        count, list(0, count))
+                    .str();
+}
+
 std::string memoryText(Operation *op) {
   using namespace ptx;
   return TypeSwitch<Operation *, std::string>(op)
@@ -66,6 +78,8 @@ std::string memoryText(Operation *op) {
                        list(0, count), count)
             .str();
       })
+      .Case([](ReadIfOp read) { return textOf(read); })
+      .Case([](AtomicAddOp) { return "atom.global.add.u32 $0, [$1], $2;"; })
       .Case([](StoreOp store) {
         return formatv("st{0} [$0], {1};",
                        accessSuffix(store.getAddress(), store.getValues().getTypes()),
@@ -76,7 +90,9 @@ std::string memoryText(Operation *op) {
                        load.getTransposed() ? ".trans" : "", list(0, 4));
       })
       .Case([](CpAsyncOp copy) {
-        return formatv("cp.async.{0}.shared.global [$0], [$1], {1}, $2;",
+        // A predicate costs no instruction, where a size costs several.
+        return formatv("{{\n\t.reg .pred p;\n\tsetp.eq.u32 p, $2, 0;\n\t"
+                       "cp.async.{0}.shared.global [$0], [$1], {1}, p;\n\t}",
                        copy.getBytes() == 16 ? "cg" : "ca", copy.getBytes());
       })
       .Case([](CpAsyncWaitOp) { return "cp.async.wait_all;"; })
@@ -92,9 +108,12 @@ std::string memoryText(Operation *op) {
       })
       .Case([](MbarrierArriveOp) { return "mbarrier.arrive.shared.b64 _, [$0];"; })
       .Case([](MbarrierExpectOp) { return "mbarrier.expect_tx.relaxed.cta.shared.b64 [$0], $1;"; })
-      .Case([](MbarrierWaitOp) {
-        return "{\n\t.reg .pred p;\nagain:\n\tmbarrier.try_wait.parity.shared.b64 p, [$0], $1;\n\t"
-               "@!p bra again;\n\t}";
+      .Case([](MbarrierWaitOp wait) {
+        // A warp that polls without sleeping takes issue slots from the one it waits for.
+        return formatv(
+            "{{\n\t.reg .pred p;\nagain:\n\tmbarrier.{0}_wait.parity.shared.b64 p, [$0], "
+            "$1;\n\t{1}@!p bra again;\n\t}",
+            wait.getPolls() ? "test" : "try", wait.getPolls() ? "@!p nanosleep.u32 20;\n\t" : "");
       })
       .Default(std::string());
 }
@@ -120,6 +139,8 @@ std::string textOf(Operation *op) {
         return formatv("setmaxnreg.{0}.sync.aligned.u32 {1};", set.getRaise() ? "inc" : "dec",
                        set.getCount());
       })
+      .Case([](LaunchDependentsOp) { return "griddepcontrol.launch_dependents;"; })
+      .Case([](GridWaitOp) { return "griddepcontrol.wait;"; })
       .Case([](ApproxOp approx) {
         const bool flushes =
             llvm::is_contained({Function::Ex2, Function::Rcp}, approx.getFunction());
@@ -128,6 +149,19 @@ std::string textOf(Operation *op) {
       })
       .Case([](PackOp pack) {
         return formatv("cvt.rn.{0}x2.f32 $0, $2, $1;", nameOfHalf(pack.getElement()));
+      })
+      .Case([](PackE4m3Op) { return "cvt.rn.satfinite.e4m3x2.f32 $0, $2, $1;"; })
+      .Case([](UnpackE4m3Op) { return "cvt.rn.f16x2.e4m3x2 $0, $1;"; })
+      .Case([](FmaPairsOp fma) {
+        return formatv("fma.rn.{0}x2 $0, $1, $2, $3;", nameOfHalf(fma.getElement()));
+      })
+      .Case([](PermuteOp permute) {
+        return formatv("prmt.b32 $0, $1, $2, {0:x};", permute.getSelector());
+      })
+      .Case([](MmaOp product) {
+        return formatv("mma.sync.aligned.m16n8k16.row.col.f32.{0}.{0}.f32 {1}, {2}, {3}, {4};",
+                       nameOfHalf(product.getElement()), list(0, 4), list(4, 4), list(8, 2),
+                       list(10, 4));
       })
       .Case([](WgmmaOp product) { return textOf(product); })
       .Case([](WgmmaWaitOp wait) {
@@ -176,15 +210,46 @@ void replaceByAssembly(OpBuilder &b, Operation *op, const std::string &text) {
   op->erase();
 }
 
-/// A plain load, which LLVM may hoist and merge.
-void replaceByLoad(OpBuilder &b, tile::ReadOp read) {
+Value globalPointer(OpBuilder &b, Value address) {
   constexpr unsigned globalSpace = 1;
-  const Value pointer = LLVM::IntToPtrOp::create(
-      b, read.getLoc(), b.getType<LLVM::LLVMPointerType>(globalSpace), read.getAddress());
-  auto load = LLVM::LoadOp::create(b, read.getLoc(), read.getType(), pointer);
-  load.setInvariant(true);
-  read.replaceAllUsesWith(load.getResult());
-  read.erase();
+  return LLVM::IntToPtrOp::create(b, address.getLoc(),
+                                  b.getType<LLVM::LLVMPointerType>(globalSpace), address);
+}
+
+/// LLVM has no 8-bit floats, so they travel as bytes.
+Type storedAs(Type type) {
+  if (!isa<Float8E4M3FNType>(getElementTypeOrSelf(type)))
+    return type;
+  const Type byte = IntegerType::get(type.getContext(), 8);
+  auto vector = dyn_cast<VectorType>(type);
+  return vector ? vector.clone(byte) : byte;
+}
+
+Value bitsAs(OpBuilder &b, Value value, Type type) {
+  return value.getType() == type ? value : arith::BitcastOp::create(b, value.getLoc(), type, value);
+}
+
+unsigned alignmentOf(Type type) {
+  auto vector = dyn_cast<VectorType>(type);
+  return tile::bytesOf(getElementTypeOrSelf(type)) * (vector ? vector.getNumElements() : 1);
+}
+
+/// LLVM may hoist and merge a `tile.read`. A `tile.fetch` stays in order with stores and assembly.
+void replaceByLoad(OpBuilder &b, Operation *op) {
+  const Type type = op->getResult(0).getType();
+  auto load = LLVM::LoadOp::create(b, op->getLoc(), storedAs(type),
+                                   globalPointer(b, op->getOperand(0)), alignmentOf(type));
+  load.setInvariant(isa<tile::ReadOp>(op));
+  op->getResult(0).replaceAllUsesWith(bitsAs(b, load, type));
+  op->erase();
+}
+
+void replaceByStore(OpBuilder &b, tile::WriteOp write) {
+  const Type type = write.getValue().getType();
+  const Value value = bitsAs(b, write.getValue(), storedAs(type));
+  LLVM::StoreOp::create(b, write.getLoc(), value, globalPointer(b, write.getAddress()),
+                        alignmentOf(type));
+  write.erase();
 }
 
 void passMapsByPointer(func::FuncOp kernel) {
@@ -202,8 +267,10 @@ struct PtxToLlvm : impl::PtxToLlvmBase<PtxToLlvm> {
       if (!isa_and_present<ptx::PtxDialect, tile::TileDialect>(op->getDialect()))
         return;
       b.setInsertionPoint(op);
-      if (auto read = dyn_cast<tile::ReadOp>(op))
-        replaceByLoad(b, read);
+      if (isa<tile::ReadOp, tile::FetchOp>(op))
+        replaceByLoad(b, op);
+      else if (auto write = dyn_cast<tile::WriteOp>(op))
+        replaceByStore(b, write);
       else if (const std::string text = textOf(op); !text.empty())
         replaceByAssembly(b, op, text);
     });

@@ -14,9 +14,14 @@ namespace lanewise {
 namespace {
 
 struct TileToPtx : impl::TileToPtxBase<TileToPtx> {
+  using Base::Base;
+
   void runOnOperation() override {
+    const Target *chip = findChip(getOperation(), target);
+    if (!chip)
+      return signalPassFailure();
     getOperation().walk<WalkOrder::PreOrder>([&](func::FuncOp kernel) {
-      NvidiaLowering lowering(kernel);
+      NvidiaLowering lowering(kernel, *chip);
       if (failed(lowering.run()))
         signalPassFailure();
       kernel->setAttr(tile::launch::sharedBytes,
@@ -38,12 +43,12 @@ void NvidiaLowering::begin() {
 bool NvidiaLowering::lowerForTarget(Operation &op) {
   using namespace tile;
   return TypeSwitch<Operation *, bool>(&op)
-      .Case<RolesOp, BatonOp, AnyOp, AllocOp, StageOp, PipelineOp, AcquireOp, CommitOp, TakeOp,
-            ReleaseOp, CopyBoxOp, GatherOp, LoadOp, StoreOp, ConvertOp, MatmulOp, WaitOp>(
-          [&](auto typed) {
-            lower(typed);
-            return true;
-          })
+      .Case<RolesOp, BatonOp, AnyOp, AllocOp, StageOp, ThreadIdOp, ShuffleOp, ClaimOp, AllowNextOp,
+            AwaitPriorOp, PipelineOp, AcquireOp, CommitOp, TakeOp, ReleaseOp, CopyBoxOp, GatherOp,
+            LoadOp, StoreOp, ConvertOp, MatmulOp, WaitOp>([&](auto typed) {
+        lower(typed);
+        return true;
+      })
       .Default(false);
 }
 
@@ -51,11 +56,41 @@ Val NvidiaLowering::exchange(const Val &value, int mask) {
   return e.fold<ptx::ShuffleOp>(ptx::ShuffleKind::Butterfly, value, e.i32(mask));
 }
 
-Val NvidiaLowering::uniform(const Val &value) {
-  return e.fold<ptx::ShuffleOp>(ptx::ShuffleKind::Index, value, e.i32(0));
+Val NvidiaLowering::fromLane(const Val &value, const Val &lane) {
+  const Type type = value.type();
+  if (type.isInteger(32) || type.isF32())
+    return e.fold<ptx::ShuffleOp>(ptx::ShuffleKind::Index, value, lane);
+  if (type.isInteger(1))
+    return fromLane(value.i32(), lane) != 0;
+  if (!type.isInteger())
+    return fromLane(value.as(e.getIntegerType(type.getIntOrFloatBitWidth())), lane).as(type);
+  const Val low = fromLane(value.i32(), lane);
+  return type.isInteger(64) ? low.u64() | (fromLane((value >> 32).i32(), lane).u64() << 32)
+                            : low.to(type);
+}
+
+Val NvidiaLowering::uniform(const Val &value) { return fromLane(value, e.i32(0)); }
+
+void NvidiaLowering::meet() { e.make<ptx::BarrierOp>(e.i32(barrier), threads, /*wait=*/true); }
+
+void NvidiaLowering::fenceForMatmul() {
+  if (target.asyncMatmul)
+    e.make<ptx::FenceProxyOp>();
+}
+
+Val NvidiaLowering::reserveControl(Operation *op, int bytes) {
+  const Val start = shared + controlEnd;
+  controlEnd += static_cast<int>(llvm::alignTo(bytes, 16));
+  if (controlEnd > controlBytes) {
+    op->emitOpError("does not fit the shared memory that is kept for barriers");
+    failed = true;
+  }
+  return start;
 }
 
 Val NvidiaLowering::leader() {
+  if (!isHopper(target))
+    return thread == 0;
   const Val elected = e.fold<ptx::ElectOp>();
   return threads == lanes ? elected : elected & (warp == 0);
 }
@@ -81,18 +116,53 @@ void NvidiaLowering::lower(tile::AnyOp op) {
   define(op, {e.fold<ptx::VoteAnyOp>(flag)});
 }
 
-/// Each role starts on a warpgroup, whose spare warps only give their registers up. ptxas honours
-/// setmaxnreg only where the roles are the branches of one if-else chain.
+void NvidiaLowering::lower(tile::ThreadIdOp op) { define(op, {thread}); }
+
+void NvidiaLowering::lower(tile::ShuffleOp op) {
+  define(op, {fromLane(scalar(op.getValue()), scalar(op.getLane()) & (lanes - 1))});
+}
+
+void NvidiaLowering::lower(tile::ClaimOp op) {
+  Var ticket = e.i32(0);
+  e.when(thread == 0,
+         [&] { ticket = e.fold<ptx::AtomicAddOp>(scalar(op.getAddress()), e.i32(1)); });
+  if (threads <= lanes)
+    return define(op, {uniform(ticket)});
+  const Val slot = reserveControl(op, 4);
+  meet(); // Every thread has read the previous ticket.
+  e.when(thread == 0, [&] { e.make<ptx::StoreOp>(slot, valuesOf({ticket})); });
+  meet();
+  define(op, {e.wrap(e.make<ptx::LoadOp>(TypeRange(e.getI32Type()), slot).getResult(0))});
+}
+
+void NvidiaLowering::lower(tile::AllowNextOp /*op*/) {
+  if (isHopper(target))
+    e.make<ptx::LaunchDependentsOp>();
+}
+
+void NvidiaLowering::lower(tile::AwaitPriorOp /*op*/) {
+  if (!isHopper(target))
+    return;
+  e.make<ptx::GridWaitOp>();
+  kernel->setAttr(tile::launch::startsEarly, e.getUnitAttr());
+}
+
+/// Each role starts on a matmul group, whose spare warps only give their registers up. ptxas
+/// honours setmaxnreg only where the roles are the branches of one if-else chain.
 void NvidiaLowering::lower(tile::RolesOp op) {
   const int blockThreads = threads;
   const Val blockThread = thread;
   const Val blockWarp = warp;
-  e.make<ptx::FenceProxyOp>();
-  e.make<ptx::BarrierOp>(e.i32(0), blockThreads, /*wait=*/true);
+  const int groupThreads = target.groupThreads;
+  const int batonBarriers = target.asyncMatmul ? blockThreads / groupThreads : 0;
+  fenceForMatmul();
+  meet();
 
   constexpr int registerFile = 65536;
   auto lowerRole = [&](size_t role, int first) {
-    if (const int registers = op.getRegisters()[role])
+    barrier = 1 + batonBarriers + static_cast<int>(role);
+    registers = target.movesRegisters ? op.getRegisters()[role] : 0;
+    if (registers > 0)
       e.make<ptx::SetMaxNRegOp>(registers, registers * blockThreads > registerFile);
     threads = op.getThreads()[role];
     thread = blockThread - first;
@@ -113,18 +183,21 @@ void NvidiaLowering::lower(tile::RolesOp op) {
 
 /// Group g waits on named barrier 1 + g, at which the group before it arrives.
 void NvidiaLowering::lower(tile::BatonOp op) {
+  if (!target.asyncMatmul)
+    return;
+  const int groupThreads = target.groupThreads;
   const int groups = threads / groupThreads;
   const Val group = warp / (groupThreads / lanes);
   const Val isLast = group == groups - 1;
-  auto meet = [&](const Val &owner, bool wait) {
+  auto relay = [&](const Val &owner, bool wait) {
     e.make<ptx::BarrierOp>(owner + 1, 2 * groupThreads, wait);
   };
   if (op.getStep() == tile::BatonStep::Start)
-    e.when(isLast, [&] { meet(e.i32(0), false); });
+    e.when(isLast, [&] { relay(e.i32(0), false); });
   else if (op.getStep() == tile::BatonStep::Take)
-    meet(group, true);
+    relay(group, true);
   else
-    meet(select(isLast, 0, group + 1), false);
+    relay(select(isLast, 0, group + 1), false);
 }
 
 } // namespace lanewise
