@@ -104,5 +104,15 @@ TEST(Lanes, ReportListsLoadsAsWritten) {
   EXPECT_EQ(report.score.loads.at(2).alignedWidth, 8);
 }
 
+TEST(Explain, FindsNothingInAnOpWithoutMods) {
+  for (const std::string op : {"append", "merge"}) {
+    const Spec spec = parseSpec(R"({"dtype": "f16", "head_dim": 8, "op": ")" + op + R"("})", "s");
+    const LaneReport report = explainLanes(spec);
+    EXPECT_EQ(report.mask.width, 0);
+    EXPECT_EQ(report.score.width, 0);
+    EXPECT_TRUE(classifyTiles(spec, {64, 64, 16, 16}).empty());
+  }
+}
+
 } // namespace
 } // namespace lanewise::test

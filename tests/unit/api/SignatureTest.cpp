@@ -1,67 +1,22 @@
-#include "templates/Signature.h"
-
-#include "compiler/Frontend/Import.h"
-#include "runtime/Binder.h"
-#include "tests/unit/runtime/Support.h"
+#include "tests/unit/api/Launch.h"
 
 namespace lanewise::test {
 namespace {
 
-using Sizes = std::vector<int64_t>;
-
-/// Valid arguments for a spec with head dims 64 and 128, until a test changes them.
-class Call {
-public:
-  explicit Call(const std::string &extraKeys = "", const char *target = "sm_90a") {
-    mlir::MLIRContext context(mlir::MLIRContext::Threading::DISABLED);
-    const std::string json =
-        R"({"op": "attention", "dtype": "bf16", "head_dim": 64, "v_head_dim": 128)" + extraKeys;
-    const auto module = importSpec(context, parseSpec(json + "}", "test"));
-    signature = signatureOf(*module.get().getOps<lw::AttentionOp>().begin(), *findTarget(target));
+/// Valid arguments for attention with head dims 64 and 128, until a test changes them.
+struct Call : Launch {
+  explicit Call(const std::string &extraKeys = "", const char *target = "sm_90a")
+      : Launch(R"({"op": "attention", "dtype": "bf16", "head_dim": 64, "v_head_dim": 128)" +
+                   extraKeys + "}",
+               target) {
     shape(2, 6, 2, 10, 20);
   }
 
-  Call &shape(int64_t batch, int64_t qHeads, int64_t kvHeads, int64_t qLen, int64_t kvLen) {
+  Launch &shape(int64_t batch, int64_t qHeads, int64_t kvHeads, int64_t qLen, int64_t kvLen) {
     set("q", {batch, qHeads, qLen, 64}).set("out", {batch, qHeads, qLen, 128});
     return set("k", {batch, kvHeads, kvLen, 64}).set("v", {batch, kvHeads, kvLen, 128});
   }
-
-  Call &set(const std::string &name, Sizes sizes, Sizes strides = {}, uintptr_t pastAligned = 0) {
-    const auto param = std::ranges::find(signature.tensors, name, &TensorParam::name);
-    const auto address = static_cast<uintptr_t>(param - signature.tensors.begin() + 1) << 50;
-    tensors.insert_or_assign(
-        name, Tensor(address + pastAligned, param->dtype, std::move(sizes), std::move(strides)));
-    return *this;
-  }
-
-  /// The error up to the tensor's description; empty if the arguments fit.
-  [[nodiscard]] std::string verdict() const {
-    Arguments arguments;
-    for (const auto &[name, tensor] : tensors)
-      arguments.tensor(name.c_str(), tensor);
-    const Binder binder(signature, {kDLCPU, 0});
-    Binder::Tensors bound;
-    Slots slots;
-    try {
-      binder.bind(arguments.view(), Binder::Data::Required, bound, slots);
-      binder.check(bound, slots);
-      return "";
-    } catch (const Error &error) {
-      const std::string message = error.what();
-      return message.substr(0, message.find("; it is"));
-    }
-  }
-
-  Signature signature;
-
-private:
-  std::map<std::string, Tensor> tensors;
 };
-
-testing::AssertionResult refuses(const Call &call, const std::string &cause) {
-  const std::string verdict = call.verdict();
-  return testing::AssertionResult(verdict.starts_with("tensor " + cause)) << verdict;
-}
 
 Call withBias(const std::string &declaration) {
   return Call(R"(, "aux": {"bias": {"dtype": "bf16", )" + declaration + "}}");
@@ -85,7 +40,7 @@ TEST(Signature, RefusesShapesThatDisagree) {
   EXPECT_TRUE(refuses(Call().set("v", {2, 2, 20, 64}), "'v' must have v_head_dim = 128"));
   EXPECT_TRUE(refuses(Call().set("k", {1, 2, 20, 64}), "'k' must have q's batch size"));
   EXPECT_TRUE(refuses(Call().shape(2, 6, 4, 10, 20), "'k' must have a head count that divides"));
-  EXPECT_TRUE(refuses(Call().shape(2, 6, 0, 10, 20), "'k' must have a head count that divides"));
+  EXPECT_TRUE(refuses(Call().shape(2, 6, 0, 10, 20), "'k' must have at least one head"));
   EXPECT_TRUE(refuses(Call().set("v", {2, 1, 20, 128}), "'v' must have k's head count"));
   EXPECT_TRUE(refuses(Call().set("v", {2, 2, 21, 128}), "'v' must have k's length on axis 2"));
   EXPECT_TRUE(refuses(Call().set("out", {2, 6, 9, 128}), "'out' must have q's length"));
@@ -93,7 +48,8 @@ TEST(Signature, RefusesShapesThatDisagree) {
   EXPECT_TRUE(refuses(Call().set("sinks", {2}), "'sinks' must have q's head count"));
   EXPECT_TRUE(refuses(Call().set("kv_lens", {3}), "'kv_lens' must have q's batch size"));
   EXPECT_TRUE(refuses(Call().shape(1, 1, 1, 1, lw::maxExtent + 1), "'k' must have no size above"));
-  EXPECT_TRUE(refuses(Call().shape(1 << 15, 1 << 14, 1, 17, 1), "'q' is too large"));
+  EXPECT_EQ(Call().shape(1 << 15, 1 << 14, 1, 1, 1).verdict(), "");
+  EXPECT_TRUE(refuses(Call().shape(1 << 15, 1 << 14, 1, 2, 1), "'q' is too large: tokens * heads"));
 }
 
 TEST(Signature, FollowsTheLayout) {
@@ -150,9 +106,29 @@ TEST(Signature, AlignsAnAuxTensorToTheRunItPromises) {
 
 TEST(Signature, HasTheScalars) {
   const Call call(R"(, "scalars": {"cap": 0.5, "span": -3})");
-  ASSERT_EQ(call.signature.scalars.size(), 2U);
-  EXPECT_EQ(call.signature.scalars[0].fallback, Number(0.5));
-  EXPECT_EQ(call.signature.scalars[1].fallback, Number(int64_t{-3}));
+  std::map<std::string, Number> defaults;
+  for (const ScalarParam &scalar : call.signature.scalars)
+    defaults[scalar.name] = scalar.fallback;
+  const int64_t zero = 0;
+  EXPECT_EQ(defaults, (std::map<std::string, Number>{{"cap", 0.5},
+                                                     {"span", int64_t{-3}},
+                                                     {"max_seqlen_q", zero},
+                                                     {"max_seqlen_kv", zero},
+                                                     {"partition_size", zero}}));
+}
+
+TEST(Signature, BoundsTheLaunchScalars) {
+  for (const std::string name : {"max_seqlen_q", "max_seqlen_kv", "partition_size"}) {
+    const std::string error = "scalar '" + name + "' must be " +
+                              (name == "partition_size" ? "a multiple of 16 " : "") +
+                              "from 0 to 536870912; it is ";
+    EXPECT_EQ(Call().scalar(name, lw::maxExtent).verdict(), "");
+    EXPECT_EQ(Call().scalar(name, -16).verdict(), error + "-16");
+    EXPECT_EQ(Call().scalar(name, lw::maxExtent + 16).verdict(), error + "536870928");
+  }
+  EXPECT_EQ(Call().scalar("max_seqlen_q", 17).verdict(), "");
+  EXPECT_EQ(Call().scalar("partition_size", 24).verdict(),
+            "scalar 'partition_size' must be a multiple of 16 from 0 to 536870912; it is 24");
 }
 
 } // namespace

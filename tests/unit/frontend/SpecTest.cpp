@@ -46,8 +46,9 @@ TEST(Spec, ReadsEveryKey) {
   EXPECT_EQ(spec.example.at("q_len"), 1000);
   EXPECT_EQ(normalise(spec),
             R"({"aux":{"t":{"dtype":"f32","offset":"?*4","shape":["?*8",3],"strides":["?",0]}},)"
-            R"("causal":true,"dtype":"bf16","head_dim":64,"layout":"bshd","mask_mod":"q < n",)"
-            R"("op":"attention","scalars":{"n":1,"x":1.0},"scale":-2.0,"score_mod":"score * x",)"
+            R"("causal":true,"dtype":"bf16","head_dim":64,"kv_dtype":"bf16","layout":"bshd",)"
+            R"("mask_mod":"q < n","op":"attention","page_size":null,)"
+            R"("scalars":{"n":1,"x":1.0},"scale":-2.0,"score_mod":"score * x",)"
             R"("v_head_dim":128,"window":[7,null]})");
   EXPECT_EQ(normalise(parseSpec(normalise(spec), "again")), normalise(spec));
 }
@@ -56,9 +57,56 @@ TEST(Spec, SpellingsOfOneOperationHaveOneNormalForm) {
   const std::string other = "\xEF\xBB\xBF{\r\n"
                             R"("head_dim": 64.0, "scale": 0.125, "dtype": "bf16", "causal": false,
       "window": [null, 2147483647], "aux": {}, "mask_mod": null, "op": "attention",
-      "example": {"batch": 2}})"
+      "kv_dtype": "bf16", "page_size": null, "example": {"batch": 2}})"
                             "\r\n";
   EXPECT_EQ(normalise(parseSpec(other, "other")), normalise(parse("")));
+}
+
+TEST(Spec, ReadsTheCacheKeys) {
+  const Spec spec = parse(R"("layout": "packed", "page_size": 48, "kv_dtype": "e4m3")");
+  EXPECT_EQ(spec.layout, Layout::Packed);
+  EXPECT_EQ(spec.pageSize, 48);
+  EXPECT_EQ(spec.kvDType, DType::F8E4M3);
+  EXPECT_EQ(parse("").kvDType, DType::BF16);
+}
+
+TEST(Spec, NormalisesAppendAndMerge) {
+  const Cases cases = {
+      {R"({"op": "merge", "dtype": "fp32", "head_dim": 8, "example": {"q_len": 3}})",
+       R"({"dtype":"f32","head_dim":8,"op":"merge"})"},
+      {R"({"op": "append", "dtype": "f16", "head_dim": 8})",
+       R"({"dtype":"f16","head_dim":8,"kv_dtype":"f16","layout":"bhsd","op":"append",)"
+       R"("page_size":null,"rotary":null,"v_head_dim":8})"},
+      {R"({"op": "append", "dtype": "f16", "head_dim": 16, "v_head_dim": 8, "layout": "packed",
+           "page_size": 3, "kv_dtype": "e4m3", "rotary": "interleaved"})",
+       R"({"dtype":"f16","head_dim":16,"kv_dtype":"e4m3","layout":"packed","op":"append",)"
+       R"("page_size":3,"rotary":"interleaved","v_head_dim":8})"}};
+  for (const auto &[json, normal] : cases) {
+    EXPECT_EQ(normalise(parseSpec(json, "s.json")), normal);
+    EXPECT_EQ(normalise(parseSpec(normal, "s.json")), normal);
+  }
+}
+
+TEST(Spec, RefusesWrongAppendsAndMerges) {
+  const std::string append = R"({"op": "append", "dtype": "f16", "head_dim": 8, )";
+  const std::string merge = R"({"op": "merge", "dtype": "f16", "head_dim": 8, )";
+  const Cases cases = {
+      {append + R"("causal": true})",
+       "the key 'causal' belongs to op 'attention', not to 'append'"},
+      {append + R"("rotery": 1})", "unknown key 'rotery'; did you mean 'rotary'?"},
+      {append + R"("layout": "packed"})", "layout: a packed append needs 'page_size'"},
+      {append + R"("rotary": true})", "rotary: must be 'interleaved' or 'halves', but is true"},
+      {append + R"("rotary": "halves"})", "rotary: needs a head_dim of at least 16"},
+      {merge + R"("layout": "bshd"})",
+       "the key 'layout' belongs to op 'attention', not to 'merge'"},
+      {merge + R"("example": {"pages": 1}})",
+       "example: unknown key 'pages'; expected 'batch', 'q_heads' or 'q_len'"}};
+  for (const auto &[json, error] : cases)
+    EXPECT_EQ(errorIn(json), "s.json: " + error);
+}
+
+TEST(Spec, ReservesNoNameOfAnOpWithoutMods) {
+  EXPECT_EQ(parse(R"("scalars": {"k_new": 1, "rotary_cos": 1, "out_a": 1})").scalars.size(), 3U);
 }
 
 TEST(Spec, KeepsAScaleOfZero) { EXPECT_EQ(parse(R"("scale": 0)").scale, 0); }
@@ -93,8 +141,8 @@ TEST(Spec, RefusesWrongRequiredKeys) {
   const Cases cases = {
       {"[]", "a spec must be an object, but is a list of 0"},
       {"{}", "missing key 'op'"},
-      {R"({"op": "atention"})",
-       "op: must be 'attention', but is 'atention'; did you mean 'attention'?"},
+      {R"({"op": "atention"})", "op: must be 'attention', 'append' or 'merge', but is 'atention'; "
+                                "did you mean 'attention'?"},
       {R"({"op": "state_update", "dim": 8})", "op: 'state_update' is not supported yet"},
       {R"({"op": "sparse_mla"})", "op: 'sparse_mla' is not supported yet"},
       {op + R"("head_dim": 8})", "missing key 'dtype'"},
@@ -118,9 +166,12 @@ TEST(Spec, RefusesWrongOptionalKeys) {
        {R"("causal": 1)", "causal: must be true or false, but is 1"},
        {R"("v_head_dim": -8)", "v_head_dim: must be a multiple of 8 from 8 to 256, but is -8"},
        {R"("scale": 1e39)", "scale: must be a number that is finite in float32, but is 1e+39"},
-       {R"("layout": "packed")", "layout: 'packed' is not supported yet"},
-       {R"("layout": "thd")", "layout: must be 'bhsd' or 'bshd', but is 'thd'"},
-       {R"("page_size": 16)", "page_size: paged K and V are not supported yet"},
+       {R"("layout": "thd")", "layout: must be 'bhsd', 'bshd' or 'packed', but is 'thd'"},
+       {R"("page_size": 0)", "page_size: must be an integer from 1 to 1048576, but is 0"},
+       {R"("page_size": 1048577)",
+        "page_size: must be an integer from 1 to 1048576, but is 1048577"},
+       {R"("kv_dtype": "f32")", "kv_dtype: must be 'bf16' or 'e4m3', but is 'f32'"},
+       {R"("rotary": "halves")", "the key 'rotary' belongs to op 'append', not to 'attention'"},
        {R"("window": 8)", "window: must be [left, right], but is 8"},
        {R"("window": [8, -1])",
         "window[1]: must be an integer from 0, or null for an open side, but is -1"},

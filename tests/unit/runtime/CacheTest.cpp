@@ -18,7 +18,7 @@ Artifact sample() {
   const Kernel kernel{
       "entry", CodeFormat::Ptx, std::string("a\0b", 3), "7", 384, 9, {WordArg{"1"}, map}, 168, 4};
   return {"sm_90a",
-          {{{"q", DType::BF16, 4, true, true}},
+          {{{"q", DType::BF16, 4, true, true, {"p"}}},
            {{"n", int64_t{-3}}, {"x", 0.25}},
            {{"q", "1", "is wrong"}}},
           {{"prefill", "128x128", "2", "3", {kernel}}}};
@@ -46,8 +46,8 @@ TEST(Serialise, KeepsEveryField) {
   const auto &map = std::get<TensorMap>(kernel.args.at(1));
   using std::tuple;
   EXPECT_EQ(artifact.target, "sm_90a");
-  EXPECT_EQ(tuple(q.name, q.dtype, q.rank, q.optional, q.written),
-            tuple("q", DType::BF16, 4, true, true));
+  EXPECT_EQ(tuple(q.name, q.dtype, q.rank, q.optional, q.written, q.inPlaceOf.at(0)),
+            tuple("q", DType::BF16, 4, true, true, "p"));
   EXPECT_EQ(tuple(scalars.at(0).name, scalars.at(0).fallback, scalars.at(1).fallback),
             tuple("n", Number(int64_t{-3}), Number(0.25)));
   EXPECT_EQ(tuple(checks.at(0).subject, checks.at(0).holds, checks.at(0).message),
