@@ -20,7 +20,8 @@ void addSchedule(CLI::App &command, Assignments &schedule) {
 }
 
 void addFlags(CLI::App &command, TargetFlags &flags) {
-  command.add_option("--target", flags.target, "sm_90a or cpu; by default this machine's best");
+  command.add_option("--target", flags.target,
+                     "sm_90a, sm_80 or cpu; by default this machine's best");
   addSchedule(command, flags.schedule);
 }
 

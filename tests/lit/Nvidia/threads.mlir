@@ -1,8 +1,7 @@
-// DEFINE: %{lower} = lanewise-opt %s -nvidia-expand-math=target=%{target} -tile-to-ptx=target=%{target} -ptx-to-llvm
-// DEFINE: %{target} = sm_90a
-// RUN: %{lower} | FileCheck %s --check-prefixes=CHECK,HOPPER
-// REDEFINE: %{target} = sm_80
-// RUN: %{lower} | FileCheck %s --implicit-check-not='{{griddepcontrol|starts_early|e4m3x2|fence.proxy}}'
+// RUN: lanewise-opt %s -nvidia-expand-math -tile-to-ptx -ptx-to-llvm \
+// RUN:   | FileCheck %s --check-prefixes=CHECK,HOPPER
+// RUN: lanewise-opt %s -nvidia-expand-math=target=sm_80 -tile-to-ptx=target=sm_80 -ptx-to-llvm \
+// RUN:   | FileCheck %s --implicit-check-not='{{griddepcontrol|starts_early|e4m3x2|fence.proxy}}'
 // RUN: not lanewise-opt %s -tile-to-ptx=target=cpu 2>&1 | FileCheck %s --check-prefix=UNKNOWN
 // UNKNOWN: unknown GPU target 'cpu'
 

@@ -15,8 +15,18 @@ namespace fs = std::filesystem;
 
 Artifact sample() {
   const TensorMap map{DType::F16, "q.address", {"64", "2"}, {"128"}, {"64", "1"}};
-  const Kernel kernel{
-      "entry", CodeFormat::Ptx, std::string("a\0b", 3), "7", 384, 9, {WordArg{"1"}, map}, 168, 4};
+  const Kernel kernel{"entry",
+                      CodeFormat::Ptx,
+                      std::string("a\0b", 3),
+                      "7",
+                      384,
+                      9,
+                      {WordArg{"1"}, map},
+                      168,
+                      4,
+                      false,
+                      true,
+                      "text"};
   return {"sm_90a",
           {{{"q", DType::BF16, 4, true, true, {"p"}}},
            {{"n", int64_t{-3}}, {"x", 0.25}},
@@ -58,6 +68,7 @@ TEST(Serialise, KeepsEveryField) {
             tuple("entry", CodeFormat::Ptx, std::string("a\0b", 3), "7"));
   EXPECT_EQ(tuple(kernel.threads, kernel.sharedBytes, kernel.registers, kernel.spillBytes),
             tuple(384, 9, 168, 4));
+  EXPECT_EQ(tuple(kernel.startsEarly, kernel.ptx), tuple(true, "text"));
   EXPECT_EQ(std::get<WordArg>(kernel.args.at(0)).value, "1");
   EXPECT_EQ(tuple(map.dtype, map.address, map.sizes.at(1), map.byteStrides.at(0), map.box.at(1)),
             tuple(DType::F16, "q.address", "2", "128", "1"));

@@ -20,6 +20,8 @@ namespace {
 
 static_assert(sizeof(cuda::LaunchConfig) == sizeof(CUlaunchConfig) &&
               offsetof(cuda::LaunchConfig, attributeCount) == offsetof(CUlaunchConfig, numAttrs));
+static_assert(sizeof(cuda::LaunchAttribute) == sizeof(CUlaunchAttribute) &&
+              offsetof(cuda::LaunchAttribute, value) == offsetof(CUlaunchAttribute, value));
 static_assert(sizeof(cuda::EncodedMap) == sizeof(CUtensorMap));
 static_assert(cuda::streamNonBlocking == CU_STREAM_NON_BLOCKING);
 static_assert(cuda::mapU8 == CU_TENSOR_MAP_DATA_TYPE_UINT8 &&
@@ -29,23 +31,30 @@ static_assert(cuda::mapU8 == CU_TENSOR_MAP_DATA_TYPE_UINT8 &&
               cuda::mapF16 == CU_TENSOR_MAP_DATA_TYPE_FLOAT16 &&
               cuda::mapF32 == CU_TENSOR_MAP_DATA_TYPE_FLOAT32);
 
-Executable load(const std::string &code, const char *device = "cuda") {
+Kernel kernelOf(const std::string &code) {
   const TensorMap map{DType::BF16,
                       "x.address",
                       {"x.size[2]", "x.size[1]", "x.size[0]"},
                       {"x.stride[1] * 2", "x.stride[0] * 2"},
                       {"64", "128", "1"}};
-  const Kernel kernel{.name = "entry",
-                      .code = code,
-                      .grid = "x.size[0] ? cores : 0",
-                      .threads = 384,
-                      .sharedBytes = 200000,
-                      .args = {WordArg{"gain.value"}, map, WordArg{"y.address"}}};
+  return {.name = "entry",
+          .code = code,
+          .grid = "x.size[0] ? cores : 0",
+          .threads = 384,
+          .sharedBytes = 200000,
+          .args = {WordArg{"gain.value"}, map, WordArg{"y.address"}}};
+}
+
+Executable load(const std::vector<Kernel> &kernels, const char *target, const char *device) {
   const Artifact artifact{
-      "sm_90a",
+      target,
       {{{"x", DType::BF16, 3}, {"y", DType::F32, 1, true}}, {{"gain", 0.5}}, {}},
-      {{.kernels = {kernel}}}};
+      {{.kernels = kernels}}};
   return {std::make_shared<Artifact>(artifact), Device::get(device)};
+}
+
+Executable load(const std::string &code, const char *device = "cuda") {
+  return load({kernelOf(code)}, "sm_90a", device);
 }
 
 Tensor onCard(int card, std::vector<int64_t> shape, std::vector<int64_t> strides = {}) {
@@ -116,11 +125,59 @@ TEST(Cuda, LoadsOnceForEachCardAndRestoresTheContext) {
   mock().contexts.clear();
 }
 
+TEST(Cuda, StartsAKernelEarlyOnlyBehindOneOfItsOwnLaunch) {
+  const Kernel plain = kernelOf("code");
+  Kernel waiting = plain, empty = plain;
+  waiting.startsEarly = true;
+  empty.grid = "0";
+  auto earlyLaunches = [](const std::vector<Kernel> &kernels) {
+    mock().earlyLaunches = 0;
+    launch(load(kernels, "sm_90a", "cuda"), onCard(0, {1, 8, 64}));
+    return mock().earlyLaunches;
+  };
+  EXPECT_EQ(earlyLaunches({plain, waiting, waiting}), 2);
+  EXPECT_EQ(earlyLaunches({plain, empty, waiting}), 1);
+  EXPECT_EQ(earlyLaunches({waiting, plain}), 0);
+  EXPECT_EQ(earlyLaunches({empty, waiting}), 0);
+}
+
+TEST(Cuda, EncodesNoMapForAnEmptyGrid) {
+  Kernel empty = kernelOf("code");
+  empty.grid = "0";
+  EXPECT_NO_THROW(launch(load({empty}, "sm_90a", "cuda"), onCard(0, {1, 8, 63})));
+}
+
+TEST(Cuda, PicksTheBestTargetUnlessToldOtherwise) {
+  EXPECT_EQ(Device::get("cuda:0").target(), "sm_90a");
+  EXPECT_EQ(Device::get("cuda:2").target(), "sm_80");
+  EXPECT_EQ(Device::get({kDLCUDA, 0}, "sm_80").target(), "sm_80");
+  EXPECT_TRUE(fails([] { Device::get("cuda:2", "sm_90a"); }, "has compute capability 8.0"));
+  EXPECT_TRUE(fails([] { Device::get("cpu", "sm_80"); }, "cannot run the target 'sm_80'"));
+
+  setenv("LANEWISE_CUDA_TARGET", "sm_80", 1);
+  EXPECT_EQ(Device::preferred().target(), "sm_80");
+  EXPECT_EQ(Device::get("cuda", "sm_90a").target(), "sm_90a");
+  EXPECT_NO_THROW(load("code"));
+  setenv("LANEWISE_CUDA_TARGET", "sm_75", 1);
+  EXPECT_TRUE(fails([] { Device::preferred(); }, "unknown GPU target 'sm_75'"));
+  unsetenv("LANEWISE_CUDA_TARGET");
+}
+
+TEST(Cuda, LoadsPtxWhereTheCubinCannotRun) {
+  Kernel kernel = kernelOf("native cubin");
+  kernel.ptx = "ptx";
+  load({kernel}, "sm_80", "cuda:2");
+  EXPECT_EQ(mock().image, "native cubin");
+  kernel.code = "foreign cubin";
+  load({kernel}, "sm_80", "cuda:0");
+  EXPECT_EQ(mock().image, "ptx");
+}
+
 TEST(Cuda, NamesEachFailure) {
   const Executable kernel = load("code");
   const Tensor x = onCard(0, {1, 8, 64}), y(64, DType::F32, {1}, {}, {kDLCUDA, 1});
-  EXPECT_TRUE(fails([] { load("code", "cuda:2"); }, "(Mock 2) has compute capability 8.0"));
-  EXPECT_TRUE(fails([&] { launch(kernel, onCard(2, {1, 8, 64})); }, "compute capability 8.0"));
+  EXPECT_TRUE(fails([] { load("code", "cuda:2"); }, "sm_90a, which cuda:2 (Mock 2) cannot run"));
+  EXPECT_TRUE(fails([&] { launch(kernel, onCard(2, {1, 8, 64})); }, "cuda:2 (Mock 2) cannot run"));
   EXPECT_TRUE(fails([&] { launch(kernel, onCard(3, {1, 8, 64})); }, "no GPU cuda:3"));
   EXPECT_TRUE(fails([] { load("code", "cpu"); }, "the kernel is for sm_90a"));
   EXPECT_TRUE(fails([&] { kernel.launch(Arguments().tensor("x", x).tensor("y", y).view()); },

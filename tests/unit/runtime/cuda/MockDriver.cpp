@@ -98,6 +98,9 @@ CUresult cuModuleLoadDataEx(CUmodule *module, const void *image, unsigned count,
     std::snprintf(static_cast<char *>(values[0]), reinterpret_cast<size_t>(values[1]), "line 1");
     return CUDA_ERROR_INVALID_PTX;
   }
+  if (std::strcmp(static_cast<const char *>(image), "foreign cubin") == 0)
+    return CUDA_ERROR_NO_BINARY_FOR_GPU;
+  mock().image = static_cast<const char *>(image);
   ++mock().modulesLoaded;
   return give(module, mock().contexts.back());
 }
@@ -137,6 +140,9 @@ CUresult cuLaunchKernelEx(const CUlaunchConfig *config, CUfunction function, voi
   if (inContext() != CUDA_SUCCESS || reinterpret_cast<intptr_t>(function) != mock().contexts.back())
     return CUDA_ERROR_INVALID_HANDLE;
   ++mock().launches;
+  if (config->numAttrs == 1 &&
+      config->attrs->id == CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION)
+    mock().earlyLaunches += config->attrs->value.programmaticStreamSerializationAllowed;
   mock().config = *config;
   mock().launchContext = mock().contexts.back();
   std::memcpy(&mock().first, params[0], sizeof mock().first);

@@ -5,6 +5,7 @@
 
 #include <array>
 #include <cstdint>
+#include <string>
 #include <vector>
 
 namespace lanewise::test {
@@ -23,6 +24,8 @@ struct MockDriver {
   int modulesLoaded = 0, launches = 0, sharedLimit = 0;
   int liveHandles = 0; ///< Allocations, streams, events and graphs.
   bool capturing = false;
+  std::string image;     ///< Of the last module loaded.
+  int earlyLaunches = 0; ///< Those that may overlap the kernel before them.
   CUresult launchResult = CUDA_SUCCESS;
 
   // Of the last launch, which takes a 32-bit word, a map of rank 3 and a 64-bit word.
