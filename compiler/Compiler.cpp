@@ -84,13 +84,13 @@ std::string textAfter(Compilation &compilation, Stage stage) {
 
 } // namespace
 
-Artifact compile(const Source &source, const CompileOptions &options) {
+Artifact compile(const Source &source, const CompileOptions &options, std::optional<Stage> stop) {
   Artifact artifact{.target = options.target};
   runOnThreads(1, [&](size_t) {
     Compilation compilation(source, options);
     artifact.signature = compilation.signature();
     compilation.applyTemplates();
-    artifact.variants = compilation.lower(std::nullopt);
+    artifact.variants = compilation.lower(stop);
   });
   return artifact;
 }

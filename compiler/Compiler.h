@@ -6,6 +6,7 @@
 
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <string>
 #include <variant>
 
@@ -25,9 +26,12 @@ struct CompileOptions {
   std::map<std::string, int64_t> schedule;
 };
 
-enum class Stage { Mlir, Tile, Llvm, Asm };
+/// After `Thread` a kernel is what one thread runs, in MLIR's generic form.
+enum class Stage { Mlir, Tile, Thread, Llvm, Asm };
 
-Artifact compile(const Source &source, const CompileOptions &options);
+/// With a `stop`, from Thread on, each kernel's `code` is that stage's text.
+Artifact compile(const Source &source, const CompileOptions &options,
+                 std::optional<Stage> stop = std::nullopt);
 
 /// The text of every variant's kernels after `stage`.
 std::string emit(const Source &source, const CompileOptions &options, Stage stage);

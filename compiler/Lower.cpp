@@ -29,6 +29,7 @@ void shareAmongThreads(MLIRContext &context, const Backend &backend) {
   registerTranslation(registry);
   OpPassManager passes(ModuleOp::getOperationName());
   backend.addLowering(passes);
+  backend.addAssembly(passes);
   passes.getDependentDialects(registry);
   context.appendDialectRegistry(registry);
   context.loadAllAvailableDialects();
@@ -40,9 +41,16 @@ void lowerKernel(ModuleOp module, Kernel &kernel, const Backend &backend, Diagno
   PassManager passes(module.getContext(), ModuleOp::getOperationName());
   passes.enableVerifier(false);
   backend.addLowering(passes);
+  if (stop != Stage::Thread)
+    backend.addAssembly(passes);
   diagnostics.check(passes.run(module), Error::Kind::Internal);
   kernel.sharedBytes = sharedBytesIn(module, kernel.name);
   kernel.startsEarly = startsEarlyIn(module, kernel.name);
+
+  if (stop == Stage::Thread) {
+    llvm::raw_string_ostream stream(kernel.code);
+    return module->print(stream, OpPrintingFlags().printGenericOpForm());
+  }
 
   llvm::LLVMContext context;
   const std::unique_ptr<llvm::TargetMachine> machine = backend.createMachine();

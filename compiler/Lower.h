@@ -9,7 +9,7 @@
 namespace lanewise {
 
 /// Takes the kernels of the variant modules in `module` from tile IR to code, all at once. With a
-/// `stop`, Llvm or Asm, each kernel's `code` is that stage's text. Throws Error.
+/// `stop`, from Thread on, each kernel's `code` is that stage's text. Throws Error.
 std::vector<Variant> lowerVariants(mlir::ModuleOp module, const Backend &backend,
                                    Diagnostics &diagnostics, std::optional<Stage> stop);
 

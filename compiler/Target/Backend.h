@@ -36,6 +36,9 @@ public:
   /// op that is left becomes an LLVM intrinsic.
   virtual void addLowering(mlir::OpPassManager &passes) const = 0;
 
+  /// Adds the passes that then turn the target's own ops, if it left any, into inline assembly.
+  virtual void addAssembly(mlir::OpPassManager &passes) const {}
+
   /// Registers the LLVM target if need be, and makes a machine for one thread's use.
   virtual std::unique_ptr<llvm::TargetMachine> createMachine() const = 0;
 

@@ -50,6 +50,9 @@ public:
     passes.addPass(createExpandNvidiaMath({name}));
     passes.addPass(mlir::createCSEPass());
     passes.addPass(createTileToPtx({name}));
+  }
+
+  void addAssembly(mlir::OpPassManager &passes) const override {
     passes.addPass(createPtxToLlvm());
   }
 

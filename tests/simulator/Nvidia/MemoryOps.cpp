@@ -1,0 +1,180 @@
+// Loads, stores and asynchronous copies.
+
+#include "tests/simulator/Nvidia/Multiprocessor.h"
+
+#include <algorithm>
+#include <cstring>
+
+namespace lanewise::simulator::nvidia {
+namespace {
+
+using Vector = std::array<std::byte, 16>;
+
+bool addressesShared(const Op &op) { return op.operands[0].type.bits == 32; }
+
+void readFrom(Warp &warp, bool shared, Bits address, void *to, size_t bytes) {
+  if (shared)
+    warp.block.shared.read(address, to, bytes);
+  else
+    warp.block.grid.memory.read(address, to, bytes, bytes);
+}
+
+void writeTo(Warp &warp, bool shared, Bits address, const void *from, size_t bytes) {
+  if (shared)
+    warp.block.shared.write(address, from, bytes);
+  else
+    warp.block.grid.memory.write(address, from, bytes);
+}
+
+Semantics load(const Op &op) {
+  const size_t each = op.results[0].type.bits / 8, bytes = each * op.results.size();
+  if (bytes > sizeof(Vector) || !std::has_single_bit(bytes))
+    fault("no instruction loads ", bytes, " bytes at once (line ", op.line, ")");
+  return eachThread([=, shared = addressesShared(op)](Warp &warp, int lane) {
+    Vector data;
+    readFrom(warp, shared, warp.in(0)[lane], data.data(), bytes);
+    warp.scatter(lane, each, data.data());
+  });
+}
+
+Semantics store(const Op &op) {
+  const size_t each = op.operands[1].type.bits / 8;
+  return eachThread([=, shared = addressesShared(op)](Warp &warp, int lane) {
+    Vector data;
+    writeTo(warp, shared, warp.in(0)[lane], data.data(), warp.gather(lane, 1, each, data));
+  });
+}
+
+void readIf(Warp &warp, int lane) {
+  Vector data{};
+  const size_t bytes = std::min(4 * warp.current->out.size(), data.size());
+  if (warp.in(1)[lane] != 0)
+    warp.block.grid.memory.readInvariant(warp.in(0)[lane], data.data(), bytes);
+  warp.scatter(lane, 4, data.data());
+}
+
+void atomicAdd(Warp &warp, int lane) {
+  uint32_t value = 0;
+  readFrom(warp, false, warp.in(0)[lane], &value, sizeof value);
+  warp.out(0)[lane] = value;
+  value += warp.in(1)[lane];
+  writeTo(warp, false, warp.in(0)[lane], &value, sizeof value);
+}
+
+/// Lane 8m + r addresses row r of matrix m. Lane 4r + c gets columns 2c and 2c + 1 of row r.
+Semantics loadMatrices(const Op &op) {
+  return [transposed = op.integer("transposed") != 0](Warp &warp) {
+    warp.requireConverged();
+    for (size_t m = 0; m < warp.current->out.size(); ++m) {
+      std::array<std::array<uint16_t, 8>, 8> matrix;
+      for (size_t row = 0; row < 8; ++row)
+        warp.block.shared.read(warp.in(0)[8 * m + row], matrix[row].data(), 16);
+      auto at = [&](int row, int col) -> Bits {
+        return transposed ? matrix[col][row] : matrix[row][col];
+      };
+      for (int lane = 0; lane < lanes; ++lane)
+        warp.out(m)[lane] = at(lane / 4, lane % 4 * 2) | at(lane / 4, lane % 4 * 2 + 1) << 16;
+    }
+    return Step::Next;
+  };
+}
+
+Semantics copyAsync(const Op &op) {
+  const auto bytes = uint32_t(op.integer("bytes"));
+  if (bytes != 4 && bytes != 8 && bytes != 16)
+    fault("cp.async copies 4, 8 or 16 bytes, not ", bytes, " (line ", op.line, ")");
+  return eachThread([=](Warp &warp, int lane) {
+    Piece piece{uint32_t(warp.in(0)[lane]), bytes};
+    const Bits read = warp.in(2)[lane];
+    if (read != 0 && read != bytes)
+      fault("reads ", read, " bytes for a copy of ", bytes);
+    if (read > 0)
+      warp.block.grid.memory.read(warp.in(1)[lane], piece.data.data(), read, bytes);
+    warp.block.shared.beginCopy(piece.target, bytes);
+    unitsOf(warp).copies[warp.thread(lane)].flying.push_back(piece);
+  });
+}
+
+void waitForCopies(Warp &warp, int lane) {
+  CopyQueue &queue = unitsOf(warp).copies[warp.thread(lane)];
+  queue.landUpTo(queue.issued(), warp.block.shared);
+}
+
+/// What cuTensorMapEncodeTiled demands of a map with the 128-byte swizzle.
+void checkMap(const BoundMap &map) {
+  if (map.address % 16 != 0)
+    fault("misaligned: a tensor map's address is not a multiple of 16");
+  if (map.box[0] * map.byteStrides[0] != 128)
+    fault("the model takes boxes whose rows are 128 bytes, not ", map.box[0] * map.byteStrides[0]);
+  for (size_t axis = 0; axis < map.sizes.size(); ++axis) {
+    const int64_t size = map.sizes[axis], stride = map.byteStrides[axis], box = map.box[axis];
+    if (size < 1 || size > int64_t{1} << 32 || box < 1 || box > 256 ||
+        (axis > 0 && size > 1 && (stride % 16 != 0 || stride < 0 || stride >= int64_t{1} << 40)))
+      fault("axis ", axis, " of a tensor map has size ", size, ", byte stride ", stride,
+            " and box ", box, ", which TMA does not take");
+  }
+}
+
+/// Row `row` of the box at `corner`, with zeros outside the tensor.
+std::array<std::byte, 128> readBoxRow(const GlobalMemory &memory, const BoundMap &map,
+                                      const std::vector<int64_t> &corner, int64_t row) {
+  std::array<std::byte, 128> data{};
+  uint64_t address = map.address;
+  for (size_t axis = 1; axis < corner.size(); row /= map.box[axis++]) {
+    const int64_t at = corner[axis] + row % map.box[axis];
+    if (at < 0 || at >= map.sizes[axis])
+      return data;
+    address += at * map.byteStrides[axis];
+  }
+  const int64_t each = map.byteStrides[0], begin = std::max<int64_t>(corner[0], 0);
+  if (const int64_t end = std::min(corner[0] + map.box[0], map.sizes[0]); begin < end)
+    memory.read(address + begin * each, &data[(begin - corner[0]) * each], (end - begin) * each,
+                16);
+  return data;
+}
+
+void copyBox(Warp &warp, int lane) {
+  const BoundMap &map = warp.block.grid.maps.at(warp.in(2)[lane]);
+  checkMap(map);
+  std::vector<int64_t> corner;
+  for (size_t i = 3; i < warp.current->in.size(); ++i)
+    corner.push_back(toSigned(warp.in(i)[lane], 32));
+  if (corner.size() != map.sizes.size())
+    fault("gives ", corner.size(), " coordinates to a map of ", map.sizes.size(), " axes");
+  const auto target = uint32_t(warp.in(0)[lane]);
+  if (target % 128 != 0)
+    fault("misaligned: a box lands at shared byte ", target - SharedMemory::base);
+
+  Mbarrier &barrier = unitsOf(warp).mbarrierAt(warp.in(1)[lane]);
+  int64_t rows = 1;
+  for (size_t axis = 1; axis < corner.size(); ++axis)
+    rows *= map.box[axis];
+  for (uint32_t row = 0; row < rows; ++row) {
+    const auto data = readBoxRow(warp.block.grid.memory, map, corner, row);
+    for (uint32_t byte = 0; byte < 128; byte += 16) {
+      Piece piece{swizzled(target + 128 * row + byte, 128), 16};
+      std::memcpy(piece.data.data(), &data[byte], 16);
+      warp.block.shared.beginCopy(piece.target, 16);
+      barrier.boxes.push_back(piece);
+    }
+  }
+}
+
+} // namespace
+
+void addMemoryOps(Decoders &d) {
+  d["ptx.shared_base"] =
+      always([](Warp &warp) { return warp.fill([](int) { return SharedMemory::base; }); });
+  d["ptx.load"] = load;
+  d["ptx.store"] = store;
+  d["ptx.read_if"] = always(eachThread(readIf));
+  d["ptx.atomic_add"] = always(eachThread(atomicAdd, Step::Yield));
+  d["ptx.ldmatrix"] = loadMatrices;
+  d["ptx.cp_async"] = copyAsync;
+  d["ptx.cp_async_wait"] = always(eachThread(waitForCopies));
+  d["ptx.tma_load"] = always(eachThread(copyBox));
+  // The model has one view of memory, so there is nothing for it to order.
+  d["ptx.fence_proxy"] = always([](Warp &) { return Step::Next; });
+}
+
+} // namespace lanewise::simulator::nvidia

@@ -1,0 +1,60 @@
+#include "tests/simulator/Nvidia/Nvidia.h"
+
+#include "tests/simulator/Nvidia/Multiprocessor.h"
+
+namespace lanewise::simulator::nvidia {
+namespace {
+
+InstructionSet build(bool hopper) {
+  InstructionSet set{
+      .lanes = lanes,
+      .takePromises = {"ptx.wgmma", "ptx.wgmma_wait"},
+      .makeUnits = [](const Block &block) { return std::make_unique<Multiprocessor>(block); }};
+  for (auto *add : {addArithmetic, addDataOps, addWarpOps, addNumberOps, addMemoryOps, addBarriers,
+                    addMatrixOps})
+    add(set.decoders);
+  if (!hopper)
+    for (const char *name :
+         {"ptx.elect", "ptx.setmaxnreg", "ptx.tma_load", "ptx.fence_proxy", "ptx.mbarrier_expect",
+          "ptx.wgmma", "ptx.wgmma_wait", "ptx.launch_dependents", "ptx.grid_wait", "ptx.pack_e4m3",
+          "ptx.unpack_e4m3"})
+      set.decoders.erase(name);
+  return set;
+}
+
+} // namespace
+
+void CopyQueue::landUpTo(size_t count, SharedMemory &shared) {
+  for (; landed < count; ++landed, flying.pop_front())
+    shared.land(flying.front().target, flying.front().data.data(), flying.front().bytes);
+}
+
+Mbarrier &Multiprocessor::mbarrierAt(Bits address) {
+  const auto found = mbarriers.find(address);
+  if (found == mbarriers.end())
+    fault("no mbarrier has been initialised at shared byte ",
+          int64_t(address - SharedMemory::base));
+  return found->second;
+}
+
+void Multiprocessor::finish() const {
+  for (const auto &[address, barrier] : mbarriers)
+    if (!barrier.boxes.empty())
+      fault("missing wait: block ", block.index,
+            " ends with a TMA copy in flight, on the mbarrier ", "at shared byte ",
+            address - SharedMemory::base);
+  for (size_t i = 0; i < warps.size(); ++i) {
+    if (warps[i].completed != warps[i].issued)
+      fault("missing wait: warp ", i, " of block ", block.index, " ends with a wgmma in flight");
+    if (warps[i].issued != warps[i - i % groupWarps].issued)
+      fault("divergent: warp ", i, " of block ", block.index,
+            " issued another number of wgmmas than its warpgroup's first");
+  }
+}
+
+const InstructionSet &instructionSet(bool hopper) {
+  static const InstructionSet ampere = build(false), all = build(true);
+  return hopper ? all : ampere;
+}
+
+} // namespace lanewise::simulator::nvidia
