@@ -1,5 +1,6 @@
 #include "tests/numeric/Numeric.h"
 
+#include "tests/simulator/Model.h"
 #include "tools/harness/Launch.h"
 #include "tools/harness/Random.h"
 
@@ -67,6 +68,8 @@ void Case::poisonKeys(int64_t b, int64_t begin, int64_t end) {
 }
 
 void NumericTest::SetUp() {
+  if (GetParam().device.starts_with("model"))
+    return;
   if (onGpu() && Device::preferred().id().device_type == kDLCPU)
     GTEST_SKIP() << "there is no GPU that Lanewise has a target for";
   if (const char *target = std::getenv(targetVariable))
@@ -91,6 +94,10 @@ std::string NumericTest::sharpSpec(const std::string &keys, const std::string &o
 
 void NumericTest::launchUnchecked(const Case &call) {
   harness::poisonOutputs(call.spec, call.tensors);
+  if (GetParam().device.starts_with("model")) {
+    const std::string target = GetParam().device == "model_sm80" ? "sm_80" : "sm_90a";
+    return simulator::runInEveryOrder(call.json, target, call.tensors, call.scalars);
+  }
   harness::runOnce(CompiledKernel(call.json, device->id()), *device, call.tensors, call.scalars);
 }
 
@@ -158,7 +165,11 @@ reference::CheckReport expectRight(const Case &call, const harness::Tensors &bef
 
 std::vector<Param> allDevices() { return {{"cpu"}, {"cuda"}, {"cuda_sm80"}}; }
 
-std::vector<Param> smallDevices() { return allDevices(); }
+std::vector<Param> smallDevices() {
+  std::vector<Param> params = allDevices();
+  params.insert(params.end(), {{"model_sm90a"}, {"model_sm80"}});
+  return params;
+}
 
 std::string nameOf(const testing::TestParamInfo<Param> &info) {
   return info.param.device + (info.param.label.empty() ? "" : "_" + info.param.label);

@@ -45,4 +45,9 @@ std::shared_ptr<const Artifact> compileForModel(const std::string &json,
 void runOnce(const std::shared_ptr<const Artifact> &artifact, Device &device,
              const harness::Tensors &tensors, const harness::Scalars &scalars);
 
+/// Launches on a model once for each order of warps, from the same contents. Throws Error unless
+/// all give the same bits.
+void runInEveryOrder(const std::string &json, const std::string &target,
+                     const harness::Tensors &tensors, const harness::Scalars &scalars);
+
 } // namespace lanewise::simulator

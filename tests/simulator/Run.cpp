@@ -1,6 +1,7 @@
 #include "lanewise/lanewise.hpp"
 #include "runtime/DLPack.h"
 #include "runtime/Executable.h"
+#include "tests/simulator/Fault.h"
 #include "tests/simulator/Model.h"
 
 #include <algorithm>
@@ -13,6 +14,15 @@ bool isWritten(const Signature &signature, const std::string &name) {
   return std::ranges::any_of(signature.tensors, [&](const TensorParam &param) {
     return param.name == name && param.written;
   });
+}
+
+using Contents = std::map<std::string, std::vector<std::byte>>;
+
+Contents contentsOf(const harness::Tensors &tensors) {
+  Contents contents;
+  for (const auto &[name, tensor] : tensors)
+    contents[name].assign(tensor.memory().begin(), tensor.memory().end());
+  return contents;
 }
 
 } // namespace
@@ -69,6 +79,21 @@ void runOnce(const std::shared_ptr<const Artifact> &artifact, Device &device,
   for (const auto &[name, host] : tensors)
     if (const std::span<std::byte> memory = host.memory(); isWritten(artifact->signature, name))
       device.download(memory.data(), copies.at(memory.data()).get(), memory.size());
+}
+
+void runInEveryOrder(const std::string &json, const std::string &target,
+                     const harness::Tensors &tensors, const harness::Scalars &scalars) {
+  const Contents before = contentsOf(tensors);
+  Contents first;
+  for (unsigned seed = 0; seed < 3; ++seed) {
+    for (const auto &[name, tensor] : tensors)
+      std::ranges::copy(before.at(name), tensor.memory().begin());
+    Model model(target, 3, seed);
+    runOnce(compileForModel(json, {target}), model, tensors, scalars);
+    for (const auto &[name, bytes] : contentsOf(tensors))
+      if (first.try_emplace(name, bytes).first->second != bytes)
+        fault("race: '", name, "' differs between seeds 0 and ", seed, " on ", model.name());
+  }
 }
 
 } // namespace lanewise::simulator

@@ -9,7 +9,9 @@ namespace lanewise::simulator {
 namespace {
 
 /// Instructions of one warp or another, after which a block is taken to loop for ever.
-constexpr int64_t instructionLimit = int64_t{1} << 28;
+constexpr int64_t instructionLimit = int64_t{1} << 26;
+/// The order of warps is reversed this often, so that one that never waits starves no other.
+constexpr int64_t fairSlice = int64_t{1} << 18;
 
 class RunningBlock {
 public:
@@ -36,6 +38,10 @@ public:
   bool step() {
     if (order == Order::Random && random() % 8 == 0)
       std::ranges::shuffle(live, random);
+    if (executed >= sliceEnd) {
+      std::ranges::reverse(live);
+      sliceEnd += fairSlice;
+    }
     if (std::ranges::none_of(live, [&](Warp *warp) { return run(*warp); }))
       reportDeadlock();
     std::erase_if(live, [&](const Warp *warp) { return warp->next == code.size(); });
@@ -99,7 +105,7 @@ private:
   Order order;
   std::minstd_rand random;
   std::vector<Warp *> live; ///< By priority.
-  int64_t executed = 0;
+  int64_t executed = 0, sliceEnd = fairSlice;
 };
 
 } // namespace

@@ -4,7 +4,7 @@
 
 namespace lanewise::simulator {
 
-/// Runs a launch to its end, `cores` blocks at a time. Block b always runs its first warp that can
+/// Runs a launch to its end, `cores` blocks at a time. Block b prefers its first warp that can
 /// run, its last, or one by a changing random order, as (seed + b) % 3 is 0, 1 or 2.
 void runGrid(const Program &program, const Grid &grid, int cores, unsigned seed);
 

@@ -5,6 +5,7 @@
 #include "tools/reference/Check.h"
 
 #include <sstream>
+#include <utility>
 
 namespace lanewise::simulator {
 namespace {
@@ -47,7 +48,7 @@ Edit replacing(const std::string &from, const std::string &to) {
   };
 }
 
-/// Removes each `op` that is the first op with no result after an `earlier` one.
+/// Removes the first `op` after each `earlier` one.
 Edit droppingAfter(const std::string &earlier, const std::string &op) {
   return [=, armed = false](std::string &line) mutable {
     if (armed && has(line, op)) {
@@ -87,16 +88,17 @@ TEST_P(Planted, DroppedWaitForTheMatmul) {
 }
 
 TEST_P(Planted, DroppedWaitForACopy) {
-  // A wait that no load of a message follows is a consumer's for V, or the producer's for room.
-  bool consuming = false;
-  const std::string fault = faultAfter([&](std::string &line) {
-    consuming = (consuming || has(line, "ptx.wgmma\"")) && !has(line, "func.func");
-    if (consuming && has(line, "ptx.mbarrier_wait")) {
-      line.clear();
-      consuming = false;
-    }
+  // A wait that only arithmetic parts from a matmul is the wait for that matmul's operand.
+  const std::string fault = faultAfter([held = std::string()](std::string &line) mutable {
+    const std::string last = std::exchange(held, "");
+    if (has(line, "ptx.mbarrier_wait"))
+      std::swap(held, line);
+    else if (!has(line, "arith."))
+      line = (has(line, "ptx.wgmma\"") ? "" : last) + "\n" + line;
+    else
+      held = last;
   });
-  EXPECT_PRED2(has, fault, "missing wait");
+  EXPECT_PRED2(has, fault, "while a copy to it is in flight");
 }
 
 TEST_P(Planted, DroppedRelease) {
