@@ -98,7 +98,9 @@ TEST_P(Planted, DroppedWaitForACopy) {
     else
       held = last;
   });
-  EXPECT_PRED2(has, fault, "while a copy to it is in flight");
+  // Consumers that are ahead release a stage before its copy is issued, and its phases slip.
+  const bool consumersLead = GetParam() == 0;
+  EXPECT_PRED2(has, fault, consumersLead ? "deadlock" : "while a copy to it is in flight");
 }
 
 TEST_P(Planted, DroppedRelease) {
