@@ -3,7 +3,10 @@
 #include "templates/Attention/Operands.h"
 #include "templates/Mods/AuxTensor.h"
 
+#include "llvm/Support/FormatVariadic.h"
+
 using namespace mlir;
+using llvm::formatv;
 
 namespace lanewise {
 namespace {
@@ -14,20 +17,42 @@ public:
       : op(op), target(target), overrides(overrides), tensors(op, target), loads(auxLoadsOf(op)) {}
 
   /// With `guarded`, the variant may rely on alignment that only a launch can confirm.
-  AttentionSchedule choose(StringRef name, bool guarded) const {
-    AttentionSchedule schedule{.name = name.str(), .rows = 64, .cols = 64};
-    schedule.staged = stagedLoads(guarded);
+  AttentionSchedule prefill(StringRef name, bool guarded) const {
+    AttentionSchedule s{
+        .name = name.str(), .guard = "partition_size.value == 0", .rows = 64, .cols = 64};
+    s.staged = stagedLoads(guarded);
+    s.waves = isDense() ? 0 : 4;
     if (target.roles)
-      choosePipelined(schedule);
-    for (auto [key, field] : AttentionSchedule::fields())
-      if (const auto forced = overrides.find(key); forced != overrides.end())
-        schedule.*field = forced->second;
-    if (target.roles && !overrides.contains("query_stages")) {
-      schedule.queryStages = 2;
-      if (sharedBytes(schedule) > target.sharedBytes)
-        schedule.queryStages = 1;
+      choosePipelined(s);
+    finish(s, "");
+    return s;
+  }
+
+  /// One group of rows, and as many stages as fit: it is bound by memory. It alone takes a fixed
+  /// partition, so that a row's bits cannot depend on which variant the batch picks.
+  AttentionSchedule decode() const {
+    AttentionSchedule s{.name = "decode", .rows = 16, .cols = 64, .waves = 16};
+    if (target.roles) {
+      s.rows = 64;
+      s.cols = tensors.width <= 128 && target.asyncMatmul ? 128 : 64;
+      s.loaders = 128;
+      s.stages = 2;
+      shrinkToFit(s);
     }
-    return schedule;
+    applyOverrides(s, decodePrefix);
+    if (target.roles && !overrides.contains("decode_stages"))
+      growToFit(s, s.stages, 8);
+    finish(s, decodePrefix);
+
+    Formula suits = formatv("{0} * {1} <= {2}", tensors.group(), tensors.longestQueries(), s.rows);
+    if (isDense()) { // Its prefill needs no plan but cannot cut keys, and has one head in a tile.
+      const Formula heads = tensors.q.batches() + " * " + tensors.q.heads();
+      suits = formatv("{0} && ({1} > 512 || {2} > cores) || {1} >= 2048 && {2} * ceildiv({3}, 128) "
+                      "* 4 <= cores",
+                      suits, tensors.longestKeys(), heads, tensors.q.tokens());
+    }
+    s.guard = "(partition_size.value > 0 || " + suits + ")";
+    return s;
   }
 
   LogicalResult check(const AttentionSchedule &s) const {
@@ -46,6 +71,8 @@ public:
       return refuse() << "overlap and baton need a target whose matmul is asynchronous";
     if (s.baton && (!s.overlap || s.rows == target.groupRows))
       return refuse() << "baton needs overlap, and rows for two groups or more";
+    if (s.waves > 64 || (!s.planned() && (!isDense() || s.name == "decode")))
+      return refuse() << "waves must be from 1 to 64, or 0 for dense prefill";
     if (sharedBytes(s) > target.sharedBytes)
       return refuse() << "the tiles need " << sharedBytes(s) << " bytes of shared memory, but "
                       << target.name << " has " << target.sharedBytes;
@@ -53,6 +80,31 @@ public:
   }
 
 private:
+  bool isDense() const { return !tensors.geometry.packed() && !tensors.geometry.paged(); }
+
+  void applyOverrides(AttentionSchedule &s, StringRef prefix) const {
+    for (auto [key, field] : AttentionSchedule::fields())
+      if (const auto forced = overrides.find((prefix + key).str()); forced != overrides.end())
+        s.*field = forced->second;
+  }
+
+  void finish(AttentionSchedule &s, StringRef prefix) const {
+    applyOverrides(s, prefix);
+    if (target.roles && !overrides.contains((prefix + "query_stages").str()))
+      growToFit(s, s.queryStages, 2);
+  }
+
+  void growToFit(AttentionSchedule &s, int &field, int most) const {
+    field = most;
+    while (field > 1 && sharedBytes(s) > target.sharedBytes)
+      --field;
+  }
+
+  void shrinkToFit(AttentionSchedule &s) const {
+    while (s.cols > 16 && sharedBytes(s) > target.sharedBytes)
+      s.cols -= 16;
+  }
+
   int bytesOfLoad(int index) const { return tile::bytesOf(AuxTensor(loads[index]).storage()); }
 
   std::vector<int> stagedLoads(bool guarded) const {
@@ -78,16 +130,21 @@ private:
     const bool light = !loadsInLoop();
     s.stages = s.auxStages = 2;
     s.overlap = s.baton = target.asyncMatmul;
-    s.loaders = s.staged.empty() && target.boxCopies ? target.lanes : 128;
-    s.rows =
-        tensors.width <= 64 && light && isSmall(op.getMask()) && isSmall(op.getScore()) ? 192 : 128;
+    const bool boxesAlone =
+        target.boxCopies && s.staged.empty() && !s.planned() && !tensors.geometry.quantised();
+    s.loaders = boxesAlone ? target.lanes : 128;
+    if (!target.movesRegisters) { // Every thread then has 168 registers, or with 64 rows 255.
+      s.rows = std::max(tensors.depth, tensors.width) <= 128 && s.staged.empty() ? 128 : 64;
+      return shrinkToFit(s);
+    }
+    const bool roomy = tensors.width <= 64 && light && boxesAlone;
+    s.rows = roomy && isSmall(op.getMask()) && isSmall(op.getScore()) ? 192 : 128;
     s.cols = tensors.width <= 192 ? 96 : 80;
     if (tensors.width <= 128)
       s.cols = 128;
     else if (!light)
       s.cols = 64;
-    while (s.cols > 16 && sharedBytes(s) > target.sharedBytes)
-      s.cols -= 16;
+    shrinkToFit(s);
   }
 
   int64_t sharedBytes(const AttentionSchedule &s) const {
@@ -119,10 +176,11 @@ scheduleAttention(lw::AttentionOp op, const Target &target, const Overrides &ove
     return emitError(op.getLoc()) << "dtype f32 runs only on the cpu target; " << target.name
                                   << " takes f16 and bf16";
   const Rules rules(op, target, overrides);
-  std::vector<AttentionSchedule> variants = {rules.choose("prefill", /*guarded=*/false)};
-  if (AttentionSchedule aligned = rules.choose("prefill_aligned", /*guarded=*/true);
+  std::vector<AttentionSchedule> variants = {rules.prefill("prefill", /*guarded=*/false)};
+  if (AttentionSchedule aligned = rules.prefill("prefill_aligned", /*guarded=*/true);
       aligned.staged != variants[0].staged)
     variants.insert(variants.begin(), std::move(aligned));
+  variants.insert(variants.begin(), rules.decode());
   for (const AttentionSchedule &variant : variants)
     if (failed(rules.check(variant)))
       return failure();

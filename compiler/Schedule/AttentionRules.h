@@ -8,6 +8,9 @@ namespace lanewise {
 
 using Overrides = std::map<std::string, int, std::less<>>;
 
+/// Overrides are of the prefill variants, or with this prefix of the decode one.
+constexpr llvm::StringLiteral decodePrefix = "decode_";
+
 /// The variants of `op`, in the order their guards are tried. Fails, with a diagnostic that names
 /// the value, if the target cannot run the op or an override.
 mlir::FailureOr<std::vector<AttentionSchedule>>

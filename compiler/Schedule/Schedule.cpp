@@ -22,9 +22,12 @@ struct Schedule : impl::ScheduleBase<Schedule> {
     const auto names = llvm::make_first_range(AttentionSchedule::fields());
     for (const std::string &entry : overrides) {
       const auto [name, value] = StringRef(entry).split('=');
-      if (!llvm::is_contained(names, name))
+      StringRef field = name;
+      field.consume_front(decodePrefix);
+      if (!llvm::is_contained(names, field))
         return emitError(loc, "schedule: unknown name '")
-               << name << "'; the names are " << llvm::join(names, ", ");
+               << name << "'; the names are " << llvm::join(names, ", ") << ", and each after "
+               << decodePrefix;
       uint16_t number = 0;
       if (value.getAsInteger(10, number))
         return emitError(loc, "schedule: ") << name << " cannot be '" << value << "'";

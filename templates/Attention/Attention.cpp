@@ -4,8 +4,11 @@
 #include "templates/Attention/Attention.h"
 
 #include "dialects/Tile/Launch.h"
+#include "templates/Attention/DenseOrder.h"
 #include "templates/Attention/Feed.h"
 #include "templates/Attention/OnlineSoftmax.h"
+#include "templates/Attention/PlannedOrder.h"
+#include "templates/Attention/Results.h"
 #include "templates/Mods/AuxTensor.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -23,10 +26,14 @@ public:
          const Work &work)
       : k(k), tensors(tensors), schedule(schedule), feed(feed), work(work),
         scale(op.getScale().convertToDouble()),
-        scaleFolds(op.getScore().empty() && OnlineSoftmax::folds(scale)),
+        scaleFolds(op.getScore().empty() && !tensors.geometry.quantised() &&
+                   OnlineSoftmax::folds(scale)),
         scoreType(k.tileType(schedule.rows, schedule.cols)),
         softmax(k, scoreType, scaleFolds ? scale : 1),
         out(k.fill(k.tileType(schedule.rows, tensors.width), 0)) {
+    factor = k.f32(scale);
+    if (tensors.geometry.quantised())
+      factor = factor * cacheScale(k, "k_scale", work.kvHead);
     if (!op.getScore().empty())
       scoreMod.emplace(k, op.getScore(), work, scoreType, staged);
     if (!op.getMask().empty())
@@ -68,17 +75,7 @@ public:
     finishValues(startValues(weights));
   }
 
-  void store() {
-    const OnlineSoftmax::Totals totals = softmax.finish(sinks());
-    auto write = [&](const RowTensor &tensor, const Val &rows) {
-      k.store(rows, tensor.element, tensor.cols, [&](Val index) {
-        const Row row = work.row(index);
-        return Access{tensor.address(k, work.batch, row.head, work.qStart + row.q), row.valid};
-      });
-    };
-    write(tensors.out, k.map({out, totals.factor}, [](const Vals &x) { return x[0] * x[1]; }));
-    k.when(k.intArgument("lse.given") != 0, [&] { write(tensors.lse, totals.lse); });
-  }
+  void store(const Planner *planner) { storeResults(k, tensors, planner, work, softmax, out); }
 
 private:
   Val startScores(const Val &query) { return k.matmulTransposed(query, feed.take(Input::Keys)[0]); }
@@ -109,9 +106,9 @@ private:
   Val modified(const Val &products, const KvTile &tile, const Vals &aux) {
     if (scoreMod)
       return scoreMod->apply(products, tile.begin, aux, [&](Val product, auto mod) {
-        return mod(k.fold<arith::MulFOp>(product, k.f32(scale), arith::FastMathFlags::contract));
+        return mod(k.fold<arith::MulFOp>(product, factor, arith::FastMathFlags::contract));
       });
-    return scaleFolds ? products : k.map({products}, [&](const Vals &x) { return x[0] * scale; });
+    return scaleFolds ? products : k.map({products}, [&](const Vals &x) { return x[0] * factor; });
   }
 
   void mask(Var &scores, const KvTile &tile, const Vals &aux) {
@@ -119,23 +116,12 @@ private:
       scores = maskMod->apply(scores, tile.begin, aux, [](Val score, auto mod) {
         return select(mod(score), score, minusInfinity);
       });
-    const Val keys = work.kvLen - tile.begin;
+    const Val keys = work.kvEnd - tile.begin;
     k.when(maskMod ? keys < schedule.cols : k.flag(true), [&] {
       scores = k.map(scoreType, {scores}, [&](Val, Val col, const Vals &x) {
         return Vals{select(col < keys, x[0], minusInfinity)};
       })[0];
     });
-  }
-
-  Val sinks() {
-    Var values = k.fill(k.perRow(scoreType), minusInfinity);
-    k.when(k.intArgument("sinks.given") != 0, [&] {
-      values = k.map(values.type(), {}, [&](Val index, Val, const Vals &) {
-        const Val offset = work.row(index).head.u64() * 4;
-        return Vals{k.read(k.wideArgument("sinks.address") + offset, k.getF32Type())};
-      })[0];
-    });
-    return values;
   }
 
   KernelBuilder &k;
@@ -145,11 +131,26 @@ private:
   const Work &work;
   double scale;
   bool scaleFolds;
+  Val factor; ///< What products are multiplied by, unless the scale folds.
   Type scoreType;
   OnlineSoftmax softmax;
   Var out;
   std::optional<TileMod> scoreMod, maskMod;
 };
+
+void buildKernel(ModuleOp variant, lw::AttentionOp op, const Operands &tensors,
+                 const AttentionSchedule &schedule, ArrayRef<StagedLoad> staged,
+                 const WorkOrder &order, const Planner *planner, const Target &target) {
+  KernelBuilder k(variant, "attention_" + schedule.name, target, schedule.threads(target),
+                  order.grid());
+  const Loader loader(k, tensors, schedule, staged);
+  const std::unique_ptr<Feed> feed = Feed::create(k, op, schedule, order, loader);
+  feed->run([&](const Work &work, const Val &live) {
+    Attend attend(k, op, tensors, schedule, staged, *feed, work);
+    k.when(live, [&] { schedule.overlap ? attend.overlapped() : attend.oneTileAtATime(); });
+    attend.store(planner);
+  });
+}
 
 } // namespace
 
@@ -157,7 +158,7 @@ void buildAttention(ModuleOp variant, lw::AttentionOp op, const AttentionSchedul
                     const Target &target) {
   const SmallVector<lw::AuxLoadOp> loads = auxLoadsOf(op);
   SmallVector<StagedLoad> staged;
-  Formula guard = "1";
+  Formula guard = schedule.guard;
   for (const int index : schedule.staged) {
     staged.push_back({loads[index], stagedRun(loads[index], /*guarded=*/true)});
     if (stagedRun(loads[index], /*guarded=*/false) == 0)
@@ -165,20 +166,23 @@ void buildAttention(ModuleOp variant, lw::AttentionOp op, const AttentionSchedul
   }
 
   const Operands tensors(op, target);
-  const DenseOrder order(tensors, schedule, target);
-  KernelBuilder k(variant, "attention_" + schedule.name, target, schedule.threads(target),
-                  order.grid());
-  variant->setAttr(tile::launch::guard, k.getStringAttr(guard));
-  variant->setAttr(tile::launch::workspace, k.getStringAttr("0"));
-  variant->setAttr(tile::launch::schedule, k.getStringAttr(schedule.describe()));
-
-  const Loader loader(k, op, tensors, schedule, staged);
-  const std::unique_ptr<Feed> feed = Feed::create(k, op, schedule, order, loader);
-  feed->run([&](const Work &work, const Val &live) {
-    Attend attend(k, op, tensors, schedule, staged, *feed, work);
-    k.when(live, [&] { schedule.overlap ? attend.overlapped() : attend.oneTileAtATime(); });
-    attend.store();
-  });
+  Formula workspace = "0";
+  if (schedule.planned()) {
+    const Planner planner(tensors, schedule);
+    guard += " && " + planner.fits();
+    workspace = planner.workspaceBytes();
+    planner.buildKernel(variant, target);
+    buildKernel(variant, op, tensors, schedule, staged,
+                PlannedOrder(tensors, planner, schedule.rows), &planner, target);
+    buildSplitMerge(variant, "merge_" + schedule.name, tensors, planner, target);
+  } else {
+    buildKernel(variant, op, tensors, schedule, staged, DenseOrder(tensors, schedule.rows, target),
+                nullptr, target);
+  }
+  Builder b(variant);
+  variant->setAttr(tile::launch::guard, b.getStringAttr(guard));
+  variant->setAttr(tile::launch::workspace, b.getStringAttr(workspace));
+  variant->setAttr(tile::launch::schedule, b.getStringAttr(schedule.describe()));
 }
 
 } // namespace lanewise

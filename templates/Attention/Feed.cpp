@@ -9,7 +9,7 @@ struct Parts {
   KernelBuilder &k;
   lw::AttentionOp op;
   const AttentionSchedule &schedule;
-  const DenseOrder &order;
+  const WorkOrder &order;
   const Loader &loader;
 };
 
@@ -50,7 +50,7 @@ private:
 class PipelinedFeed final : public Feed, Parts {
 public:
   explicit PipelinedFeed(const Parts &parts) : Parts(parts) {
-    open(Input::Query, schedule.queryStages, DenseOrder::words + 1);
+    open(Input::Query, schedule.queryStages, order.words() + 1);
     open(Input::Keys, schedule.stages, 2);
     open(Input::Values, schedule.stages, 0);
     if (!schedule.staged.empty())
@@ -64,7 +64,7 @@ public:
   }
 
   KvTile nextTile() override {
-    const Vals message = stream(Input::Keys)->ring.take();
+    const Vals message = stream(Input::Keys)->ring.take(/*forMatmul=*/true);
     return {message[0], (message[1] & int{Full}) != 0, (message[1] & int{More}) != 0};
   }
 
@@ -72,7 +72,7 @@ public:
     if (!stream(input))
       return {};
     if (input == Input::Values || input == Input::Aux) // The others came with their messages.
-      stream(input)->ring.take();
+      stream(input)->ring.take(/*forMatmul=*/input == Input::Values);
     return stream(input)->stage();
   }
 
@@ -126,7 +126,7 @@ private:
   void produceWork(const Work &work) {
     TileWalk walk(k, op, work, schedule.cols);
     const Val live = walk.hasNext();
-    Vals message = DenseOrder::pack(work);
+    Vals message = order.pack(work);
     message.push_back(select(live, int{Live}, int{Empty}));
     send(Input::Query, work, {}, message, live);
 
@@ -157,7 +157,7 @@ private:
 
   void produce() {
     order.forEach(k, [&](const Work &work) { produceWork(work); });
-    send(Input::Query, {}, {}, Vals(DenseOrder::words + 1, k.i32(Finished)), k.flag(false));
+    send(Input::Query, {}, {}, Vals(order.words() + 1, k.i32(Finished)), k.flag(false));
   }
 
   void consume(Compute compute) {
@@ -167,7 +167,7 @@ private:
     Var going = k.flag(true);
     k.loop([&] { return going; },
            [&] {
-             const Vals message = queries.take();
+             const Vals message = queries.take(/*forMatmul=*/true);
              going = message.back() != int{Finished};
              k.when(going, [&] {
                const Val live = message.back() == int{Live};
@@ -184,7 +184,7 @@ private:
 } // namespace
 
 std::unique_ptr<Feed> Feed::create(KernelBuilder &k, lw::AttentionOp op,
-                                   const AttentionSchedule &schedule, const DenseOrder &order,
+                                   const AttentionSchedule &schedule, const WorkOrder &order,
                                    const Loader &loader) {
   const Parts parts{k, op, schedule, order, loader};
   if (k.target.roles)

@@ -17,7 +17,7 @@ public:
   using Compute = llvm::function_ref<void(const Work &, const Val &)>;
 
   static std::unique_ptr<Feed> create(KernelBuilder &k, lw::AttentionOp op,
-                                      const AttentionSchedule &schedule, const DenseOrder &order,
+                                      const AttentionSchedule &schedule, const WorkOrder &order,
                                       const Loader &loader);
   virtual ~Feed() = default;
 

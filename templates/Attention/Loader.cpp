@@ -13,6 +13,14 @@ Vals Loader::allocate(Input input, int stages) const {
                   input == Input::Values ? tensors.width : tensors.depth, tensors.operand)};
 }
 
+bool Loader::gathers(Input input) const {
+  if (input == Input::Aux || !k.target.boxCopies)
+    return true;
+  if (input == Input::Query)
+    return schedule.planned(); // Its rows cover several heads.
+  return tensors.geometry.paged() || tensors.geometry.quantised();
+}
+
 void Loader::fill(Input input, const Vals &buffers, const Work &work, const Val &begin,
                   const Ring *ring) const {
   if (input == Input::Query)
@@ -38,31 +46,22 @@ void Loader::gatherRows(const RowTensor &tensor, const Val &buffer, const Ring *
 
 void Loader::fillQuery(const Val &buffer, const Work &work, const Ring *ring) const {
   if (!gathers(Input::Query))
-    return ring->copyBox(tensors.q.boxes(k, schedule.rows),
-                         {work.qStart + work.qBegin, work.head, work.batch}, buffer,
-                         k.i32(schedule.rows));
+    return tensors.q.copyBox(k, *ring, buffer, work.batch, work.head, work.rowBegin);
   gatherRows(tensors.q, buffer, ring, [&](Val index) {
     const Row row = work.row(index);
     return Access{tensors.q.address(k, work.batch, row.head, work.qStart + row.q), row.valid};
   });
 }
 
-/// Keys before this one are behind every query's window.
-Val Loader::firstKey(const Work &work) const {
-  const std::optional<int64_t> left = op.getWindowLeft();
-  if (!left)
-    return k.i32(0);
-  return max(work.kvLen - work.qLen - std::clamp(*left, -lw::maxExtent, lw::maxExtent), 0);
-}
-
 void Loader::fillCache(Input input, const Val &buffer, const Work &work, const Val &begin,
                        const Ring *ring) const {
   const RowTensor &tensor = input == Input::Keys ? tensors.k : tensors.v;
+  const Val firstKey = tensors.firstKey(work);
   auto gather = [&] {
     gatherRows(tensor, buffer, ring, [&](Val index) {
       const Val kv = begin + index;
-      return Access{tensor.address(k, work.batch, work.kvHead, work.kvStart + kv),
-                    (kv >= firstKey(work)) & (kv < work.kvLen)};
+      const Access row = tensors.sequences.row(k, tensor, work, work.kvHead, kv);
+      return Access{row.address, row.valid & (kv >= firstKey) & (kv < work.kvEnd)};
     });
   };
   if (gathers(input))
@@ -72,12 +71,10 @@ void Loader::fillCache(Input input, const Val &buffer, const Work &work, const V
   // keys, but a weight of 0 times a NaN in V is NaN, so those tiles of V are gathered with zeros.
   Val clean = k.flag(true);
   if (input == Input::Values)
-    clean =
-        (begin >= firstKey(work)) & ((begin + schedule.cols <= work.kvLen) |
-                                     (work.kvStart + work.kvLen == k.intArgument(tensor.tokens())));
+    clean = (begin >= firstKey) & ((begin + schedule.cols <= work.kvLen) |
+                                   (work.kvStart + work.kvLen == k.intArgument(tensor.tokens())));
   auto copyBox = [&] {
-    ring->copyBox(tensor.boxes(k, schedule.cols), {work.kvStart + begin, work.kvHead, work.batch},
-                  buffer, k.i32(schedule.cols));
+    tensor.copyBox(k, *ring, buffer, work.batch, work.kvHead, work.kvStart + begin);
   };
   k.when(clean, copyBox, gather);
 }

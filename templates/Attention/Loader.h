@@ -1,5 +1,6 @@
 #pragma once
 
+#include "templates/Attention/Schedule.h"
 #include "templates/Attention/TileMod.h"
 #include "templates/Ir/Ring.h"
 
@@ -11,14 +12,14 @@ enum class Input { Query, Keys, Values, Aux };
 /// Knows where each input's rows lie, and the fastest way that the target has to copy them.
 class Loader {
 public:
-  Loader(KernelBuilder &k, lw::AttentionOp op, const Operands &tensors,
-         const AttentionSchedule &schedule, llvm::ArrayRef<StagedLoad> staged)
-      : k(k), op(op), tensors(tensors), schedule(schedule), staged(staged) {}
+  Loader(KernelBuilder &k, const Operands &tensors, const AttentionSchedule &schedule,
+         llvm::ArrayRef<StagedLoad> staged)
+      : k(k), tensors(tensors), schedule(schedule), staged(staged) {}
 
   /// The first stage of each buffer that `input` needs.
   Vals allocate(Input input, int stages) const;
   /// Whether the input's pipeline must allow gathers.
-  bool gathers(Input input) const { return input == Input::Aux || !k.target.boxCopies; }
+  bool gathers(Input input) const;
   /// `begin` is the tile's first key. `ring` is null where there are no roles.
   void fill(Input input, const Vals &buffers, const Work &work, const Val &begin,
             const Ring *ring) const;
@@ -29,10 +30,8 @@ private:
                  const Ring *ring) const;
   void gatherRows(const RowTensor &tensor, const Val &buffer, const Ring *ring,
                   llvm::function_ref<Access(Val)> row) const;
-  Val firstKey(const Work &work) const;
 
   KernelBuilder &k;
-  mutable lw::AttentionOp op;
   const Operands &tensors;
   const AttentionSchedule &schedule;
   llvm::ArrayRef<StagedLoad> staged;

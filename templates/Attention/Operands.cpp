@@ -1,53 +1,48 @@
 #include "templates/Attention/Operands.h"
 
-#include "templates/Signature.h"
-
 #include "llvm/Support/FormatVariadic.h"
 
 using namespace mlir;
+using llvm::formatv;
 
 namespace lanewise {
+namespace {
 
-Formula RowTensor::size(int axis) const { return llvm::formatv("{0}.size[{1}]", name, axis); }
-
-Formula RowTensor::byteStride(int axis) const {
-  return llvm::formatv("{0}.stride[{1}] * {2}", name, axis, tile::bytesOf(element));
+RowTensor lseOf(const Geometry &geometry, Type f32) {
+  if (geometry.packed())
+    return {"lse", f32, 1, RowTensor::noAxis, 0, 1};
+  return {"lse", f32, 1, 0, 1, 2};
 }
 
-Val RowTensor::address(KernelBuilder &k, const Val &batch, const Val &head,
-                       const Val &token) const {
-  Val address = k.wideArgument(name + ".address");
-  for (const auto &[axis, index] :
-       {std::pair{batchAxis, batch}, {headAxis, head}, {tokenAxis, token}})
-    address = address + index.u64() * k.wideArgument(byteStride(axis));
-  return address;
+} // namespace
+
+Operands::Operands(lw::AttentionOp op, const Target &target)
+    : geometry(Geometry::of(op)), q(geometry.likeQueries("q", op.getHeadDim())),
+      k(geometry.likeCache("k", q.cols)), v(geometry.likeCache("v", op.getVHeadDim())),
+      out(geometry.likeQueries("out", v.cols)),
+      lse(lseOf(geometry, Float32Type::get(op.getContext()))), sequences(geometry, q, k),
+      operand(target.halfMatmul ? op.getDtype() : lse.element),
+      depth(llvm::alignTo(q.cols, target.matmulStep)),
+      width(llvm::alignTo(v.cols, target.matmulStep)), windowLeft(op.getWindowLeft()) {}
+
+Formula Operands::longestQueries() const {
+  if (!geometry.packed())
+    return q.tokens();
+  // With no hint, suppose that no sequence is empty.
+  return formatv("(max_seqlen_q.value > 0 ? min(max_seqlen_q.value, {0}) : max({0} - {1} + 1, 1))",
+                 q.tokens(), sequences.count());
 }
 
-Val RowTensor::boxes(KernelBuilder &k, int boxTokens) const {
-  const int panel = tile::Swizzle::panelBytes / tile::bytesOf(element);
-  return k.tensorMap(
-      {.dtype = dtypeOf(element),
-       .address = name + ".address",
-       .sizes = {std::to_string(cols), tokens(), heads(), batches()},
-       .byteStrides = {byteStride(tokenAxis), byteStride(headAxis), byteStride(batchAxis)},
-       .box = {std::to_string(panel), std::to_string(boxTokens), "1", "1"}});
+Formula Operands::longestKeys() const {
+  return formatv("(max_seqlen_kv.value > 0 ? min(max_seqlen_kv.value, {0}) : {0})",
+                 sequences.capacity());
 }
 
-Operands::Operands(lw::AttentionOp op, const Target &target) {
-  const Type f32 = Float32Type::get(op.getContext());
-  const bool headsFirst = op.getLayout() == lw::Layout::Bhsd;
-  auto rows = [&](const char *name, uint32_t cols) {
-    return RowTensor{name, op.getDtype(),      static_cast<int>(cols),
-                     0,    headsFirst ? 1 : 2, headsFirst ? 2 : 1};
-  };
-  q = rows("q", op.getHeadDim());
-  k = rows("k", op.getHeadDim());
-  v = rows("v", op.getVHeadDim());
-  out = rows("out", op.getVHeadDim());
-  lse = {"lse", f32, 1, 0, 1, 2};
-  operand = target.halfMatmul ? op.getDtype() : f32;
-  depth = static_cast<int>(llvm::alignTo(q.cols, target.matmulStep));
-  width = static_cast<int>(llvm::alignTo(v.cols, target.matmulStep));
+Val Operands::firstKey(const Sequence &sequence) const {
+  if (!windowLeft)
+    return sequence.kvLen.emitter().i32(0);
+  return max(sequence.kvLen - sequence.qLen - std::clamp<int64_t>(*windowLeft, 0, lw::maxExtent),
+             0);
 }
 
 } // namespace lanewise

@@ -1,38 +1,33 @@
-// The tensors of an attention launch, as a kernel addresses them.
 #pragma once
 
-#include "dialects/Lw/Lw.h"
-#include "templates/Ir/KernelBuilder.h"
+#include "templates/Attention/Sequence.h"
 
 namespace lanewise {
 
-/// A tensor of rows, each named by a batch row, a head and a token.
-struct RowTensor {
-  std::string name;
-  mlir::Type element;
-  int cols;
-  int batchAxis, headAxis, tokenAxis;
-
-  Formula size(int axis) const;
-  Formula batches() const { return size(batchAxis); }
-  Formula heads() const { return size(headAxis); }
-  Formula tokens() const { return size(tokenAxis); }
-
-  Val address(KernelBuilder &k, const Val &batch, const Val &head, const Val &token) const;
-  /// For boxes of `tokens` rows, placed by (token, head, batch).
-  Val boxes(KernelBuilder &k, int tokens) const;
-
-private:
-  Formula byteStride(int axis) const;
-};
-
+/// The tensors of an attention launch, as a kernel addresses them.
 struct Operands {
   Operands(lw::AttentionOp op, const Target &target);
 
+  /// Query heads for each kv head.
+  Formula group() const { return "(" + q.heads() + " / " + k.heads() + ")"; }
+  /// Bounds on one sequence's lengths. The caller's hints come into them, so they may steer speed
+  /// but never a result.
+  Formula longestQueries() const;
+  Formula longestKeys() const;
+  /// Of one token of one kv head, K and V together.
+  int keyBytes() const { return (k.cols + v.cols) * tile::bytesOf(k.element); }
+  /// Keys before this one are behind every query's window.
+  Val firstKey(const Sequence &sequence) const;
+
+  Geometry geometry;
   RowTensor q, k, v, out, lse;
+  Sequences sequences;
   /// What buffers hold: the element that matmul takes, and head dims padded with zeros.
   mlir::Type operand;
   int depth, width;
+
+private:
+  std::optional<int64_t> windowLeft;
 };
 
 } // namespace lanewise

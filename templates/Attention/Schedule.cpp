@@ -16,13 +16,15 @@ ArrayRef<std::pair<StringRef, int AttentionSchedule::*>> AttentionSchedule::fiel
       {"aux_stages", &S::auxStages},
       {"loaders", &S::loaders},
       {"overlap", &S::overlap},
-      {"baton", &S::baton}};
+      {"baton", &S::baton},
+      {"waves", &S::waves}};
   return table;
 }
 
 AttentionSchedule AttentionSchedule::from(DictionaryAttr attr) {
   AttentionSchedule schedule;
   schedule.name = attr.getAs<StringAttr>("name").str();
+  schedule.guard = attr.getAs<StringAttr>("guard").str();
   schedule.staged = attr.getAs<DenseI32ArrayAttr>("staged").asArrayRef().vec();
   for (auto [key, field] : fields())
     schedule.*field = static_cast<int>(attr.getAs<IntegerAttr>(key).getInt());
@@ -31,6 +33,7 @@ AttentionSchedule AttentionSchedule::from(DictionaryAttr attr) {
 
 DictionaryAttr AttentionSchedule::toAttribute(Builder &b) const {
   SmallVector<NamedAttribute> entries = {{"name", b.getStringAttr(name)},
+                                         {"guard", b.getStringAttr(guard)},
                                          {"staged", b.getDenseI32ArrayAttr(staged)}};
   for (auto [key, field] : fields())
     entries.emplace_back(key, b.getI32IntegerAttr(this->*field));
@@ -46,6 +49,8 @@ std::string AttentionSchedule::describe() const {
     text += ", softmax under the next matmul";
   if (baton)
     text += ", groups in rotation";
+  if (planned())
+    text += ", heads packed, planned";
   if (!staged.empty())
     text += llvm::formatv(", {0} aux loads as tiles", staged.size());
   return text;

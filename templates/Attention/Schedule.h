@@ -1,6 +1,7 @@
 #pragma once
 
 #include "dialects/Lw/Lw.h"
+#include "runtime/Artifact.h"
 #include "templates/Target.h"
 
 #include <string>
@@ -14,14 +15,16 @@ struct AttentionSchedule {
   static constexpr llvm::StringLiteral attribute = "lw.schedule";
 
   std::string name;
-  int rows = 0; ///< Queries in a tile.
-  int cols = 0; ///< Keys in a tile.
+  Formula guard = "1"; ///< The shapes that it suits.
+  int rows = 0;        ///< Query rows in a tile.
+  int cols = 0;        ///< Keys in a tile.
   int stages = 1;
   int queryStages = 1;
   int auxStages = 1;
   int loaders = 0; ///< Threads of the producer role; 0 where there are no roles.
   int overlap = 0; ///< Whether a tile's softmax runs under the matmul of the tile before.
   int baton = 0;   ///< Whether matmul groups take turns.
+  int waves = 0;   ///< The most pieces that the planner cuts for each core; 0 for no planner.
   /// The loads that travel as tiles, by their place in `auxLoadsOf`.
   std::vector<int> staged;
 
@@ -31,6 +34,7 @@ struct AttentionSchedule {
   mlir::DictionaryAttr toAttribute(mlir::Builder &b) const;
   std::string describe() const;
 
+  bool planned() const { return waves > 0; }
   int consumers(const Target &target) const {
     return target.roles ? rows / target.groupRows * target.groupThreads : 1;
   }

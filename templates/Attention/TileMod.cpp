@@ -4,6 +4,7 @@
 #include "templates/Mods/Inline.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/IR/Matchers.h"
 
 using namespace mlir;
 
@@ -74,6 +75,8 @@ bool TileMod::isStaged(Operation *op) const {
 void TileMod::hoist(const Work &work, Type scores) {
   DenseMap<Value, Level> levels = {{mod.getArgument(lw::Q), Level::Row},
                                    {mod.getArgument(lw::Kv), Level::Score}};
+  if (!matchPattern(Value(work.heads), m_One()))
+    levels[mod.getArgument(lw::H)] = Level::Row;
   if (mod.getNumArguments() > lw::Score)
     levels[mod.getArgument(lw::Score)] = Level::Score;
 

@@ -5,7 +5,7 @@
 namespace lanewise {
 
 TileWalk::TileWalk(KernelBuilder &k, lw::AttentionOp op, const Work &work, int cols)
-    : k(k), bounds(op.getBounds()), work(work), cols(cols), upcoming(firstLiveFrom(k.i32(0))) {}
+    : k(k), bounds(op.getBounds()), work(work), cols(cols), upcoming(firstLiveFrom(work.kvBegin)) {}
 
 TileWalk::Bounds TileWalk::boundsOver(const Val &begin, const Val &end) const {
   if (bounds.empty())
@@ -15,9 +15,9 @@ TileWalk::Bounds TileWalk::boundsOver(const Val &begin, const Val &end) const {
     known.map(bounds.getArgument(2 * name), mlir::Value(least.i64()));
     known.map(bounds.getArgument(2 * name + 1), mlir::Value(greatest.i64()));
   };
-  bind(lw::H, work.head, work.head);
-  bind(lw::Q, work.qBegin, work.qEnd - 1);
-  bind(lw::Kv, begin, min(end, work.kvLen) - 1);
+  bind(lw::H, work.head, work.head + work.heads - 1);
+  bind(lw::Q, work.rowBegin / work.heads, (work.rowEnd - 1) / work.heads);
+  bind(lw::Kv, begin, min(end, work.kvEnd) - 1);
   for (const auto &[name, value] : work.fixedNames())
     bind(name, value, value);
   const Vals answers = inlineMod(k, bounds.front(), known);
@@ -33,7 +33,7 @@ Val TileWalk::firstLiveFrom(const Val &from) const {
   Var span = k.i32(cols);
   Var bisecting = k.flag(false);
   Var found = k.flag(false);
-  k.loop([&] { return (at < work.kvLen) & !found; },
+  k.loop([&] { return (at < work.kvEnd) & !found; },
          [&] {
            const Val live = boundsOver(at, at + span).any;
            found = live & (span == cols);
@@ -49,7 +49,7 @@ KvTile TileWalk::next() {
   const Val begin = upcoming;
   const Val end = begin + cols;
   upcoming = firstLiveFrom(end);
-  return {begin, boundsOver(begin, end).all & (end <= work.kvLen), hasNext()};
+  return {begin, boundsOver(begin, end).all & (end <= work.kvEnd), hasNext()};
 }
 
 } // namespace lanewise

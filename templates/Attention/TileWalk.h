@@ -16,7 +16,7 @@ class TileWalk {
 public:
   TileWalk(KernelBuilder &k, lw::AttentionOp op, const Work &work, int cols);
 
-  Val hasNext() const { return upcoming < work.kvLen; }
+  Val hasNext() const { return upcoming < work.kvEnd; }
   KvTile next();
 
 private:

@@ -1,8 +1,7 @@
-// The unit of work, a tile of queries, and the order in which blocks take those units.
+// The unit of work, and the order in which blocks take those units.
 #pragma once
 
 #include "templates/Attention/Operands.h"
-#include "templates/Attention/Schedule.h"
 
 namespace lanewise {
 
@@ -12,13 +11,21 @@ struct Row {
   Val valid; ///< False in a ragged tile's padding.
 };
 
-struct Work {
-  Val batch, head, kvHead;
-  Val qBegin, qEnd;
-  Val qLen, kvLen;
-  Val qStart, kvStart; ///< The sequence's first token in its tensors.
+/// A tile of query rows against a range of keys. A sequence's rows run over its queries, and within
+/// each query over `heads` heads from `head`, which share `kvHead`.
+struct Work : Sequence {
+  Val head, heads, kvHead;
+  Val rowBegin, rowEnd;
+  Val kvBegin, kvEnd;
+  /// The keys are range `split` of `splits`. With more than one, row r's result is a partial one,
+  /// kept at index `part + r * splits`.
+  Val split, splits, part;
 
-  Row row(const Val &index) const { return {head, qBegin + index, qBegin + index < qEnd}; }
+  Row row(const Val &index) const {
+    const Val flat = rowBegin + index;
+    const Val q = flat / heads;
+    return {head + (flat - q * heads), q, flat < rowEnd};
+  }
 
   /// The names of a mod that hold for the whole tile.
   std::array<std::pair<lw::ModArg, Val>, 5> fixedNames() const {
@@ -30,31 +37,34 @@ struct Work {
   }
 };
 
-/// Deals a dense batch's tiles to a persistent grid, with no workspace and no atomics.
-///
-/// Heads go in sections whose K and V fit in L2. Within a section tiles are sorted by position,
-/// which under a causal mask is by cost. Sections run up and down in turn and end on the cheapest
-/// tiles, and blocks take tiles back and forth, so that every block's costs add up alike.
-class DenseOrder {
+class WorkOrder {
 public:
-  static constexpr int words = 5;
+  virtual ~WorkOrder() = default;
 
-  DenseOrder(const Operands &tensors, const AttentionSchedule &schedule, const Target &target);
+  virtual Formula grid() const = 0;
+  /// Builds the loop over one block's work.
+  virtual void forEach(KernelBuilder &k, llvm::function_ref<void(const Work &)> body) const = 0;
 
-  Formula grid() const;
-  void forEach(KernelBuilder &k, llvm::function_ref<void(const Work &)> body) const;
-
-  /// Work as a message of `words` integers, and back.
-  static Vals pack(const Work &work);
-  Work unpack(KernelBuilder &k, const Vals &message) const;
-
-private:
-  Work decode(KernelBuilder &k, const Val &index) const;
-
-  const Operands &tensors;
-  int rows;
-  bool persistent;
-  Formula tiles, heads, total, group, span;
+  /// Work as a message of `words` integers, and back. `kvBegin` does not travel.
+  virtual int words() const = 0;
+  virtual Vals pack(const Work &work) const = 0;
+  virtual Work unpack(KernelBuilder &k, const Vals &message) const = 0;
 };
+
+/// A head, and a tile of its rows counted from the last. The ragged tile is then the first, which
+/// is the cheapest under a causal mask.
+struct Place {
+  Val head, fromEnd;
+};
+
+/// Place `index` among `heads` times `tiles`. Heads go in `sections` of `span`, whose K and V
+/// should fit in L2. Within a section tiles are sorted by position, which under a causal mask is by
+/// cost. Sections run up and down in turn, and end on the cheapest tiles.
+Place placeInSections(const Val &index, const Val &heads, const Val &tiles, const Val &span,
+                      const Val &sections);
+
+/// The index that follows a block's `index` when blocks take indices back and forth, which evens
+/// out costs that rise or fall steadily.
+Val nextBackAndForth(KernelBuilder &k, const Val &index, const Val &round);
 
 } // namespace lanewise

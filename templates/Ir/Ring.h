@@ -25,9 +25,9 @@ public:
     k.make<tile::CommitOp>(pipeline, turn, valuesOf(message));
   }
 
-  Vals take() const {
+  Vals take(bool forMatmul) const {
     const llvm::SmallVector<mlir::Type> words(type.getWords(), k.getI32Type());
-    return k.wrapAll(k.make<tile::TakeOp>(words, pipeline, turn).getResults());
+    return k.wrapAll(k.make<tile::TakeOp>(words, pipeline, turn, forMatmul).getResults());
   }
   void release() const { k.make<tile::ReleaseOp>(pipeline, turn); }
 

@@ -1,0 +1,65 @@
+#include "templates/Attention/DenseOrder.h"
+
+#include "llvm/Support/FormatVariadic.h"
+
+using llvm::formatv;
+
+namespace lanewise {
+
+DenseOrder::DenseOrder(const Operands &tensors, int rows, const Target &target)
+    : tensors(tensors), rows(rows), persistent(target.roles) {
+  tiles = formatv("ceildiv({0}, {1})", tensors.q.tokens(), rows);
+  heads = formatv("({0} * {1})", tensors.q.batches(), tensors.q.heads());
+  total = formatv("({0} * {1})", tiles, heads);
+  const Formula cached = formatv("{0} / ({1} * {2}) * {3}", target.cacheBytes, tensors.k.tokens(),
+                                 tensors.keyBytes(), tensors.group());
+  // The back and forth evens costs out only where a section lasts about two rounds or more.
+  const Formula fitting = formatv("max(1, max({0}, 2 * cores / {1}))", cached, tiles);
+  span = formatv("ceildiv({0}, ceildiv({0}, {1}))", heads, fitting);
+}
+
+Formula DenseOrder::grid() const { return persistent ? "min(cores, " + total + ")" : total; }
+
+Work DenseOrder::decode(KernelBuilder &k, const Val &index) const {
+  const Place place =
+      placeInSections(index, k.intArgument(heads), k.intArgument(tiles), k.intArgument(span),
+                      k.intArgument(formatv("ceildiv({0}, {1})", heads, span)));
+  const Val perBatch = k.intArgument(tensors.q.heads());
+  const Sequence sequence = tensors.sequences.at(k, place.head / perBatch);
+  const Val end = sequence.qLen - place.fromEnd * rows;
+  return unpack(k, {sequence.batch, place.head - sequence.batch * perBatch, max(end - rows, 0), end,
+                    sequence.kvLen});
+}
+
+void DenseOrder::forEach(KernelBuilder &k, llvm::function_ref<void(const Work &)> body) const {
+  if (!persistent)
+    return body(decode(k, k.blockId()));
+  Var round = k.i32(0);
+  Var index = k.blockId();
+  k.loop([&] { return index < k.intArgument(total); },
+         [&] {
+           body(decode(k, index));
+           index = nextBackAndForth(k, index, round);
+           round = round + 1;
+         });
+}
+
+Vals DenseOrder::pack(const Work &work) const {
+  return {work.batch, work.head, work.rowBegin, work.rowEnd, work.kvLen};
+}
+
+Work DenseOrder::unpack(KernelBuilder &k, const Vals &message) const {
+  Work work;
+  work.batch = message[0];
+  work.head = message[1];
+  work.rowBegin = message[2];
+  work.rowEnd = message[3];
+  work.kvLen = work.kvEnd = message[4];
+  work.kvHead = work.head / k.intArgument(tensors.group());
+  work.qLen = k.intArgument(tensors.q.tokens());
+  work.qStart = work.kvStart = work.kvBegin = work.split = work.part = k.i32(0);
+  work.heads = work.splits = k.i32(1);
+  return work;
+}
+
+} // namespace lanewise

@@ -1,0 +1,27 @@
+#pragma once
+
+#include "templates/Attention/Work.h"
+
+namespace lanewise {
+
+/// Deals a dense batch's tiles, one head each, by a fixed rule: no plan, workspace or atomics.
+class DenseOrder final : public WorkOrder {
+public:
+  DenseOrder(const Operands &tensors, int rows, const Target &target);
+
+  Formula grid() const override;
+  void forEach(KernelBuilder &k, llvm::function_ref<void(const Work &)> body) const override;
+  int words() const override { return 5; }
+  Vals pack(const Work &work) const override;
+  Work unpack(KernelBuilder &k, const Vals &message) const override;
+
+private:
+  Work decode(KernelBuilder &k, const Val &index) const;
+
+  const Operands &tensors;
+  int rows;
+  bool persistent;
+  Formula tiles, heads, total, span;
+};
+
+} // namespace lanewise

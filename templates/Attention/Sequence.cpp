@@ -1,0 +1,125 @@
+#include "templates/Attention/Sequence.h"
+
+#include "templates/Ir/Ring.h"
+#include "templates/Signature.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "llvm/Support/FormatVariadic.h"
+
+using namespace mlir;
+using llvm::formatv;
+
+namespace lanewise {
+namespace {
+
+Val entryAddress(KernelBuilder &k, const std::string &tensor, const Val &index) {
+  return k.wideArgument(tensor + ".address") + index.u64() * 4;
+}
+
+/// The start and length of a packed sequence.
+std::pair<Val, Val> spanOf(KernelBuilder &k, const std::string &offsets, const Val &batch,
+                           const Formula &tokens) {
+  const Val address = entryAddress(k, offsets, batch);
+  const Val total = k.intArgument(tokens);
+  const Val start = clamp(k.read(address, k.getI32Type()), 0, total);
+  return {start, clamp(k.read(address + 4, k.getI32Type()), start, total) - start};
+}
+
+} // namespace
+
+Formula RowTensor::size(int axis) const {
+  return axis == noAxis ? "1" : formatv("{0}.size[{1}]", name, axis).str();
+}
+
+Formula RowTensor::byteStride(int axis) const {
+  return axis == noAxis
+             ? "0"
+             : formatv("{0}.stride[{1}] * {2}", name, axis, tile::bytesOf(element)).str();
+}
+
+Val RowTensor::address(KernelBuilder &k, const Val &batch, const Val &head,
+                       const Val &token) const {
+  Val address = k.wideArgument(name + ".address");
+  for (const auto &[axis, index] :
+       {std::pair{headAxis, head}, {batchAxis, batch}, {tokenAxis, token}})
+    address = address + index.u64() * k.wideArgument(byteStride(axis));
+  return address;
+}
+
+void RowTensor::copyBox(KernelBuilder &k, const Ring &ring, const Val &buffer, const Val &batch,
+                        const Val &head, const Val &token) const {
+  const int panel = tile::Swizzle::panelBytes / tile::bytesOf(element);
+  const int rows = tile::shapeOf(buffer.type()).row;
+  const Val map = k.tensorMap(
+      {.dtype = dtypeOf(element),
+       .address = name + ".address",
+       .sizes = {std::to_string(cols), tokens(), heads(), batches()},
+       .byteStrides = {byteStride(tokenAxis), byteStride(headAxis), byteStride(batchAxis)},
+       .box = {std::to_string(panel), std::to_string(rows), "1", "1"}});
+  ring.copyBox(map, {token, head, batchAxis == noAxis ? k.i32(0) : batch}, buffer, k.i32(rows));
+}
+
+RowTensor Geometry::likeQueries(std::string name, int cols) const {
+  if (packed())
+    return {std::move(name), dtype, cols, RowTensor::noAxis, 1, 0};
+  const int headAxis = layout == lw::Layout::Bhsd ? 1 : 2;
+  return {std::move(name), dtype, cols, 0, headAxis, 3 - headAxis};
+}
+
+RowTensor Geometry::likeCache(std::string name, int cols) const {
+  if (paged())
+    return {std::move(name), kvDtype, cols, 0, 2, 1};
+  RowTensor tensor = likeQueries(std::move(name), cols);
+  tensor.element = kvDtype;
+  return tensor;
+}
+
+Formula Sequences::count() const {
+  return geometry.packed() ? "(cu_seqlens_q.size[0] - 1)" : queries.batches();
+}
+
+Formula Sequences::queryTokens() const {
+  return formatv("({0} * {1})", queries.batches(), queries.tokens());
+}
+
+Formula Sequences::capacity() const {
+  if (!geometry.paged())
+    return keys.tokens();
+  return formatv("min(block_table.size[1] * {0}, {1})", geometry.pageSize, lw::maxExtent);
+}
+
+Sequence Sequences::at(KernelBuilder &k, const Val &batch) const {
+  Sequence sequence{.batch = batch, .qStart = k.i32(0), .kvStart = k.i32(0)};
+  if (geometry.packed())
+    std::tie(sequence.qStart, sequence.qLen) = spanOf(k, "cu_seqlens_q", batch, queries.tokens());
+  else
+    sequence.qLen = k.intArgument(queries.tokens());
+
+  if (geometry.packed() && !geometry.paged()) {
+    std::tie(sequence.kvStart, sequence.kvLen) = spanOf(k, "cu_seqlens_kv", batch, keys.tokens());
+    return sequence;
+  }
+  const Val most = k.intArgument(capacity());
+  const Val given = geometry.paged() ? k.flag(true) : k.intArgument("kv_lens.given") != 0;
+  sequence.kvLen = clamp(k.readIf(given, entryAddress(k, "kv_lens", batch), most), 0, most);
+  return sequence;
+}
+
+Access Sequences::row(KernelBuilder &k, const RowTensor &cache, const Sequence &sequence,
+                      const Val &head, const Val &kv) const {
+  if (!geometry.paged())
+    return {cache.address(k, sequence.batch, head, sequence.kvStart + kv), k.flag(true)};
+  const Val table = k.wideArgument("block_table.address") +
+                    sequence.batch.u64() * k.wideArgument("block_table.stride[0] * 4");
+  const Val column = min(kv / geometry.pageSize, k.intArgument("block_table.size[1] - 1"));
+  const Val page = k.read(table + column.u64() * 4, k.getI32Type());
+  return {cache.address(k, page, head, kv % geometry.pageSize),
+          k.fold<arith::CmpIOp>(arith::CmpIPredicate::ult, page, k.intArgument(cache.batches()))};
+}
+
+Val cacheScale(KernelBuilder &k, const std::string &name, const Val &kvHead) {
+  const Val offset = kvHead.u64() * k.wideArgument(name + ".stride[0] * 4");
+  return k.read(k.wideArgument(name + ".address") + offset, k.getF32Type());
+}
+
+} // namespace lanewise
