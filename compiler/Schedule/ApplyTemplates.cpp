@@ -1,6 +1,8 @@
 #include "compiler/Schedule/Passes.h"
 #include "dialects/Tile/Tile.h"
+#include "templates/Append/Append.h"
 #include "templates/Attention/Attention.h"
+#include "templates/Merge/Merge.h"
 
 using namespace mlir;
 
@@ -26,14 +28,20 @@ struct ApplyTemplates : impl::ApplyTemplatesBase<ApplyTemplates> {
 
     const auto sources = llvm::to_vector(llvm::make_pointer_range(*module.getBody()));
     SmallVector<OwningOpRef<ModuleOp>> variants;
+    auto addVariant = [&](Operation *op, StringRef name) {
+      return *variants.emplace_back(ModuleOp::create(op->getLoc(), name));
+    };
+    for (const lw::AppendOp op : module.getOps<lw::AppendOp>())
+      buildAppend(addVariant(op, "append"), op, *facts);
+    for (const lw::MergeOp op : module.getOps<lw::MergeOp>())
+      buildMerge(addVariant(op, "merge"), op, *facts);
     for (lw::AttentionOp op : module.getOps<lw::AttentionOp>()) {
       auto schedules = op->getAttrOfType<ArrayAttr>(AttentionSchedule::attribute);
       if (!schedules || op.getMask().empty() != op.getBounds().empty())
         return op.emitOpError("needs -lw-mask-bounds and -lw-schedule first");
       for (const DictionaryAttr attr : schedules.getAsRange<DictionaryAttr>()) {
         const AttentionSchedule schedule = AttentionSchedule::from(attr);
-        variants.emplace_back(ModuleOp::create(op.getLoc(), schedule.name));
-        buildAttention(*variants.back(), op, schedule, *facts);
+        buildAttention(addVariant(op, schedule.name), op, schedule, *facts);
       }
     }
     for (Operation *source : sources)
