@@ -14,7 +14,8 @@ TEST_P(Small, DenseBias) {
                {1, 1, 1, 70, 136}});
 }
 
-TEST_P(Small, DenseDecode) { expectMatch({sharpSpec(causal), decode(3, 1, 2, {600, 5})}); }
+// Over only a dozen rows, plain attention's largest error is too noisy to be a yardstick.
+TEST_P(Small, DenseDecode) { expectMatch({sharpSpec(causal), decode(6, 2, 5, {600, 5})}); }
 
 TEST_P(Small, Packed) {
   Shape shape = ragged(2, 1, {70, 0, 3}, {70, 9, 140});

@@ -189,7 +189,7 @@ int explainCommand(const ExplainFlags &flags) {
   Explanation explanation{spec, artifact};
   if (spec.op == Op::Attention) {
     explanation.lanes = explainLanes(spec);
-    explanation.picture = draw(spec, artifact->variants.at(0));
+    explanation.picture = draw(spec, artifact->variants.back());
   }
   if (flags.json)
     std::cout << toJson(explanation).dump(2) << '\n';

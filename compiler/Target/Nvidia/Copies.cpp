@@ -74,15 +74,17 @@ void NvidiaLowering::storeRow(tile::StoreOp op, const Vals &row, const Val &addr
                               const Val &valid) {
   const int cols = static_cast<int>(op.getCols());
   const Val place = thread % quad;
-  auto storeIf = [&](const Val &condition, const Val &offset, ArrayRef<Val> values) {
-    e.when(condition, [&] { e.make<ptx::StoreOp>(address + offset, valuesOf(values)); });
+  // Constant offsets come last, so that they fold into the instructions.
+  const Val first = address + (place * (cols == 1 ? 0 : op.getElement().isF32() ? 8 : 16)).u64();
+  auto storeIf = [&](const Val &condition, int offset, ArrayRef<Val> values) {
+    e.when(condition, [&] { e.make<ptx::StoreOp>(first + offset, valuesOf(values)); });
   };
   if (cols == 1)
-    return storeIf(valid & (place == 0), e.i64(0), row);
+    return storeIf(valid & (place == 0), 0, row);
   if (op.getElement().isF32())
     return e.when(valid, [&] {
       for (int col = 0; col < cols; col += 8)
-        storeIf(e.flag(true), (place * 8).u64() + col * 4, ArrayRef(row).slice(col / 4, 2));
+        storeIf(e.flag(true), col * 4, ArrayRef(row).slice(col / 4, 2));
     });
 
   // The four threads transpose their words, so that each stores 16 adjacent bytes.
@@ -98,8 +100,7 @@ void NvidiaLowering::storeRow(tile::StoreOp op, const Vals &row, const Val &addr
         block[low | bit] = select(upper, block[low | bit], got);
       }
     }
-    storeIf(col + 8 * quad <= cols ? valid : valid & (place < (cols - col) / 8),
-            (place * 16).u64() + col * 2, block);
+    storeIf(col + 8 * quad <= cols ? valid : valid & (place < (cols - col) / 8), col * 2, block);
   }
 }
 
