@@ -55,9 +55,8 @@ LogicalResult MatmulOp::verify() {
   if (getTransposed())
     std::swap(rhs.row, rhs.col);
   if (lhs.col != rhs.row || shapeOf(getType()) != Coord{lhs.row, rhs.col})
-    return emitOpError("cannot multiply ")
-           << lhs.row << "x" << lhs.col << " by " << rhs.row << "x" << rhs.col << " into "
-           << getType();
+    return emitOpError("cannot multiply ") << lhs.row << "x" << lhs.col << " by " << rhs.row << "x"
+                                           << rhs.col << " into " << getType();
   if (elementOf(getLhs().getType()) != getRhs().getType().getElement())
     return emitOpError("operands differ in element type");
   if (getAcc() && getAcc().getType() != getType())
