@@ -38,6 +38,12 @@ TEST_P(Mods, Softcap) {
   expectMatch(call);
 }
 
+// A real model's scores reach the cap, which multiplies any error of tanh.
+TEST_P(Mods, SoftcapOfLargeScores) {
+  expectMatch({sharpSpec(R"j("causal": true, "scale": 1.0, "score_mod": "50 * tanh(score / 50)")j"),
+               {1, 2, 2, 200, 200}});
+}
+
 TEST_P(Mods, RelativeTable) {
   expectMatchAtRaggedShapes(sharpSpec(R"(
     "score_mod": "score + near[h, clamp(kv - q_pos, -32, 31) + 32] + all[kv - q]",

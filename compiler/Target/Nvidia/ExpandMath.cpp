@@ -36,6 +36,17 @@ Val periodic(Function function, const Val &x) {
                 (turns - e.fold<math::RoundEvenOp>(turns)).f32() * (2 * std::numbers::pi));
 }
 
+/// The unit's own tanh is good to only 11 bits, which a softcap multiplies by its cap. Near zero
+/// the form with exp cancels, so the series serves there.
+Val hyperbolicTangent(const Val &x) {
+  const Val grown = approx(Function::Ex2, x * (2 * std::numbers::log2e));
+  const Val square = x * x;
+  Val series = fma(square, 62.0 / 2835, -17.0 / 315);
+  for (const double term : {2.0 / 15, -1.0 / 3, 1.0})
+    series = fma(series, square, term);
+  return select(square < 0.0625, x * series, fma(approx(Function::Rcp, grown + 1.0), -2.0, 1.0));
+}
+
 /// One correction makes it exact wherever the root is representable, which masks can tell.
 Val squareRoot(const Val &x) {
   const Val root = approx(Function::Sqrt, x);
@@ -99,7 +110,7 @@ Val expand(const Target &target, Emitter &e, Operation *op) {
       .Case([&](math::ExpOp) { return approx(Function::Ex2, x * std::numbers::log2e); })
       .Case([&](math::Log2Op) { return approx(Function::Lg2, x); })
       .Case([&](math::LogOp) { return approx(Function::Lg2, x) * std::numbers::ln2; })
-      .Case([&](math::TanhOp) { return approx(Function::Tanh, x); })
+      .Case([&](math::TanhOp) { return hyperbolicTangent(x); })
       .Case([&](math::RsqrtOp) { return approx(Function::Rsqrt, x); })
       .Case([&](math::SqrtOp) { return squareRoot(x); })
       .Case([&](math::SinOp) { return periodic(Function::Sin, x); })

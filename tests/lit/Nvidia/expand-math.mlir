@@ -9,6 +9,15 @@ func.func @exp(%x: f32) -> f32 {
   return %y : f32
 }
 
+// CHECK-LABEL: @tanh
+// CHECK-NOT: ptx.approx tanh
+// CHECK: ptx.approx ex2
+// CHECK: ptx.approx rcp
+func.func @tanh(%x: f32) -> f32 {
+  %y = math.tanh %x : f32
+  return %y : f32
+}
+
 // A quotient is corrected unless the op allows a reciprocal, or the reciprocal is exact.
 // CHECK-LABEL: @divide
 // CHECK: arith.constant 2.500000e-01
