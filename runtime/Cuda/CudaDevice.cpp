@@ -55,7 +55,8 @@ public:
     const std::scoped_lock lock(mutex);
     std::shared_ptr<const LoadedKernel> &loaded = kernels[key];
     if (!loaded)
-      loaded = loadKernel(primary, kernel);
+      // Only sm_80 kernels carry PTX, and their cubins run on 8.x alone.
+      loaded = loadKernel(primary, kernel, !kernel.ptx.empty() && attribute(capabilityMajor) != 8);
     return loaded;
   }
 

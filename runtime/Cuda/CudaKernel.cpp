@@ -63,19 +63,14 @@ void encode(const TensorMap &map, const int64_t *words, EncodedMap &encoded) {
                                        "): " + explain(result));
 }
 
-Handle loadModule(const Kernel &kernel) {
+Handle loadModule(const Kernel &kernel, bool fromPtx) {
   std::array<char, 4096> log{};
   std::array<int, 2> options = {jitErrorLog, jitErrorLogBytes};
   std::array<void *, 2> values = {log.data(), reinterpret_cast<void *>(log.size() - 1)};
   Handle module = nullptr;
-  auto attempt = [&](const std::string &code) {
-    return driver().loadModule.attempt(&module, code.c_str(), options.size(), options.data(),
-                                       values.data());
-  };
-  Result result = attempt(kernel.code);
-  // Drivers differ in the error that they give for another card's cubin.
-  if (result != success && !kernel.ptx.empty())
-    result = attempt(kernel.ptx);
+  const Result result =
+      driver().loadModule.attempt(&module, (fromPtx ? kernel.ptx : kernel.code).c_str(),
+                                  options.size(), options.data(), values.data());
   if (result != success)
     throw Error(Error::Kind::Device, "the driver cannot load kernel '" + kernel.name + "': " +
                                          explain(result) + (log[0] ? "\n" : "") + log.data());
@@ -84,11 +79,11 @@ Handle loadModule(const Kernel &kernel) {
 
 class CudaKernel final : public LoadedKernel {
 public:
-  CudaKernel(Handle context, const Kernel &kernel)
+  CudaKernel(Handle context, const Kernel &kernel, bool fromPtx)
       : context(context), threads(kernel.threads), sharedBytes(kernel.sharedBytes),
         args(kernel.args) {
     const ContextScope scope(context);
-    driver().getFunction(&function, loadModule(kernel), kernel.name.c_str());
+    driver().getFunction(&function, loadModule(kernel, fromPtx), kernel.name.c_str());
     driver().setFunctionAttribute(function, maxDynamicSharedBytes, kernel.sharedBytes);
   }
 
@@ -132,10 +127,10 @@ private:
 
 } // namespace
 
-std::shared_ptr<const LoadedKernel> loadKernel(Handle context, const Kernel &kernel) {
+std::shared_ptr<const LoadedKernel> loadKernel(Handle context, const Kernel &kernel, bool fromPtx) {
   if (kernel.format == CodeFormat::HostObject)
     throw badInput("kernel '" + kernel.name + "' is CPU code, which a GPU cannot run");
-  return std::make_shared<CudaKernel>(context, kernel);
+  return std::make_shared<CudaKernel>(context, kernel, fromPtx);
 }
 
 } // namespace lanewise::cuda

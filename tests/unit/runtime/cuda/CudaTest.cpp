@@ -168,7 +168,7 @@ TEST(Cuda, LoadsPtxWhereTheCubinCannotRun) {
   kernel.ptx = "ptx";
   load({kernel}, "sm_80", "cuda:2");
   EXPECT_EQ(mock().image, "native cubin");
-  kernel.code = "foreign cubin";
+  kernel.code = "foreign cubin"; // The mock refuses this, so it must not be tried.
   load({kernel}, "sm_80", "cuda:0");
   EXPECT_EQ(mock().image, "ptx");
 }
