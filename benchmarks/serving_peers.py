@@ -32,8 +32,8 @@ def dense_decode_peer(backend: SDPBackend, batch: Batch) -> Peer:
     return run
 
 
-def varlen_peer(op: Callable[..., list[torch.Tensor]], batch: Batch, **options: object) -> Peer:
-    return lambda t: op(
+def varlen_peer(batch: Batch) -> Peer:
+    return lambda t: torch.ops.aten._flash_attention_forward(
         t["q"],
         t["packed_k"],
         t["packed_v"],
@@ -44,22 +44,20 @@ def varlen_peer(op: Callable[..., list[torch.Tensor]], batch: Batch, **options: 
         dropout_p=0.0,
         is_causal=not batch.is_decode,
         return_debug_mask=False,
-        **options,
     )[0]
 
 
 def flash_peer(batch: Batch) -> Peer:
     if is_dense_decode(batch):
         return dense_decode_peer(SDPBackend.FLASH_ATTENTION, batch)
-    return varlen_peer(torch.ops.aten._flash_attention_forward, batch)
+    return varlen_peer(batch)
 
 
 def cudnn_peer(batch: Batch) -> Peer:
-    """Not for chunks of a prompt: PyTorch aligns its causal mask with the first key."""
-    if is_dense_decode(batch):
-        return dense_decode_peer(SDPBackend.CUDNN_ATTENTION, batch)
-    op = torch.ops.aten._cudnn_attention_forward
-    return varlen_peer(op, batch, attn_bias=None, compute_log_sumexp=True)
+    """PyTorch's call for uneven lengths cannot be captured in a graph, and spoils later ones."""
+    if not is_dense_decode(batch):
+        raise NotImplementedError("its call for uneven lengths cannot be captured in a graph")
+    return dense_decode_peer(SDPBackend.CUDNN_ATTENTION, batch)
 
 
 def flashinfer_pages(batch: Batch, table: torch.Tensor) -> list[torch.Tensor]:

@@ -58,7 +58,7 @@ def serving_suites(shrink: int) -> dict[str, Suite]:
     about = "bf16, causal; Hq=32, Hkv=8, D=128, or Hq=4, Hkv=1, D=256"
     paged = f"{about}; queries on keys in shuffled pages of 16, unpaged for PyTorch's peers"
     return {
-        "packed": Suite(about, ("flashinfer2", "flashinfer3", "flash", "cudnn"), packed),
+        "packed": Suite(about, ("flashinfer2", "flashinfer3", "flash"), packed),
         "decode": Suite(paged, ("flashinfer2", "flash", "cudnn"), decode),
         "chunked": Suite(paged, ("flashinfer2", "flashinfer3", "flash"), chunked),
     }
