@@ -45,7 +45,7 @@ template <typename T> struct Tensor {
 
   std::vector<int64_t> shape;
   std::vector<T> data;
-  DLTensor view{};
+  DLTensor view{.device = {kDLCPU, 0}};
 };
 
 /// A kernel with its arguments and workspace. Neither changes from step to step, since a

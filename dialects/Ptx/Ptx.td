@@ -54,8 +54,6 @@ def Ptx_VoteAnyOp : Ptx_Op<"vote_any"> {
   let results = (outs I1:$result);
 }
 
-def Ptx_WarpSyncOp : Ptx_BareOp<"warp_sync"> { let summary = "`bar.warp.sync`"; }
-
 def Ptx_BarrierOp : Ptx_Op<"barrier"> {
   let summary = "`bar.sync` or `bar.arrive` on a named barrier of `threads` threads";
   let arguments = (ins I32:$id, I32Attr:$threads, BoolAttr:$wait);

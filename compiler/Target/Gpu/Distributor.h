@@ -13,6 +13,8 @@ namespace lanewise {
 class Distributor {
 public:
   explicit Distributor(mlir::func::FuncOp kernel) : e(kernel.getContext()), kernel(kernel) {}
+  Distributor(const Distributor &) = delete;
+  Distributor &operator=(const Distributor &) = delete;
   virtual ~Distributor() = default;
 
   mlir::LogicalResult run();

@@ -1,5 +1,6 @@
-// A stage has a `full` mbarrier, at which every producer thread arrives, an `empty` one, at which
-// one thread of each consumer warp arrives, and its message.
+// A stage has a `full` mbarrier, at which every producer thread arrives, an `empty` one, and its
+// message. Each thread that reads the stage itself arrives at `empty`. Where only wgmma reads the
+// buffers, that is one thread a warp, which reads the message for the others.
 
 #include "compiler/Target/Nvidia/Lowering.h"
 
@@ -23,6 +24,13 @@ void forEachVector(int words, function_ref<void(int, int)> access) {
   }
 }
 
+bool onlyWgmmaReads(Value pipeline, const Target &target) {
+  return target.asyncMatmul && llvm::all_of(pipeline.getUsers(), [](Operation *user) {
+           auto take = dyn_cast<tile::TakeOp>(user);
+           return !take || take.getForMatmul();
+         });
+}
+
 } // namespace
 
 NvidiaLowering::Stage NvidiaLowering::stageOf(TypedValue<tile::PipelineType> pipeline, Value turn) {
@@ -38,7 +46,8 @@ void NvidiaLowering::lower(tile::PipelineOp op) {
     for (int stage = 0; stage < type.getStages(); ++stage) {
       const Val full = start + stage * stageBytes(type);
       e.make<ptx::MbarrierInitOp>(full, type.getProducers());
-      e.make<ptx::MbarrierInitOp>(full + barrierBytes, type.getConsumers() / lanes);
+      e.make<ptx::MbarrierInitOp>(full + barrierBytes,
+                                  type.getConsumers() / (onlyWgmmaReads(op, target) ? lanes : 1));
     }
   });
   define(op, {start});
@@ -70,18 +79,26 @@ void NvidiaLowering::lower(tile::TakeOp op) {
   // The producer cannot fence copies that land after its commit.
   if (op.getForMatmul() && op.getPipeline().getType().getGathers())
     fenceForMatmul();
-  forEachVector(static_cast<int>(op.getNumResults()), [&](int first, int count) {
-    auto load =
-        e.make<ptx::LoadOp>(SmallVector<Type>(count, e.getI32Type()), stage.message + 4 * first);
-    for (int i = 0; i < count; ++i)
-      define(op.getResult(first + i), {e.wrap(load.getResult(i))});
+  if (op.getNumResults() == 0)
+    return;
+  const bool relayed = onlyWgmmaReads(op.getPipeline(), target);
+  std::vector<Var> words(op.getNumResults(), e.i32(0));
+  e.when(relayed ? thread % lanes == 0 : e.flag(true), [&] {
+    forEachVector(static_cast<int>(words.size()), [&](int first, int count) {
+      auto load =
+          e.make<ptx::LoadOp>(SmallVector<Type>(count, e.getI32Type()), stage.message + 4 * first);
+      for (int i = 0; i < count; ++i)
+        words[first + i] = e.wrap(load.getResult(i));
+    });
   });
+  for (auto [result, word] : llvm::zip_equal(op.getResults(), words))
+    define(result, {relayed ? uniform(word) : Val(word)});
 }
 
 void NvidiaLowering::lower(tile::ReleaseOp op) {
   const Stage stage = stageOf(op.getPipeline(), op.getTurn());
-  e.make<ptx::WarpSyncOp>();
-  e.when(thread % lanes == 0, [&] { e.make<ptx::MbarrierArriveOp>(stage.empty); });
+  e.when(onlyWgmmaReads(op.getPipeline(), target) ? thread % lanes == 0 : e.flag(true),
+         [&] { e.make<ptx::MbarrierArriveOp>(stage.empty); });
 }
 
 } // namespace lanewise

@@ -130,7 +130,6 @@ std::string textOf(Operation *op) {
         return formatv("shfl.sync.{0}.b32 $0, $1, $2, 31, -1;", stringifyEnum(shuffle.getKind()));
       })
       .Case([](VoteAnyOp) { return "vote.sync.any.pred $0, $1, -1;"; })
-      .Case([](WarpSyncOp) { return "bar.warp.sync -1;"; })
       .Case([](BarrierOp barrier) {
         return formatv("bar.{0} $0, {1};", barrier.getWait() ? "sync" : "arrive",
                        barrier.getThreads());

@@ -45,7 +45,7 @@ func.func @once(%begin: i32) attributes {tile.threads = 128 : i32} {
 
 // CHECK-LABEL: @roles
 // CHECK: ptx.mbarrier_init {{.*}}count = 32
-// CHECK: ptx.mbarrier_init {{.*}}count = 4
+// CHECK: ptx.mbarrier_init {{.*}}count = 128
 // CHECK: ptx.barrier {{.*}}threads = 256
 // CHECK: ptx.mbarrier_wait
 // CHECK: ptx.load

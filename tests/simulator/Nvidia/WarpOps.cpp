@@ -50,7 +50,6 @@ void addWarpOps(Decoders &d) {
   d["ptx.elect"] = always(elect);
   d["ptx.shuffle"] = shuffle;
   d["ptx.vote_any"] = always(voteAny);
-  d["ptx.warp_sync"] = always(converge);
   d["ptx.setmaxnreg"] = setMaxRegisters;
   d["ptx.grid_wait"] = always(waitForGrid);
   // The model takes an early kernel to start as early as it can, wherever this stands.

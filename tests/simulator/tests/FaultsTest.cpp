@@ -104,7 +104,7 @@ TEST_P(Planted, DroppedWaitForACopy) {
 }
 
 TEST_P(Planted, DroppedRelease) {
-  const std::string fault = faultAfter(droppingAfter("ptx.warp_sync", "ptx.mbarrier_arrive"));
+  const std::string fault = faultAfter(droppingAfter("scf.if", "ptx.mbarrier_arrive"));
   EXPECT_PRED2(has, fault, "deadlock");
   EXPECT_PRED2(has, fault, "(ptx.mbarrier_wait) waiting for phase 0 of the mbarrier");
   EXPECT_PRED2(has, fault, "lacks 8 of 8 arrivals");
