@@ -17,7 +17,7 @@ namespace lanewise {
 /// Operators: `+ - * / % < <= > >= == != && || ! ?:`; `/` and `%` by zero give 0.
 /// Functions: `min`, `max`, `ceildiv`.
 /// Of a tensor T: `T.size[i]`, `T.stride[i]` (in elements; 0 on an axis of size 1), `T.address`,
-/// `T.given`. All are 0 for an optional tensor that was left out.
+/// `T.bytes` (of an element), `T.given`. All are 0 for an optional tensor that was left out.
 /// Of a scalar S: `S.value`, which for a float is its 32 bits.
 /// Of the launch: `cores` (multiprocessors or threads), `workspace` (an address).
 using Formula = std::string;
@@ -30,6 +30,10 @@ struct TensorParam {
   bool written = false;
   /// The inputs that a written tensor may be exactly: the same address, shape and strides.
   std::vector<std::string> inPlaceOf;
+  /// For each lesser rank that a caller may give, the axes that it lacks, in rising order. Formulas
+  /// see all `rank` axes, and a size of 1 on those.
+  std::vector<std::vector<int>> lackedAxes;
+  bool mayBeI64 = false; ///< Besides `dtype`, which is then I32.
 };
 
 using Number = std::variant<int64_t, double>;

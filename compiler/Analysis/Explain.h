@@ -15,7 +15,7 @@ struct LoadReport {
   std::string kind;                ///< "gather", "lane_uniform" or "contiguous".
   std::optional<int> width;        ///< Of a contiguous load.
   std::optional<int> alignedWidth; ///< Of a gather that is contiguous when its rows are aligned.
-  std::vector<std::string> varies; ///< Among "b", "h", "q" and "kv", in that order.
+  std::vector<std::string> varies; ///< In order, among b, h, q, kv; or b, t, h, d.
   std::string reason;
   int line = 0, column = 0; ///< In the mod's text, from 1.
 };
@@ -29,6 +29,7 @@ struct ModReport {
 /// has a width of 0.
 struct LaneReport {
   ModReport mask, score;
+  ModReport step, gate; ///< A state update's `dt_mod` and `gate_mod`.
 };
 
 /// Throws Error.

@@ -25,12 +25,28 @@ struct AuxSpec {
   Extent offset{0, true};                     ///< Elements past an aligned address.
 };
 
-enum class Op { Attention, Append, Merge };
+enum class Op { Attention, Append, Merge, StateUpdate };
 
 enum class Layout { Bhsd, Bshd, Packed };
 
 /// Which two columns rotate together: neighbours, or one from each half of the rotated columns.
 enum class Rotary { None, Interleaved, Halves };
+
+enum class Algorithm { Auto, Simple, Vertical, Horizontal };
+
+/// The keys that only a state update has.
+struct StateSpec {
+  int dim = 0;
+  int dstate = 0;
+  DType stateDType = DType::BF16;  ///< Of `state` and the intermediate states.
+  DType weightDType = DType::BF16; ///< Of `dt`, `D` and `dt_bias`.
+  DType aDType = DType::F32;
+  bool dtSoftplus = false;
+  int tokens = 1; ///< T; with `cu_seqlens`, the most that a row has.
+  int philoxRounds = 10;
+  Algorithm algorithm = Algorithm::Auto;
+  std::string dtMod, gateMod; ///< Empty when absent.
+};
 
 /// A field whose key `op` does not take keeps its default.
 struct Spec {
@@ -47,6 +63,7 @@ struct Spec {
   bool causal = false;
   std::optional<int64_t> windowLeft, windowRight;
   std::string maskMod, scoreMod; ///< Empty when absent.
+  StateSpec state;
   std::map<std::string, AuxSpec> aux;
   std::map<std::string, Number> scalars;
   std::map<std::string, int64_t> example; ///< Shapes for random inputs; no part of the key.

@@ -33,6 +33,13 @@ constexpr int maxNameLength = 64;
 constexpr std::string_view headDimRule = "a multiple of 8 from 8 to 256";
 constexpr bool isHeadDim(int64_t dim) { return dim >= 8 && dim <= 256 && dim % 8 == 0; }
 
+/// Of a state update. Its batch * heads * dim is below `maxChannels`.
+constexpr int maxStateDim = 1 << 16, maxStateTokens = 64, maxPhiloxRounds = 64;
+constexpr int64_t maxChannels = int64_t{1} << 31;
+
+constexpr std::string_view dstateRule = "a multiple of 8 from 16 to 256";
+constexpr bool isDstate(int64_t size) { return size >= 16 && isHeadDim(size); }
+
 constexpr auto modNames = std::to_array<std::string_view>(
     {"b", "h", "q", "kv", "q_len", "kv_len", "q_start", "kv_start", "score", "q_pos", "inf"});
 

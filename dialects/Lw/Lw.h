@@ -28,4 +28,8 @@ namespace lanewise::lw {
 /// The block arguments of a mod, in order. Only a score mod has the last.
 enum ModArg : unsigned { B, H, Q, Kv, QLen, KvLen, QStart, KvStart, Score };
 
+/// The block arguments of a state update's mods, in order: `step` ends with `StateDt`, and `gate`
+/// with `StateY` and `StateZ`.
+enum StateArg : unsigned { StateB, StateT, StateH, StateD, StateDt, StateY = StateDt, StateZ };
+
 } // namespace lanewise::lw

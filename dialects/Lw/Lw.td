@@ -35,7 +35,13 @@ def Lw_RotaryAttr : EnumAttr<Lw_Dialect, Lw_Rotary, "rotary"> {
   let assemblyFormat = "`<` $value `>`";
 }
 
-def Lw_LoadKind : I32EnumAttr<"LoadKind", "how an aux load varies along a run of kv", [
+def Lw_Algorithm : I32EnumAttr<"Algorithm", "the schedule of a state update", [
+    I32EnumAttrCase<"Auto", 0, "auto">, I32EnumAttrCase<"Simple", 1, "simple">,
+    I32EnumAttrCase<"Vertical", 2, "vertical">, I32EnumAttrCase<"Horizontal", 3, "horizontal">]> {
+  let cppNamespace = "::lanewise::lw";
+}
+
+def Lw_LoadKind : I32EnumAttr<"LoadKind", "how an aux load varies along a run of lanes", [
     I32EnumAttrCase<"Gather", 0, "gather">, I32EnumAttrCase<"LaneUniform", 1, "lane_uniform">,
     I32EnumAttrCase<"Contiguous", 2, "contiguous">]> {
   let cppNamespace = "::lanewise::lw";
@@ -155,4 +161,21 @@ def Lw_MergeOp : Lw_Op<"merge", [Lw_Launched]> {
   let arguments = (ins TypeAttr:$dtype, I32Attr:$head_dim);
   let assemblyFormat = "$dtype attr-dict";
   let hasVerifier = 1;
+}
+
+def Lw_StateUpdateOp : Lw_Op<"state_update", [IsolatedFromAbove, Lw_Launched]> {
+  let summary = "The selective state update of a Mamba layer, with a step mod and a gate mod";
+  let description = [{
+    Both regions are filled. They take the `i64` names `b`, `t`, `h` and `d` of `StateArg`, and
+    yield an `f32`. `step` also takes the `f32` sum of `dt` and `dt_bias`, and gives the step size.
+    `gate` also takes the `f32` values `y` and `z`, and gives the output. In a launch without the
+    tensor `z`, that value is 0; but with `gate_needs_z` the gate is skipped, and the output is `y`.
+  }];
+  let arguments = (ins TypeAttr:$dtype, TypeAttr:$state_dtype, TypeAttr:$weight_dtype,
+                       TypeAttr:$a_dtype, I32Attr:$dim, I32Attr:$dstate, I32Attr:$tokens,
+                       I32Attr:$philox_rounds, Lw_Algorithm:$algorithm, UnitAttr:$gate_needs_z);
+  let regions = (region SizedRegion<1>:$step, SizedRegion<1>:$gate);
+  let assemblyFormat = "$dtype $algorithm attr-dict-with-keyword `step` $step `gate` $gate";
+  let hasVerifier = 1;
+  let hasRegionVerifier = 1;
 }

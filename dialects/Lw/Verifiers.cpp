@@ -111,17 +111,26 @@ LogicalResult verifyHeadDim(Operation *op, StringRef name, IntegerAttr dim) {
   return success();
 }
 
+LogicalResult verifyFloat(Operation *op, StringRef name, Type type) {
+  if (!isStorageFloat(type))
+    return op->emitOpError(name) << " must be f16, bf16 or f32, but is " << type;
+  return success();
+}
+
+LogicalResult verifyCount(Operation *op, StringRef name, IntegerAttr count, int most) {
+  if (count && (count.getInt() < 1 || count.getInt() > most))
+    return op->emitOpError(name) << " must be from 1 to " << most << ", but is " << count.getInt();
+  return success();
+}
+
 template <typename Op> LogicalResult verifyRows(Op op) {
-  if (!isStorageFloat(op.getDtype()))
-    return op.emitOpError("dtype must be f16, bf16 or f32, but is ") << op.getDtype();
-  return verifyHeadDim(op, "head_dim", op.getHeadDimAttr());
+  return success(succeeded(verifyFloat(op, "dtype", op.getDtype())) &&
+                 succeeded(verifyHeadDim(op, "head_dim", op.getHeadDimAttr())));
 }
 
 template <typename Op> LogicalResult verifyCache(Op op) {
-  if (const IntegerAttr size = op.getPageSizeAttr();
-      size && (size.getInt() < 1 || size.getInt() > maxPageSize))
-    return op.emitOpError("page_size must be from 1 to ")
-           << maxPageSize << ", but is " << size.getInt();
+  if (failed(verifyCount(op, "page_size", op.getPageSizeAttr(), maxPageSize)))
+    return failure();
   if (const std::optional<Type> type = op.getKvDtype(); type && !isa<Float8E4M3FNType>(*type))
     return op.emitOpError("kv_dtype must be f8E4M3FN or absent, but is ") << *type;
   return verifyHeadDim(op, "v_head_dim", op.getVHeadDimAttr());
@@ -203,7 +212,7 @@ LogicalResult ScalarLoadOp::verifySymbolUses(SymbolTableCollection &symbolTable)
 }
 
 LogicalResult YieldOp::verify() {
-  if (!isa_and_present<AttentionOp>((*this)->getParentOp()))
+  if (!isa_and_present<AttentionOp, StateUpdateOp>((*this)->getParentOp()))
     return emitOpError("must end a mod");
   return success();
 }
@@ -248,6 +257,35 @@ LogicalResult AppendOp::verify() {
 
 LogicalResult MergeOp::verify() {
   return success(succeeded(verifyAttributeNames(*this)) && succeeded(verifyRows(*this)));
+}
+
+LogicalResult StateUpdateOp::verify() {
+  if (failed(verifyAttributeNames(*this)) || failed(verifyFloat(*this, "dtype", getDtype())) ||
+      failed(verifyFloat(*this, "weight_dtype", getWeightDtype())) ||
+      failed(verifyFloat(*this, "a_dtype", getADtype())) ||
+      failed(verifyCount(*this, "dim", getDimAttr(), maxStateDim)) ||
+      failed(verifyCount(*this, "tokens", getTokensAttr(), maxStateTokens)) ||
+      failed(verifyCount(*this, "philox_rounds", getPhiloxRoundsAttr(), maxPhiloxRounds)))
+    return failure();
+  if (!isStorageFloat(getStateDtype()) && !getStateDtype().isSignlessInteger(16))
+    return emitOpError("state_dtype must be f16, bf16, f32 or i16, but is ") << getStateDtype();
+  if (const int64_t dstate = getDstateAttr().getInt(); !isDstate(dstate))
+    return emitOpError("dstate must be ") << StringRef(dstateRule) << ", but is " << dstate;
+  if (getAlgorithm() >= Algorithm::Vertical && getTokens() > 1)
+    return emitOpError("algorithm ") << stringifyAlgorithm(getAlgorithm())
+                                     << " takes one token, but tokens is " << getTokens();
+  return success();
+}
+
+LogicalResult StateUpdateOp::verifyRegions() {
+  Builder builder(getContext());
+  const Type f32 = builder.getF32Type();
+  SmallVector<Type> step(StateDt, builder.getI64Type());
+  step.push_back(f32);
+  SmallVector<Type> gate = step;
+  gate.push_back(f32);
+  return success(succeeded(verifyMod(getStep(), "step", step, {f32})) &&
+                 succeeded(verifyMod(getGate(), "gate", gate, {f32})));
 }
 
 } // namespace lanewise::lw
