@@ -2,6 +2,7 @@
 #pragma once
 
 #include "tools/harness/HostTensor.h"
+#include "tools/harness/StateShape.h"
 
 namespace lanewise::harness {
 
@@ -22,6 +23,7 @@ struct Shape {
   bool scalePerHead = true; ///< Else an e4m3 cache's scales have size 1.
   int64_t rotaryDim = 0;    ///< 0 for the most that the head dim allows.
   bool rotateQ = true;      ///< Whether an append with rotary embedding is given `q`.
+  StateShape state = {};    ///< A state update takes `batch` and this.
 };
 
 /// The names that a spec's `example` may set.

@@ -40,6 +40,7 @@ public:
 const Operation &attentionOperation();
 const Operation &appendOperation();
 const Operation &mergeOperation();
+const Operation &stateOperation();
 const Operation &operationOf(const Spec &spec);
 
 /// Those of `tensors` that a launch writes, in place or not.

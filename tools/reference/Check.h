@@ -40,5 +40,8 @@ CheckReport check(const Call &call, const CheckOptions &options = {});
 CheckReport checkMerge(const Views &before, const Views &after);
 CheckReport checkAppend(const Spec &spec, const Views &before, const Views &after,
                         const Scalars &scalars = {});
+/// Also in place. Every element of the written tensors that no row writes must keep its bits.
+CheckReport checkStateUpdate(const Spec &spec, const Views &before, const Views &after,
+                             const Scalars &scalars = {});
 
 } // namespace lanewise::reference
