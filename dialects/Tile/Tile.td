@@ -212,6 +212,20 @@ def Tile_LoadOp : Tile_Op<"load", [MemoryEffects<[MemRead]>]> {
   let hasVerifier = 1;
 }
 
+def Tile_PickOp : Tile_Op<"pick", [MemoryEffects<[MemRead]>]> {
+  let summary = "Reads adjacent elements of one row of a buffer, for this thread alone";
+  let description = [{
+    The vector has 4, 8 or 16 bytes, and `col` is a multiple of its length. Eight adjacent threads
+    do not delay each other if they take 128 adjacent bytes of a row, or one column of eight rows.
+  }];
+  let arguments = (ins Tile_Buffer:$buffer, I32:$row, I32:$col);
+  let results = (outs FixedVectorOfRank<[1]>:$result);
+  let assemblyFormat = [{
+    $buffer `[` $row `,` $col `]` attr-dict `:` qualified(type($buffer)) `->` type($result)
+  }];
+  let hasVerifier = 1;
+}
+
 def Tile_StoreOp : Tile_Op<"store"> {
   let summary = "Writes a tile's first `cols` columns to global memory, rounded to `element`";
   let description = [{

@@ -71,6 +71,15 @@ LogicalResult LoadOp::verify() {
   return success();
 }
 
+LogicalResult PickOp::verify() {
+  const Type element = getBuffer().getType().getElement();
+  if (getType().getElementType() != element)
+    return emitOpError("result must have the buffer's element type");
+  if (!llvm::is_contained({4, 8, 16}, getType().getNumElements() * bytesOf(element)))
+    return emitOpError("result must have 4, 8 or 16 bytes");
+  return success();
+}
+
 LogicalResult StoreOp::verify() {
   if (std::cmp_greater(getCols(), shapeOf(getInput().getType()).col))
     return emitOpError("stores more columns than the tile has");

@@ -1,5 +1,7 @@
 #include "compiler/Target/Nvidia/Lowering.h"
 
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+
 using namespace mlir;
 
 namespace lanewise {
@@ -67,6 +69,18 @@ void NvidiaLowering::lower(tile::LoadOp op) {
       values.append(loaded);
   }
   define(op, values);
+}
+
+void NvidiaLowering::lower(tile::PickOp op) {
+  const int bytes = tile::bytesOf(op.getType().getElementType());
+  const int64_t count = op.getType().getNumElements() * bytes / 4;
+  const Val offset =
+      swizzleOf(op.getBuffer()).offset(scalar(op.getRow()), scalar(op.getCol()) * bytes);
+  auto load = e.make<ptx::LoadOp>(SmallVector<Type>(count, e.getI32Type()),
+                                  scalar(op.getBuffer()) + offset);
+  const Val words =
+      e.fold<vector::FromElementsOp>(VectorType::get({count}, e.getI32Type()), load.getResults());
+  define(op, {e.fold<vector::BitCastOp>(op.getType(), Value(words))});
 }
 
 /// `row` holds this thread's values of one row: two adjacent columns in every eight.

@@ -62,6 +62,7 @@ private:
   // Copies.cpp
   void lower(tile::CopyBoxOp op);
   void lower(tile::LoadOp op);
+  void lower(tile::PickOp op);
   void lower(tile::StoreOp op);
   void storeRow(tile::StoreOp op, const Vals &row, const Val &address, const Val &valid);
 

@@ -45,7 +45,7 @@ bool NvidiaLowering::lowerForTarget(Operation &op) {
   return TypeSwitch<Operation *, bool>(&op)
       .Case<RolesOp, BatonOp, AnyOp, AllocOp, StageOp, ThreadIdOp, ShuffleOp, ClaimOp, AllowNextOp,
             AwaitPriorOp, PipelineOp, AcquireOp, CommitOp, TakeOp, ReleaseOp, CopyBoxOp, GatherOp,
-            LoadOp, StoreOp, ConvertOp, MatmulOp, WaitOp>([&](auto typed) {
+            LoadOp, PickOp, StoreOp, ConvertOp, MatmulOp, WaitOp>([&](auto typed) {
         lower(typed);
         return true;
       })

@@ -56,3 +56,19 @@ func.func @claims(%counter: i64, %turn: i32) attributes {tile.threads = 256 : i3
   }
   return
 }
+
+// The XOR is the swizzle.
+// CHECK-LABEL: @picks
+// CHECK: arith.xori
+// CHECK: ld.shared.v4.b32
+// CHECK: llvm.store {{.*}} : vector<8xi16>
+// CHECK: ld.shared.v2.b32
+// CHECK: llvm.store {{.*}} : vector<4xi16>
+func.func @picks(%to: i64, %row: i32, %col: i32) attributes {tile.threads = 128 : i32} {
+  %b = tile.alloc {stages = 1 : i32} : !tile.buffer<16, 128, i16>
+  %long = tile.pick %b[%row, %col] : !tile.buffer<16, 128, i16> -> vector<8xi16>
+  tile.write %to, %long : vector<8xi16>
+  %short = tile.pick %b[%row, %col] : !tile.buffer<16, 128, i16> -> vector<4xi16>
+  tile.write %to, %short : vector<4xi16>
+  return
+}

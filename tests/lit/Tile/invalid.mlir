@@ -190,3 +190,19 @@ func.func @f(%ring: !ring, %i: i32) {
 
 // expected-error @below {{a mode needs size >= 1 and stride >= 0}}
 #empty = #tile.layout<threads = [0: row 1], values = []>
+
+// -----
+
+func.func @f(%b: !tile.buffer<8, 64, f16>, %i: i32) {
+  // expected-error @below {{result must have the buffer's element type}}
+  %0 = tile.pick %b[%i, %i] : !tile.buffer<8, 64, f16> -> vector<8xbf16>
+  return
+}
+
+// -----
+
+func.func @f(%b: !tile.buffer<8, 64, f32>, %i: i32) {
+  // expected-error @below {{result must have 4, 8 or 16 bytes}}
+  %0 = tile.pick %b[%i, %i] : !tile.buffer<8, 64, f32> -> vector<8xf32>
+  return
+}
