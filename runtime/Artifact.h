@@ -17,9 +17,9 @@ namespace lanewise {
 /// Operators: `+ - * / % < <= > >= == != && || ! ?:`; `/` and `%` by zero give 0.
 /// Functions: `min`, `max`, `ceildiv`.
 /// Of a tensor T: `T.size[i]`, `T.stride[i]` (in elements; 0 on an axis of size 1), `T.address`,
-/// `T.bytes` (of an element), `T.given`. All are 0 for an optional tensor that was left out.
-/// Of a scalar S: `S.value`, which for a float is its 32 bits.
-/// Of the launch: `cores` (multiprocessors or threads), `workspace` (an address).
+/// `T.bytes` (of an element), `T.rank` (as given), `T.given`. All are 0 for an optional tensor that
+/// was left out. Of a scalar S: `S.value`, which for a float is its 32 bits. Of the launch: `cores`
+/// (multiprocessors or threads), `workspace` (an address).
 using Formula = std::string;
 
 struct TensorParam {

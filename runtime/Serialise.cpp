@@ -12,13 +12,13 @@ namespace {
 
 constexpr std::string_view magic = "LANEWISE";
 /// Goes up with every change to `fields`, or to the meaning of a field.
-constexpr int64_t version = 2;
+constexpr int64_t version = 3;
 
 /// Lists each struct's fields once, for both directions. `T` is const when writing.
 template <typename Archive, typename T> void fields(Archive &io, T &x) {
   using Plain = std::remove_const_t<T>;
   if constexpr (std::same_as<Plain, TensorParam>)
-    io(x.name, x.dtype, x.rank, x.optional, x.written, x.inPlaceOf);
+    io(x.name, x.dtype, x.rank, x.optional, x.written, x.inPlaceOf, x.lackedAxes, x.mayBeI64);
   else if constexpr (std::same_as<Plain, ScalarParam>)
     io(x.name, x.fallback);
   else if constexpr (std::same_as<Plain, Check>)

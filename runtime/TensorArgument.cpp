@@ -6,12 +6,13 @@
 #include <algorithm>
 #include <bit>
 #include <cstdlib>
+#include <span>
 
 namespace lanewise {
 namespace {
 
 /// The inputs start with these. A size and a stride for each axis follow.
-enum Input { Given, Address, Axes };
+enum Input { Given, Address, Bytes, Rank, Axes };
 
 /// No tensor reaches further from its first element, so offsets in bytes cannot overflow.
 constexpr int64_t maxReach = int64_t{1} << 56;
@@ -37,23 +38,44 @@ void checkType(const TensorParam &param, const DLTensor &tensor) {
   const DLDataType wanted = toDLPack(param.dtype), got = tensor.dtype;
   const bool codeFits =
       got.code == wanted.code || (param.dtype == DType::Bool && got.code == kDLUInt);
-  if (!codeFits || got.bits != wanted.bits || got.lanes != 1)
-    refuseTensor(param.name, &tensor, "must have dtype " + std::string(nameOf(param.dtype)));
-  if (tensor.ndim != param.rank)
-    refuseTensor(param.name, &tensor, "must have rank " + std::to_string(param.rank));
-  if (tensor.ndim > 0 && !tensor.shape)
-    refuseTensor(param.name, &tensor, "has a null shape");
+  const bool bitsFit = got.bits == wanted.bits || (param.mayBeI64 && got.bits == 64);
+  if (!codeFits || !bitsFit || got.lanes != 1)
+    refuseTensor(param.name, &tensor,
+                 "must have dtype " + std::string(nameOf(param.dtype)) +
+                     (param.mayBeI64 ? " or i64" : ""));
+}
+
+/// The axes of `param` that `tensor` leaves out.
+std::span<const int> lackedAxesOf(const TensorParam &param, const DLTensor &tensor) {
+  if (tensor.ndim == param.rank)
+    return {};
+  const auto rankWithout = [&](const std::vector<int> &axes) {
+    return param.rank - static_cast<int>(axes.size());
+  };
+  for (const std::vector<int> &axes : param.lackedAxes)
+    if (rankWithout(axes) == tensor.ndim)
+      return axes;
+  std::string ranks = std::to_string(param.rank);
+  for (const std::vector<int> &axes : param.lackedAxes)
+    ranks +=
+        (&axes == &param.lackedAxes.back() ? " or " : ", ") + std::to_string(rankWithout(axes));
+  refuseTensor(param.name, &tensor, "must have rank " + ranks);
 }
 
 /// Returns whether the tensor is empty.
 bool bindAxes(const TensorParam &param, const DLTensor &tensor, int64_t *inputs) {
+  const std::span<const int> lacked = lackedAxesOf(param, tensor);
+  if (tensor.ndim > 0 && !tensor.shape)
+    refuseTensor(param.name, &tensor, "has a null shape");
   const bool empty = std::count(tensor.shape, tensor.shape + tensor.ndim, 0) > 0;
   int64_t dense = 1;
-  for (int axis = tensor.ndim - 1; axis >= 0; --axis) {
-    const int64_t size = tensor.shape[axis];
+  for (int axis = param.rank - 1, given = tensor.ndim; axis >= 0; --axis) {
+    const bool present = given > 0 && std::ranges::count(lacked, axis) == 0;
+    given -= present ? 1 : 0;
+    const int64_t size = present ? tensor.shape[given] : 1;
     if (size < 0)
       refuseTensor(param.name, &tensor, "has a negative size");
-    const int64_t stride = tensor.strides && !empty ? tensor.strides[axis] : dense;
+    const int64_t stride = present && tensor.strides && !empty ? tensor.strides[given] : dense;
     int64_t reach = 0;
     if (__builtin_mul_overflow(std::max<int64_t>(size - 1, 0), stride, &reach) ||
         reach > maxReach || reach < -maxReach ||
@@ -68,7 +90,7 @@ bool bindAxes(const TensorParam &param, const DLTensor &tensor, int64_t *inputs)
 /// Whether an element surely covers the byte `offset` past the first one's start. The answer is
 /// exact for forward strides of which each steps past all that the finer ones reach.
 bool covers(const TensorParam &param, const int64_t *inputs, uint64_t offset) {
-  uint64_t left = offset >> std::countr_zero<unsigned>(bytesOf(param.dtype)), reach = 0;
+  uint64_t left = offset >> std::countr_zero<uint64_t>(inputs[Bytes]), reach = 0;
   for (int axis = 0; axis < param.rank; ++axis)
     reach += std::max<int64_t>(strideOf(inputs, axis), 0) * (sizeOf(inputs, axis) - 1);
   if (left > reach)
@@ -92,7 +114,8 @@ bool covers(const TensorParam &param, const int64_t *inputs, uint64_t offset) {
 } // namespace
 
 std::vector<std::string> inputNames(const TensorParam &param) {
-  std::vector<std::string> names = {param.name + ".given", param.name + ".address"};
+  std::vector<std::string> names = {param.name + ".given", param.name + ".address",
+                                    param.name + ".bytes", param.name + ".rank"};
   for (int axis = 0; axis < param.rank; ++axis)
     for (const char *field : {".size[", ".stride["})
       names.push_back(param.name + field + std::to_string(axis) + "]");
@@ -112,13 +135,15 @@ void bindTensor(const TensorParam &param, const DLTensor *tensor, bool needsData
     refuseTensor(param.name, tensor, "has a null data pointer");
   const uint64_t address =
       tensor->data && !empty ? reinterpret_cast<uintptr_t>(tensor->data) + tensor->byte_offset : 0;
-  const int bytes = bytesOf(param.dtype);
+  const int bytes = tensor->dtype.bits / 8;
   if ((address & (bytes - 1)) != 0)
     refuseTensor(param.name, tensor,
                  "must start at a multiple of its element size, " + std::to_string(bytes) +
                      " bytes");
   inputs[Given] = 1;
   inputs[Address] = static_cast<int64_t>(address);
+  inputs[Bytes] = bytes;
+  inputs[Rank] = tensor->ndim;
 }
 
 bool overlapsItself(const TensorParam &param, const int64_t *inputs) {

@@ -14,7 +14,7 @@ namespace lanewise {
 ///   exceeds `lw::maxExtent`, but a cu_seqlens has one entry more than the batch.
 /// - Tensors of rows have a unit last stride. Their addresses and other strides are multiples of
 ///   `target.rowAlignment` bytes; for e4m3, of as many elements as for a 16-bit type.
-/// - Index tensors are i32 with a unit last stride.
+/// - Index tensors are i32 with a unit last stride, but for those of `lw.state_update`.
 ///
 /// `lw.attention` and `lw.append`, whose tokens are `q`, `out`; or `k_new`, `v_new`, `q`, `q_out`:
 /// - Tokens have rank 4 in the op's layout. Packed, they are (total, heads, dim), with
@@ -46,6 +46,25 @@ namespace lanewise {
 /// - `out_a`, `out_b` and `out` are rows (n0, n1, n2, head_dim); n0 * n1 * n2 < `lw::maxRows`.
 /// - `lse_a`, `lse_b` and the optional `lse` are f32 (n0, n1, n2), with any strides.
 /// - `out` may be exactly `out_a` or `out_b`, and `lse` exactly `lse_a` or `lse_b`.
+///
+/// `lw.state_update`, whose tensors have any strides but for the two that hold rows. A caller may
+/// leave out the axes in brackets. `rows` is batch, or one less than the size of `cu_seqlens`.
+/// - `state` is rows (slots, [heads,] dim, dstate). `state_scale` (f32; slots, [heads,] dim[, 1])
+///   is given exactly when the state is i16.
+/// - `x`, `dt`, `out` and the optional `z` are (batch, [T,] [heads,] dim), and `B` and `C` (batch,
+///   [T,] [groups,] dstate). T is `tokens`, or 1 with `cu_seqlens`. groups is at least 1 and
+///   divides heads. batch * heads * dim and rows * heads * dim are below `lw::maxChannels`.
+/// - `A` is ([heads,] dim, dstate), and the optional `D` and `dt_bias` ([heads,] dim).
+/// - Index tensors are optional, and i32 or i64: `cu_seqlens` (rows + 1), never with a TMA
+///   algorithm; `state_batch_indices` and `dst_state_batch_indices` (rows[, columns]), with at
+///   least one column; `intermediate_state_indices` and `num_accepted_tokens` (rows). The last
+///   comes with `state_batch_indices`, and with at least `tokens` columns of destinations.
+/// - The optional `intermediate_states_buffer` is rows (any, steps, heads, dim, dstate), with steps
+///   at least `tokens`. `intermediate_state_scales` (f32; its first four sizes) is given exactly
+///   when that is given and i16.
+/// - The optional `rand_seed` is one i64, for an f16 state.
+/// - The integers are `pad_slot_id` (any; -1 by default), `disable_state_update` (0 or 1) and
+///   `cache_steps` (0, or at least `tokens`).
 Signature signatureOf(mlir::Operation *op, const Target &target);
 
 /// The bytes in the widest aligned run along the last axis that a declaration promises: a power of

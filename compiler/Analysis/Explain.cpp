@@ -116,7 +116,9 @@ TileClass classifyTile(Block &bounds, const TileGrid &grid, int64_t q, int64_t k
 LaneReport explainLanes(const Spec &spec) {
   Analysed analysed(spec, createLaneAnalysis());
   return {reportMod(analysed.mod(Mod::Role::Mask), maskWidthAttr),
-          reportMod(analysed.mod(Mod::Role::Score), scoreWidthAttr)};
+          reportMod(analysed.mod(Mod::Role::Score), scoreWidthAttr),
+          reportMod(analysed.mod(Mod::Role::Step), stepWidthAttr),
+          reportMod(analysed.mod(Mod::Role::Gate), gateWidthAttr)};
 }
 
 std::vector<std::vector<TileClass>> classifyTiles(const Spec &spec, const TileGrid &grid) {

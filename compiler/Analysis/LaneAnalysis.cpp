@@ -15,8 +15,20 @@ namespace {
 
 struct Policy {
   unsigned maxWidth, minRank;
-  StringRef widthAttr;
 };
+
+StringRef widthAttrOf(Mod::Role role) {
+  switch (role) {
+  case Mod::Role::Mask:
+    return maskWidthAttr;
+  case Mod::Role::Step:
+    return stepWidthAttr;
+  case Mod::Role::Gate:
+    return gateWidthAttr;
+  default:
+    return scoreWidthAttr;
+  }
+}
 
 struct Verdict {
   lw::LoadKind kind;
@@ -45,7 +57,7 @@ bool hasUnitLastStride(lw::AuxOp tensor) {
   return last.getExact() && last.getValue() == 1;
 }
 
-/// Rules 4 and 5, for a load whose last index alone depends on kv.
+/// Rules 4 and 5, for a load whose last index alone depends on the lane.
 Verdict classifyRun(Value index, lw::AuxOp tensor, const Indices &indices, Policy policy) {
   const SmallVector<lw::ExtentAttr> extents = alignedExtents(tensor);
   const auto widest = [&](function_ref<bool(lw::ExtentAttr)> exempt) {
@@ -68,15 +80,15 @@ Verdict classifyRun(Value index, lw::AuxOp tensor, const Indices &indices, Polic
   return verdict;
 }
 
-Verdict classify(lw::AuxLoadOp load, const Indices &indices, Policy policy) {
+Verdict classify(lw::AuxLoadOp load, const Indices &indices, Policy policy, StringRef lane) {
   const OperandRange all = load.getIndices();
   const auto usesLane = [&](Value index) { return (indices.axesOf(index) & LaneAxis) != 0; };
   if (!llvm::all_of(all, [&](Value index) { return indices.isArithmetic(index); }))
     return gather("an index uses more than integer names, constants and + - * % //");
   if (llvm::none_of(all, usesLane))
-    return {lw::LoadKind::LaneUniform, "no index depends on kv"};
+    return {lw::LoadKind::LaneUniform, "no index depends on " + lane.str()};
   if (llvm::any_of(all.drop_back(), usesLane))
-    return gather("an index other than the last depends on kv");
+    return gather("an index other than the last depends on " + lane);
   lw::AuxOp tensor = tensorOf(load);
   if (!hasUnitLastStride(tensor))
     return gather("the last stride is not known to be 1");
@@ -85,11 +97,11 @@ Verdict classify(lw::AuxLoadOp load, const Indices &indices, Policy policy) {
   return classifyRun(all.back(), tensor, indices, policy);
 }
 
-void record(lw::AuxLoadOp load, const Verdict &verdict, Axes axes) {
+void record(lw::AuxLoadOp load, const Verdict &verdict, Axes axes, const Mod &mod) {
   Builder builder(load.getContext());
   SmallVector<StringRef> varies;
-  for (auto [bit, name] : llvm::enumerate(axisNames))
-    if (axes >> bit & 1)
+  for (const auto &[axis, name] : mod.axes)
+    if (axes & axis)
       varies.push_back(name);
   load.setKind(verdict.kind);
   load.setWidth(verdict.width ? std::optional(verdict.width) : std::nullopt);
@@ -110,9 +122,9 @@ struct LaneAnalysis : impl::LaneAnalysisBase<LaneAnalysis> {
     const Indices indices(mod);
     unsigned width = policy.maxWidth, loads = 0, gathers = 0;
     for (auto load : mod.region->getOps<lw::AuxLoadOp>()) {
-      const Verdict verdict =
-          forceGather ? gather("every load is forced to gather") : classify(load, indices, policy);
-      record(load, verdict, indices.axesOf(load));
+      const Verdict verdict = forceGather ? gather("every load is forced to gather")
+                                          : classify(load, indices, policy, mod.axes.back().name);
+      record(load, verdict, indices.axesOf(load), mod);
       ++loads;
       gathers += verdict.kind == lw::LoadKind::Gather;
       if (verdict.width)
@@ -122,8 +134,8 @@ struct LaneAnalysis : impl::LaneAnalysisBase<LaneAnalysis> {
   }
 
   void runOnOperation() override {
-    const Policy mask{maskMaxWidth, maskMinRank, maskWidthAttr};
-    const Policy score{scoreMaxWidth, scoreMinRank, scoreWidthAttr};
+    const Policy mask{maskMaxWidth, maskMinRank};
+    const Policy score{scoreMaxWidth, scoreMinRank};
     for (const Policy &policy : {mask, score})
       if (!llvm::isPowerOf2_32(policy.maxWidth)) {
         emitError(getOperation().getLoc())
@@ -135,7 +147,7 @@ struct LaneAnalysis : impl::LaneAnalysisBase<LaneAnalysis> {
         continue;
       const Policy policy = mod.role == Mod::Role::Mask ? mask : score;
       mod.region->getParentOp()->setDiscardableAttr(
-          policy.widthAttr, Builder(&getContext()).getI32IntegerAttr(analyse(mod, policy)));
+          widthAttrOf(mod.role), Builder(&getContext()).getI32IntegerAttr(analyse(mod, policy)));
     }
   }
 };

@@ -11,15 +11,19 @@ namespace lanewise {
 using Axes = unsigned;
 enum Axis : Axes { BatchAxis = 1, HeadAxis = 2, QueryAxis = 4, LaneAxis = 8 };
 
-/// The names that `varies` gives the axes, by bit.
-constexpr std::array<llvm::StringLiteral, 4> axisNames{"b", "h", "q", "kv"};
+/// An axis, and the name that `varies` gives it.
+struct NamedAxis {
+  Axis axis;
+  llvm::StringLiteral name;
+};
 
 struct Mod {
-  enum class Role { Mask, Score, Bounds };
+  enum class Role { Mask, Score, Bounds, Step, Gate };
 
   mlir::Region *region; ///< May be empty.
   Role role;
   llvm::ArrayRef<Axes> arguments; ///< The axes of the leading block arguments; others have none.
+  llvm::ArrayRef<NamedAxis> axes; ///< In the order of `varies`, which ends with the lanes' axis.
 
   Axes axesOf(mlir::BlockArgument argument) const {
     return argument.getArgNumber() < arguments.size() ? arguments[argument.getArgNumber()] : 0;

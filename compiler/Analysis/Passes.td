@@ -4,7 +4,10 @@ def LaneAnalysis : Pass<"lw-lane-analysis", "::mlir::ModuleOp"> {
   let summary = "Classifies each aux load as a gather, lane-uniform or contiguous";
   let description = [{
     Sets `kind`, `width`, `varies`, `reason` and `lw.aligned_width` on each `lw.aux_load` of a mod,
-    and `lw.mask_width` and `lw.score_width` on the op. With `bias` of shape `[?, 4096]`:
+    and `lw.mask_width` and `lw.score_width` on the op. The mods of `lw.state_update` follow the
+    options for a score mod, and give `lw.step_width` and `lw.gate_width`.
+
+    With `bias` of shape `[?, 4096]`:
 
     ```mlir
     lw.aux_load @bias[%q, %kv] {kind = 2 : i32, width = 8 : i32, varies = ["q", "kv"], ...}

@@ -2,4 +2,5 @@
 lanewise_library(lanewise_spec
   SOURCES Declarations.cpp Diagnostic.cpp Json.cpp Keys.cpp Mod*.cpp Ops/*.cpp Spec.cpp
   LINKS lanewise_runtime nlohmann_json::nlohmann_json)
-lanewise_library(lanewise_frontend MLIR SOURCES Import*.cpp LINKS lanewise_spec lanewise_dialects)
+lanewise_library(lanewise_frontend MLIR SOURCES Activations.cpp Import*.cpp
+  LINKS lanewise_spec lanewise_dialects)

@@ -69,13 +69,13 @@ Number readScalar(const JsonField &field) {
 }
 
 /// The members of `aux` or `scalars`, with their number and names checked.
-auto declarationsIn(const JsonField &field, size_t most) {
+auto declarationsIn(const JsonField &field, size_t most, const lw::OpNames &taken) {
   auto members = field.members();
   if (members.size() > most)
     field.fail("has " + std::to_string(members.size()) + " entries; the limit is " +
                std::to_string(most));
   for (const auto &[name, member] : members)
-    if (const auto fault = lw::faultOfName(name))
+    if (const auto fault = lw::faultOfName(name, taken))
       field.fail("the name " + quote(name) + " " + *fault);
   return members;
 }
@@ -102,12 +102,12 @@ Json toJson(const AuxSpec &aux) {
 
 } // namespace
 
-void readDeclarations(const JsonField &root, Spec &spec) {
+void readDeclarations(const JsonField &root, const lw::OpNames &taken, Spec &spec) {
   if (const auto aux = root.find("aux"))
-    for (const auto &[name, field] : declarationsIn(*aux, lw::maxAuxTensors))
+    for (const auto &[name, field] : declarationsIn(*aux, lw::maxAuxTensors, taken))
       spec.aux[name] = readAux(field);
   if (const auto scalars = root.find("scalars")) {
-    for (const auto &[name, field] : declarationsIn(*scalars, lw::maxScalars)) {
+    for (const auto &[name, field] : declarationsIn(*scalars, lw::maxScalars, taken)) {
       if (spec.aux.contains(name))
         scalars->fail("the name " + quote(name) + " is also that of an aux tensor");
       spec.scalars[name] = readScalar(field);
@@ -123,11 +123,15 @@ void writeDeclarations(const Spec &spec, Json &json) {
 }
 
 std::string readMod(const JsonField &root, ModKind kind, const Spec &spec) {
-  const auto field = root.find(std::string(keyOf(kind)));
+  const auto field = root.find(std::string(formOf(kind).key));
   if (!field)
     return "";
   parseMod(field->string(), kind, spec);
   return field->string();
+}
+
+void writeMod(ModKind kind, const std::string &text, Json &json) {
+  json[std::string(formOf(kind).key)] = text.empty() ? Json() : Json(text);
 }
 
 } // namespace lanewise::frontend

@@ -7,10 +7,11 @@
 namespace lanewise::frontend {
 
 /// `aux` and `scalars`. Throws Error.
-void readDeclarations(const JsonField &root, Spec &spec);
+void readDeclarations(const JsonField &root, const lw::OpNames &taken, Spec &spec);
 void writeDeclarations(const Spec &spec, nlohmann::json &json);
 
 /// A mod's text, checked against the declarations in `spec`; empty if absent. Throws Error.
 std::string readMod(const JsonField &root, ModKind kind, const Spec &spec);
+void writeMod(ModKind kind, const std::string &text, nlohmann::json &json);
 
 } // namespace lanewise::frontend

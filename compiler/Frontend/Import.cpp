@@ -55,6 +55,9 @@ OwningOpRef<ModuleOp> importSpec(MLIRContext &context, const Spec &spec) {
   case Op::Merge:
     frontend::importMerge(builder, loc, spec);
     break;
+  case Op::StateUpdate:
+    frontend::importStateUpdate(builder, loc, spec);
+    break;
   }
   return module;
 }

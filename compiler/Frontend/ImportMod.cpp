@@ -1,12 +1,12 @@
 // No op made here can give poison or trap, whatever its inputs.
 #include "compiler/Frontend/ImportMod.h"
 
+#include "compiler/Frontend/Activations.h"
 #include "dialects/Lw/Lw.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/IR/Matchers.h"
-#include "llvm/ADT/StringSwitch.h"
 
 #include <cmath>
 #include <limits>
@@ -21,10 +21,10 @@ using FloatIs = arith::CmpFPredicate;
 
 class ModImporter {
 public:
-  ModImporter(OpBuilder &builder, const Mod &mod)
-      : builder(builder), mod(mod), loc(builder.getUnknownLoc()) {}
+  ModImporter(OpBuilder &builder, const Mod &mod, const ModForm &form)
+      : builder(builder), mod(mod), form(form), loc(builder.getUnknownLoc()) {}
 
-  Value run(ModType type, StringRef file) {
+  Value run(StringRef file) {
     for (const ModNode &node : mod.nodes) {
       const Position position = mod.source.positionOf(node.span.begin);
       loc = FileLineColLoc::get(builder.getContext(), file, position.line, position.column);
@@ -35,7 +35,7 @@ public:
       }
       values.push_back(node.op == ModOp::Constant ? Value() : build(node, operands));
     }
-    return valueOf(mod.result, type);
+    return valueOf(mod.result, form.result);
   }
 
 private:
@@ -97,23 +97,16 @@ private:
     return select(isNan, integer(0), result);
   }
 
-  Value builtIn(StringRef name) {
-    const auto argument = [&](lw::ModArg arg) -> Value {
-      return builder.getBlock()->getArgument(arg);
+  Value builtIn(std::string_view name) {
+    const auto argument = [&](size_t index) -> Value {
+      return builder.getBlock()->getArgument(index);
     };
     if (name == "q_pos")
       return make<arith::AddIOp>(argument(lw::Q),
                                  make<arith::SubIOp>(argument(lw::KvLen), argument(lw::QLen)));
-    return argument(llvm::StringSwitch<lw::ModArg>(name)
-                        .Case("b", lw::B)
-                        .Case("h", lw::H)
-                        .Case("q", lw::Q)
-                        .Case("kv", lw::Kv)
-                        .Case("q_len", lw::QLen)
-                        .Case("kv_len", lw::KvLen)
-                        .Case("q_start", lw::QStart)
-                        .Case("kv_start", lw::KvStart)
-                        .Case("score", lw::Score));
+    const auto indexIn = [&](auto names) { return std::ranges::find(names, name) - names.begin(); };
+    return argument(lw::isAmong(name, form.integers) ? indexIn(form.integers)
+                                                     : form.integers.size() + indexIn(form.floats));
   }
 
   Value load(const ModNode &node, ValueRange indices) {
@@ -159,13 +152,11 @@ private:
     return shifted;
   }
 
-  /// Every function but the sigmoid is the math dialect's op of the same name.
+  /// Every function but the activations is the math dialect's op of the same name.
   Value function(const std::string &name, Value x) {
-    if (name != "sigmoid")
-      return builder.create(loc, builder.getStringAttr("math." + name), x, x.getType())
-          ->getResult(0);
-    const Value one = real(1);
-    return make<arith::DivFOp>(one, make<arith::AddFOp>(one, make<math::ExpOp>(negate(x))));
+    if (const Value activation = buildActivation(builder, loc, name, x))
+      return activation;
+    return builder.create(loc, builder.getStringAttr("math." + name), x, x.getType())->getResult(0);
   }
 
   Value build(const ModNode &node, ArrayRef<Value> operands) {
@@ -242,14 +233,29 @@ private:
 
   OpBuilder &builder;
   const Mod &mod;
+  const ModForm &form;
   Location loc;
   std::vector<Value> values; ///< One a node; null for a constant.
 };
 
 } // namespace
 
-Value importMod(OpBuilder &builder, const Mod &mod, ModType type, StringRef file) {
-  return ModImporter(builder, mod).run(type, file);
+void importRegion(Region &region, ModKind kind, ArrayRef<ModText> mods, const Spec &spec) {
+  if (mods.empty())
+    return;
+  const ModForm &form = formOf(kind);
+  OpBuilder builder(region.getContext());
+  const Location loc = region.getLoc();
+  SmallVector<Type> types(form.integers.size(), builder.getI64Type());
+  types.append(form.floats.size(), builder.getF32Type());
+  builder.createBlock(&region, {}, types, SmallVector<Location>(types.size(), loc));
+  Value result;
+  for (const ModText &text : mods) {
+    const Mod mod = parseMod(text.text, kind, spec);
+    const Value value = ModImporter(builder, mod, form).run(text.file);
+    result = result ? arith::AndIOp::create(builder, loc, result, value) : value;
+  }
+  lw::YieldOp::create(builder, loc, result);
 }
 
 } // namespace lanewise::frontend

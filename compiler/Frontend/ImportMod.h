@@ -6,8 +6,15 @@
 
 namespace lanewise::frontend {
 
-/// Appends a mod's ops to the builder's block, whose arguments are those of `lw::ModArg`, and
-/// returns its value as a `type`. `file` is the name in the ops' locations.
-mlir::Value importMod(mlir::OpBuilder &builder, const Mod &mod, ModType type, llvm::StringRef file);
+/// A mod's text, and the name it has in locations.
+struct ModText {
+  std::string_view file;
+  std::string text;
+};
+
+/// Fills `region` with the conjunction of `mods`, of which only a mask has more than one. With none
+/// it stays empty. Throws Error.
+void importRegion(mlir::Region &region, ModKind kind, llvm::ArrayRef<ModText> mods,
+                  const Spec &spec);
 
 } // namespace lanewise::frontend

@@ -9,6 +9,7 @@ namespace lanewise::frontend {
 void importAttention(mlir::OpBuilder &builder, mlir::Location loc, const Spec &spec);
 void importAppend(mlir::OpBuilder &builder, mlir::Location loc, const Spec &spec);
 void importMerge(mlir::OpBuilder &builder, mlir::Location loc, const Spec &spec);
+void importStateUpdate(mlir::OpBuilder &builder, mlir::Location loc, const Spec &spec);
 
 mlir::Type elementType(mlir::Builder &builder, DType dtype);
 

@@ -9,7 +9,6 @@ namespace {
 
 /// By Layout.
 constexpr auto layouts = std::to_array<std::string_view>({"bhsd", "bshd", "packed"});
-constexpr auto dtypes = std::to_array<std::string_view>({"f16", "bf16", "f32"});
 
 int readHeadDim(const JsonField &field) {
   const std::optional<int64_t> dim = field.wholeNumber();
@@ -29,7 +28,7 @@ DType readDType(const JsonField &field, std::span<const std::string_view> allowe
 }
 
 void readRows(const JsonField &root, Spec &spec) {
-  spec.kvDType = spec.dtype = readDType(root.require("dtype"), dtypes);
+  spec.kvDType = spec.dtype = readDType(root.require("dtype"), floatDTypes);
   spec.vHeadDim = spec.headDim = readHeadDim(root.require("head_dim"));
 }
 
@@ -66,11 +65,11 @@ void readExample(const JsonField &root, std::span<const std::string_view> sizes,
   field->allowKeys(sizes);
   std::map<std::string, int64_t> &example = spec.example;
   for (const auto &[key, size] : field->members())
-    example[key] = size.integer(key.ends_with("_heads") ? 1 : 0, lw::maxExtent);
-  if (example.contains("q_heads") && example.contains("kv_heads") &&
-      example["q_heads"] % example["kv_heads"] != 0)
-    field->fail("q_heads (" + std::to_string(example["q_heads"]) +
-                ") must be a multiple of kv_heads (" + std::to_string(example["kv_heads"]) + ")");
+    example[key] = size.integer(key.ends_with("heads") || key == "groups" ? 1 : 0, lw::maxExtent);
+  for (const auto &[many, few] : {std::pair("q_heads", "kv_heads"), std::pair("heads", "groups")})
+    if (example.contains(many) && example.contains(few) && example[many] % example[few] != 0)
+      field->fail(many + (" (" + std::to_string(example[many])) + ") must be a multiple of " + few +
+                  " (" + std::to_string(example[few]) + ")");
 }
 
 } // namespace lanewise::frontend

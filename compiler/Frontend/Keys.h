@@ -8,6 +8,8 @@
 
 namespace lanewise::frontend {
 
+constexpr auto floatDTypes = std::to_array<std::string_view>({"f16", "bf16", "f32"});
+
 DType readDType(const JsonField &field, std::span<const std::string_view> allowed);
 
 /// `dtype` and `head_dim`, which are also the defaults of `kv_dtype` and `v_head_dim`.

@@ -82,8 +82,8 @@ std::vector<std::string_view> ModChecker::valueNames() const {
     names.push_back(binding.first);
   for (const auto &scalar : spec.scalars)
     names.emplace_back(scalar.first);
-  for (const std::string_view builtIn : lw::modNames)
-    if (builtIn != "score" || kind == ModKind::Score)
+  for (const std::string_view builtIn : formOf(kind).op->ofMods)
+    if (!siblingWith(kind, builtIn) || lw::isAmong(builtIn, formOf(kind).floats))
       names.push_back(builtIn);
   return names;
 }
@@ -104,11 +104,13 @@ Term ModChecker::name(const Token &token) {
         {.op = ModOp::Scalar, .type = typeOfNumber(scalar->second), .span = span, .name = text});
   if (text == "inf")
     return add({.type = Float, .span = span, .value = std::numeric_limits<double>::infinity()});
-  if (text == "score" && kind == ModKind::Mask)
-    mod.source.fail(span, "a mask mod cannot read 'score'; only a score mod can");
-  if (lw::isAmong(text, lw::modNames))
-    return add(
-        {.op = ModOp::Name, .type = text == "score" ? Float : Int, .span = span, .name = text});
+  const ModForm &form = formOf(kind);
+  const ModForm *owner = siblingWith(kind, text);
+  if (owner && owner != &form)
+    mod.source.fail(span, std::string(form.title) + " cannot read " + quote(text) + "; only " +
+                              std::string(owner->title) + " can");
+  if (lw::isAmong(text, form.op->ofMods))
+    return add({.op = ModOp::Name, .type = owner ? Float : Int, .span = span, .name = text});
   if (spec.aux.contains(text))
     mod.source.fail(span, "tensor " + quote(text) + " must be indexed");
   if (lw::isAmong(text, lw::modFunctions))
@@ -167,11 +169,11 @@ Term ModChecker::callOnOne(std::string_view function, Term argument, Span span) 
 
 Term ModChecker::call(const Token &function, const std::vector<Term> &arguments, Span span) {
   const std::string_view text = function.text;
-  if (spec.aux.contains(std::string(text)))
-    mod.source.fail(function.span, quote(text) + " is a tensor; index it with square brackets");
   if (!lw::isAmong(text, lw::modFunctions))
     mod.source.fail(function.span,
-                    "unknown function " + quote(text) + didYouMean(text, lw::modFunctions));
+                    spec.aux.contains(std::string(text))
+                        ? quote(text) + " is a tensor; index it with square brackets"
+                        : "unknown function " + quote(text) + didYouMean(text, lw::modFunctions));
   const auto wrongCount = [&](const std::string &wanted) {
     mod.source.fail(span, quote(text) + " takes " + wanted + ", but is given " +
                               std::to_string(arguments.size()));
@@ -254,16 +256,17 @@ Term ModChecker::select(Term condition, Term chosen, Term otherwise, Span span) 
 void ModChecker::bind(const Token &name, Term value) {
   if (spec.aux.contains(std::string(name.text)))
     mod.source.fail(name.span, "cannot bind " + quote(name.text) + ": it is a tensor");
-  if (name.text == "inf" || lw::isAmong(name.text, lw::modFunctions))
+  if (name.text == "inf" || lw::isReservedFunction(name.text))
     mod.source.fail(name.span, "cannot bind " + quote(name.text) + ": it is built in");
   bindings[name.text] = value.node;
 }
 
 Mod ModChecker::finish(Term result) {
-  if (kind == ModKind::Mask)
-    requireBool(result, "a mask mod's value");
+  const std::string role = std::string(formOf(kind).title) + "'s value";
+  if (formOf(kind).result == Bool)
+    requireBool(result, role);
   else if (typeOf(result) == Bool)
-    mod.source.fail(result.span, "a score mod's value must be a number, but this is a boolean");
+    mod.source.fail(result.span, role + " must be a number, but this is a boolean");
   mod.result = result.node;
   return std::move(mod);
 }

@@ -216,7 +216,7 @@ private:
 } // namespace
 
 Mod parseMod(std::string_view text, ModKind kind, const Spec &spec) {
-  const SourceText source{spec.origin + ": " + std::string(keyOf(kind)), text};
+  const SourceText source{spec.origin + ": " + std::string(formOf(kind).key), text};
   return Parser(source, kind, spec).parse();
 }
 

@@ -12,8 +12,9 @@ using frontend::JsonField;
 using frontend::OpForm;
 using frontend::quote;
 
-constexpr std::array forms{&frontend::attentionForm, &frontend::appendForm, &frontend::mergeForm};
-constexpr auto unsupportedOps = std::to_array<std::string_view>({"state_update", "sparse_mla"});
+constexpr std::array forms{&frontend::attentionForm, &frontend::appendForm, &frontend::mergeForm,
+                           &frontend::stateUpdateForm};
+constexpr auto unsupportedOps = std::to_array<std::string_view>({"sparse_mla"});
 
 const OpForm &formOf(Op op) { return **std::ranges::find(forms, op, &OpForm::op); }
 

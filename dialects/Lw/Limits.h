@@ -5,6 +5,7 @@
 #include <array>
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -40,12 +41,15 @@ constexpr int64_t maxChannels = int64_t{1} << 31;
 constexpr std::string_view dstateRule = "a multiple of 8 from 16 to 256";
 constexpr bool isDstate(int64_t size) { return size >= 16 && isHeadDim(size); }
 
-constexpr auto modNames = std::to_array<std::string_view>(
-    {"b", "h", "q", "kv", "q_len", "kv_len", "q_start", "kv_start", "score", "q_pos", "inf"});
-
 constexpr auto modFunctions = std::to_array<std::string_view>(
-    {"where", "min", "max", "abs", "clamp", "exp", "exp2", "log", "log2", "tanh", "sigmoid", "sqrt",
-     "rsqrt", "sin", "cos", "floor", "ceil", "int", "float"});
+    {"where", "min",   "max",  "abs",     "clamp", "exp",      "exp2",
+     "log",   "log2",  "tanh", "sigmoid", "sqrt",  "rsqrt",    "sin",
+     "cos",   "floor", "ceil", "int",     "float", "softplus", "silu"});
+
+/// The activations are not: a spec may have a tensor, a scalar or a binding of such a name.
+constexpr bool isReservedFunction(std::string_view name) {
+  return std::ranges::count(modFunctions, name) > 0 && name != "softplus" && name != "silu";
+}
 
 /// All of Python's, so that a mod is always valid Python.
 constexpr auto keywords = std::to_array<std::string_view>(
@@ -54,10 +58,44 @@ constexpr auto keywords = std::to_array<std::string_view>(
      "from",  "global",   "if",    "import", "in",   "is",     "lambda", "nonlocal", "not",
      "or",    "pass",     "raise", "return", "try",  "while",  "with",   "yield"});
 
-/// The arguments of the ops that have mods. No declaration stands beside those of another op.
-constexpr auto launchNames = std::to_array<std::string_view>(
+/// The names that an op with mods keeps for itself. No declaration stands beside another op.
+struct OpNames {
+  std::span<const std::string_view> ofMods, ofLaunch;
+};
+
+inline constexpr auto attentionModNames = std::to_array<std::string_view>(
+    {"b", "h", "q", "kv", "q_len", "kv_len", "q_start", "kv_start", "score", "q_pos", "inf"});
+inline constexpr auto attentionLaunchNames = std::to_array<std::string_view>(
     {"q", "k", "v", "out", "lse", "sinks", "kv_lens", "block_table", "cu_seqlens_q",
      "cu_seqlens_kv", "k_scale", "v_scale", "max_seqlen_q", "max_seqlen_kv", "partition_size"});
+inline constexpr OpNames attentionNames{attentionModNames, attentionLaunchNames};
+
+inline constexpr auto stateModNames =
+    std::to_array<std::string_view>({"b", "t", "h", "d", "dt", "y", "z", "inf"});
+inline constexpr auto stateLaunchNames =
+    std::to_array<std::string_view>({"state",
+                                     "state_scale",
+                                     "x",
+                                     "dt",
+                                     "z",
+                                     "out",
+                                     "A",
+                                     "B",
+                                     "C",
+                                     "D",
+                                     "dt_bias",
+                                     "state_batch_indices",
+                                     "dst_state_batch_indices",
+                                     "cu_seqlens",
+                                     "num_accepted_tokens",
+                                     "intermediate_state_indices",
+                                     "intermediate_states_buffer",
+                                     "intermediate_state_scales",
+                                     "rand_seed",
+                                     "pad_slot_id",
+                                     "disable_state_update",
+                                     "cache_steps"});
+inline constexpr OpNames stateNames{stateModNames, stateLaunchNames};
 
 template <typename Names> bool isAmong(std::string_view name, const Names &names) {
   return std::find(names.begin(), names.end(), name) != names.end();
@@ -69,18 +107,18 @@ constexpr bool isNameCharacter(char c) {
 }
 
 /// Why an aux tensor or scalar cannot have this name, as words to follow the name.
-inline std::optional<std::string> faultOfName(std::string_view name) {
+inline std::optional<std::string> faultOfName(std::string_view name, const OpNames &taken) {
   if (name.empty() || isDigit(name[0]) || !std::all_of(name.begin(), name.end(), isNameCharacter))
     return "is not an identifier of ASCII letters, digits and '_'";
   if (name.size() > maxNameLength)
     return "is longer than " + std::to_string(maxNameLength) + " characters";
-  if (isAmong(name, modNames))
+  if (isAmong(name, taken.ofMods))
     return "is reserved: it is a built-in name of mods";
-  if (isAmong(name, modFunctions))
+  if (isReservedFunction(name))
     return "is reserved: it is a function of mods";
   if (isAmong(name, keywords))
     return "is reserved: it is a keyword";
-  if (isAmong(name, launchNames))
+  if (isAmong(name, taken.ofLaunch))
     return "is reserved: it is an argument of the op";
   return std::nullopt;
 }

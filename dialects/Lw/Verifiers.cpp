@@ -21,8 +21,14 @@ bool isStorageInteger(Type type) {
 
 bool isWideInteger(Type type) { return type.isSignlessInteger(32) || type.isSignlessInteger(64); }
 
+/// Those of the op beside `declaration`.
+const OpNames &namesBeside(Operation *declaration) {
+  Block *block = declaration->getBlock();
+  return block && !block->getOps<StateUpdateOp>().empty() ? stateNames : attentionNames;
+}
+
 template <typename Op> LogicalResult verifyDeclaration(Op op, int most) {
-  if (const auto fault = faultOfName(op.getSymName()))
+  if (const auto fault = faultOfName(op.getSymName(), namesBeside(op)))
     return op.emitOpError("name ") << op.getSymNameAttr() << " " << *fault;
   if (!op->getBlock())
     return success();
@@ -171,9 +177,10 @@ LogicalResult AuxLoadOp::verify() {
     return emitOpError("is contiguous, so it needs a width");
   if (const auto flags = getNonNegative(); flags && flags->size() != getIndices().size())
     return emitOpError("needs one non_negative flag an index");
+  const OpNames &names = (*this)->getParentOfType<StateUpdateOp>() ? stateNames : attentionNames;
   if (const ArrayAttr varies = getVariesAttr())
     for (const StringAttr name : varies.getAsRange<StringAttr>())
-      if (!isAmong(name.getValue(), modNames))
+      if (!isAmong(name.getValue(), names.ofMods))
         return emitOpError("varies with ") << name << ", which is not a name of a mod";
   return success();
 }

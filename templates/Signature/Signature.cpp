@@ -9,7 +9,7 @@ namespace lanewise {
 Signature signatureOf(mlir::Operation *op, const Target &target) {
   Signature signature;
   llvm::TypeSwitch<mlir::Operation *>(op)
-      .Case<lw::AttentionOp, lw::AppendOp, lw::MergeOp>(
+      .Case<lw::AttentionOp, lw::AppendOp, lw::MergeOp, lw::StateUpdateOp>(
           [&](auto known) { rules::addArguments(signature, known, target); })
       .DefaultUnreachable("every lw::Launched op has a signature");
   rules::addDeclarations(signature, *op->getBlock());

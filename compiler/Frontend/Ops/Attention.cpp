@@ -43,14 +43,13 @@ void read(const JsonField &root, Spec &spec) {
     spec.causal = causal->boolean();
   if (const auto window = root.find("window"))
     readWindow(*window, spec);
-  readDeclarations(root, spec);
+  readDeclarations(root, lw::attentionNames, spec);
   readExample(root, sequenceSizes, spec);
   spec.maskMod = readMod(root, ModKind::Mask, spec);
   spec.scoreMod = readMod(root, ModKind::Score, spec);
 }
 
 Json sideToJson(const std::optional<int64_t> &side) { return side ? Json(*side) : Json(); }
-Json modToJson(const std::string &mod) { return mod.empty() ? Json() : Json(mod); }
 
 void write(const Spec &spec, Json &json) {
   writeRows(spec, json);
@@ -59,8 +58,8 @@ void write(const Spec &spec, Json &json) {
   json["scale"] = spec.scale;
   json["causal"] = spec.causal;
   json["window"] = Json::array({sideToJson(spec.windowLeft), sideToJson(spec.windowRight)});
-  json["mask_mod"] = modToJson(spec.maskMod);
-  json["score_mod"] = modToJson(spec.scoreMod);
+  writeMod(ModKind::Mask, spec.maskMod, json);
+  writeMod(ModKind::Score, spec.scoreMod, json);
 }
 
 } // namespace

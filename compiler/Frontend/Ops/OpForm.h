@@ -17,6 +17,6 @@ struct OpForm {
   void (*write)(const Spec &spec, nlohmann::json &json);
 };
 
-extern const OpForm attentionForm, appendForm, mergeForm;
+extern const OpForm attentionForm, appendForm, mergeForm, stateUpdateForm;
 
 } // namespace lanewise::frontend

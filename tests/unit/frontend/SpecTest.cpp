@@ -143,7 +143,7 @@ TEST(Spec, RefusesWrongRequiredKeys) {
       {"{}", "missing key 'op'"},
       {R"({"op": "atention"})", "op: must be 'attention', 'append' or 'merge', but is 'atention'; "
                                 "did you mean 'attention'?"},
-      {R"({"op": "state_update", "dim": 8})", "op: 'state_update' is not supported yet"},
+      {R"({"op": "sparse_mla", "dim": 8})", "op: 'sparse_mla' is not supported yet"},
       {R"({"op": "sparse_mla"})", "op: 'sparse_mla' is not supported yet"},
       {op + R"("head_dim": 8})", "missing key 'dtype'"},
       {op + R"("dtype": "e4m3"})", "dtype: must be 'f16', 'bf16' or 'f32', but is 'e4m3'"},
