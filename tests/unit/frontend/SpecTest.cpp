@@ -141,9 +141,9 @@ TEST(Spec, RefusesWrongRequiredKeys) {
   const Cases cases = {
       {"[]", "a spec must be an object, but is a list of 0"},
       {"{}", "missing key 'op'"},
-      {R"({"op": "atention"})", "op: must be 'attention', 'append' or 'merge', but is 'atention'; "
-                                "did you mean 'attention'?"},
-      {R"({"op": "sparse_mla", "dim": 8})", "op: 'sparse_mla' is not supported yet"},
+      {R"({"op": "atention"})",
+       "op: must be 'attention', 'append', 'merge' or 'state_update', but is 'atention'; "
+       "did you mean 'attention'?"},
       {R"({"op": "sparse_mla"})", "op: 'sparse_mla' is not supported yet"},
       {op + R"("head_dim": 8})", "missing key 'dtype'"},
       {op + R"("dtype": "e4m3"})", "dtype: must be 'f16', 'bf16' or 'f32', but is 'e4m3'"},
