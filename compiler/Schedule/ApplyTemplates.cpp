@@ -3,6 +3,7 @@
 #include "templates/Append/Append.h"
 #include "templates/Attention/Attention.h"
 #include "templates/Merge/Merge.h"
+#include "templates/State/State.h"
 
 using namespace mlir;
 
@@ -42,6 +43,15 @@ struct ApplyTemplates : impl::ApplyTemplatesBase<ApplyTemplates> {
       for (const DictionaryAttr attr : schedules.getAsRange<DictionaryAttr>()) {
         const AttentionSchedule schedule = AttentionSchedule::from(attr);
         buildAttention(addVariant(op, schedule.name), op, schedule, *facts);
+      }
+    }
+    for (lw::StateUpdateOp op : module.getOps<lw::StateUpdateOp>()) {
+      auto schedules = op->getAttrOfType<ArrayAttr>(StateSchedule::attribute);
+      if (!schedules)
+        return op.emitOpError("needs -lw-schedule first");
+      for (const DictionaryAttr attr : schedules.getAsRange<DictionaryAttr>()) {
+        const StateSchedule schedule = StateSchedule::from(attr);
+        buildStateUpdate(addVariant(op, schedule.name), op, schedule, *facts);
       }
     }
     for (Operation *source : sources)

@@ -1,12 +1,9 @@
 #pragma once
 
+#include "compiler/Schedule/Overrides.h"
 #include "templates/Attention/Schedule.h"
 
-#include <map>
-
 namespace lanewise {
-
-using Overrides = std::map<std::string, int, std::less<>>;
 
 /// Overrides are of the prefill variants, or with this prefix of the decode one.
 constexpr llvm::StringLiteral decodePrefix = "decode_";

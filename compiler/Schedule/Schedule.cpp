@@ -1,5 +1,6 @@
 #include "compiler/Schedule/AttentionRules.h"
 #include "compiler/Schedule/Passes.h"
+#include "compiler/Schedule/StateRules.h"
 
 using namespace mlir;
 
@@ -18,16 +19,16 @@ struct Schedule : impl::ScheduleBase<Schedule> {
       signalPassFailure();
   }
 
-  LogicalResult parseOverrides(Location loc, Overrides &forced) const {
-    const auto names = llvm::make_first_range(AttentionSchedule::fields());
+  LogicalResult parseOverrides(Location loc, ArrayRef<StringRef> names, StringRef prefix,
+                               Overrides &forced) const {
     for (const std::string &entry : overrides) {
       const auto [name, value] = StringRef(entry).split('=');
       StringRef field = name;
-      field.consume_front(decodePrefix);
+      field.consume_front(prefix);
       if (!llvm::is_contained(names, field))
         return emitError(loc, "schedule: unknown name '")
                << name << "'; the names are " << llvm::join(names, ", ") << ", and each after "
-               << decodePrefix;
+               << prefix;
       uint16_t number = 0;
       if (value.getAsInteger(10, number))
         return emitError(loc, "schedule: ") << name << " cannot be '" << value << "'";
@@ -40,17 +41,28 @@ struct Schedule : impl::ScheduleBase<Schedule> {
     const Target *facts = findTarget(target.getValue());
     if (!facts)
       return emitError(module.getLoc(), "unknown target '") << target.getValue() << "'";
+    if (module.getOps<lw::StateUpdateOp>().empty())
+      return annotate<lw::AttentionOp, AttentionSchedule>(module, *facts, decodePrefix,
+                                                          scheduleAttention);
+    return annotate<lw::StateUpdateOp, StateSchedule>(module, *facts, smallPrefix,
+                                                      scheduleStateUpdate);
+  }
+
+  /// Gives each `Op` the variants that `rules` choose.
+  template <typename Op, typename Variant>
+  LogicalResult annotate(ModuleOp module, const Target &facts, StringRef prefix, auto rules) const {
     Overrides forced;
-    if (failed(parseOverrides(module.getLoc(), forced)))
+    const auto names = llvm::to_vector(llvm::make_first_range(Variant::fields()));
+    if (failed(parseOverrides(module.getLoc(), names, prefix, forced)))
       return failure();
 
     Builder b(module);
-    for (const lw::AttentionOp op : module.getOps<lw::AttentionOp>()) {
-      const auto variants = scheduleAttention(op, *facts, forced);
+    for (const Op op : module.getOps<Op>()) {
+      const auto variants = rules(op, facts, forced);
       if (failed(variants))
         return failure();
-      op->setAttr(AttentionSchedule::attribute,
-                  b.getArrayAttr(llvm::map_to_vector(*variants, [&](const auto &variant) {
+      op->setAttr(Variant::attribute,
+                  b.getArrayAttr(llvm::map_to_vector(*variants, [&](const Variant &variant) {
                     return Attribute(variant.toAttribute(b));
                   })));
     }

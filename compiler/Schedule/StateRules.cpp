@@ -1,0 +1,136 @@
+#include "compiler/Schedule/StateRules.h"
+
+#include "templates/State/Slots.h"
+
+#include "llvm/Support/FormatVariadic.h"
+
+#include <bit>
+
+using namespace mlir;
+
+namespace lanewise {
+namespace {
+
+constexpr int blockThreads = 128, mostThreads = 1024;
+/// 64 bytes of state in flight for each thread keep the memory busy.
+constexpr int runsInFlight = 4;
+/// A full A takes as many registers again as the state does.
+constexpr int mostElementsWithRates = 16;
+constexpr int mostRows = 16, mostUnrolled = 4;
+/// A lone thread takes a run of rows, so that cores share few cache lines.
+constexpr int lonePasses = 64;
+/// A batch is small while one row a thread gives a core no more threads than this.
+constexpr int smallBatchThreads = 1024;
+
+/// What `auto` stands for.
+lw::Algorithm bestAlgorithm() { return lw::Algorithm::Simple; }
+
+int powerOfTwoFrom(int64_t value) {
+  return static_cast<int>(std::bit_ceil(static_cast<uint64_t>(value)));
+}
+
+class Rules {
+public:
+  Rules(lw::StateUpdateOp op, const Target &target, const Overrides &overrides)
+      : op(op), target(target), overrides(overrides), dim(static_cast<int>(op.getDim())),
+        tokens(static_cast<int>(op.getTokens())),
+        runs(static_cast<int>(op.getDstate()) / stateRun(op)) {}
+
+  std::vector<StateSchedule> simpleVariants() const {
+    const StateSchedule general = simple("general", {});
+    const StateSchedule ragged = simple("per_head_ragged", {.perHead = true, .aligned = true});
+    if (target.lanes == 1)
+      return {ragged, general};
+    const StatePromises all = {.perHead = true, .aligned = true, .regular = true};
+    StateSchedule small = simple("per_head_small", all, smallPrefix);
+    small.suits = llvm::formatv("{0} * {1} <= cores * {2}", headCount(), dim * small.lanes,
+                                smallBatchThreads);
+    return {small, simple("per_head", all), ragged,
+            simple("per_channel", {.aligned = true, .regular = true}), general};
+  }
+
+  LogicalResult check(const StateSchedule &s) const {
+    auto refuse = [&](StringRef name, int value) {
+      return emitError(op->getLoc(), "schedule: ")
+             << name << " cannot be " << value << " in variant " << s.name << "; it must be ";
+    };
+    auto isPower = [](int value, int most) { return llvm::isPowerOf2_32(value) && value <= most; };
+    if (const int most = std::min(target.lanes, powerOfTwoFrom(runs)); !isPower(s.lanes, most))
+      return refuse("lanes", s.lanes) << "a power of two up to " << most;
+    if (const int most = std::min(s.lanes, mostRows); !isPower(s.rows, most))
+      return refuse("rows", s.rows) << "a power of two up to " << most;
+    if (const int most = target.lanes == 1 ? 1 : mostThreads;
+        s.threads < 1 || s.threads % target.lanes != 0 || s.threads > most)
+      return refuse("threads", s.threads) << "a multiple of " << target.lanes << " up to " << most;
+    if (s.passes < 1)
+      return refuse("passes", s.passes) << "at least 1";
+    if (s.unroll < 1 || tokens % s.unroll != 0)
+      return refuse("unroll", s.unroll) << "a divisor of tokens, " << tokens;
+    if (s.algorithm == lw::Algorithm::Simple && s.stages != 1)
+      return refuse("stages", s.stages) << "1";
+    return success();
+  }
+
+private:
+  /// Each value follows from those before it, whether they were chosen or forced.
+  StateSchedule simple(StringRef name, StatePromises promises, StringRef prefix = "") const {
+    auto pick = [&](StringRef field, int chosen) {
+      const auto forced = overrides.find((prefix + field).str());
+      return forced == overrides.end() ? chosen : forced->second;
+    };
+    StateSchedule s = {.name = name.str(), .promises = promises};
+    s.lanes = pick("lanes", std::min(target.lanes, powerOfTwoFrom(runs)));
+    s.rows = pick("rows", prefix == smallPrefix ? 1 : rowsFor(s));
+    const int wanted = (dim + s.rows - 1) / std::max(s.rows, 1) * s.lanes;
+    const int threads =
+        std::min(blockThreads, static_cast<int>(llvm::alignTo(wanted, target.lanes)));
+    s.threads = pick("threads", target.lanes == 1 ? 1 : threads);
+    s.passes = pick("passes", target.lanes == 1 ? lonePasses : 1);
+    s.unroll = promises.regular ? pick("unroll", unrolled()) : 1;
+    s.stages = pick("stages", 1);
+    return s;
+  }
+
+  int rowsFor(const StateSchedule &s) const {
+    const int perRow = powerOfTwoFrom((runs + s.lanes - 1) / std::max(s.lanes, 1));
+    const int held = s.promises.perHead ? runsInFlight : mostElementsWithRates / stateRun(op);
+    return std::max(1, std::min({held / perRow, s.lanes, powerOfTwoFrom(dim)}));
+  }
+
+  int unrolled() const {
+    int count = std::min(tokens, mostUnrolled);
+    while (tokens % count != 0)
+      --count;
+    return count;
+  }
+
+  mutable lw::StateUpdateOp op;
+  const Target &target;
+  const Overrides &overrides;
+  int dim, tokens;
+  int runs; ///< In a state row.
+};
+
+} // namespace
+
+FailureOr<std::vector<StateSchedule>>
+scheduleStateUpdate(lw::StateUpdateOp op, const Target &target, const Overrides &overrides) {
+  const lw::Algorithm algorithm =
+      op.getAlgorithm() == lw::Algorithm::Auto ? bestAlgorithm() : op.getAlgorithm();
+  if (algorithm != lw::Algorithm::Simple && !target.boxCopies)
+    return emitError(op.getLoc(), "algorithm ")
+           << lw::stringifyAlgorithm(algorithm) << " needs TMA, which " << StringRef(target.name)
+           << " does not have; use simple or auto";
+  if (algorithm != lw::Algorithm::Simple)
+    return emitError(op.getLoc(), "algorithm ")
+           << lw::stringifyAlgorithm(algorithm) << " is not available; use simple or auto";
+
+  const Rules rules(op, target, overrides);
+  std::vector<StateSchedule> variants = rules.simpleVariants();
+  for (const StateSchedule &variant : variants)
+    if (failed(rules.check(variant)))
+      return failure();
+  return variants;
+}
+
+} // namespace lanewise

@@ -1,0 +1,101 @@
+#include "templates/State/Encoding.h"
+
+#include "templates/Ir/Vectors.h"
+#include "templates/State/Philox.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+
+using namespace mlir;
+
+namespace lanewise {
+namespace {
+
+constexpr double largestCode = 32767;
+/// A sum with this is rounded to a whole number, which its low bits hold in two's complement.
+constexpr double roundingBias = 0x1.8p23;
+/// The mantissa bits that f32 has beyond f16's.
+constexpr int droppedBits = (1 << 13) - 1;
+constexpr double leastNormalHalf = 0x1p-14;
+constexpr int64_t signBit = int64_t{1} << 31;
+
+/// Unlike `max`, it keeps a NaN, which the row's scale then holds.
+Val larger(const Val &x, const Val &y) { return x.emitter().fold<arith::MaximumFOp>(x, y); }
+
+Vals toCodes(const Share &share, ArrayRef<Val> row, const Val &factor) {
+  KernelBuilder &k = share.k;
+  const Type vector = VectorType::get({share.run}, k.getI16Type());
+  Vals vectors;
+  for (; !row.empty(); row = row.drop_front(share.run)) {
+    const Vals codes = llvm::map_to_vector<4>(row.take_front(share.run), [&](const Val &value) {
+      return fma(value, factor, roundingBias).as(k.getI32Type()).to(k.getI16Type());
+    });
+    vectors.push_back(k.fold<vector::FromElementsOp>(vector, valuesOf(codes)));
+  }
+  return vectors;
+}
+
+Encoded encodeScaled(const Share &share, const ShareRows &state) {
+  Vals peaks;
+  for (const Vals &row : state) {
+    Val peak = abs(row.front());
+    for (const Val &value : llvm::drop_begin(row))
+      peak = larger(peak, abs(value));
+    peaks.push_back(peak);
+  }
+  const Val peak = share.reduce(peaks, larger);
+  // The bound keeps the factor of a vanishing row finite, and its scale a normal number.
+  const Val factor = select(peak == 0.0, 1.0, largestCode / larger(peak, share.k.f32(0x1p-111)));
+  Encoded encoded = {{}, 1.0 / factor};
+  for (auto [row, ofRow] : llvm::zip_equal(state, share.spread(factor)))
+    encoded.vectors.push_back(toCodes(share, row, ofRow));
+  return encoded;
+}
+
+/// The f16 number, as an f32, that the low bits of `word` round `value` to.
+Val roundRandomly(const Val &value, const Val &word) {
+  Emitter &e = value.emitter();
+  // Lifted into the lowest normal binade, a subnormal keeps its spacing and rounds like the rest.
+  const Val lift = select(abs(value) < leastNormalHalf, leastNormalHalf, 0.0);
+  const Val sum = (abs(value) + lift).as(e.getI32Type()) + (word & droppedBits);
+  // A NaN's payload must not carry into the sign.
+  const Val cut = e.fold<arith::MinUIOp>(sum, e.i32(signBit - 1)) & ~droppedBits;
+  return e.fold<math::CopySignOp>(cut.as(e.getF32Type()) - lift, value);
+}
+
+} // namespace
+
+ShareRows decode(const Share &share, const Encoded &stored) {
+  if (!stored.scale.exists())
+    return llvm::map_to_vector<4>(stored.vectors, [](const Vals &row) { return toFloats(row); });
+  ShareRows state;
+  for (auto [vectors, scale] : llvm::zip_equal(stored.vectors, share.spread(stored.scale))) {
+    Vals &row = state.emplace_back();
+    for (const Value codes : vectors)
+      for (int64_t i = 0; i < share.run; ++i)
+        row.push_back(share.k.fold<vector::ExtractOp>(codes, ArrayRef<int64_t>(i)).f32() * scale);
+  }
+  return state;
+}
+
+Encoded encode(const Share &share, const ShareRows &state, Type element) {
+  if (element.isInteger())
+    return encodeScaled(share, state);
+  return {llvm::map_to_vector<4>(state, [&](const Vals &row) { return toVectors(row, element); }),
+          Val()};
+}
+
+Encoded encodeRandomly(const Share &share, const ShareRows &state, const Val &seed, int rounds,
+                       ArrayRef<Val> offsets) {
+  ShareRows rounded;
+  for (auto [row, offset] : llvm::zip_equal(state, offsets)) {
+    Vals &values = rounded.emplace_back();
+    for (const Share::Run &run : share.runs)
+      for (int first = 0; first < share.run; first += 4)
+        for (const Val &word : philox(seed, offset + run.column.u64() + first, rounds))
+          values.push_back(roundRandomly(row[values.size()], word));
+  }
+  return encode(share, rounded, share.k.getF16Type());
+}
+
+} // namespace lanewise

@@ -1,0 +1,45 @@
+#pragma once
+
+#include "templates/Ir/KernelBuilder.h"
+
+namespace lanewise {
+
+/// For each row of a share: its floats, run after run; or as stored, a vector for each run.
+using ShareRows = llvm::SmallVector<Vals, 4>;
+
+/// A thread's part of a head's state: the same runs of columns in `rows` adjacent rows. A team of
+/// `lanes` adjacent lanes covers those rows. What a row has one of (x, the output, a scale) is
+/// computed by the lanes that own it. All the lanes of the target must call `spread` and `reduce`.
+struct Share {
+  /// Adjacent columns, 16 bytes of the state.
+  struct Run {
+    Val column; ///< Inside the row, even if the run is not live.
+    Val live;
+  };
+
+  /// Deals the `dstate / run` runs of a row to the team's lanes in turn.
+  static llvm::SmallVector<Run> dealt(KernelBuilder &k, int lanes, int run, int dstate);
+
+  /// Row `i`, moved inside the head if it is not live.
+  Val row(const Val &i) const;
+  Val live(const Val &i) const;
+  /// Which of the rows this lane owns, and whether it is the one owner that writes for it.
+  Val own() const;
+  Val writesOwn() const;
+
+  /// Each row's value, from its owner's.
+  Vals spread(const Val &owned) const;
+  /// Combines the team's values for each row, and gives the result for this lane's own.
+  Val reduce(Vals partial, llvm::function_ref<Val(const Val &, const Val &)> combine) const;
+
+  KernelBuilder &k;
+  int lanes; ///< A power of two.
+  int rows;  ///< A power of two, up to `lanes`.
+  int run;   ///< The columns in a run.
+  llvm::SmallVector<Run> runs;
+  Val firstRow;
+  /// `dim`, if a share can reach past it; otherwise it does not exist.
+  Val rowLimit;
+};
+
+} // namespace lanewise

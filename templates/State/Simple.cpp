@@ -1,0 +1,103 @@
+// A block takes adjacent rows of one head, so all its threads branch alike.
+#include "templates/State/Simple.h"
+
+#include "templates/State/Cache.h"
+#include "templates/State/Recurrence.h"
+
+#include <deque>
+
+using namespace mlir;
+
+namespace lanewise {
+namespace {
+
+/// Takes one share of the state through its request's tokens.
+class Update {
+public:
+  Update(lw::StateUpdateOp op, const StateSchedule &schedule, const Request &request,
+         const Head &head, const Share &share)
+      : k(share.k), request(request), share(share),
+        recurrence(op, schedule.promises, request, head, share),
+        cache(op, schedule.promises, request, head, share) {}
+
+  /// The tokens' inputs are on their way while the slot is awaited.
+  void allAtOnce(int tokens) const {
+    const SmallVector<TokenInputs> inputs = read(k.i32(0), tokens);
+    ShareRows state = decode(share, cache.fetch());
+    advance(inputs, state);
+  }
+
+  /// `group` divides the number of tokens.
+  void inGroups(int group) const {
+    std::vector<std::deque<Var>> carried;
+    for (const Vals &row : decode(share, cache.fetch()))
+      carried.emplace_back(row.begin(), row.end());
+    k.forRange(k.i32(0), request.length(), group, [&](Val first) {
+      ShareRows state;
+      for (const std::deque<Var> &row : carried)
+        state.emplace_back(row.begin(), row.end());
+      advance(read(first, group), state);
+      for (auto [row, kept] : llvm::zip_equal(state, carried))
+        llvm::copy(row, kept.begin());
+    });
+  }
+
+private:
+  SmallVector<TokenInputs> read(const Val &first, int count) const {
+    SmallVector<TokenInputs> inputs;
+    for (int i = 0; i < count; ++i)
+      inputs.push_back(recurrence.read(first + i));
+    return inputs;
+  }
+
+  void advance(ArrayRef<TokenInputs> inputs, ShareRows &state) const {
+    for (const TokenInputs &token : inputs) {
+      recurrence.step(token, state);
+      cache.write(token.t, state);
+    }
+  }
+
+  KernelBuilder &k;
+  const Request &request;
+  const Share &share;
+  Recurrence recurrence;
+  StateCache cache;
+};
+
+} // namespace
+
+void buildSimpleUpdate(ModuleOp variant, lw::StateUpdateOp op, const StateSchedule &schedule,
+                       const Target &target) {
+  const int dim = static_cast<int>(op.getDim());
+  const int tokens = static_cast<int>(op.getTokens());
+  const int span = schedule.rowsAtOnce() * schedule.passes;
+  const int blocksPerHead = (dim + span - 1) / span;
+  KernelBuilder k(variant, "state_update", target, schedule.threads,
+                  headCount() + " * " + std::to_string(blocksPerHead));
+  const Head head = Head::at(k, k.blockId() / blocksPerHead);
+  const Request request(k, op, schedule.promises, head.request);
+
+  auto pass = [&](Val first) {
+    const int run = stateRun(op);
+    const Share share = {.k = k,
+                         .lanes = schedule.lanes,
+                         .rows = schedule.rows,
+                         .run = run,
+                         .runs =
+                             Share::dealt(k, schedule.lanes, run, static_cast<int>(op.getDstate())),
+                         .firstRow = first + k.threadId() / schedule.lanes * schedule.rows,
+                         .rowLimit = dim % schedule.rowsAtOnce() == 0 ? Val() : k.i32(dim)};
+    const Update update(op, schedule, request, head, share);
+    if (schedule.promises.regular && schedule.unroll == tokens)
+      update.allAtOnce(tokens);
+    else
+      update.inGroups(schedule.unroll);
+  };
+  const Val first = k.blockId() % blocksPerHead * span;
+  if (schedule.passes == 1)
+    pass(first);
+  else
+    k.forRange(first, min(first + span, dim), schedule.rowsAtOnce(), pass);
+}
+
+} // namespace lanewise

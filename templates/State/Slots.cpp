@@ -1,0 +1,140 @@
+#include "templates/State/Slots.h"
+
+#include "llvm/Support/FormatVariadic.h"
+
+#include <limits>
+
+using namespace mlir;
+
+namespace lanewise {
+namespace {
+
+/// Divides by a reciprocal that the launch works out. Below 2^31, the estimate is at most 1 short.
+Val quotient(KernelBuilder &k, const Val &dividend, const Formula &divisor) {
+  const Val reciprocal = k.wideArgument("4294967295 / (" + divisor + ")").i32();
+  const Val estimate = ((dividend.u64() * reciprocal.u64()) >> 32).i32();
+  const Val exact = k.intArgument(divisor);
+  return estimate + (dividend - estimate * exact >= exact).i32();
+}
+
+Val below(const Val &index, const Val &size) {
+  return index.emitter().fold<arith::CmpIOp>(arith::CmpIPredicate::ult, index, size);
+}
+
+} // namespace
+
+Formula headCount() {
+  return "(cu_seqlens.given ? cu_seqlens.size[0] - 1 : x.size[0]) * x.size[2]";
+}
+
+Head Head::at(KernelBuilder &k, const Val &number) {
+  const Val request = quotient(k, number, "x.size[2]");
+  const Val index = number - request * k.intArgument("x.size[2]");
+  return {request, index, quotient(k, index, "x.size[2] / B.size[2]")};
+}
+
+Val offsetIn(KernelBuilder &k, const std::string &tensor, ArrayRef<Val> indices) {
+  Val offset = k.i64(0);
+  for (auto [axis, index] : llvm::enumerate(indices))
+    if (index.exists())
+      offset =
+          offset + index.u64() * k.wideArgument(llvm::formatv("{0}.stride[{1}]", tensor, axis));
+  return offset;
+}
+
+Val addressIn(KernelBuilder &k, const std::string &tensor, Type element, ArrayRef<Val> indices) {
+  return k.wideArgument(tensor + ".address") +
+         offsetIn(k, tensor, indices) * tile::bytesOf(element);
+}
+
+Request::Request(KernelBuilder &k, lw::StateUpdateOp op, const StatePromises &promises,
+                 const Val &row)
+    : k(k), regular(promises.regular), row(row), start(row), count(k.i32(op.getTokens())) {
+  Val column;
+  if (!regular) {
+    const Entry accepted = read("num_accepted_tokens", {row});
+    readSpan();
+    column = max(min(valueOf(accepted, k.i32(1)), k.intArgument("state_batch_indices.size[1]")), 1);
+    column = column - 1;
+  }
+  from = read("state_batch_indices", {row, column});
+  to = read("dst_state_batch_indices", {row});
+  buffered = read("intermediate_state_indices", {row});
+}
+
+Val Request::given(const std::string &tensor) const {
+  return k.intArgument(tensor + ".given") != 0;
+}
+
+Request::Entry Request::read(const std::string &tensor, ArrayRef<Val> indices) const {
+  // The branch holds nothing that uses what it reads, so it does not wait. For the same reason the
+  // other side is no constant: that would draw the first use in.
+  Var low = row;
+  Var high = row;
+  k.when(given(tensor), [&] {
+    const Val bytes = k.intArgument(tensor + ".bytes").u64();
+    const Val address = k.wideArgument(tensor + ".address") + offsetIn(k, tensor, indices) * bytes;
+    low = k.read(address, k.getI32Type());
+    high = k.read(address + k.wideArgument(tensor + ".bytes - 4"), k.getI32Type());
+  });
+  return {tensor, low, high};
+}
+
+Val Request::valueOf(const Entry &entry, const Val &otherwise) const {
+  using Limits = std::numeric_limits<int32_t>;
+  const Val fits =
+      (k.intArgument(entry.tensor + ".bytes") != 8) | (entry.high == select(entry.low < 0, -1, 0));
+  const Val value = select(fits, entry.low, select(entry.high < 0, Limits::min(), Limits::max()));
+  return select(given(entry.tensor), value, otherwise);
+}
+
+void Request::readSpan() {
+  const Entry first = read("cu_seqlens", {row});
+  const Entry next = read("cu_seqlens", {row + 1});
+  const Val total = k.intArgument("x.size[0]");
+  start = clamp(valueOf(first, row), 0, total);
+  const Val end = clamp(valueOf(next, row), start, total);
+  count = select(given("cu_seqlens"), min(end - start, count), count);
+}
+
+std::pair<Val, Val> Request::place(const Val &t) const {
+  // Packed tokens have a second axis of size 1, whose stride is 0.
+  return {regular ? start : start + select(given("cu_seqlens"), t, 0), t};
+}
+
+Slot Request::inState(const Val &index) const {
+  return {index, below(index, k.intArgument("state.size[0]")) &
+                     (index.u64() != k.wideArgument("pad_slot_id.value"))};
+}
+
+Slot Request::source() const { return inState(valueOf(from, row)); }
+
+Slot Request::destinationOfToken(const Val &t) const {
+  Var index = row;
+  auto lookUp = [&](const char *tensor) { index = valueOf(read(tensor, {row, t}), row); };
+  k.when(
+      given("dst_state_batch_indices"), [&] { lookUp("dst_state_batch_indices"); },
+      [&] { lookUp("state_batch_indices"); });
+  return inState(index);
+}
+
+Slot Request::destination(const Val &t) const {
+  const Slot origin = source();
+  const Slot last = inState(valueOf(to, origin.index));
+  Var index = last.index;
+  Var valid = last.valid & (t == count - 1);
+  k.when(regular ? k.flag(false) : given("num_accepted_tokens"), [&] {
+    const Slot each = destinationOfToken(t);
+    index = each.index;
+    valid = each.valid;
+  });
+  return {index, valid & origin.valid & (k.intArgument("disable_state_update.value") == 0)};
+}
+
+Slot Request::bufferRow() const {
+  const Slot origin = source();
+  const Val index = valueOf(buffered, origin.index);
+  return {index, origin.valid & below(index, k.intArgument("intermediate_states_buffer.size[0]"))};
+}
+
+} // namespace lanewise
