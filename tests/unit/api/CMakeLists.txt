@@ -1,4 +1,4 @@
-lanewise_test(signature-test MLIR SOURCES ServingSignatureTest.cpp SignatureTest.cpp
+lanewise_test(signature-test MLIR SOURCES *SignatureTest.cpp
   LINKS lanewise_frontend lanewise_templates)
 
 lanewise_test(api-test SOURCES ApiTest.cpp LINKS lanewise_shared ${CMAKE_DL_LIBS})

@@ -34,6 +34,12 @@ public:
     return *this;
   }
 
+  /// Changes the type of a tensor that is set.
+  Launch &retype(const std::string &name, DType dtype) {
+    tensors.at(name).dtype = toDLPack(dtype);
+    return *this;
+  }
+
   Launch &drop(const std::string &name) {
     tensors.erase(name);
     return *this;

@@ -1,2 +1,2 @@
-lanewise_test(spec_tests SOURCES SpecTest.cpp ModTest.cpp LINKS lanewise_spec)
+lanewise_test(spec_tests SOURCES SpecTest.cpp ModTest.cpp StateSpecTest.cpp LINKS lanewise_spec)
 lanewise_test(import_tests MLIR SOURCES ImportTest.cpp LINKS lanewise_frontend)

@@ -28,7 +28,7 @@ Artifact sample() {
                       true,
                       "text"};
   return {"sm_90a",
-          {{{"q", DType::BF16, 4, true, true, {"p"}}},
+          {{{"q", DType::BF16, 4, true, true, {"p"}, {{1}, {1, 2}}, true}},
            {{"n", int64_t{-3}}, {"x", 0.25}},
            {{"q", "1", "is wrong"}}},
           {{"prefill", "128x128", "2", "3", {kernel}}}};
@@ -58,6 +58,7 @@ TEST(Serialise, KeepsEveryField) {
   EXPECT_EQ(artifact.target, "sm_90a");
   EXPECT_EQ(tuple(q.name, q.dtype, q.rank, q.optional, q.written, q.inPlaceOf.at(0)),
             tuple("q", DType::BF16, 4, true, true, "p"));
+  EXPECT_EQ(tuple(q.lackedAxes.at(1), q.mayBeI64), tuple(std::vector{1, 2}, true));
   EXPECT_EQ(tuple(scalars.at(0).name, scalars.at(0).fallback, scalars.at(1).fallback),
             tuple("n", Number(int64_t{-3}), Number(0.25)));
   EXPECT_EQ(tuple(checks.at(0).subject, checks.at(0).holds, checks.at(0).message),
