@@ -3,6 +3,7 @@
 A ratio is the fastest peer's time over ours. The peers are PyTorch's: cudnn, flash
 (FlashAttention-2, or PyTorch's own fused kernel on the CPU) and flex (compiled FlexAttention);
 and, where it is installed, FlashInfer: flashinfer2 and flashinfer3 are its fa2 and fa3 back ends.
+The state suite's are each of FlashInfer's algorithms, and mamba (mamba-ssm's Triton kernel).
 The exit code is 1 if a result of ours is wrong or missing.
 """
 
@@ -12,6 +13,7 @@ import os
 import re
 import sys
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 import torch
@@ -19,7 +21,7 @@ import torch
 from .devices import Cpu, Cuda, Device
 from .latency import Latency, empty_caches
 from .library import Library, Schedule
-from .measure import Throughput, cause, explain
+from .measure import Throughput, Variant, cause, explain
 from .report import Report, Row, Table
 from .suites import Suite, suites
 
@@ -55,6 +57,7 @@ def make_parser() -> argparse.ArgumentParser:
         metavar="NAME=N,...",
         help="also time these schedule overrides, as one more column; may be repeated",
     )
+    add("--algorithms", action="store_true", help="also time each algorithm of the state update")
     add("--timeout", type=float, default=90, help="end the run if a row takes this many seconds")
     add("--device", choices=("cpu", "cuda"), help="run here, not on the suite's own device")
     add(
@@ -81,7 +84,9 @@ def choose_suites(args: argparse.Namespace) -> dict[str, Suite]:
         if rows := [each for each in suite.workloads if args.only.search(each.name)]:
             about = suite.about + (f"; lengths divided by {args.shrink}" if args.shrink > 1 else "")
             kept = [peer for peer in suite.peers if peer in peers]
-            chosen[name] = Suite(about, kept, rows, args.device or suite.device)
+            chosen[name] = replace(
+                suite, about=about, peers=kept, workloads=rows, device=args.device or suite.device
+            )
     if not chosen:
         raise ValueError(f"no row's name matches {args.only.pattern!r}")
     if any(suite.device == "cuda" for suite in chosen.values()) and not torch.cuda.is_available():
@@ -99,6 +104,15 @@ def restart_if_lost(device: Device, report: Report) -> None:
         os.execv(sys.executable, [sys.executable, "-m", "benchmarks", *flags])
 
 
+def choose_variants(suite: Suite, args: argparse.Namespace) -> dict[str, Variant]:
+    algorithms = suite.algorithms if args.algorithms else ()
+    return {
+        "lanewise": Variant(),
+        **{name: Variant(spec={"algorithm": name}) for name in algorithms},
+        **{text: Variant(schedule) for text, schedule in args.schedule},
+    }
+
+
 def run_suite(
     name: str, suite: Suite, library: Library, report: Report, args: argparse.Namespace
 ) -> None:
@@ -106,10 +120,11 @@ def run_suite(
         return
     workloads = [each for each in suite.workloads if each.name not in report.done(name)]
     device = Cuda() if suite.device == "cuda" else Cpu()
+    device.cool_down = suite.cool_down
     method = (
         Latency(library, device)
         if name == "latency"
-        else Throughput(library, device, {"lanewise": {}, **dict(args.schedule)}, workloads)
+        else Throughput(library, device, choose_variants(suite, args), workloads)
     )
     table = Table(
         about=suite.about,

@@ -24,6 +24,7 @@ class Device(ABC):
     kind: str
     name: str
     cache_bytes: int
+    cool_down = COOL_DOWN_SECONDS
 
     @abstractmethod
     def stream(self) -> int:
@@ -65,7 +66,7 @@ class Cpu(Device):
 
     def time(self, calls: Sequence[Call]) -> tuple[float, torch.Tensor]:
         calls[-1]().fill_(math.nan)
-        time.sleep(COOL_DOWN_SECONDS)
+        time.sleep(self.cool_down)
         samples = []
         for call in list(calls) * math.ceil(SAMPLES / len(calls)):
             start = time.perf_counter()
@@ -74,10 +75,10 @@ class Cpu(Device):
         return statistics.median(samples), out
 
 
-def median_on_stream(call: Call) -> float:
+def median_on_stream(call: Call, cool_down: float = COOL_DOWN_SECONDS) -> float:
     """The calls are all queued at once, so that the host's launch time falls in no sample."""
     events = [torch.cuda.Event(enable_timing=True) for _ in range(SAMPLES + 1)]
-    time.sleep(COOL_DOWN_SECONDS)
+    time.sleep(cool_down)
     for event in events:
         call()
         event.record()
@@ -112,7 +113,7 @@ class Cuda(Device):
             for call in calls:
                 out = call()
         out.fill_(math.nan)  # So that what is checked comes from the replays.
-        return median_on_stream(graph.replay) / len(calls), out
+        return median_on_stream(graph.replay, self.cool_down) / len(calls), out
 
     @cached_property
     def rates(self) -> tuple[float, float]:

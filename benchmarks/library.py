@@ -18,7 +18,7 @@ BAD_INPUT = 1
 SCALAR_INT = 0
 WORKSPACE_ALIGNMENT = 256
 DEVICE_TYPES = {"cpu": 1, "cuda": 2}
-TYPE_CODES = {"int32": 0, "int64": 0, "float16": 2, "float32": 2, "bfloat16": 4}
+TYPE_CODES = {"int16": 0, "int32": 0, "int64": 0, "float16": 2, "float32": 2, "bfloat16": 4}
 
 
 class DLDevice(c.Structure):

@@ -6,12 +6,13 @@ import os
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
 from functools import partial
 
 import torch
 
 from .devices import Device
-from .library import Kernel, Launch, Library, RefusedError, Schedule
+from .library import Kernel, Launch, Library, RefusedError, Schedule, Spec
 from .report import Result, Row
 from .workload import ERROR_BOUND, Call, Problem, Workload
 
@@ -45,6 +46,14 @@ def attempt(subject: str, problem: Problem, run: Callable[[], Timing]) -> Result
     return result
 
 
+@dataclass(frozen=True)
+class Variant:
+    """How one of our columns compiles each row."""
+
+    schedule: Schedule = field(default_factory=dict)
+    spec: Spec = field(default_factory=dict)  # Keys to add to the row's.
+
+
 class Throughput:
     """Measures the steady time of a call."""
 
@@ -54,26 +63,33 @@ class Throughput:
         self,
         library: Library,
         device: Device,
-        schedules: Mapping[str, Schedule],
+        variants: Mapping[str, Variant],
         workloads: Sequence[Workload],
     ) -> None:
-        self.device, self.columns = device, list(schedules)
+        self.device, self.columns = device, list(variants)
         specs = {json.dumps(workload.spec): workload.spec for workload in workloads}
         with ThreadPoolExecutor(os.cpu_count()) as pool:
             self.kernels = {
-                (text, column): pool.submit(library.compile, spec, device.kind, schedule)
+                (text, column): pool.submit(
+                    library.compile, {**spec, **variant.spec}, device.kind, variant.schedule
+                )
                 for text, spec in specs.items()
-                for column, schedule in schedules.items()
+                for column, variant in variants.items()
             }
 
-    def time(self, calls: list[Call]) -> Timing:
+    def time(self, problem: Problem, calls: list[Call]) -> Timing:
         """The first set of inputs goes last, because its result is the one checked."""
-        return self.device.time(calls[::-1])
+        seconds, out = self.device.time(calls[::-1])
+        if problem.restore:  # The timed calls have changed their inputs, so check one more.
+            problem.restore()
+            out.fill_(math.nan)
+            out = calls[0]()
+        return seconds, out
 
     def time_peer(self, problem: Problem, name: str) -> Timing:
         peer = problem.peers[name]()
         return self.time(
-            [partial(peer, inputs) for inputs in problem.peer_inputs or problem.inputs]
+            problem, [partial(peer, inputs) for inputs in problem.peer_inputs or problem.inputs]
         )
 
     def time_ours(self, problem: Problem, key: tuple[str, str]) -> Timing:
@@ -81,7 +97,7 @@ class Throughput:
         sets = [{**inputs, **problem.outputs} for inputs in problem.inputs]
         first = Launch(kernel, sets[0], problem.scalars)
         launches = [Launch(kernel, each, problem.scalars, first.workspace) for each in sets]
-        return self.time([partial(self.launch, each) for each in launches])
+        return self.time(problem, [partial(self.launch, each) for each in launches])
 
     def launch(self, launch: Launch) -> torch.Tensor:
         return launch.run(self.device.stream())

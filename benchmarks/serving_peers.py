@@ -8,8 +8,8 @@ from torch.nn.attention import SDPBackend
 
 from .attention import Mods, sdpa_peer
 from .batch import Batch, int32, starts
-from .library import RefusedError
 from .mods import CAUSAL
+from .optional import import_gpu_peer
 from .workload import Peer, Tensors
 
 FLASHINFER_WORKSPACE_BYTES = 512 << 20
@@ -69,13 +69,7 @@ def flashinfer_pages(batch: Batch, table: torch.Tensor) -> list[torch.Tensor]:
 
 def flashinfer_peer(backend: str, batch: Batch, t: Tensors) -> Peer:
     """Its planning, which runs on the host, is not timed."""
-    if not t["q"].is_cuda:
-        raise RefusedError("FlashInfer runs only on a GPU")
-    try:
-        import flashinfer
-    except ImportError as error:
-        raise RefusedError(f"FlashInfer cannot be imported: {error}") from error
-
+    flashinfer = import_gpu_peer("flashinfer", t["q"])
     workspace = t["q"].new_zeros(FLASHINFER_WORKSPACE_BYTES, dtype=torch.uint8)
     sizes = batch.q_heads, batch.kv_heads, batch.head_dim
     types = {"q_data_type": t["q"].dtype, "kv_data_type": t["k"].dtype}

@@ -6,8 +6,11 @@ from dataclasses import dataclass, replace
 
 from .attention import Attention
 from .batch import Batch
+from .devices import COOL_DOWN_SECONDS
 from .mods import CAUSAL, MODS, PACKED_DOCUMENT, PLAIN
 from .serving import Serving
+from .state import STORAGES, StateUpdate
+from .state_peers import ALGORITHMS, PEERS
 from .workload import Workload
 
 MASKS = {"full": PLAIN, "causal": CAUSAL}
@@ -19,6 +22,8 @@ class Suite:
     peers: Sequence[str]
     workloads: Sequence[Workload]
     device: str = "cuda"
+    cool_down: float = COOL_DOWN_SECONDS
+    algorithms: Sequence[str] = ()  # Values of the spec's `algorithm`, to time beside `auto`.
 
 
 def spread(count: int, shortest: int, longest: int) -> list[int]:
@@ -64,6 +69,18 @@ def serving_suites(shrink: int) -> dict[str, Suite]:
     }
 
 
+def state_suite(shrink: int) -> Suite:
+    rows = [
+        StateUpdate(f"T={tokens} B={batch} {name}", max(1, batch // shrink), tokens, storage)
+        for tokens in (1, 4)
+        for batch in (1, 16, 64, 256)
+        for name, storage in STORAGES.items()
+    ]
+    about = "bf16 inputs, 64 heads, dim 64, dstate 128, 8 groups; tokens, batch and state"
+    # These kernels draw too little power to throttle the card.
+    return Suite(about, PEERS, rows, cool_down=0.01, algorithms=ALGORITHMS)
+
+
 def suites(shrink: int) -> dict[str, Suite]:
     """Every suite, with its sequences `shrink` times shorter than their rows' names say."""
     prefill = [
@@ -90,6 +107,7 @@ def suites(shrink: int) -> dict[str, Suite]:
         ),
         "mods": Suite("bf16, B=2, H=16, S=8,192, D=128", ("cudnn", "flex"), with_mods),
         **serving_suites(shrink),
+        "state": state_suite(shrink),
         "cpu": Suite("f32, B=1, H=12, D=64", ("flash",), cpu, "cpu"),
         "latency": Suite("a new mod; bf16, B=1, H=16, S=1,024, D=64", ("flex",), latency),
     }

@@ -28,6 +28,7 @@ class Problem:
     error: Callable[[torch.Tensor], float]  # Of a result for inputs[0], over plain PyTorch's.
     scalars: Mapping[str, int] = field(default_factory=dict)  # Of Lanewise's launches.
     peer_inputs: list[Tensors] | None = None  # The same sets, where peers need other layouts too.
+    restore: Callable[[], None] | None = None  # Puts back what calls change in inputs[0].
 
 
 class Workload(Protocol):
