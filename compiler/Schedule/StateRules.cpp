@@ -1,6 +1,7 @@
 #include "compiler/Schedule/StateRules.h"
 
 #include "templates/State/Slots.h"
+#include "templates/State/Tma.h"
 
 #include "llvm/Support/FormatVariadic.h"
 
@@ -49,6 +50,16 @@ public:
             simple("per_channel", {.aligned = true, .regular = true}), general};
   }
 
+  std::vector<StateSchedule> tmaVariants(lw::Algorithm algorithm) const {
+    auto variant = [&](StringRef name, StatePromises promises) {
+      StateSchedule s = {.name = name.str(), .algorithm = algorithm, .promises = promises};
+      shapeTmaUpdate(op, s, [&](StringRef field, int chosen) { return forcedOr(field, chosen); });
+      return s;
+    };
+    return {variant("per_head", {.perHead = true, .aligned = true, .regular = true}),
+            variant("per_channel", {.aligned = true, .regular = true}), variant("general", {})};
+  }
+
   LogicalResult check(const StateSchedule &s) const {
     auto refuse = [&](StringRef name, int value) {
       return emitError(op->getLoc(), "schedule: ")
@@ -68,16 +79,21 @@ public:
       return refuse("unroll", s.unroll) << "a divisor of tokens, " << tokens;
     if (s.algorithm == lw::Algorithm::Simple && s.stages != 1)
       return refuse("stages", s.stages) << "1";
+    if (s.algorithm != lw::Algorithm::Simple)
+      if (const std::string fault = faultOfTmaUpdate(op, s, target); !fault.empty())
+        return emitError(op->getLoc(), "schedule: in variant ") << s.name << ", " << fault;
     return success();
   }
 
 private:
+  int forcedOr(const Twine &name, int chosen) const {
+    const auto forced = overrides.find(name.str());
+    return forced == overrides.end() ? chosen : forced->second;
+  }
+
   /// Each value follows from those before it, whether they were chosen or forced.
   StateSchedule simple(StringRef name, StatePromises promises, StringRef prefix = "") const {
-    auto pick = [&](StringRef field, int chosen) {
-      const auto forced = overrides.find((prefix + field).str());
-      return forced == overrides.end() ? chosen : forced->second;
-    };
+    auto pick = [&](StringRef field, int chosen) { return forcedOr(prefix + field, chosen); };
     StateSchedule s = {.name = name.str(), .promises = promises};
     s.lanes = pick("lanes", std::min(target.lanes, powerOfTwoFrom(runs)));
     s.rows = pick("rows", prefix == smallPrefix ? 1 : rowsFor(s));
@@ -121,12 +137,10 @@ scheduleStateUpdate(lw::StateUpdateOp op, const Target &target, const Overrides 
     return emitError(op.getLoc(), "algorithm ")
            << lw::stringifyAlgorithm(algorithm) << " needs TMA, which " << StringRef(target.name)
            << " does not have; use simple or auto";
-  if (algorithm != lw::Algorithm::Simple)
-    return emitError(op.getLoc(), "algorithm ")
-           << lw::stringifyAlgorithm(algorithm) << " is not available; use simple or auto";
 
   const Rules rules(op, target, overrides);
-  std::vector<StateSchedule> variants = rules.simpleVariants();
+  std::vector<StateSchedule> variants =
+      algorithm == lw::Algorithm::Simple ? rules.simpleVariants() : rules.tmaVariants(algorithm);
   for (const StateSchedule &variant : variants)
     if (failed(rules.check(variant)))
       return failure();

@@ -2,6 +2,7 @@
 
 #include "dialects/Tile/Launch.h"
 #include "templates/State/Simple.h"
+#include "templates/State/Tma.h"
 
 using namespace mlir;
 
@@ -9,7 +10,10 @@ namespace lanewise {
 
 void buildStateUpdate(ModuleOp variant, lw::StateUpdateOp op, const StateSchedule &schedule,
                       const Target &target) {
-  buildSimpleUpdate(variant, op, schedule, target);
+  if (schedule.algorithm == lw::Algorithm::Simple)
+    buildSimpleUpdate(variant, op, schedule, target);
+  else
+    buildTmaUpdate(variant, op, schedule, target);
 
   Formula guard = schedule.promises.guard(op);
   if (schedule.suits != "1")
