@@ -18,6 +18,8 @@ constexpr llvm::StringLiteral schedule = "tile.schedule";
 // On a function.
 constexpr llvm::StringLiteral grid = "tile.grid";
 constexpr llvm::StringLiteral threads = "tile.threads";
+/// Optional: the blocks that a core must have registers for.
+constexpr llvm::StringLiteral residents = "tile.residents";
 /// Set by the target's lowering.
 constexpr llvm::StringLiteral sharedBytes = "tile.shared_bytes";
 /// A unit attribute, likewise: the kernel waits by itself for the launch's previous one.

@@ -1,5 +1,6 @@
 #include "templates/State/Tma.h"
 
+#include "dialects/Tile/Launch.h"
 #include "templates/State/Cache.h"
 #include "templates/State/Recurrence.h"
 #include "templates/State/TmaFeed.h"
@@ -16,12 +17,31 @@ namespace {
 
 using tile::Swizzle;
 
-/// The blocks that a core holds at once, by their registers and their shared memory.
-constexpr int blocksPerCore = 4;
 constexpr int maxBoxRows = 256;
 constexpr int maxThreads = 1024;
 /// The shared memory that is kept for barriers, and the stages that it has room for.
 constexpr int controlBytes = 1024, maxStages = 64;
+
+/// The floats of state that a thread is meant to hold. A full A takes as many registers again.
+int floatsInThread(const StateSchedule &schedule) { return schedule.promises.perHead ? 32 : 16; }
+
+int floatsInRow(lw::StateUpdateOp op, const StateSchedule &schedule) {
+  const int run = stateRun(op);
+  return llvm::divideCeilSigned(static_cast<int>(op.getDstate()), schedule.lanes * run) * run;
+}
+
+/// The blocks that a core should hold at once: as many as leave a thread the registers it needs.
+int residentBlocks(lw::StateUpdateOp op, const StateSchedule &schedule, const Target &target) {
+  constexpr int perHeadThreads = 640, perChannelThreads = 480, mostInRow = 16;
+  const int inRow = floatsInRow(op, schedule);
+  if (!schedule.promises.aligned || inRow > mostInRow ||
+      inRow * schedule.rows > floatsInThread(schedule))
+    return 1;
+  const int threads = schedule.promises.perHead ? perHeadThreads : perChannelThreads;
+  const int bytes = controlBytes + schedule.stages * StageShape::of(op, schedule).bytes;
+  return std::max(std::min(threads / (schedule.threads + target.lanes), target.sharedBytes / bytes),
+                  1);
+}
 
 /// Where a tile lies, and this thread's part of it.
 struct Tile {
@@ -67,12 +87,14 @@ public:
       : op(op), schedule(schedule), dim(static_cast<int>(op.getDim())),
         tilesInHead(llvm::divideCeilSigned(dim, schedule.rowsAtOnce())),
         tiles(formatv("({0}) * {1}", headCount(), tilesInHead)),
+        residents(residentBlocks(op, schedule, target)),
         k(variant, "state_update", target, schedule.threads + target.lanes,
           formatv("max(ceildiv({0}, {1}), min({0}, cores * {2}))", tiles, schedule.passes,
-                  blocksPerCore)),
+                  residents)),
         feed(k, op, schedule) {}
 
   void build() {
+    k.getBlock()->getParentOp()->setAttr(tile::launch::residents, k.getI32IntegerAttr(residents));
     k.roles({{schedule.threads, 0, [&] { consume(); }}, {k.target.lanes, 0, [&] { produce(); }}});
   }
 
@@ -117,7 +139,8 @@ private:
   void consume() {
     const Val last = lastPass();
     if (!schedule.promises.regular)
-      return forEachTile(last, [&](const Val &, const Tile &tile) { update(tile, inputsOf(tile)); });
+      return forEachTile(last,
+                         [&](const Val &, const Tile &tile) { update(tile, inputsOf(tile)); });
     CarriedInputs inputs(inputsOf(tileAt(k.i32(0))));
     forEachTile(last, [&](const Val &pass, const Tile &tile) {
       update(tile, inputs.exchange(inputsOf(tileAt(min(pass + 1, last)))));
@@ -145,17 +168,17 @@ private:
   int dim;
   int tilesInHead;
   Formula tiles;
+  int residents;
   KernelBuilder k;
   TmaFeed feed;
 };
 
-/// As many as a thread's registers hold and the head has. A full A takes as many registers again.
+/// As many as a thread's registers hold and the head has.
 int rowsFor(lw::StateUpdateOp op, const StateSchedule &schedule) {
-  const uint64_t floats = schedule.promises.perHead ? 32 : 16;
   const uint64_t lanes = schedule.lanes;
-  const uint64_t inRow = llvm::alignTo(op.getDstate(), lanes * stateRun(op)) / lanes;
+  const uint64_t held = floatsInThread(schedule) / floatsInRow(op, schedule);
   const uint64_t needed = llvm::divideCeil(op.getDim() * lanes, std::max(schedule.threads, 1));
-  const uint64_t rows = std::min({floats / inRow, lanes, llvm::PowerOf2Ceil(needed)});
+  const uint64_t rows = std::min({held, lanes, llvm::PowerOf2Ceil(needed)});
   return std::max(static_cast<int>(llvm::bit_floor(rows)), 1);
 }
 

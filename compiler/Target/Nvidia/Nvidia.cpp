@@ -81,7 +81,7 @@ public:
     function.setConvergent();
     function.addFnAttr("nvvm.maxntid", std::to_string(kernel.threads));
     // A kernel with buffers may take every register; ptxas sizes the others for many blocks.
-    if (kernel.sharedBytes > 0)
+    if (kernel.sharedBytes > 0 && !function.hasFnAttribute("nvvm.minctasm"))
       function.addFnAttr("nvvm.minctasm", "1");
     for (auto [argument, description] : llvm::zip_equal(function.args(), kernel.args))
       if (std::holds_alternative<TensorMap>(description))

@@ -13,6 +13,16 @@ namespace lanewise {
 
 namespace {
 
+/// Has LLVM's function ask ptxas to keep within the registers that `tile.residents` leaves it.
+void passOnResidents(func::FuncOp kernel) {
+  const auto blocks = kernel->getAttrOfType<IntegerAttr>(tile::launch::residents);
+  if (!blocks)
+    return;
+  Builder b(kernel);
+  const Attribute bound = b.getStrArrayAttr({"nvvm.minctasm", std::to_string(blocks.getInt())});
+  kernel->setAttr("passthrough", b.getArrayAttr(bound));
+}
+
 struct TileToPtx : impl::TileToPtxBase<TileToPtx> {
   using Base::Base;
 
@@ -26,6 +36,7 @@ struct TileToPtx : impl::TileToPtxBase<TileToPtx> {
         signalPassFailure();
       kernel->setAttr(tile::launch::sharedBytes,
                       Builder(kernel).getI32IntegerAttr(lowering.sharedBytes()));
+      passOnResidents(kernel);
       return WalkResult::skip();
     });
   }
