@@ -26,9 +26,10 @@ Dims auxShape(const AuxSpec &aux, const Dims &reach) {
 
 } // namespace
 
-const std::vector<std::string> &exampleNames() {
-  static const std::vector<std::string> names = {"batch", "q_heads", "kv_heads", "q_len", "kv_len"};
-  return names;
+std::vector<std::string> exampleNames(Op op) {
+  if (op == Op::StateUpdate)
+    return {"batch", "heads", "groups"};
+  return {"batch", "q_heads", "kv_heads", "q_len", "kv_len"};
 }
 
 Shape exampleShape(const std::map<std::string, int64_t> &example) {
@@ -42,6 +43,8 @@ Shape exampleShape(const std::map<std::string, int64_t> &example) {
   Shape shape{size("batch", "batch", 2), size("q_heads", "kv_heads", 4),
               size("kv_heads", "q_heads", 4), size("q_len", "kv_len", 256),
               size("kv_len", "q_len", 256)};
+  shape.state.heads = size("heads", "groups", shape.state.heads);
+  shape.state.groups = size("groups", "groups", shape.state.groups);
   if (shape.kvHeads == 0 || shape.qHeads % shape.kvHeads != 0)
     throw badInput("q_heads (" + std::to_string(shape.qHeads) +
                    ") must be a multiple of kv_heads (" + std::to_string(shape.kvHeads) +
@@ -69,7 +72,9 @@ void addAux(const Spec &spec, const Scalars &scalars, uint64_t seed, Tensors &te
       grew = true;
     }
     if (grew)
-      reach = reference::auxReach({spec, viewsOf(tensors), scalars});
+      reach = spec.op == Op::StateUpdate
+                  ? auxReach(reference::StateCall(spec, viewsOf(tensors), scalars))
+                  : auxReach(reference::Call(spec, viewsOf(tensors), scalars));
   }
 }
 

@@ -27,10 +27,10 @@ struct Shape {
 };
 
 /// The names that a spec's `example` may set.
-const std::vector<std::string> &exampleNames();
+std::vector<std::string> exampleNames(Op op);
 
 /// Of a spec's example. Left out, there are 2 batch rows, 4 heads and 256 tokens; one head count or
-/// length stands for both.
+/// length stands for both. A state update has one group.
 Shape exampleShape(const std::map<std::string, int64_t> &example);
 
 /// The required inputs. Cache that no row uses is NaN, as are the slots that an append will fill
@@ -42,7 +42,7 @@ Tensors randomInputs(const Spec &spec, const Shape &shape, const Scalars &scalar
 /// Adds the outputs that are not inputs too, filled with NaN: `out` and `lse`, or `q_out`.
 void addOutputs(const Spec &spec, Tensors &tensors);
 
-/// Adds random aux tensors to attention's other inputs.
+/// Adds random aux tensors to a call's other inputs.
 void addAux(const Spec &spec, const Scalars &scalars, uint64_t seed, Tensors &tensors);
 
 /// An unfilled aux tensor with the declared strides and offset, and at least `reach` in each size

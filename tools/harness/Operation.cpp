@@ -27,6 +27,8 @@ const Operation &operationOf(const Spec &spec) {
     return appendOperation();
   case Op::Merge:
     return mergeOperation();
+  case Op::StateUpdate:
+    return stateOperation();
   case Op::Attention:
     break;
   }

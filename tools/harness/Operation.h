@@ -35,6 +35,8 @@ public:
                                        const reference::CheckOptions &options) const = 0;
   virtual reference::Work work(const Spec &spec, const Tensors &tensors,
                                const Scalars &scalars) const = 0;
+  /// Whether a second launch on the same tensors leaves them as the first did.
+  virtual bool repeatable() const { return true; }
 };
 
 const Operation &attentionOperation();

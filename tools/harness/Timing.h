@@ -9,8 +9,7 @@ struct Timing {
   int64_t copies = 0; ///< Of the tensors, which the launches take in turn to defeat the caches.
 };
 
-/// Afterwards the host tensors hold the outputs of the last replay. `before` is a snapshot of them,
-/// and a launch must give the same result when it is repeated.
+/// Afterwards the host tensors hold the outputs of the last replay. `before` is a snapshot of them.
 Timing timeKernel(const CompiledKernel &kernel, Device &device, const Tensors &before,
                   const Tensors &tensors, const Scalars &scalars);
 

@@ -55,7 +55,7 @@ Result measure(const SpecFile &file, Device &device, const Settings &settings,
   harness::addOutputs(spec, tensors);
   const harness::Operation &operation = harness::operationOf(spec);
   if (tensors.at(operation.arguments(spec).required.front()).count() == 0)
-    throw badInput(spec.origin + ": the example has no queries, so there is nothing to time");
+    throw badInput(spec.origin + ": the example has no rows, so there is nothing to time");
 
   Result result{spec.origin};
   int64_t compiles = Cache::global().compileCount();
@@ -66,6 +66,10 @@ Result measure(const SpecFile &file, Device &device, const Settings &settings,
   result.cached = Cache::global().compileCount() == compiles;
   harness::Tensors before = harness::snapshot(spec, tensors);
   result.timing = harness::timeKernel(kernel, device, before, tensors, scalars);
+  if (!operation.repeatable()) {
+    tensors = harness::snapshot(spec, before);
+    harness::runOnce(kernel, device, tensors, scalars);
+  }
   result.work = operation.work(spec, tensors, scalars);
   result.check =
       harness::check(spec, before, tensors, scalars, {.budget = 1e9, .seed = flags.seed});

@@ -111,6 +111,10 @@ Json toJson(const Explanation &explanation) {
     json["score_mod"] = toJson(explanation.lanes.score);
     json["tiles"] = toJson(*explanation.picture);
   }
+  if (explanation.spec.op == Op::StateUpdate) {
+    json["dt_mod"] = toJson(explanation.lanes.step);
+    json["gate_mod"] = toJson(explanation.lanes.gate);
+  }
   for (const Variant &variant : explanation.artifact->variants)
     json["variants"].push_back(toJson(variant));
   return json;
@@ -164,8 +168,12 @@ void print(const Variant &variant) {
 
 void print(const Explanation &explanation) {
   const Spec &spec = explanation.spec;
-  std::cout << spec.origin << ": " << nameOf(spec.op) << ", " << nameOf(spec.dtype) << ", head_dim "
-            << spec.headDim;
+  std::cout << spec.origin << ": " << nameOf(spec.op) << ", " << nameOf(spec.dtype);
+  if (spec.op == Op::StateUpdate)
+    std::cout << ", dim " << spec.state.dim << ", dstate " << spec.state.dstate << ", "
+              << nameOf(spec.state.stateDType) << " state";
+  else
+    std::cout << ", head_dim " << spec.headDim;
   if (spec.layout == Layout::Packed)
     std::cout << ", packed";
   if (spec.pageSize)
@@ -175,6 +183,8 @@ void print(const Explanation &explanation) {
   std::cout << ", for " << explanation.artifact->target << '\n';
   print("mask_mod", spec.maskMod, explanation.lanes.mask);
   print("score_mod", spec.scoreMod, explanation.lanes.score);
+  print("dt_mod", spec.state.dtMod, explanation.lanes.step);
+  print("gate_mod", spec.state.gateMod, explanation.lanes.gate);
   if (explanation.picture)
     print(*explanation.picture);
   for (const Variant &variant : explanation.artifact->variants)
@@ -187,10 +197,10 @@ int explainCommand(const ExplainFlags &flags) {
   Spec spec = readSpec(flags.spec).spec;
   Cache::Entry artifact = compileCached(spec, compileOptionsOf(flags));
   Explanation explanation{spec, artifact};
-  if (spec.op == Op::Attention) {
+  if (spec.op == Op::Attention || spec.op == Op::StateUpdate)
     explanation.lanes = explainLanes(spec);
+  if (spec.op == Op::Attention)
     explanation.picture = draw(spec, artifact->variants.back());
-  }
   if (flags.json)
     std::cout << toJson(explanation).dump(2) << '\n';
   else

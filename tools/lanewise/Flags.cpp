@@ -63,8 +63,10 @@ harness::Dims parseLengths(const std::string &name, const std::string &text) {
 }
 
 harness::Names sizeNames(const Spec &spec) {
-  harness::Names names = harness::exampleNames();
-  if (spec.op != Op::Merge)
+  harness::Names names = harness::exampleNames(spec.op);
+  if (spec.op == Op::StateUpdate)
+    names.insert(names.end(), {"seq_lens", "per_head", "rand_seed"});
+  else if (spec.op != Op::Merge)
     names.insert(names.end(), {"q_lens", "kv_lens"});
   return names;
 }
@@ -160,7 +162,16 @@ harness::Tensors Settings::randomInputs(const Spec &spec, uint64_t seed) const {
   harness::Shape shape = harness::exampleShape(example);
   shape.qLens = lists["q_lens"];
   shape.kvLens = lists["kv_lens"];
-  return harness::randomInputs(spec, shape, scalarsFor(spec), seed);
+  harness::Scalars scalars = scalarsFor(spec);
+  if (spec.op == Op::StateUpdate) {
+    shape.state.lengths = lists["seq_lens"];
+    shape.state.intermediates = reference::integerOf(scalars, "cache_steps", 0) > 0;
+    if (example.contains("per_head"))
+      shape.state.dtPerHead = shape.state.aPerHead = example.at("per_head") != 0;
+    if (example.contains("rand_seed"))
+      shape.state.randSeed = example.at("rand_seed");
+  }
+  return harness::randomInputs(spec, shape, scalars, seed);
 }
 
 void refuseToOverwrite(const std::string &input, const std::string &output) {

@@ -3,15 +3,27 @@
 #include <algorithm>
 
 namespace lanewise::reference {
-namespace {
 
-/// The first token and the length of sequence `b` in a packed tensor of `tokens` rows.
 std::pair<int64_t, int64_t> packedSpan(const View &cuSeqlens, int64_t b, int64_t tokens) {
   int64_t start = std::clamp<int64_t>(cuSeqlens.integer({b}), 0, tokens);
   return {start, std::clamp(cuSeqlens.integer({b + 1}), start, tokens) - start};
 }
 
-} // namespace
+Spec withScalars(Spec spec, const Scalars &scalars) {
+  for (auto &[name, scalar] : spec.scalars) {
+    if (!scalars.contains(name))
+      continue;
+    const Number &value = scalars.at(name);
+    bool widen = std::holds_alternative<double>(scalar) && std::holds_alternative<int64_t>(value);
+    scalar = widen ? Number(double(std::get<int64_t>(value))) : value;
+  }
+  return spec;
+}
+
+int64_t integerOf(const Scalars &scalars, const std::string &name, int64_t fallback) {
+  auto found = scalars.find(name);
+  return found == scalars.end() ? fallback : std::get<int64_t>(found->second);
+}
 
 std::pair<int64_t, int64_t> builtInRange(const Spec &spec, const Row &row) {
   int64_t position = row.q + row.kvLen - row.qLen;
@@ -23,16 +35,9 @@ std::pair<int64_t, int64_t> builtInRange(const Spec &spec, const Row &row) {
 }
 
 Call::Call(Spec stated, Views given, const Scalars &scalars)
-    : spec(std::move(stated)), tensors(std::move(given)),
+    : spec(withScalars(std::move(stated), scalars)), tensors(std::move(given)),
       q(&tensors.at(spec.op == Op::Append ? "k_new" : "q")),
       blockTable(spec.pageSize ? &tensors.at("block_table") : nullptr) {
-  for (auto &[name, scalar] : spec.scalars) {
-    if (!scalars.contains(name))
-      continue;
-    const Number &value = scalars.at(name);
-    bool widen = std::holds_alternative<double>(scalar) && std::holds_alternative<int64_t>(value);
-    scalar = widen ? Number(double(std::get<int64_t>(value))) : value;
-  }
   readSizes();
   for (int64_t b = 0; b < batch; ++b) {
     sequences.push_back(readSequence(b));

@@ -70,6 +70,10 @@ std::string toString(const Row &row) {
          ", q=" + std::to_string(row.q);
 }
 
+std::string describeToken(int64_t b, int64_t t, int64_t h) {
+  return "b=" + std::to_string(b) + ", t=" + std::to_string(t) + ", h=" + std::to_string(h);
+}
+
 std::string describeElement(const std::string &tensor, const std::string &where,
                             std::optional<size_t> d, double got) {
   return tensor + " at " + where + (d ? ", d=" + std::to_string(*d) : "") + " is " + toString(got);

@@ -32,6 +32,9 @@ std::string toString(double value);
 /// "b=1, h=0, q=7".
 std::string toString(const Row &row);
 
+/// "b=1, t=0, h=7".
+std::string describeToken(int64_t b, int64_t t, int64_t h);
+
 /// "out at b=1, h=0, q=7, d=3 is 0.5".
 std::string describeElement(const std::string &tensor, const std::string &where,
                             std::optional<size_t> d, double got);

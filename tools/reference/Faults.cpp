@@ -11,19 +11,23 @@ std::string describeEntry(const std::string &name, const View &tensor, int64_t i
 
 std::string findBadOffset(const Call &call, const std::string &name, int64_t tokens) {
   const View *offsets = call.find(name);
-  for (int64_t i = 0; offsets && i <= call.batch; ++i) {
-    int64_t offset = offsets->integer({i});
-    if (offset < 0 || offset > tokens)
-      return describeEntry(name, *offsets, i) + ", outside [0, " + to_string(tokens) +
-             "], the tokens of its tensor";
-    if (i > 0 && offset < offsets->integer({i - 1}))
-      return describeEntry(name, *offsets, i) + ", so it falls from the " +
-             to_string(offsets->integer({i - 1})) + " before it";
-  }
-  return "";
+  return offsets ? reference::findBadOffset(name, *offsets, tokens) : "";
 }
 
 } // namespace
+
+std::string findBadOffset(const std::string &name, const View &offsets, int64_t tokens) {
+  for (int64_t i = 0; i < offsets.shape[0]; ++i) {
+    int64_t offset = offsets.integer({i});
+    if (offset < 0 || offset > tokens)
+      return describeEntry(name, offsets, i) + ", outside [0, " + to_string(tokens) +
+             "], the tokens of its tensor";
+    if (i > 0 && offset < offsets.integer({i - 1}))
+      return describeEntry(name, offsets, i) + ", so it falls from the " +
+             to_string(offsets.integer({i - 1})) + " before it";
+  }
+  return "";
+}
 
 std::string findBadOffset(const Call &call) {
   std::string fault = findBadOffset(call, "cu_seqlens_q", call.qSize);

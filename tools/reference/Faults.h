@@ -11,6 +11,9 @@ namespace lanewise::reference {
 /// Entries of `cu_seqlens_q` or `cu_seqlens_kv` that fall, or that leave their tensor.
 std::string findBadOffset(const Call &call);
 
+/// Likewise, of the offsets into a tensor of `tokens` rows.
+std::string findBadOffset(const std::string &name, const View &offsets, int64_t tokens);
+
 /// An entry of `kv_lens` that is negative, or more than a row can hold.
 std::string findBadLength(const Call &call);
 

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "tools/reference/Call.h"
+#include "tools/reference/Rounding.h"
 
 #include <string_view>
 
@@ -31,6 +32,7 @@ struct Node {
   double real = 0;
   int64_t (*integerOp)(int64_t, int64_t) = nullptr;
   double (*realOp)(double, double) = nullptr;
+  Rounding rounding = nullptr; ///< Of a `RealOp`.
   /// A real that decides a step (a comparison, `floor`, an index) is always float32, as the
   /// language says: more precision would not refine the answer but change it.
   bool float32 = false;
@@ -44,5 +46,8 @@ struct Mod {
 
 Mod parseMask(const Spec &spec);
 Mod parseScore(const Spec &spec);
+/// A state update's `dt_mod` and `gate_mod`, or their defaults.
+Mod parseStep(const Spec &spec);
+Mod parseGate(const Spec &spec, bool hasZ);
 
 } // namespace lanewise::reference

@@ -28,6 +28,8 @@ Int integerPower(Int base, Int exponent) {
   return Int(result);
 }
 
+double softplus(double x, double) { return x <= 20 ? std::log1p(std::exp(x)) : x; }
+
 /// An operation of one operand ignores its second.
 const Table<Int> integerOps = {
     {"+", [](Int x, Int y) { return Int(Bits(x) + Bits(y)); }},
@@ -65,6 +67,8 @@ const Table<double> realOps = {{"+", [](double x, double y) { return x + y; }},
                                {"log2", [](double x, double) { return std::log2(x); }},
                                {"tanh", [](double x, double) { return std::tanh(x); }},
                                {"sigmoid", [](double x, double) { return 1 / (1 + std::exp(-x)); }},
+                               {"silu", [](double x, double) { return x / (1 + std::exp(-x)); }},
+                               {"softplus", softplus},
                                {"sqrt", [](double x, double) { return std::sqrt(x); }},
                                {"rsqrt", [](double x, double) { return 1 / std::sqrt(x); }},
                                {"sin", [](double x, double) { return std::sin(x); }},
@@ -106,7 +110,9 @@ Id ModBuilder::boolean(bool value) { return add({.type = Type::Bool, .integer = 
 Id ModBuilder::name(const std::string &name) {
   if (auto scalar = spec.scalars.find(name); scalar != spec.scalars.end())
     return constant(scalar->second);
-  return add({Kind::Name, name == "score" ? Type::Real : Type::Integer, {}, name});
+  bool real =
+      spec.op == Op::StateUpdate ? name == "dt" || name == "y" || name == "z" : name == "score";
+  return add({Kind::Name, real ? Type::Real : Type::Integer, {}, name});
 }
 
 Id ModBuilder::load(const std::string &tensor, std::vector<Id> indices) {
@@ -181,8 +187,11 @@ Id ModBuilder::realOp(std::string_view op, Id lhs, Id rhs) {
     return realOp("-", lhs, realOp("*", realOp("//", lhs, rhs), rhs));
   if (!realOps.contains(op))
     throw Error(Error::Kind::Internal, "the reference has no '" + std::string(op) + "' of floats");
-  return add(
-      {.kind = Kind::RealOp, .type = Type::Real, .operands = {lhs, rhs}, .realOp = realOps.at(op)});
+  return add({.kind = Kind::RealOp,
+              .type = Type::Real,
+              .operands = {lhs, rhs},
+              .realOp = realOps.at(op),
+              .rounding = roundingOf(op)});
 }
 
 Id ModBuilder::power(Id base, Id exponent) {

@@ -5,13 +5,17 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <numeric>
 
 namespace lanewise::reference {
 namespace {
 
 using Kind = Node::Kind;
 
-/// Towards zero; saturates, and NaN gives 0.
+bool inRange(int64_t index, int64_t size) { return index >= -size && index < size; }
+
+} // namespace
+
 int64_t truncate(double value) {
   if (std::isnan(value))
     return 0;
@@ -20,24 +24,18 @@ int64_t truncate(double value) {
   return int64_t(std::max(value, -0x1p63));
 }
 
-bool inRange(int64_t index, int64_t size) { return index >= -size && index < size; }
-
-} // namespace
-
 ModEvaluator::ModEvaluator(const Mod &mod, const Views &tensors)
     : mod(mod), tensors(tensors), values(mod.nodes.size()) {}
 
-void ModEvaluator::run(const Row &row, int64_t firstKv, size_t count, const double *scores,
-                       Precision precision) {
+template <class LoadName>
+void ModEvaluator::evaluate(size_t count, Precision precision, LoadName load) {
   lanes = count;
   clamped = false;
   for (size_t id = 0; id < mod.nodes.size(); ++id) {
     const Node &node = mod.nodes[id];
     Values &result = values[id];
-    if (node.kind == Kind::Name && node.type == Node::Type::Real)
-      std::copy_n(scores, lanes, result.reals.begin());
-    else if (node.kind == Kind::Name)
-      loadName(node, result, row, firstKv);
+    if (node.kind == Kind::Name)
+      load(node, result);
     else if (node.kind == Kind::Load)
       loadTensor(node, result);
     else
@@ -46,6 +44,29 @@ void ModEvaluator::run(const Row &row, int64_t firstKv, size_t count, const doub
       for (size_t i = 0; i < lanes; ++i)
         result.reals[i] = float(result.reals[i]);
   }
+}
+
+void ModEvaluator::run(const Row &row, int64_t firstKv, size_t count, const double *scores,
+                       Precision precision) {
+  evaluate(count, precision, [&](const Node &node, Values &result) {
+    if (node.type == Node::Type::Real)
+      std::copy_n(scores, lanes, result.reals.begin());
+    else
+      loadName(node, result, row, firstKv);
+  });
+}
+
+void ModEvaluator::run(const ChannelRun &channels, size_t count) {
+  evaluate(count, Precision::Float64, [&](const Node &node, Values &result) {
+    if (node.type == Node::Type::Real)
+      std::copy_n(node.name == "z" ? channels.z : channels.input, lanes, result.reals.begin());
+    else if (node.name == "d")
+      std::iota(result.integers.begin(), result.integers.end(), channels.d);
+    else if (node.name == "b")
+      result.integers.fill(channels.b);
+    else
+      result.integers.fill(node.name == "t" ? channels.t : channels.h);
+  });
 }
 
 void ModEvaluator::compute(const Node &node, Values &result) const {

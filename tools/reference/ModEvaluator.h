@@ -9,7 +9,18 @@ namespace lanewise::reference {
 
 enum class Precision { Float64, Float32 };
 
-/// Evaluates a mod for a run of one row's keys, a node at a time. For one thread.
+/// Towards zero; saturates, and NaN gives 0.
+int64_t truncate(double value);
+
+/// A run of one token's channels from `d` on, in a state update.
+struct ChannelRun {
+  int64_t b = 0, t = 0, h = 0, d = 0;
+  const double *input = nullptr; ///< `dt` or `y`, for each lane.
+  const double *z = nullptr;
+};
+
+/// Evaluates a mod for a run of one row's keys or one token's channels, a node at a time. For one
+/// thread.
 class ModEvaluator {
 public:
   static constexpr size_t maxLanes = 128;
@@ -23,6 +34,12 @@ public:
   /// Lane i is key `firstKv + i`. `scores` has one for each lane, and is null for a mask.
   void run(const Row &row, int64_t firstKv, size_t count, const double *scores = nullptr,
            Precision precision = Precision::Float64);
+
+  void run(const ChannelRun &channels, size_t count);
+
+  /// A lane's value with float32's error, when its `dt` or `y` may be off by `inputError`. A branch
+  /// in doubt may go either way, but a load is held to the index found here.
+  Bounded bounded(size_t lane, double inputError);
 
   bool holds(size_t lane) const { return values[mod.result].integers[lane] != 0; }
   double score(size_t lane) const { return values[mod.result].reals[lane]; }
@@ -40,6 +57,7 @@ private:
     std::array<double, maxLanes> reals;
   };
 
+  template <class LoadName> void evaluate(size_t count, Precision precision, LoadName load);
   void compute(const Node &node, Values &result) const;
   void loadName(const Node &node, Values &result, const Row &row, int64_t firstKv) const;
   void loadTensor(const Node &node, Values &result);
@@ -47,6 +65,7 @@ private:
   const Mod &mod;
   const Views &tensors;
   std::vector<Values> values;
+  std::vector<Bounded> bounds; ///< Of one lane.
   size_t lanes = 0;
   bool clamped = false; ///< Whether any index in the last run was out of range.
 };

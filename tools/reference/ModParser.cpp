@@ -223,6 +223,11 @@ private:
   std::map<std::string_view, Id> bindings;
 };
 
+Mod parseReal(const Spec &spec, std::string_view text) {
+  ModBuilder build(spec);
+  return build.finish(build.toReal(Parser(spec, text, build).parse()));
+}
+
 } // namespace
 
 Mod parseMask(const Spec &spec) {
@@ -233,10 +238,19 @@ Mod parseMask(const Spec &spec) {
 }
 
 Mod parseScore(const Spec &spec) {
-  if (spec.scoreMod.empty())
-    return {};
-  ModBuilder build(spec);
-  return build.finish(build.toReal(Parser(spec, spec.scoreMod, build).parse()));
+  return spec.scoreMod.empty() ? Mod() : parseReal(spec, spec.scoreMod);
+}
+
+Mod parseStep(const Spec &spec) {
+  if (!spec.state.dtMod.empty())
+    return parseReal(spec, spec.state.dtMod);
+  return parseReal(spec, spec.state.dtSoftplus ? "softplus(dt)" : "dt");
+}
+
+Mod parseGate(const Spec &spec, bool hasZ) {
+  if (!spec.state.gateMod.empty())
+    return parseReal(spec, spec.state.gateMod);
+  return parseReal(spec, hasZ ? "y * z * sigmoid(z)" : "y");
 }
 
 } // namespace lanewise::reference

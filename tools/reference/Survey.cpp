@@ -1,6 +1,6 @@
 #include "tools/reference/Survey.h"
 
-#include "tools/reference/ModEvaluator.h"
+#include "tools/reference/StateStep.h"
 
 #include <algorithm>
 #include <cmath>
@@ -23,15 +23,26 @@ void sweep(ModEvaluator &mod, const Row &row, int64_t begin, int64_t end, After 
   }
 }
 
-void widenToReach(const Call &call, const Mod &mod, std::map<std::string, Dims> &reach) {
-  if (std::ranges::count(mod.nodes, Node::Kind::Load, &Node::kind) == 0)
-    return;
-  ModEvaluator evaluator(mod, call.tensors);
-  ModEvaluator::IndexVisitor widen = [&](const std::string &tensor, size_t axis, int64_t index) {
+std::map<std::string, Dims> leastReach(const Spec &spec) {
+  std::map<std::string, Dims> reach;
+  for (const auto &[name, aux] : spec.aux)
+    reach[name].assign(aux.shape.size(), 1);
+  return reach;
+}
+
+ModEvaluator::IndexVisitor widener(std::map<std::string, Dims> &reach) {
+  return [&](const std::string &tensor, size_t axis, int64_t index) {
     constexpr int64_t far = int64_t(1) << 62;
     index = std::clamp(index, -far, far);
     reach[tensor][axis] = std::max(reach[tensor][axis], index < 0 ? -index : index + 1);
   };
+}
+
+void widenToReach(const Call &call, const Mod &mod, std::map<std::string, Dims> &reach) {
+  if (std::ranges::count(mod.nodes, Node::Kind::Load, &Node::kind) == 0)
+    return;
+  ModEvaluator evaluator(mod, call.tensors);
+  ModEvaluator::IndexVisitor widen = widener(reach);
   auto note = [&](int64_t, size_t) { evaluator.visitExtremeIndices(widen); };
   constexpr double wholeRowScores = 1 << 22;
   // An odd step meets every residue of a power of two.
@@ -95,12 +106,51 @@ Kept countBuiltIn(const Call &call) {
 } // namespace
 
 std::map<std::string, Dims> auxReach(const Call &call) {
-  std::map<std::string, Dims> reach;
-  for (const auto &[name, aux] : call.spec.aux)
-    reach[name].assign(aux.shape.size(), 1);
+  std::map<std::string, Dims> reach = leastReach(call.spec);
   widenToReach(call, parseMask(call.spec), reach);
   widenToReach(call, parseScore(call.spec), reach);
   return reach;
+}
+
+std::map<std::string, Dims> auxReach(const StateCall &call) {
+  static constexpr std::array<double, maxLanes> zeros{};
+  std::map<std::string, Dims> reach = leastReach(call.spec);
+  ModEvaluator::IndexVisitor widen = widener(reach);
+  StateMods mods(call);
+  int64_t dim = call.spec.state.dim;
+  for (const Mod *mod : {&mods.step, &mods.gate}) {
+    ModEvaluator evaluator(*mod, call.tensors);
+    for (const StateRow &row : call.rows) {
+      for (int64_t i = 0; i < row.length * call.heads; ++i) {
+        for (int64_t d = 0; d < dim; d += maxLanes) {
+          evaluator.run({row.b, i / call.heads, i % call.heads, d, zeros.data(), zeros.data()},
+                        std::min(dim - d, maxLanes));
+          evaluator.visitExtremeIndices(widen);
+        }
+      }
+    }
+  }
+  return reach;
+}
+
+Work measureWork(const StateCall &call) {
+  const StateSpec &sizes = call.spec.state;
+  double tokens = 0, states = 0;
+  for (const StateRow &row : call.rows) {
+    tokens += double(row.length);
+    states += row.slot != StateRow::none && row.length > 0 ? 1 : 0;
+    states += double(row.length - std::ranges::count(row.destinations, StateRow::none));
+    states += row.bufferRow != StateRow::none ? double(row.length) : 0;
+  }
+  auto channels = double(call.heads * sizes.dim);
+  int channelBytes = sizes.dstate * bytesOf(sizes.stateDType) +
+                     (call.find("state_scale") ? bytesOf(DType::F32) : 0);
+  Work work{5 * tokens * channels * sizes.dstate, states * channels * channelBytes};
+  for (const auto &[name, tensor] : call.tensors)
+    if (name != "state" && name != "state_scale" && name != "intermediate_states_buffer" &&
+        name != "intermediate_state_scales")
+      work.bytes += tensor.bytes();
+  return work;
 }
 
 Work measureWork(const Call &call) {

@@ -1,0 +1,49 @@
+#pragma once
+
+#include "tools/reference/Call.h"
+
+namespace lanewise::reference {
+
+/// What one row of a state update reads and writes. What is skipped is `none`.
+struct StateRow {
+  static constexpr int64_t none = -1;
+
+  int64_t b = 0;
+  int64_t start = 0, length = 0; ///< Of its tokens. Only a packed row has a start.
+  int64_t slot = none;           ///< Without one, the row starts from zero and writes only `out`.
+  /// For each token, the slot that is left with the state after it. No slot is named twice.
+  Dims destinations;
+  int64_t bufferRow = none;
+};
+
+/// The arguments of one state update, which must agree with the spec as a launch requires. Index
+/// tensors are read once, here, and clamped.
+class StateCall {
+public:
+  StateCall(const Spec &stated, const Views &given, const Scalars &scalars = {});
+
+  const View *find(const std::string &name) const;
+  /// A token's place on the first two axes of `x` and its like.
+  std::pair<int64_t, int64_t> place(const StateRow &row, int64_t t) const {
+    return packed ? std::pair(row.start + t, int64_t{0}) : std::pair(row.b, t);
+  }
+
+  Spec spec;     ///< Its scalars have this call's values.
+  Views tensors; ///< With every axis that the caller left out.
+  bool packed;
+  int64_t slots, heads, groups;
+  std::vector<StateRow> rows;
+
+private:
+  StateRow readRow(int64_t b) const;
+  void readDestinations(StateRow &row) const;
+  int64_t slotAt(const View &indices, int64_t b, int64_t column) const;
+
+  int64_t padSlot;
+  bool writesState;
+};
+
+/// A state update's tensor, with the axes that a caller may leave out.
+View withAllAxes(const std::string &name, View tensor);
+
+} // namespace lanewise::reference
