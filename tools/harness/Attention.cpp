@@ -48,7 +48,7 @@ public:
 
   reference::Work work(const Spec &spec, const Tensors &tensors,
                        const Scalars &scalars) const override {
-    return reference::measureWork({spec, viewsOf(tensors), scalars});
+    return reference::measureWork(reference::Call(spec, viewsOf(tensors), scalars));
   }
 };
 

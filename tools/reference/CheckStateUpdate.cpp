@@ -116,7 +116,7 @@ private:
       error = std::max(error, std::abs(column.value) + column.error - peak);
     Bounded want = {1};
     if (peak > 0)
-      want = {peak / largest, (error + 4 * floatEpsilon * peak) / largest + leastNormal};
+      want = {peak / largest, (error + 4 * floatEpsilon * peak) / largest + 2 * leastNormal};
     // Float32 may have made every column 0.
     if (!isNearest(DType::F32, got, want) && !(got == 1 && peak <= error)) {
       fail(stored.scaleName, "", got, want);

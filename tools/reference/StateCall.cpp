@@ -20,6 +20,7 @@ const std::map<std::string, OptionalAxes> optionalAxes = {{"state", {4, {1}}},
                                                           {"B", {4, {1, 2}}},
                                                           {"C", {4, {1, 2}}},
                                                           {"D", {2, {0}}},
+                                                          {"rand_seed", {1, {0}}},
                                                           {"dt_bias", {2, {0}}},
                                                           {"state_batch_indices", {2, {1}}},
                                                           {"dst_state_batch_indices", {2, {1}}}};
