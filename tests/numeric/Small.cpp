@@ -1,5 +1,5 @@
 // Every template and layout, at sizes that suit a sanitizer and the CPU model of a GPU.
-#include "tests/numeric/Numeric.h"
+#include "tests/numeric/State.h"
 
 namespace lanewise::numeric {
 namespace {
@@ -65,6 +65,57 @@ TEST_P(Small, Append) {
   expectMatch(
       {sharpSpec(packedRows + andInterleaved, "append"), ragged(4, 2, {18, 0, 1}, {20, 4, 17})});
   expectMatch({sharpSpec(pagedRows + andHalves + andE4m3, "append"), decode(4, 2, 2, {17, 2})});
+}
+
+TEST_P(Small, StateOfMamba2) {
+  const std::string json =
+      stateSpec("bf16", "bf16", 64, 128, andSoftplus + R"(, "weight_dtype": "f32")");
+  for (const std::string &algorithm : algorithmsOf(GetParam()))
+    expectMatch(stateCase(withAlgorithm(json, algorithm), 2, {.heads = 2, .fused = true}));
+}
+
+TEST_P(Small, StateOfMamba1WithMods) {
+  const std::string json = stateSpec("f32", "f32", 50, 24, andStateMods);
+  for (const std::string &algorithm : algorithmsOf(GetParam()))
+    expectMatch(moddedCase(withAlgorithm(json, algorithm), 2,
+                           {.heads = 2, .dtPerHead = false, .aPerHead = false}));
+}
+
+TEST_P(Small, StateInInt16WithWildSlots) {
+  for (const std::string &algorithm : algorithmsOf(GetParam())) {
+    const Case call = stateCase(withAlgorithm(raggedStateSpec("i16"), algorithm), 4,
+                                {.heads = 1,
+                                 .indexDType = DType::I64,
+                                 .destinations = true,
+                                 .paddedRows = {0},
+                                 .wildRows = {2},
+                                 .intermediates = true});
+    EXPECT_GT(expectOutputsMatch(call).rowsChecked, 0);
+  }
+}
+
+TEST_P(Small, StateRoundsAlikeInEveryAlgorithm) {
+  std::optional<HostTensor> first;
+  for (const std::string &algorithm : algorithmsOf(GetParam())) {
+    Case call =
+        stateCase(withAlgorithm(raggedStateSpec("f16"), algorithm), 2, {.heads = 2, .randSeed = 9});
+    expectMatch(call);
+    if (first)
+      expectEqualBits(call["state"], *first);
+    else
+      first = call["state"];
+  }
+}
+
+TEST_P(Small, StateOfPackedSpeculation) {
+  expectMatch(stateCase(
+      raggedStateSpec("i16", andFourTokens), 3,
+      {.heads = 1, .lengths = {4, 0, 2}, .acceptedTokens = {2, 1, 0}, .intermediates = true}));
+}
+
+TEST_P(Small, StateByTheAutomaticAlgorithm) {
+  expectMatch(stateCase(stateSpec("f16", "f32", 130, 16), 2,
+                        {.heads = 1, .axes = StateShape::Axes::Fewest}));
 }
 
 } // namespace

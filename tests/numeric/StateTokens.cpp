@@ -1,0 +1,115 @@
+// The state update of several tokens: dense, packed and speculative.
+#include "tests/numeric/State.h"
+
+namespace lanewise::numeric {
+namespace {
+
+NUMERIC_SUITE(StateTokens, allDevices());
+
+const std::string sharp = raggedStateSpec("f32", andFourTokens);
+const std::string scaled = raggedStateSpec("i16", andFourTokens);
+const std::string rounded = raggedStateSpec("f16", andFourTokens);
+
+TEST_P(StateTokens, DenseInBothForms) {
+  for (bool perHead : {false, true})
+    expectMatch(stateCase(
+        sharp, 3, {.groups = 2, .dtPerHead = perHead, .aPerHead = perHead, .fused = perHead}));
+  expectMatch(stateCase(sharp, 2, {.z = false, .d = false, .dtBias = false, .slotIndices = false}));
+  expectMatch(stateCase(scaled, 3, {.destinations = true, .paddedRows = {2}}));
+}
+
+TEST_P(StateTokens, TheMostTokens) {
+  const std::string json = stateSpec("bf16", "bf16", 64, 64, andSoftplus + R"(, "tokens": 64)");
+  expectMatch(stateCase(json, 1, {.heads = 2}));
+  expectMatch(stateCase(json, 3, {.heads = 1, .lengths = {33, 64, 1}}));
+}
+
+TEST_P(StateTokens, Packed) {
+  for (DType indexDType : {DType::I32, DType::I64})
+    for (const std::string &json : {sharp, scaled})
+      expectMatch(stateCase(
+          json, 5, {.indexDType = indexDType, .lengths = {0, 4, 1, 0, 3}, .spareTokens = 2}));
+}
+
+TEST_P(StateTokens, AcceptedTokens) {
+  for (bool destinations : {false, true}) {
+    for (const Dims &lengths : {Dims{}, {4, 2, 0, 3, 1}}) {
+      expectMatch(stateCase(destinations ? scaled : sharp, 5,
+                            {.heads = 2,
+                             .indexDType = destinations ? DType::I64 : DType::I32,
+                             .destinations = destinations,
+                             .lengths = lengths,
+                             .acceptedTokens = {0, 1, 2, 3, 4}}));
+    }
+  }
+}
+
+TEST_P(StateTokens, IntermediateStates) {
+  for (const std::string &json : {sharp, scaled}) {
+    for (bool indices : {false, true}) {
+      Case call = stateCase(
+          json, 3,
+          {.heads = 2, .paddedRows = {1}, .intermediates = true, .intermediateIndices = indices});
+      call.scalars["disable_state_update"] = int64_t(indices);
+      expectMatch(call);
+    }
+  }
+}
+
+TEST_P(StateTokens, LaterStepsOfTheBufferAreUntouched) {
+  Case call = stateCase(sharp, 2, {.heads = 2, .intermediates = true});
+  HostTensor &buffer = call["intermediate_states_buffer"];
+  Dims shape = buffer.shape;
+  shape[1] = 6;
+  buffer = HostTensor(buffer.dtype, shape, stridesOf(shape, {1, 0, 2, 3, 4}, 8));
+  call.scalars["cache_steps"] = int64_t(6);
+  expectMatch(call);
+  EXPECT_EQ(slice(buffer, 1, 0, 4).firstStrayByte(), std::nullopt);
+}
+
+TEST_P(StateTokens, EverythingWithStochasticRounding) {
+  expectMatch(stateCase(rounded, 2, {.intermediates = true, .randSeed = 5}));
+  expectMatch(stateCase(rounded, 4,
+                        {.groups = 2,
+                         .fused = true,
+                         .destinations = true,
+                         .slotPadding = 8,
+                         .paddedRows = {3},
+                         .lengths = {3, 4, 0, 2},
+                         .accepted = true,
+                         .intermediates = true,
+                         .randSeed = -7}));
+}
+
+TEST_P(StateTokens, Mods) {
+  const std::string json = stateSpec("f32", "f32", 50, 24, andFourTokens + andStateMods);
+  expectMatch(moddedCase(json, 2));
+  expectMatch(moddedCase(json, 3, {.dtPerHead = false, .lengths = {2, 4, 3}}));
+}
+
+TEST_P(StateTokens, WildAcceptedTokensAndDestinations) {
+  for (DType indexDType : {DType::I32, DType::I64}) {
+    Case call = stateCase(
+        scaled, 3, {.heads = 2, .indexDType = indexDType, .destinations = true, .accepted = true});
+    const bool wide = indexDType == DType::I64;
+    call["state"].fill(100);
+    call["state_scale"].fill(0.01);
+    call["num_accepted_tokens"].set({0}, wide ? 0x1p32 + 1 : 0x1p31 - 1);
+    call["num_accepted_tokens"].set({1}, wide ? -0x1p63 : -0x1p31);
+    call["dst_state_batch_indices"].set({2, 1}, -1);
+    call["dst_state_batch_indices"].set({2, 2}, 2e9);
+    EXPECT_GT(expectOutputsMatch(call).rowsChecked, 0);
+  }
+}
+
+TEST_P(StateTokens, WildSpans) {
+  for (const std::vector<double> &starts :
+       {std::vector<double>{0, 3, 7, 2e9}, {-2e9, 2, 9, 11}, {0, 4, 2e9, -2e9}}) {
+    Case call = stateCase(sharp, 3, {.heads = 2, .lengths = {4, 4, 3}, .intermediates = true});
+    call.add("cu_seqlens", DType::I32, starts);
+    expectContained(call, "cu_seqlens");
+  }
+}
+
+} // namespace
+} // namespace lanewise::numeric
