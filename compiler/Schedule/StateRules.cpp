@@ -15,8 +15,8 @@ namespace {
 constexpr int blockThreads = 128, mostThreads = 1024;
 /// 64 bytes of state in flight for each thread keep the memory busy.
 constexpr int runsInFlight = 4;
-/// A full A takes as many registers again as the state does.
-constexpr int mostElementsWithRates = 16;
+/// A full A, or a loop over tokens, takes as many registers again as the state does.
+constexpr int mostElementsWhenCrowded = 16;
 constexpr int mostRows = 16, mostUnrolled = 4;
 /// A lone thread takes a run of rows, so that cores share few cache lines.
 constexpr int lonePasses = 64;
@@ -109,7 +109,9 @@ private:
 
   int rowsFor(const StateSchedule &s) const {
     const int perRow = powerOfTwoFrom((runs + s.lanes - 1) / std::max(s.lanes, 1));
-    const int held = s.promises.perHead ? runsInFlight : mostElementsWithRates / stateRun(op);
+    const int held = s.promises.perHead && s.promises.regular
+                         ? runsInFlight
+                         : mostElementsWhenCrowded / stateRun(op);
     return std::max(1, std::min({held / perRow, s.lanes, powerOfTwoFrom(dim)}));
   }
 

@@ -34,7 +34,7 @@ Vals StateCache::rowOffsets(const std::string &tensor, ArrayRef<Val> place) cons
 Val StateCache::scaleAddress(const std::string &tensor, ArrayRef<Val> place) const {
   Vals indices(place);
   indices.append({head.index, share.row(share.own())});
-  return addressIn(k, tensor, k.getF32Type(), indices);
+  return addressIn(k, tensor, indices);
 }
 
 Val StateCache::runAddress(const std::string &tensor, const Val &rowOffset,

@@ -18,6 +18,8 @@ public:
   Val fetchScale() const;
   /// Writes the state after token `t` wherever the request wants it, if anywhere.
   void write(const Val &t, const ShareRows &state) const;
+  /// What the constructor has read.
+  Vals loaded() const { return seed.exists() ? Vals{seed} : Vals(); }
 
 private:
   Vals rowOffsets(const std::string &tensor, llvm::ArrayRef<Val> place) const;

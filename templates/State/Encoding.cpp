@@ -60,7 +60,8 @@ Val roundRandomly(const Val &value, const Val &word) {
   const Val sum = (abs(value) + lift).as(e.getI32Type()) + (word & droppedBits);
   // A NaN's payload must not carry into the sign.
   const Val cut = e.fold<arith::MinUIOp>(sum, e.i32(signBit - 1)) & ~droppedBits;
-  return e.fold<math::CopySignOp>(cut.as(e.getF32Type()) - lift, value);
+  const Val magnitude = (cut.as(e.getF32Type()) - lift).as(e.getI32Type());
+  return (magnitude | (value.as(e.getI32Type()) & signBit)).as(e.getF32Type());
 }
 
 } // namespace

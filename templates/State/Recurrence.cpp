@@ -10,14 +10,6 @@ using namespace mlir;
 namespace lanewise {
 namespace {
 
-/// Reads with no branch. An absent tensor, whose strides are 0, reads the first element of `twin`.
-Val readOptional(KernelBuilder &k, const std::string &tensor, const std::string &twin, Type element,
-                 ArrayRef<Val> indices) {
-  const Val base =
-      k.wideArgument(tensor + ".given ? " + tensor + ".address : " + twin + ".address");
-  return k.read(base + offsetIn(k, tensor, indices) * tile::bytesOf(element), element);
-}
-
 Val orZero(KernelBuilder &k, const std::string &tensor, const Val &stored) {
   return select(k.intArgument(tensor + ".given") != 0, stored.f32(), 0.0);
 }
@@ -28,19 +20,28 @@ Recurrence::Recurrence(lw::StateUpdateOp op, const StatePromises &promises, cons
                        const Head &head, const Share &share)
     : k(share.k), op(op), promises(promises), request(request), head(head), share(share),
       channel(share.row(share.own())),
-      skip(readOptional(k, "D", "dt", op.getWeightDtype(), {head.index, channel})),
-      bias(readOptional(k, "dt_bias", "dt", op.getWeightDtype(),
-                        {head.index, promises.perHead ? Val() : channel})) {
+      skip(k.read(addressOf("D", {head.index, channel}, "dt"), op.getWeightDtype())),
+      bias(k.read(addressOf("dt_bias", {head.index, promises.perHead ? Val() : channel}, "dt"),
+                  op.getWeightDtype())) {
   const Type element = op.getADtype();
   if (promises.perHead)
-    rates.push_back({k.read(addressIn(k, "A", element, {head.index}), element)});
+    rates.push_back({k.read(addressOf("A", {head.index}), element)});
   else
     for (int i = 0; i < share.rows; ++i)
       rates.push_back(readColumns("A", element, {head.index, share.row(k.i32(i))}));
 }
 
+Val Recurrence::addressOf(const std::string &tensor, ArrayRef<Val> indices,
+                          const std::string &twin) const {
+  Formula first = tensor + ".address";
+  if (!twin.empty())
+    first = tensor + ".given ? " + first + " : " + twin + ".address";
+  return movedIn(k, tensor, indices, k.wideArgument(first),
+                 promises.aligned ? k.getI32Type() : k.getI64Type());
+}
+
 Vals Recurrence::readColumns(const std::string &tensor, Type element, ArrayRef<Val> indices) const {
-  const Val row = addressIn(k, tensor, element, indices);
+  const Val row = addressOf(tensor, indices);
   const int bytes = tile::bytesOf(element);
   Vals vectors;
   for (const Share::Run &run : share.runs) {
@@ -63,10 +64,9 @@ TokenInputs Recurrence::read(const Val &t) const {
   const Type element = op.getDtype();
   const Type weight = op.getWeightDtype();
   return {.t = t,
-          .x = k.read(addressIn(k, "x", element, own), element),
-          .dt =
-              k.read(addressIn(k, "dt", weight, ArrayRef(own).drop_back(promises.perHead)), weight),
-          .z = readOptional(k, "z", "x", element, own),
+          .x = k.read(addressOf("x", own), element),
+          .dt = k.read(addressOf("dt", ArrayRef(own).drop_back(promises.perHead)), weight),
+          .z = k.read(addressOf("z", own, "x"), element),
           .b = readColumns("B", element, group),
           .c = readColumns("C", element, group)};
 }
@@ -129,7 +129,7 @@ void Recurrence::writeOutput(const TokenInputs &token, const Val &sum) const {
   const Val gated = applyMod(op.getGate(), token.t, {y, orZero(k, "z", token.z)});
   const Val out = op.getGateNeedsZ() ? select(k.intArgument("z.given") != 0, gated, y) : gated;
   const auto [first, second] = request.place(token.t);
-  const Val address = addressIn(k, "out", op.getDtype(), {first, second, head.index, channel});
+  const Val address = addressOf("out", {first, second, head.index, channel});
   k.when(share.writesOwn(), [&] { k.write(address, out.to(op.getDtype())); });
 }
 

@@ -24,8 +24,13 @@ public:
   TokenInputs read(const Val &t) const;
   /// Moves `state` on by a token, and writes that token's output.
   void step(const TokenInputs &token, ShareRows &state) const;
+  /// What the constructor has read that only the output needs.
+  Vals loaded() const { return {skip}; }
 
 private:
+  /// An absent tensor gives the first element of `twin`, so that it can be read with no branch.
+  Val addressOf(const std::string &tensor, llvm::ArrayRef<Val> indices,
+                const std::string &twin = "") const;
   Vals readColumns(const std::string &tensor, mlir::Type element,
                    llvm::ArrayRef<Val> indices) const;
   Val applyMod(mlir::Region &mod, const Val &t, llvm::ArrayRef<Val> floats) const;

@@ -25,6 +25,24 @@ Formula hasVectors(StringRef tensor, int rank, Type element, int run) {
   return all;
 }
 
+/// No stride is negative, so a bound on their sum bounds each.
+Formula hasNarrowStrides() {
+  constexpr auto ranks = std::to_array<std::pair<StringLiteral, int>>({{"x", 4},
+                                                                       {"dt", 4},
+                                                                       {"z", 4},
+                                                                       {"out", 4},
+                                                                       {"B", 3},
+                                                                       {"C", 3},
+                                                                       {"A", 2},
+                                                                       {"D", 2},
+                                                                       {"dt_bias", 2}});
+  std::vector<Formula> strides;
+  for (auto [tensor, rank] : ranks)
+    for (int axis = 0; axis < rank; ++axis)
+      strides.push_back(llvm::formatv("{0}.stride[{1}]", tensor, axis));
+  return llvm::formatv("{0} < {1}", llvm::join(strides, " + "), (1U << 31) / sizeof(float));
+}
+
 } // namespace
 
 int stateRun(lw::StateUpdateOp op) { return vectorBytes / tile::bytesOf(op.getStateDtype()); }
@@ -36,6 +54,7 @@ Formula StatePromises::guard(lw::StateUpdateOp op) const {
   if (aligned) {
     if (op.getDim() > 1)
       terms.push_back("state.stride[2] == " + std::to_string(op.getDstate()));
+    terms.push_back(hasNarrowStrides());
     for (const StringRef tensor : {"B", "C"})
       terms.push_back(hasVectors(tensor, 4, op.getDtype(), stateRun(op)));
     if (!perHead)

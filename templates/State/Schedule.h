@@ -11,7 +11,8 @@ namespace lanewise {
 struct StatePromises {
   /// A, dt and dt_bias have one value a head.
   bool perHead = false;
-  /// The state's rows are adjacent, and those of B, C and a full A can be read as vectors.
+  /// The state's rows are adjacent, and those of B, C and a full A can be read as vectors. The
+  /// strides in bytes of the tokens and the weights fit an i32.
   bool aligned = false;
   /// Every request has all its tokens and one destination: no cu_seqlens, no num_accepted_tokens.
   bool regular = false;

@@ -3,6 +3,7 @@
 
 #include "templates/State/Cache.h"
 #include "templates/State/Recurrence.h"
+#include "templates/State/Together.h"
 
 #include <deque>
 
@@ -23,8 +24,14 @@ public:
   /// The tokens' inputs are on their way while the slot is awaited.
   void allAtOnce(int tokens) const {
     const SmallVector<TokenInputs> inputs = read(k.i32(0), tokens);
-    ShareRows state = decode(share, cache.fetch());
-    advance(inputs, state);
+    const Encoded stored = cache.fetch();
+    ShareRows state = decode(share, stored);
+    Vals loaded = request.loaded();
+    llvm::append_range(loaded, cache.loaded());
+    llvm::append_range(loaded, recurrence.loaded());
+    for (const Vals &row : stored.vectors)
+      llvm::append_range(loaded, row);
+    advance(inputs, loaded, state);
   }
 
   /// `group` divides the number of tokens.
@@ -36,7 +43,7 @@ public:
       ShareRows state;
       for (const std::deque<Var> &row : carried)
         state.emplace_back(row.begin(), row.end());
-      advance(read(first, group), state);
+      advance(read(first, group), {}, state);
       for (auto [row, kept] : llvm::zip_equal(state, carried))
         llvm::copy(row, kept.begin());
     });
@@ -50,7 +57,13 @@ private:
     return inputs;
   }
 
-  void advance(ArrayRef<TokenInputs> inputs, ShareRows &state) const {
+  /// The first step waits for all the inputs and for `loaded`, so that they travel together.
+  void advance(SmallVector<TokenInputs> inputs, Vals loaded, ShareRows &state) const {
+    for (const TokenInputs &token : inputs) {
+      loaded.append({token.x, token.dt, token.z});
+      llvm::append_range(loaded, llvm::concat<const Val>(token.b, token.c));
+    }
+    inputs.front().x = onceLoaded(k, inputs.front().x, loaded);
     for (const TokenInputs &token : inputs) {
       recurrence.step(token, state);
       cache.write(token.t, state);

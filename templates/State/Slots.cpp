@@ -42,9 +42,18 @@ Val offsetIn(KernelBuilder &k, const std::string &tensor, ArrayRef<Val> indices)
   return offset;
 }
 
-Val addressIn(KernelBuilder &k, const std::string &tensor, Type element, ArrayRef<Val> indices) {
-  return k.wideArgument(tensor + ".address") +
-         offsetIn(k, tensor, indices) * tile::bytesOf(element);
+Val movedIn(KernelBuilder &k, const std::string &tensor, ArrayRef<Val> indices, Val address,
+            Type strideType) {
+  for (auto [axis, index] : llvm::enumerate(indices))
+    if (index.exists()) {
+      const Formula stride = llvm::formatv("{0}.stride[{1}] * {0}.bytes", tensor, axis);
+      address = address + index.u64() * k.argument(stride, strideType).u64();
+    }
+  return address;
+}
+
+Val addressIn(KernelBuilder &k, const std::string &tensor, ArrayRef<Val> indices) {
+  return movedIn(k, tensor, indices, k.wideArgument(tensor + ".address"), k.getI64Type());
 }
 
 Request::Request(KernelBuilder &k, lw::StateUpdateOp op, const StatePromises &promises,
@@ -72,8 +81,7 @@ Request::Entry Request::read(const std::string &tensor, ArrayRef<Val> indices) c
   Var low = row;
   Var high = row;
   k.when(given(tensor), [&] {
-    const Val bytes = k.intArgument(tensor + ".bytes").u64();
-    const Val address = k.wideArgument(tensor + ".address") + offsetIn(k, tensor, indices) * bytes;
+    const Val address = addressIn(k, tensor, indices);
     low = k.read(address, k.getI32Type());
     high = k.read(address + k.wideArgument(tensor + ".bytes - 4"), k.getI32Type());
   });

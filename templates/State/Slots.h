@@ -28,8 +28,10 @@ struct Head {
 /// The offset in elements of a place on a tensor's leading axes. An index that does not exist is 0,
 /// and none is negative.
 Val offsetIn(KernelBuilder &k, const std::string &tensor, llvm::ArrayRef<Val> indices);
-Val addressIn(KernelBuilder &k, const std::string &tensor, mlir::Type element,
-              llvm::ArrayRef<Val> indices);
+Val addressIn(KernelBuilder &k, const std::string &tensor, llvm::ArrayRef<Val> indices);
+/// The same from another first address, with strides in bytes that fit `strideType`.
+Val movedIn(KernelBuilder &k, const std::string &tensor, llvm::ArrayRef<Val> indices, Val address,
+            mlir::Type strideType);
 
 class Request {
 public:
@@ -47,6 +49,8 @@ public:
   Slot destination(const Val &t) const;
   /// Where its intermediate states go. No row is valid without a buffer.
   Slot bufferRow() const;
+  /// What it has read that `source` does not need.
+  Vals loaded() const { return {to.low, to.high, buffered.low, buffered.high}; }
 
 private:
   /// An entry of an optional tensor of i32 or i64, as it was read.
