@@ -83,10 +83,6 @@ private:
     exclude("intermediate_state_scales",
             "intermediate_state_scales.given && !intermediate_states_buffer.given",
             "is given, so 'intermediate_states_buffer' must be too");
-    if (op.getAlgorithm() >= lw::Algorithm::Vertical)
-      exclude("cu_seqlens", "cu_seqlens.given",
-              "excludes the algorithm '" + stringifyAlgorithm(op.getAlgorithm()).str() +
-                  "'; use 'auto' or 'simple'");
   }
 
   void addState() {

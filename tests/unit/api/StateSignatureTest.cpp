@@ -115,12 +115,6 @@ TEST(StateSignature, WantsScalesExactlyForI16) {
                       "'intermediate_state_scales' is given, so"));
 }
 
-TEST(StateSignature, RefusesPackedTokensThroughTma) {
-  for (const std::string name : {"vertical", "horizontal"})
-    EXPECT_TRUE(refuses(update(R"(, "algorithm": ")" + name + '"').set("cu_seqlens", {4}),
-                        "'cu_seqlens' excludes the algorithm '" + name));
-}
-
 TEST(StateSignature, RefusesMoreTokensThanCacheSteps) {
   const char *buffer = "intermediate_states_buffer";
   EXPECT_EQ(fourTokens().set(buffer, {3, 4, 6, 5, 16}).scalar("cache_steps", 4).verdict(), "");
