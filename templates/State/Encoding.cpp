@@ -17,6 +17,8 @@ constexpr double roundingBias = 0x1.8p23;
 /// The mantissa bits that f32 has beyond f16's.
 constexpr int droppedBits = (1 << 13) - 1;
 constexpr double leastNormalHalf = 0x1p-14;
+/// The spacing of f32 numbers just above that.
+constexpr double liftedUnit = 0x1p-37;
 constexpr int64_t signBit = int64_t{1} << 31;
 
 /// Unlike `max`, it keeps a NaN, which the row's scale then holds.
@@ -57,7 +59,10 @@ Val roundRandomly(const Val &value, const Val &word) {
   Emitter &e = value.emitter();
   // Lifted into the lowest normal binade, a subnormal keeps its spacing and rounds like the rest.
   const Val lift = select(abs(value) < leastNormalHalf, leastNormalHalf, 0.0);
-  const Val sum = (abs(value) + lift).as(e.getI32Type()) + (word & droppedBits);
+  // The bits below that binade's last are cut off first, or the lift would round them.
+  const Val whole = e.fold<math::FloorOp>(abs(value) * (1 / liftedUnit));
+  const Val lifted = select(lift > 0.0, fma(whole, liftedUnit, leastNormalHalf), abs(value));
+  const Val sum = lifted.as(e.getI32Type()) + (word & droppedBits);
   // A NaN's payload must not carry into the sign.
   const Val cut = e.fold<arith::MinUIOp>(sum, e.i32(signBit - 1)) & ~droppedBits;
   const Val magnitude = (cut.as(e.getF32Type()) - lift).as(e.getI32Type());
