@@ -54,8 +54,14 @@ Encoded encodeScaled(const Share &share, const ShareRows &state) {
   return encoded;
 }
 
-/// The f16 number, as an f32, that the low bits of `word` round `value` to.
-Val roundRandomly(const Val &value, const Val &word) {
+/// The f16 number, as an f32, that the low bits of `word` round `value` to. `value` is no NaN, and
+/// at least f16's least normal number in size.
+Val roundNormal(const Val &value, const Val &word) {
+  return ((value.as(word.type()) + (word & droppedBits)) & ~droppedBits).as(value.type());
+}
+
+/// The same for any value.
+Val roundAny(const Val &value, const Val &word) {
   Emitter &e = value.emitter();
   // Lifted into the lowest normal binade, a subnormal keeps its spacing and rounds like the rest.
   const Val lift = select(abs(value) < leastNormalHalf, leastNormalHalf, 0.0);
@@ -67,6 +73,24 @@ Val roundRandomly(const Val &value, const Val &word) {
   const Val cut = e.fold<arith::MinUIOp>(sum, e.i32(signBit - 1)) & ~droppedBits;
   const Val magnitude = (cut.as(e.getF32Type()) - lift).as(e.getI32Type());
   return (magnitude | (value.as(e.getI32Type()) & signBit)).as(e.getF32Type());
+}
+
+/// One run's vector. `roundAny` costs as much as Philox does, so only a run that needs it pays.
+Val roundRun(KernelBuilder &k, ArrayRef<Val> values, ArrayRef<Val> words) {
+  Val least = abs(values.front());
+  for (const Val &value : values.drop_front())
+    least = k.fold<arith::MinimumFOp>(least, abs(value));
+  const Type half = k.getF16Type();
+  Var vector =
+      k.wrap(k.make<arith::ConstantOp>(k.getZeroAttr(VectorType::get({std::ssize(values)}, half))));
+  auto roundBy = [&](auto round) {
+    Vals rounded;
+    for (auto [value, word] : llvm::zip_equal(values, words))
+      rounded.push_back(round(value, word));
+    vector = toVectors(rounded, half).front();
+  };
+  k.when(least >= leastNormalHalf, [&] { roundBy(roundNormal); }, [&] { roundBy(roundAny); });
+  return vector;
 }
 
 } // namespace
@@ -93,15 +117,18 @@ Encoded encode(const Share &share, const ShareRows &state, Type element) {
 
 Encoded encodeRandomly(const Share &share, const ShareRows &state, const Val &seed, int rounds,
                        ArrayRef<Val> offsets) {
-  ShareRows rounded;
+  Encoded encoded;
   for (auto [row, offset] : llvm::zip_equal(state, offsets)) {
-    Vals &values = rounded.emplace_back();
-    for (const Share::Run &run : share.runs)
+    Vals &vectors = encoded.vectors.emplace_back();
+    for (auto [index, run] : llvm::enumerate(share.runs)) {
+      Vals words;
       for (int first = 0; first < share.run; first += 4)
-        for (const Val &word : philox(seed, offset + run.column.u64() + first, rounds))
-          values.push_back(roundRandomly(row[values.size()], word));
+        llvm::append_range(words, philox(seed, offset + run.column.u64() + first, rounds));
+      vectors.push_back(
+          roundRun(share.k, ArrayRef(row).slice(index * share.run, share.run), words));
+    }
   }
-  return encode(share, rounded, share.k.getF16Type());
+  return encoded;
 }
 
 } // namespace lanewise
