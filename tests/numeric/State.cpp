@@ -2,8 +2,6 @@
 
 #include "tools/reference/Philox.h"
 
-#include <cmath>
-
 namespace lanewise::numeric {
 
 std::string stateSpec(const std::string &dtype, const std::string &stateDType, int dim, int dstate,
@@ -48,10 +46,6 @@ Case moddedCase(const std::string &json, int64_t batch, const StateShape &state)
 void makeExact(Case &call) {
   call["state"].fill(0);
   call["dt"].fill(32);
-  const HostTensor &input = call["B"];
-  input.generate([&](const Dims &index, int64_t) {
-    return std::round(valueAt(input, index) * 0x1p18) * 0x1p-18;
-  });
 }
 
 void expectPhiloxBits(const Case &call, int64_t firstOffset) {

@@ -33,8 +33,7 @@ Case stateCase(const std::string &json, int64_t batch, const StateShape &state =
 Case moddedCase(const std::string &json, int64_t batch, const StateShape &state = {});
 
 /// Gives a call with softplus and no `dt_bias` a zero state and δ = 32, so its new state is exactly
-/// 32 * x * B wherever x is a power of two. From x = 2^-24 up, that is a multiple of 2^-37, so
-/// 13 random bits decide how an f16 subnormal rounds, too.
+/// 32 * x * B wherever x is a power of two.
 void makeExact(Case &call);
 /// Of such a call with one token and one group, after its launch: `state` must hold the bits that
 /// the reference's Philox gives. `firstOffset` is that of its first element in the state launched.

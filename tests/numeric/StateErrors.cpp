@@ -78,12 +78,6 @@ TEST_P(StateErrors, TmaWithManyTokensOrWithoutHopper) {
   }
 }
 
-TEST_P(StateErrors, TmaWithPackedTokens) {
-  for (const char *algorithm : {"vertical", "horizontal"})
-    expectRefused(stateCase(withAlgorithm(raggedStateSpec("f32"), algorithm), 2, {.packed = true}),
-                  algorithm);
-}
-
 TEST_P(StateErrors, MoreTokensThanCacheSteps) {
   Case call = stateCase(raggedStateSpec("f32", andFourTokens), 2, {.intermediates = true});
   call["intermediate_states_buffer"] = slice(call["intermediate_states_buffer"], 1, 0, 3);

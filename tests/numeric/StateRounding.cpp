@@ -21,7 +21,7 @@ TEST_P(StateRounding, BitsAreThoseOfPhilox) {
        {rounded, stateSpec("f32", "f16", 64, 128, andSoftplus + R"(, "philox_rounds": 3)")}) {
     Case call = exactCase(spec(json), 2, -0x123456789ABCD);
     // The states range from past the largest f16 to below the least.
-    call["x"].generate([](const Dims &, int64_t i) { return std::ldexp(1, int(11 - i % 36)); });
+    call["x"].generate([](const Dims &, int64_t i) { return std::ldexp(1, int(11 - i % 47)); });
     launch(call);
     expectPhiloxBits(call);
   }

@@ -21,7 +21,7 @@ TEST_P(StateStep, EachArgumentAlone) {
   expectMatch(stateCase(spec(sharp), 3, bare));
   for (bool StateShape::*given :
        {&StateShape::z, &StateShape::d, &StateShape::dtBias, &StateShape::slotIndices,
-        &StateShape::destinations, &StateShape::intermediates}) {
+        &StateShape::destinations, &StateShape::packed, &StateShape::intermediates}) {
     StateShape shape = bare;
     shape.*given = true;
     expectMatch(stateCase(spec(sharp), 3, shape));
@@ -38,6 +38,8 @@ TEST_P(StateStep, AllArgumentsWithEachStateAndIndexType) {
                              .destinations = true,
                              .slotPadding = 24,
                              .paddedRows = {1},
+                             .lengths = {1, 1, 0, 1},
+                             .spareTokens = 2,
                              .accepted = true,
                              .intermediates = true}));
 }

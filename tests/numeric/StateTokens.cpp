@@ -31,11 +31,6 @@ TEST_P(StateTokens, Packed) {
           json, 5, {.indexDType = indexDType, .lengths = {0, 4, 1, 0, 3}, .spareTokens = 2}));
 }
 
-TEST_P(StateTokens, PackedRowsOfOneTokenByTheAutomaticAlgorithm) {
-  expectMatch(
-      stateCase(stateSpec("f16", "f32", 130, 16), 4, {.lengths = {1, 1, 0, 1}, .spareTokens = 2}));
-}
-
 TEST_P(StateTokens, AcceptedTokens) {
   for (bool destinations : {false, true}) {
     for (const Dims &lengths : {Dims{}, {4, 2, 0, 3, 1}}) {
