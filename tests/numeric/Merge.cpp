@@ -41,7 +41,8 @@ Case fullParts(const std::string &json) {
 }
 
 TEST_P(Merge, NaNInAnEmptyPart) {
-  for (auto [empty, full] : {std::pair<std::string, std::string>{"_a", "_b"}, {"_b", "_a"}}) {
+  for (const auto &[empty, full] :
+       {std::pair<std::string, std::string>{"_a", "_b"}, {"_b", "_a"}}) {
     Case call = fullParts(sharpSpec("", "merge"));
     call["lse" + empty].fill(-inf);
     call["out" + empty].poison();

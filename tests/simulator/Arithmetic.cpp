@@ -169,10 +169,14 @@ void addFloats(Decoders &d) {
   d["arith.subf"] = onFloats([](auto x, auto y, auto) { return x - y; });
   d["arith.mulf"] = onFloats([](auto x, auto y, auto) { return x * y; });
   d["arith.negf"] = onFloats([](auto x, auto, auto) { return -x; });
-  d["arith.maxnumf"] = onFloats([](auto x, auto y, auto) { return x > y || y != y ? x : y; });
-  d["arith.minnumf"] = onFloats([](auto x, auto y, auto) { return x < y || y != y ? x : y; });
-  d["arith.maximumf"] = onFloats([](auto x, auto y, auto) { return x > y || x != x ? x : y; });
-  d["arith.minimumf"] = onFloats([](auto x, auto y, auto) { return x < y || x != x ? x : y; });
+  d["arith.maxnumf"] =
+      onFloats([](auto x, auto y, auto) { return x > y || std::isnan(y) ? x : y; });
+  d["arith.minnumf"] =
+      onFloats([](auto x, auto y, auto) { return x < y || std::isnan(y) ? x : y; });
+  d["arith.maximumf"] =
+      onFloats([](auto x, auto y, auto) { return x > y || std::isnan(x) ? x : y; });
+  d["arith.minimumf"] =
+      onFloats([](auto x, auto y, auto) { return x < y || std::isnan(x) ? x : y; });
   d["math.fma"] = onFloats([](auto x, auto y, auto z) { return std::fma(x, y, z); });
   d["math.absf"] = onFloats([](auto x, auto, auto) { return std::abs(x); });
   d["math.copysign"] = onFloats([](auto x, auto y, auto) { return std::copysign(x, y); });

@@ -56,7 +56,8 @@ void runOnce(const std::shared_ptr<const Artifact> &artifact, Device &device,
       copy = device.allocate(memory.size());
       device.upload(copy.get(), memory.data(), memory.size());
     }
-    auto &[view, tensor] = placed.emplace_back(reference::View(host), DLTensor{});
+    auto &[view, tensor] =
+        placed.emplace_back(reference::View(host), DLTensor{.device = device.id()});
     view.data = static_cast<std::byte *>(copy.get()) + (host.data - memory.data());
     tensor = {
         view.data,         device.id(),        int32_t(view.shape.size()), toDLPack(view.dtype),

@@ -96,6 +96,7 @@ TEST(Lanes, ReportListsLoadsAsWritten) {
   EXPECT_TRUE(report.mask.loads.empty());
   EXPECT_EQ(report.score.width, 8);
   std::vector<std::string> lines;
+  lines.reserve(report.score.loads.size());
   for (const LoadReport &load : report.score.loads)
     lines.push_back(std::to_string(load.line) + ":" + std::to_string(load.column) + " " +
                     load.tensor + " " + load.kind + " " + llvm::join(load.varies, ","));
