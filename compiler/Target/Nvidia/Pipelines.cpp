@@ -97,7 +97,11 @@ void NvidiaLowering::lower(tile::TakeOp op) {
 
 void NvidiaLowering::lower(tile::ReleaseOp op) {
   const Stage stage = stageOf(op.getPipeline(), op.getTurn());
-  e.when(onlyWgmmaReads(op.getPipeline(), target) ? thread % lanes == 0 : e.flag(true),
+  const bool relayed = onlyWgmmaReads(op.getPipeline(), target);
+  // The arrival alone does not order this thread's reads before TMA's next write to the stage.
+  if (!relayed && llvm::any_of(op.getPipeline().getUsers(), llvm::IsaPred<tile::CopyBoxOp>))
+    e.make<ptx::FenceProxyOp>();
+  e.when(relayed ? thread % lanes == 0 : e.flag(true),
          [&] { e.make<ptx::MbarrierArriveOp>(stage.empty); });
 }
 

@@ -49,6 +49,7 @@ func.func @once(%begin: i32) attributes {tile.threads = 128 : i32} {
 // CHECK: ptx.barrier {{.*}}threads = 256
 // CHECK: ptx.mbarrier_wait
 // CHECK: ptx.load
+// CHECK: ptx.fence_proxy
 // CHECK: ptx.mbarrier_arrive
 // CHECK: } else {
 // CHECK: ptx.setmaxnreg {count = 40 : i32, raise = false}
