@@ -14,6 +14,16 @@ tile::Layout nvidiaAccumulator(int rows, int cols) {
           .values = {{2, Axis::Col, 1}, {2, Axis::Row, 8}, {cols / 8, Axis::Col, 8}}};
 }
 
+/// The transposes of one warpgroup's accumulators, side by side.
+tile::Layout hopperSwappedAccumulator(int rows, int cols) {
+  using tile::Axis;
+  return {.threads = {{4, Axis::Row, 2}, {8, Axis::Col, 1}, {4, Axis::Col, 16}},
+          .values = {{2, Axis::Row, 1},
+                     {2, Axis::Col, 8},
+                     {rows / 8, Axis::Row, 8},
+                     {cols / 64, Axis::Col, 64}}};
+}
+
 } // namespace
 
 std::span<const Target> allTargets() {
@@ -32,7 +42,8 @@ std::span<const Target> allTargets() {
        .movesRegisters = true,
        .boxCopies = true,
        .rowAlignment = 16,
-       .accumulator = nvidiaAccumulator},
+       .accumulator = nvidiaAccumulator,
+       .swappedAccumulator = hopperSwappedAccumulator},
       // The least shared memory of any card that runs it.
       {.name = "sm_80",
        .lanes = 32,

@@ -37,6 +37,9 @@ struct Target {
   int rowAlignment = 0;
   /// How a matmul's result is spread over threads; null where a block is one thread.
   tile::Layout (*accumulator)(int rows, int cols) = nullptr;
+  /// The same where one group computes the result's transpose, so that `groupRows` is the grain of
+  /// the columns and the rows may be as few as 8. Null where that is not lowered.
+  tile::Layout (*swappedAccumulator)(int rows, int cols) = nullptr;
 };
 
 std::span<const Target> allTargets();

@@ -39,10 +39,7 @@ public:
       s.stages = 2;
       shrinkToFit(s);
     }
-    applyOverrides(s, decodePrefix);
-    if (target.roles && !overrides.contains("decode_stages"))
-      growToFit(s, s.stages, 8);
-    finish(s, decodePrefix);
+    finishWithDeepStages(s, decodePrefix);
 
     Formula suits = formatv("{0} * {1} <= {2}", tensors.group(), tensors.longestQueries(), s.rows);
     if (isDense()) { // Its prefill needs no plan but cannot cut keys, and has one head in a tile.
@@ -55,10 +52,31 @@ public:
     return s;
   }
 
+  /// Decode of so few rows that a matmul would spend most of its time on padding. With the operands
+  /// swapped, the keys fill its rows instead.
+  std::optional<AttentionSchedule> narrow() const {
+    if (!target.swappedAccumulator || !tensors.geometry.paged() ||
+        tensors.width % target.groupRows != 0)
+      return std::nullopt;
+    AttentionSchedule s{.name = "narrow", .rows = 16, .loaders = 128, .swap = 1, .waves = 16};
+    s.cols = std::max(tensors.depth, tensors.width) <= 128 ? 128 : 64;
+    finishWithDeepStages(s, narrowPrefix);
+    if (s.rows == 0)
+      return std::nullopt;
+    s.guard = formatv("(partition_size.value == 0 && {0} * {1} <= {2})", tensors.group(),
+                      tensors.longestQueries(), s.rows);
+    return s;
+  }
+
   LogicalResult check(const AttentionSchedule &s) const {
     auto refuse = [&] { return emitError(op->getLoc(), "schedule: "); };
     const int maxRows = target.roles ? 192 : 512;
-    if (s.rows < 1 || s.rows > maxRows || s.rows % target.groupRows != 0)
+    if (s.swap && (s.name != "narrow" || s.overlap))
+      return refuse() << "swap is for the narrow variant, without overlap";
+    if (s.swap && ((s.rows != 8 && s.rows != 16) || s.cols % target.groupRows != 0))
+      return refuse() << "with swap, rows must be 8 or 16, and cols a multiple of "
+                      << target.groupRows;
+    if (!s.swap && (s.rows < 1 || s.rows > maxRows || s.rows % target.groupRows != 0))
       return refuse() << "rows must be a multiple of " << target.groupRows << " up to " << maxRows;
     if (s.cols < 1 || s.cols > 256 || s.cols % 16 != 0)
       return refuse() << "cols must be a multiple of 16 up to 256";
@@ -92,6 +110,13 @@ private:
     applyOverrides(s, prefix);
     if (target.roles && !overrides.contains((prefix + "query_stages").str()))
       growToFit(s, s.queryStages, 2);
+  }
+
+  void finishWithDeepStages(AttentionSchedule &s, StringRef prefix) const {
+    applyOverrides(s, prefix);
+    if (target.roles && !overrides.contains((prefix + "stages").str()))
+      growToFit(s, s.stages, 8);
+    finish(s, prefix);
   }
 
   void growToFit(AttentionSchedule &s, int &field, int most) const {
@@ -158,6 +183,8 @@ private:
                                 buffer(s.cols, tensors.width, element));
     for (const int index : s.staged)
       total += s.auxStages * buffer(s.rows, s.cols, bytesOfLoad(index));
+    if (s.swap) // The weights, and the warps' shares of two reductions.
+      total += buffer(s.rows, s.cols, element) + 2 * buffer(s.rows, target.lanes, 4);
     return total;
   }
 
@@ -181,6 +208,8 @@ scheduleAttention(lw::AttentionOp op, const Target &target, const Overrides &ove
       aligned.staged != variants[0].staged)
     variants.insert(variants.begin(), std::move(aligned));
   variants.insert(variants.begin(), rules.decode());
+  if (std::optional<AttentionSchedule> narrow = rules.narrow())
+    variants.insert(variants.begin(), std::move(*narrow));
   for (const AttentionSchedule &variant : variants)
     if (failed(rules.check(variant)))
       return failure();

@@ -5,8 +5,9 @@
 
 namespace lanewise {
 
-/// Overrides are of the prefill variants, or with this prefix of the decode one.
+/// Overrides are of the prefill variants, or with one of these prefixes of that variant.
 constexpr llvm::StringLiteral decodePrefix = "decode_";
+constexpr llvm::StringLiteral narrowPrefix = "narrow_";
 
 /// The variants of `op`, in the order their guards are tried. Fails, with a diagnostic that names
 /// the value, if the target cannot run the op or an override.

@@ -19,16 +19,18 @@ struct Schedule : impl::ScheduleBase<Schedule> {
       signalPassFailure();
   }
 
-  LogicalResult parseOverrides(Location loc, ArrayRef<StringRef> names, StringRef prefix,
-                               Overrides &forced) const {
+  LogicalResult parseOverrides(Location loc, ArrayRef<StringRef> names,
+                               ArrayRef<StringRef> prefixes, Overrides &forced) const {
     for (const std::string &entry : overrides) {
       const auto [name, value] = StringRef(entry).split('=');
       StringRef field = name;
-      field.consume_front(prefix);
+      for (const StringRef prefix : prefixes)
+        if (field.consume_front(prefix))
+          break;
       if (!llvm::is_contained(names, field))
         return emitError(loc, "schedule: unknown name '")
                << name << "'; the names are " << llvm::join(names, ", ") << ", and each after "
-               << prefix;
+               << llvm::join(prefixes, " or ");
       uint16_t number = 0;
       if (value.getAsInteger(10, number))
         return emitError(loc, "schedule: ") << name << " cannot be '" << value << "'";
@@ -42,18 +44,19 @@ struct Schedule : impl::ScheduleBase<Schedule> {
     if (!facts)
       return emitError(module.getLoc(), "unknown target '") << target.getValue() << "'";
     if (module.getOps<lw::StateUpdateOp>().empty())
-      return annotate<lw::AttentionOp, AttentionSchedule>(module, *facts, decodePrefix,
-                                                          scheduleAttention);
-    return annotate<lw::StateUpdateOp, StateSchedule>(module, *facts, smallPrefix,
+      return annotate<lw::AttentionOp, AttentionSchedule>(
+          module, *facts, {decodePrefix, narrowPrefix}, scheduleAttention);
+    return annotate<lw::StateUpdateOp, StateSchedule>(module, *facts, {smallPrefix},
                                                       scheduleStateUpdate);
   }
 
   /// Gives each `Op` the variants that `rules` choose.
   template <typename Op, typename Variant>
-  LogicalResult annotate(ModuleOp module, const Target &facts, StringRef prefix, auto rules) const {
+  LogicalResult annotate(ModuleOp module, const Target &facts, ArrayRef<StringRef> prefixes,
+                         auto rules) const {
     Overrides forced;
     const auto names = llvm::to_vector(llvm::make_first_range(Variant::fields()));
-    if (failed(parseOverrides(module.getLoc(), names, prefix, forced)))
+    if (failed(parseOverrides(module.getLoc(), names, prefixes, forced)))
       return failure();
 
     Builder b(module);

@@ -138,12 +138,12 @@ def Ptx_SharedBaseOp : Ptx_Op<"shared_base", [Pure]> {
   let assemblyFormat = "attr-dict";
 }
 
-def Ptx_Word : AnyTypeOf<[I32, I64, F32]>;
+def Ptx_Word : AnyTypeOf<[I16, I32, I64, F32]>;
 
 def Ptx_LoadOp : Ptx_Op<"load"> {
   let summary = "`ld.shared` or `ld.global`, by the address's type, of 1, 2 or 4 adjacent values";
   let arguments = (ins AnyTypeOf<[I32, I64]>:$address);
-  let results = (outs Variadic<AnyTypeOf<[I16, I32, I64, F32]>>:$values);
+  let results = (outs Variadic<Ptx_Word>:$values);
 }
 
 def Ptx_ReadIfOp : Ptx_Op<"read_if"> {
@@ -241,11 +241,13 @@ def Ptx_WgmmaOp : Ptx_Op<"wgmma", [AttrSizedOperandSegments]> {
   let description = [{
     N is twice the number of results. Step i adds `rhs_steps[i]` to the descriptor `rhs`. `lhs` is
     likewise a descriptor with `lhs_steps`, or else four registers for each step. With no `acc` the
-    chain starts from zero. `rhs_rows_are_depth` is the instruction's transpose bit for B.
+    chain starts from zero. `rhs_rows_are_depth` is the instruction's transpose bit for B, and
+    `lhs_rows_are_depth` that for an A in shared memory.
   }];
   let arguments = (ins TypeAttr:$element, Variadic<AnyTypeOf<[I32, I64]>>:$lhs, I64:$rhs,
                        Variadic<F32>:$acc, DenseI32ArrayAttr:$lhs_steps,
-                       DenseI32ArrayAttr:$rhs_steps, BoolAttr:$rhs_rows_are_depth);
+                       DenseI32ArrayAttr:$rhs_steps, BoolAttr:$rhs_rows_are_depth,
+                       UnitAttr:$lhs_rows_are_depth);
   let results = (outs Variadic<F32>:$results);
   let assemblyFormat = [{
     $element `[` $lhs `]` `,` $rhs `,` `[` $acc `]` attr-dict `:` functional-type($lhs, $results)

@@ -143,6 +143,7 @@ void buildKernel(ModuleOp variant, lw::AttentionOp op, const Operands &tensors,
                  const WorkOrder &order, const Planner *planner, const Target &target) {
   KernelBuilder k(variant, "attention_" + schedule.name, target, schedule.threads(target),
                   order.grid());
+  k.swapsOperands = schedule.swap;
   const Loader loader(k, tensors, schedule, staged);
   const std::unique_ptr<Feed> feed = Feed::create(k, op, schedule, order, loader);
   feed->run([&](const Work &work, const Val &live) {

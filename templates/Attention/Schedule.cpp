@@ -17,6 +17,7 @@ ArrayRef<std::pair<StringRef, int AttentionSchedule::*>> AttentionSchedule::fiel
       {"loaders", &S::loaders},
       {"overlap", &S::overlap},
       {"baton", &S::baton},
+      {"swap", &S::swap},
       {"waves", &S::waves}};
   return table;
 }
@@ -49,6 +50,8 @@ std::string AttentionSchedule::describe() const {
     text += ", softmax under the next matmul";
   if (baton)
     text += ", groups in rotation";
+  if (swap)
+    text += ", operands swapped";
   if (planned())
     text += ", heads packed, planned";
   if (!staged.empty())
@@ -57,7 +60,7 @@ std::string AttentionSchedule::describe() const {
 }
 
 RegisterSplit splitRegisters(const AttentionSchedule &schedule, const Target &target) {
-  const int groups = schedule.rows / target.groupRows;
+  const int groups = schedule.groups(target);
   if (!target.movesRegisters || groups == 1)
     return {};
   if (groups == 3)

@@ -24,6 +24,7 @@ struct AttentionSchedule {
   int loaders = 0; ///< Threads of the producer role; 0 where there are no roles.
   int overlap = 0; ///< Whether a tile's softmax runs under the matmul of the tile before.
   int baton = 0;   ///< Whether matmul groups take turns.
+  int swap = 0;    ///< Whether the keys are the matmuls' left operand, which suits few rows.
   int waves = 0;   ///< The most pieces that the planner cuts for each core; 0 for no planner.
   /// The loads that travel as tiles, by their place in `auxLoadsOf`.
   std::vector<int> staged;
@@ -35,8 +36,9 @@ struct AttentionSchedule {
   std::string describe() const;
 
   bool planned() const { return waves > 0; }
+  int groups(const Target &target) const { return swap ? 1 : rows / target.groupRows; }
   int consumers(const Target &target) const {
-    return target.roles ? rows / target.groupRows * target.groupThreads : 1;
+    return target.roles ? groups(target) * target.groupThreads : 1;
   }
   /// Of the whole block. The producer role is padded to a whole group.
   int threads(const Target &target) const {

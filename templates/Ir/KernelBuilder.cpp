@@ -69,10 +69,11 @@ Val KernelBuilder::readIf(const Val &condition, const Val &address, const Val &f
 
 RankedTensorType KernelBuilder::tileType(int rows, int cols) const {
   const Type element = Float32Type::get(context);
-  if (!target.accumulator)
+  const auto layout = swapsOperands ? target.swappedAccumulator : target.accumulator;
+  if (!layout)
     return RankedTensorType::get({rows, cols}, element);
   return RankedTensorType::get({rows, cols}, element,
-                               tile::LayoutAttr::get(context, target.accumulator(rows, cols)));
+                               tile::LayoutAttr::get(context, layout(rows, cols)));
 }
 
 RankedTensorType KernelBuilder::perRow(Type tile) const {

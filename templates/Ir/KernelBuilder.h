@@ -80,6 +80,8 @@ public:
   void roles(llvm::ArrayRef<Role> roles);
 
   const Target &target;
+  /// Whether tiles are laid out as a matmul with swapped operands leaves them.
+  bool swapsOperands = false;
 
 private:
   Val addArgument(mlir::Type type, llvm::StringRef key, mlir::Attribute description);

@@ -32,6 +32,9 @@ struct Region {
 struct Op {
   /// The text of an attribute's value, without its type. Empty if there is none.
   [[nodiscard]] std::string_view attribute(std::string_view key) const;
+  [[nodiscard]] bool has(std::string_view key) const {
+    return attributes.find(key) != std::string::npos;
+  }
   /// Of an integer, boolean or enumeration.
   [[nodiscard]] int64_t integer(std::string_view key) const;
   [[nodiscard]] std::vector<int64_t> integers(std::string_view key) const;

@@ -155,16 +155,27 @@ void Distributor::lower(tile::ReduceOp op) {
   }
 
   Vals results;
+  bool spansWarps = false;
   for (const auto &[even, odd] : chains) {
     Val total = odd.exists() ? combine(even, odd) : even;
     int weight = 1;
     for (auto [before, after] : llvm::zip_equal(from.threads, to.threads)) {
-      if (before.stride != 0 && after.stride == 0)
+      const bool merges = before.stride != 0 && after.stride == 0;
+      if (merges && weight >= target.lanes)
+        spansWarps = true;
+      else if (merges)
         for (int bit = 1; bit < before.size; bit *= 2)
           total = combine(total, exchange(total, weight * bit));
       weight *= before.size;
     }
     results.push_back(total);
+  }
+  if (spansWarps) {
+    const std::vector<Vals> shares = exchangeAmongWarps(results);
+    results = shares[0];
+    for (const Vals &share : llvm::drop_begin(shares))
+      for (auto [total, part] : llvm::zip_equal(results, share))
+        total = combine(total, part);
   }
   define(op.getResult(), results);
 }

@@ -4,6 +4,7 @@
 
 #include "compiler/Target/Gpu/Unroller.h"
 #include "dialects/Tile/Tile.h"
+#include "templates/Target.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -12,7 +13,8 @@ namespace lanewise {
 
 class Distributor {
 public:
-  explicit Distributor(mlir::func::FuncOp kernel) : e(kernel.getContext()), kernel(kernel) {}
+  Distributor(mlir::func::FuncOp kernel, const Target &target)
+      : e(kernel.getContext()), kernel(kernel), target(target) {}
   Distributor(const Distributor &) = delete;
   Distributor &operator=(const Distributor &) = delete;
   virtual ~Distributor() = default;
@@ -26,6 +28,8 @@ protected:
   virtual bool lowerForTarget(mlir::Operation &op) = 0;
   /// `value` as the thread whose index differs in the bits of `mask` has it.
   virtual Val exchange(const Val &value, int mask) = 0;
+  /// `values` as this thread's lane has them in each warp of the role.
+  virtual std::vector<Vals> exchangeAmongWarps(const Vals &values) = 0;
 
   void lowerBlock(mlir::Block &block);
   const Vals &partsOf(mlir::Value value) { return parts.find(value)->second; }
@@ -40,6 +44,7 @@ protected:
   const std::function<Val(mlir::Value)> outer = [this](mlir::Value value) { return scalar(value); };
   Emitter e;
   mlir::func::FuncOp kernel;
+  const Target &target;
   Val thread; ///< Its index within the role, or the block outside roles.
   bool failed = false;
 

@@ -118,6 +118,23 @@ void NvidiaLowering::storeRow(tile::StoreOp op, const Vals &row, const Val &addr
   }
 }
 
+/// `row` holds one column in every 8 of the warp's 16 in every 64, so each is stored by itself.
+void NvidiaLowering::storeSwappedRow(tile::StoreOp op, const Vals &row, const Val &address,
+                                     const Val &valid) {
+  const int bytes = tile::bytesOf(op.getElement());
+  const Val firstCol = warp * 16 + thread % lanes / quad;
+  const Val first = address + (firstCol * bytes).u64();
+  e.when(op.getCols() == 1 ? valid & (firstCol == 0) : valid, [&] {
+    for (int i = 0; std::cmp_less(i, row.size()); ++i) {
+      const int col = i / 2 * target.groupRows + i % 2 * 8;
+      const Val value =
+          bytes == 4 ? row[i] : pack({row[i], row[i]}, op.getElement())[0].to(e.getI16Type());
+      e.when(firstCol < static_cast<int>(op.getCols()) - col,
+             [&] { e.make<ptx::StoreOp>(first + col * bytes, valuesOf({value})); });
+    }
+  });
+}
+
 void NvidiaLowering::lower(tile::StoreOp op) {
   const tile::Layout layout = layoutOf(op.getInput());
   const tile::Layout rows = layout.perRow();
@@ -129,8 +146,11 @@ void NvidiaLowering::lower(tile::StoreOp op) {
     for (auto [value, element] : llvm::enumerate(partsOf(op.getInput())))
       if (layout.ofValue(static_cast<int>(value)).row == at.row)
         row.push_back(element);
-    const Vals target = unroller.build(at, {{firstRow + at.row, true, false}});
-    storeRow(op, row, target[0], target[1]);
+    const Vals where = unroller.build(at, {{firstRow + at.row, true, false}});
+    if (isSwapped(op.getInput()))
+      storeSwappedRow(op, row, where[0], where[1]);
+    else
+      storeRow(op, row, where[0], where[1]);
   }
 }
 

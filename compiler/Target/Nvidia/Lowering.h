@@ -10,8 +10,7 @@ namespace lanewise {
 /// messages, then the buffers, each a tile::Swizzle.
 class NvidiaLowering final : public Distributor {
 public:
-  NvidiaLowering(mlir::func::FuncOp kernel, const Target &target)
-      : Distributor(kernel), target(target) {}
+  using Distributor::Distributor;
 
   int sharedBytes() const { return bufferEnd > controlBytes ? bufferEnd : controlEnd; }
 
@@ -22,6 +21,7 @@ private:
   void begin() override;
   bool lowerForTarget(mlir::Operation &op) override;
   Val exchange(const Val &value, int mask) override;
+  std::vector<Vals> exchangeAmongWarps(const Vals &values) override;
 
   // TileToPtx.cpp
   void lower(tile::RolesOp op);
@@ -36,6 +36,7 @@ private:
   void lower(tile::AwaitPriorOp op);
   /// Shared memory for barriers and messages.
   Val reserveControl(mlir::Operation *op, int bytes);
+  Val reserveBuffer(int bytes);
   /// Waits for all the threads of the role.
   void meet();
   /// Orders this thread's view of shared memory before a matmul's.
@@ -47,6 +48,10 @@ private:
   /// True in one thread of the role.
   Val leader();
   static tile::Swizzle swizzleOf(mlir::Value buffer);
+  /// Whether a tile is laid out as a matmul with swapped operands leaves it.
+  static bool isSwapped(mlir::Value tile) {
+    return layoutOf(tile).threads[0].axis == tile::Axis::Row;
+  }
 
   // Pipelines.cpp
   struct Stage {
@@ -65,6 +70,7 @@ private:
   void lower(tile::PickOp op);
   void lower(tile::StoreOp op);
   void storeRow(tile::StoreOp op, const Vals &row, const Val &address, const Val &valid);
+  void storeSwappedRow(tile::StoreOp op, const Vals &row, const Val &address, const Val &valid);
 
   // Gather.cpp
   /// One run of a gather: where it goes, what the body yields, and whether this thread has it.
@@ -85,10 +91,11 @@ private:
   void lower(tile::MatmulOp op);
   void lower(tile::WaitOp op);
   Vals multiplyByGroup(tile::MatmulOp op);
+  Vals multiplySwapped(tile::MatmulOp op);
+  Val spill(mlir::Value tile);
   Vals multiplyByWarp(tile::MatmulOp op);
   Vals pack(const Vals &values, mlir::Type element);
 
-  const Target &target;
   Val shared;
   Val warp;          ///< Within the role, and known to be uniform.
   int threads = 0;   ///< Of the role.

@@ -77,8 +77,49 @@ Vals NvidiaLowering::multiplyByGroup(tile::MatmulOp op) {
       SmallVector<Type>(layoutOf(op).valueCount(), e.getF32Type()),
       op.getRhs().getType().getElement(), valuesOf(lhs), descriptor(scalar(op.getRhs()), rhs),
       op.getAcc() ? valuesOf(partsOf(op.getAcc())) : SmallVector<Value>(), lhsSteps,
-      steps(rhs, depth, rowsAreDepth), rowsAreDepth);
+      steps(rhs, depth, rowsAreDepth), rowsAreDepth, /*lhs_rows_are_depth=*/false);
   return e.wrapAll(product.getResults());
+}
+
+/// Puts a tile of 16-bit numbers in a buffer of its own, for the whole role's next matmul.
+Val NvidiaLowering::spill(Value tile) {
+  const Swizzle buffer = swizzleOf(tile);
+  const Val base = reserveBuffer(buffer.bytes());
+  const tile::Layout layout = layoutOf(tile);
+  const auto [row, col] = originOf(layout);
+  meet(); // Every warp has waited for the matmul that read it last.
+  for (int value = 0; value < layout.valueCount(); ++value) {
+    const tile::Coord at = layout.ofValue(value);
+    const Val half = (partsOf(tile)[value / 2] >> value % 2 * 16).to(e.getI16Type());
+    e.make<ptx::StoreOp>(base + buffer.offset(row + at.row, (col + at.col) * 2), valuesOf({half}));
+  }
+  fenceForMatmul();
+  meet();
+  return base;
+}
+
+/// Computes rhsᵀ · lhsᵀ, with one chain for each block of the result's columns.
+Vals NvidiaLowering::multiplySwapped(tile::MatmulOp op) {
+  const int depth = tile::shapeOf(op.getLhs().getType()).col;
+  const Swizzle few = swizzleOf(op.getLhs());
+  const Val right = descriptor(
+      isa<tile::BufferType>(op.getLhs().getType()) ? scalar(op.getLhs()) : spill(op.getLhs()), few);
+  const Swizzle many = swizzleOf(op.getRhs());
+  const bool rowsAreDepth = !op.getTransposed();
+  const size_t count = few.rows / 2;
+  Vals results;
+  for (int col = 0; col < tile::shapeOf(op.getType()).col; col += target.groupRows) {
+    const int offset = rowsAreDepth ? many.offset(0, 2 * col) : many.offset(col, 0);
+    auto product = e.make<ptx::WgmmaOp>(
+        SmallVector<Type>(count, e.getF32Type()), op.getRhs().getType().getElement(),
+        valuesOf({descriptor(scalar(op.getRhs()) + offset, many)}), right,
+        op.getAcc() ? valuesOf(ArrayRef(partsOf(op.getAcc())).slice(results.size(), count))
+                    : SmallVector<Value>(),
+        steps(many, depth, rowsAreDepth), steps(few, depth, false), /*rhs_rows_are_depth=*/false,
+        rowsAreDepth);
+    llvm::append_range(results, e.wrapAll(product.getResults()));
+  }
+  return results;
 }
 
 /// Depth is the outer loop, and each block is used as soon as it is read, so that one block of each
@@ -116,6 +157,8 @@ Vals NvidiaLowering::multiplyByWarp(tile::MatmulOp op) {
 }
 
 void NvidiaLowering::lower(tile::MatmulOp op) {
+  if (isSwapped(op))
+    return define(op, multiplySwapped(op));
   define(op, target.asyncMatmul ? multiplyByGroup(op) : multiplyByWarp(op));
 }
 

@@ -43,17 +43,18 @@ std::string textOf(ptx::WgmmaOp op) {
   const size_t results = op.getNumResults();
   const size_t rhs = results + op.getLhs().size();
   const bool lhsIsShared = !op.getLhsSteps().empty();
+  const std::string lhsBit = lhsIsShared ? std::to_string(int{op.getLhsRowsAreDepth()}) + ", " : "";
   std::string text = "{\n\t.reg .b64 a, b;\n\twgmma.fence.sync.aligned;\n\t";
   for (auto [step, offset] : llvm::enumerate(op.getRhsSteps())) {
     if (lhsIsShared)
       text += formatv("add.s64 a, ${0}, {1};\n\t", results, op.getLhsSteps()[step]);
     text += formatv("add.s64 b, ${0}, {1};\n\t", rhs, offset);
-    text += formatv("wgmma.mma_async.sync.aligned.m64n{0}k16.f32.{1}.{1} {2}, {3}, b, {4}, 1, 1, "
-                    "{5}{6};\n\t",
-                    2 * results, nameOfHalf(op.getElement()), list(0, results),
-                    lhsIsShared ? "a" : list(results + 4 * step, 4),
-                    step > 0 || !op.getAcc().empty() ? 1 : 0, lhsIsShared ? "0, " : "",
-                    op.getRhsRowsAreDepth() ? 1 : 0);
+    text +=
+        formatv("wgmma.mma_async.sync.aligned.m64n{0}k16.f32.{1}.{1} {2}, {3}, b, {4}, 1, 1, "
+                "{5}{6};\n\t",
+                2 * results, nameOfHalf(op.getElement()), list(0, results),
+                lhsIsShared ? "a" : list(results + 4 * step, 4),
+                step > 0 || !op.getAcc().empty() ? 1 : 0, lhsBit, op.getRhsRowsAreDepth() ? 1 : 0);
   }
   return text + "wgmma.commit_group.sync.aligned;\n\t}";
 }

@@ -67,6 +67,20 @@ Val NvidiaLowering::exchange(const Val &value, int mask) {
   return e.fold<ptx::ShuffleOp>(ptx::ShuffleKind::Butterfly, value, e.i32(mask));
 }
 
+std::vector<Vals> NvidiaLowering::exchangeAmongWarps(const Vals &values) {
+  const int bytes = 4 * static_cast<int>(values.size());
+  const Val slots = reserveBuffer(threads * bytes);
+  meet(); // Every thread has read what the slots held before.
+  e.make<ptx::StoreOp>(slots + thread * bytes, valuesOf(values));
+  meet();
+  const SmallVector<Type> types(values.size(), values[0].type());
+  std::vector<Vals> shares;
+  for (int first = 0; first < threads; first += lanes)
+    shares.push_back(e.wrapAll(
+        e.make<ptx::LoadOp>(types, slots + thread % lanes * bytes + first * bytes).getResults()));
+  return shares;
+}
+
 Val NvidiaLowering::fromLane(const Val &value, const Val &lane) {
   const Type type = value.type();
   if (type.isInteger(32) || type.isF32())
@@ -99,6 +113,10 @@ Val NvidiaLowering::reserveControl(Operation *op, int bytes) {
   return start;
 }
 
+Val NvidiaLowering::reserveBuffer(int bytes) {
+  return shared + std::exchange(bufferEnd, bufferEnd + bytes);
+}
+
 Val NvidiaLowering::leader() {
   if (!isHopper(target))
     return thread == 0;
@@ -112,8 +130,7 @@ tile::Swizzle NvidiaLowering::swizzleOf(Value buffer) {
 }
 
 void NvidiaLowering::lower(tile::AllocOp op) {
-  define(op, {shared + bufferEnd});
-  bufferEnd += static_cast<int>(op.getStages()) * swizzleOf(op).bytes();
+  define(op, {reserveBuffer(static_cast<int>(op.getStages()) * swizzleOf(op).bytes())});
 }
 
 void NvidiaLowering::lower(tile::StageOp op) {

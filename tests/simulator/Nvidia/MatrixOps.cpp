@@ -89,7 +89,7 @@ struct Descriptor {
 void reserve(Warp &warp, const Descriptor &matrix, int first, int count, bool transposed,
              std::vector<uint32_t> &chunks) {
   for (int i = 0; i < 2 * count; ++i) {
-    chunks.push_back(transposed ? matrix.columnMajor(i / (count / 8), i % (count / 8))
+    chunks.push_back(transposed ? matrix.columnMajor(i / (count / 8), first / 8 + i % (count / 8))
                                 : matrix.depthMajor(first + i / 2, i % 2));
     warp.block.shared.beginRead(chunks.back(), int(matrix.swizzle));
   }
@@ -125,7 +125,9 @@ void complete(Warp &warp, const WarpState &state, Product &product) {
       unpackLhs(&product.lhs[step * 4 * lanes], table, operands);
     else
       for (int i = 0; i < 2 * rows; ++i)
-        readChunk(product.lhsChunks[step * 2 * rows + i], &operands.lhs[8 * i], 1);
+        readChunk(product.lhsChunks[step * 2 * rows + i],
+                  &operands.lhs[product.lhsIsTransposed ? i % 2 * 8 * depth + i / 2 : 8 * i],
+                  product.lhsIsTransposed ? depth : 1);
     for (int i = 0; i < 2 * cols; ++i) {
       const uint32_t address = product.rhsChunks[step * 2 * cols + i];
       if (product.rhsIsTransposed)
@@ -149,7 +151,8 @@ Semantics issueProduct(const Op &op) {
   const auto lhsSteps = op.integers("lhs_steps"), rhsSteps = op.integers("rhs_steps");
   const size_t results = op.results.size(), rhs = op.integers("operandSegmentSizes").at(0);
   const Product shape{parseType(op.attribute("element")).kind, int(2 * results),
-                      int(rhsSteps.size()), op.integer("rhs_rows_are_depth") != 0};
+                      int(rhsSteps.size()), op.integer("rhs_rows_are_depth") != 0,
+                      op.has("lhs_rows_are_depth")};
   if (shape.cols % 8 != 0 || shape.cols > 256)
     fault("no wgmma has ", shape.cols, " columns (line ", op.line, ")");
   return [=](Warp &warp) {
@@ -158,7 +161,7 @@ Semantics issueProduct(const Op &op) {
     for (size_t step = 0; step < rhsSteps.size(); ++step) {
       if (!lhsSteps.empty())
         reserve(warp, Descriptor(warp.uniform(0) + lhsSteps[step]), warp.index % groupWarps * rows,
-                rows, false, product.lhsChunks);
+                rows, product.lhsIsTransposed, product.lhsChunks);
       reserve(warp, Descriptor(warp.uniform(rhs) + rhsSteps[step]), 0, product.cols,
               product.rhsIsTransposed, product.rhsChunks);
     }

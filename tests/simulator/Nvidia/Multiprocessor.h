@@ -42,7 +42,7 @@ struct NamedBarrier {
 struct Product {
   Type::Kind element = Type::Kind::F16;
   int cols = 0, steps = 0;
-  bool rhsIsTransposed = false;
+  bool rhsIsTransposed = false, lhsIsTransposed = false;
   std::vector<uint32_t> lhsChunks, rhsChunks; ///< The shared addresses that it will read.
   std::vector<Bits> lhs;                      ///< Registers, if there are no chunks.
   std::vector<Bits> values;                   ///< The accumulator's registers, then the results.
