@@ -20,6 +20,8 @@ constexpr int mostElementsWhenCrowded = 16;
 constexpr int mostRows = 16, mostUnrolled = 4;
 /// A lone thread takes a run of rows, so that cores share few cache lines.
 constexpr int lonePasses = 64;
+/// A busy block takes several passes, to share its B and C and to load each during the one before.
+constexpr int busyThreads = 64, busyPasses = 4;
 /// A batch is small while one row a thread gives a core no more threads than this.
 constexpr int smallBatchThreads = 1024;
 
@@ -46,8 +48,16 @@ public:
     StateSchedule small = simple("per_head_small", all, smallPrefix);
     small.suits = llvm::formatv("{0} * {1} <= cores * {2}", headCount(), dim * small.lanes,
                                 smallBatchThreads);
-    return {small, simple("per_head", all), ragged,
-            simple("per_channel", {.aligned = true, .regular = true}), general};
+    std::vector<StateSchedule> variants = {small};
+    if (isBusy()) {
+      StatePromises unbuffered = all;
+      unbuffered.unbuffered = true;
+      variants.push_back(simple("per_head_busy", unbuffered));
+    }
+    variants.insert(variants.end(),
+                    {simple("per_head", all), ragged,
+                     simple("per_channel", {.aligned = true, .regular = true}), general});
+    return variants;
   }
 
   std::vector<StateSchedule> tmaVariants(lw::Algorithm algorithm) const {
@@ -97,14 +107,22 @@ private:
     StateSchedule s = {.name = name.str(), .promises = promises};
     s.lanes = pick("lanes", std::min(target.lanes, powerOfTwoFrom(runs)));
     s.rows = pick("rows", prefix == smallPrefix ? 1 : rowsFor(s));
-    const int wanted = (dim + s.rows - 1) / std::max(s.rows, 1) * s.lanes;
-    const int threads =
-        std::min(blockThreads, static_cast<int>(llvm::alignTo(wanted, target.lanes)));
-    s.threads = pick("threads", target.lanes == 1 ? 1 : threads);
-    s.passes = pick("passes", target.lanes == 1 ? lonePasses : 1);
     s.unroll = promises.regular ? pick("unroll", unrolled()) : 1;
+    const bool overlaps = promises.unbuffered && s.unroll == tokens;
+    const int wanted = (dim + s.rows - 1) / std::max(s.rows, 1) * s.lanes;
+    const int threads = std::min(overlaps ? busyThreads : blockThreads,
+                                 static_cast<int>(llvm::alignTo(wanted, target.lanes)));
+    s.threads = pick("threads", target.lanes == 1 ? 1 : threads);
+    const int passes = overlaps ? std::clamp(wanted / std::max(s.threads, 1), 1, busyPasses) : 1;
+    s.passes = pick("passes", target.lanes == 1 ? lonePasses : passes);
     s.stages = pick("stages", 1);
     return s;
+  }
+
+  /// Whether a thread computes for about as long as its state travels, and can do both at once.
+  /// That leaves it no registers for the addresses of intermediate states.
+  bool isBusy() const {
+    return tokens > 1 && tokens <= mostUnrolled && !op.getStateDtype().isF32();
   }
 
   int rowsFor(const StateSchedule &s) const {

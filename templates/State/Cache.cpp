@@ -10,19 +10,23 @@ namespace lanewise {
 
 StateCache::StateCache(lw::StateUpdateOp op, const StatePromises &promises, const Request &request,
                        const Head &head, const Share &share)
-    : k(share.k), op(op), element(op.getStateDtype()), adjacentRows(promises.aligned),
-      request(request), head(head), share(share) {
+    : k(share.k), op(op), element(op.getStateDtype()), promises(promises), request(request),
+      head(head), share(share) {
   if (element.isF16()) {
     const Val address = k.wideArgument("rand_seed.address");
     seed = k.readIf(k.intArgument("rand_seed.given") != 0, address, address);
   }
 }
 
+StateCache::StateCache(const StateCache &other, const Share &share)
+    : k(other.k), op(other.op), element(other.element), promises(other.promises),
+      request(other.request), head(other.head), share(share), seed(other.seed) {}
+
 Vals StateCache::rowOffsets(const std::string &tensor, ArrayRef<Val> place) const {
   const Val origin =
       offsetIn(k, tensor, llvm::to_vector(llvm::concat<const Val>(place, ArrayRef(head.index))));
   const Val pitch =
-      adjacentRows && tensor == "state"
+      promises.aligned && tensor == "state"
           ? k.i64(op.getDstate())
           : k.wideArgument(tensor + ".stride[" + std::to_string(place.size() + 1) + "]");
   Vals offsets;
@@ -92,6 +96,8 @@ void StateCache::writeTo(const std::string &tensor, const std::string &scales, A
 void StateCache::write(const Val &t, const ShareRows &state) const {
   const Slot slot = request.destination(t);
   k.when(slot.valid, [&] { writeTo("state", "state_scale", {slot.index}, slot.index, state); });
+  if (promises.unbuffered)
+    return;
   k.when(k.intArgument("intermediate_states_buffer.given") != 0, [&] {
     const Slot row = request.bufferRow();
     k.when(row.valid, [&] {

@@ -11,6 +11,8 @@ public:
   /// Starts the read of the seed. `request` and `share` must outlive it.
   StateCache(lw::StateUpdateOp op, const StatePromises &promises, const Request &request,
              const Head &head, const Share &share);
+  /// The same for other rows of the head. It reads nothing.
+  StateCache(const StateCache &other, const Share &share);
 
   /// The request's first state: zeros where it has none.
   Encoded fetch() const;
@@ -32,7 +34,7 @@ private:
   KernelBuilder &k;
   mutable lw::StateUpdateOp op;
   mlir::Type element;
-  bool adjacentRows;
+  StatePromises promises;
   const Request &request;
   Head head;
   const Share &share;

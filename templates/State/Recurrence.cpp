@@ -14,13 +14,23 @@ Val orZero(KernelBuilder &k, const std::string &tensor, const Val &stored) {
   return select(k.intArgument(tensor + ".given") != 0, stored.f32(), 0.0);
 }
 
+Val add(const Val &x, const Val &y) { return x + y; }
+
 } // namespace
+
+SmallVector<Val *> TokenInputs::parts() {
+  SmallVector<Val *> all = rowParts();
+  all.push_back(&dt);
+  for (Vals &vectors : llvm::concat<Vals>(b, c))
+    for (Val &vector : vectors)
+      all.push_back(&vector);
+  return all;
+}
 
 Recurrence::Recurrence(lw::StateUpdateOp op, const StatePromises &promises, const Request &request,
                        const Head &head, const Share &share)
     : k(share.k), op(op), promises(promises), request(request), head(head), share(share),
       channel(share.row(share.own())),
-      skip(k.read(addressOf("D", {head.index, channel}, "dt"), op.getWeightDtype())),
       bias(k.read(addressOf("dt_bias", {head.index, promises.perHead ? Val() : channel}, "dt"),
                   op.getWeightDtype())) {
   const Type element = op.getADtype();
@@ -30,6 +40,10 @@ Recurrence::Recurrence(lw::StateUpdateOp op, const StatePromises &promises, cons
     for (int i = 0; i < share.rows; ++i)
       rates.push_back(readColumns("A", element, {head.index, share.row(k.i32(i))}));
 }
+
+Recurrence::Recurrence(const Recurrence &other, const Share &share)
+    : k(other.k), op(other.op), promises(other.promises), request(other.request), head(other.head),
+      share(share), channel(share.row(share.own())), bias(other.bias), rates(other.rates) {}
 
 Val Recurrence::addressOf(const std::string &tensor, ArrayRef<Val> indices,
                           const std::string &twin) const {
@@ -57,39 +71,56 @@ Vals Recurrence::readColumns(const std::string &tensor, Type element, ArrayRef<V
   return vectors;
 }
 
+/// Where the lane's own row and token of the bundle from `t` on are, in x and its like.
+Vals Recurrence::ownPlace(const Val &t) const {
+  const auto [first, second] = request.place(t + share.ownToken());
+  return {first, second, head.index, channel};
+}
+
+TokenInputs Recurrence::readRowParts(const Val &t) const {
+  const Vals own = ownPlace(t);
+  TokenInputs bundle;
+  bundle.t = t;
+  bundle.x = k.read(addressOf("x", own), op.getDtype());
+  bundle.z = k.read(addressOf("z", own, "x"), op.getDtype());
+  bundle.skip = k.read(addressOf("D", {head.index, channel}, "dt"), op.getWeightDtype());
+  return bundle;
+}
+
 TokenInputs Recurrence::read(const Val &t) const {
-  const auto [first, second] = request.place(t);
-  const Vals own = {first, second, head.index, channel};
-  const Vals group = {first, second, head.group};
-  const Type element = op.getDtype();
-  const Type weight = op.getWeightDtype();
-  return {.t = t,
-          .x = k.read(addressOf("x", own), element),
-          .dt = k.read(addressOf("dt", ArrayRef(own).drop_back(promises.perHead)), weight),
-          .z = k.read(addressOf("z", own, "x"), element),
-          .b = readColumns("B", element, group),
-          .c = readColumns("C", element, group)};
+  TokenInputs bundle = readRowParts(t);
+  const Vals own = ownPlace(t);
+  bundle.dt =
+      k.read(addressOf("dt", ArrayRef(own).drop_back(promises.perHead)), op.getWeightDtype());
+  for (int token = 0; token < share.tokens; ++token) {
+    const auto [first, second] = request.place(t + token);
+    bundle.b.push_back(readColumns("B", op.getDtype(), {first, second, head.group}));
+    bundle.c.push_back(readColumns("C", op.getDtype(), {first, second, head.group}));
+  }
+  return bundle;
 }
 
 Val Recurrence::applyMod(Region &mod, const Val &t, ArrayRef<Val> floats) const {
-  Vals arguments = {head.request.u64(), t.u64(), head.index.u64(), channel.u64()};
+  Vals arguments = {head.request.u64(), (t + share.ownToken()).u64(), head.index.u64(),
+                    channel.u64()};
   arguments.append(floats.begin(), floats.end());
   IRMapping known;
   known.map(mod.getArguments(), valuesOf(arguments));
   return inlineMod(k, mod.front(), known).front();
 }
 
-ShareRows Recurrence::decays(const Val &delta) const {
+ShareRows Recurrence::decays(const Val &delta, int token) const {
   const Val exponent = delta * std::numbers::log2e;
   ShareRows all;
   if (promises.perHead) {
     const Val decay = exp2(rates.front().front().f32() * exponent);
     const bool alike = op.getStep().getArgument(lw::StateD).use_empty();
-    for (const Val &ofRow : alike ? Vals(share.rows, decay) : share.spread(decay))
+    for (const Val &ofRow :
+         alike ? Vals(share.rows, share.ofToken(decay, token)) : share.spread(decay, token))
       all.emplace_back(share.runs.size() * share.run, ofRow);
     return all;
   }
-  for (auto [stored, ofRow] : llvm::zip_equal(rates, share.spread(exponent)))
+  for (auto [stored, ofRow] : llvm::zip_equal(rates, share.spread(exponent, token)))
     all.push_back(
         llvm::map_to_vector<4>(toFloats(stored), [&](Val rate) { return exp2(rate * ofRow); }));
   return all;
@@ -108,29 +139,37 @@ Val Recurrence::dot(const Vals &row, const Vals &c) const {
   return total;
 }
 
-void Recurrence::step(const TokenInputs &token, ShareRows &state) const {
-  const Val delta = applyMod(op.getStep(), token.t, {token.dt.f32() + orZero(k, "dt_bias", bias)});
-  const Vals inputs = share.spread(delta * token.x.f32());
-  const ShareRows decay = decays(delta);
-  const Vals b = toFloats(token.b);
-  const Vals c = toFloats(token.c);
-  Vals sums;
-  for (auto [i, row] : llvm::enumerate(state)) {
-    for (auto [n, value] : llvm::enumerate(row))
-      value = fma(value, decay[i][n], b[n] * inputs[i]);
-    sums.push_back(dot(row, c));
+void Recurrence::step(const TokenInputs &bundle, ShareRows &state,
+                      function_ref<void(const Val &)> after) const {
+  const Val delta =
+      applyMod(op.getStep(), bundle.t, {bundle.dt.f32() + orZero(k, "dt_bias", bias)});
+  const Val input = delta * bundle.x.f32();
+  Vals totals;
+  for (int token = 0; token < share.tokens; ++token) {
+    const Vals inputs = share.spread(input, token);
+    const ShareRows decay = decays(delta, token);
+    const Vals b = toFloats(bundle.b[token]);
+    const Vals c = toFloats(bundle.c[token]);
+    Vals sums;
+    for (auto [i, row] : llvm::enumerate(state)) {
+      for (auto [n, value] : llvm::enumerate(row))
+        value = fma(value, decay[i][n], b[n] * inputs[i]);
+      sums.push_back(dot(row, c));
+    }
+    totals.push_back(share.reduceRows(sums, add));
+    if (token == share.tokens - 1)
+      writeOutput(bundle, share.reduceTokens(totals, add));
+    after(bundle.t + token);
   }
-  writeOutput(token, share.reduce(sums, [](const Val &x, const Val &y) { return x + y; }));
 }
 
-void Recurrence::writeOutput(const TokenInputs &token, const Val &sum) const {
-  const Val x = token.x.f32();
-  const Val y = select(k.intArgument("D.given") != 0, fma(skip.f32(), x, sum), sum);
-  const Val gated = applyMod(op.getGate(), token.t, {y, orZero(k, "z", token.z)});
+void Recurrence::writeOutput(const TokenInputs &bundle, const Val &sum) const {
+  const Val x = bundle.x.f32();
+  const Val y = select(k.intArgument("D.given") != 0, fma(bundle.skip.f32(), x, sum), sum);
+  const Val gated = applyMod(op.getGate(), bundle.t, {y, orZero(k, "z", bundle.z)});
   const Val out = op.getGateNeedsZ() ? select(k.intArgument("z.given") != 0, gated, y) : gated;
-  const auto [first, second] = request.place(token.t);
-  const Val address = addressOf("out", {first, second, head.index, channel});
-  k.when(share.writesOwn(), [&] { k.write(address, out.to(op.getDtype())); });
+  const Val address = addressOf("out", ownPlace(bundle.t));
+  k.when(share.writesOwnToken(), [&] { k.write(address, out.to(op.getDtype())); });
 }
 
 } // namespace lanewise

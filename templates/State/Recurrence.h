@@ -1,4 +1,4 @@
-// The arithmetic of one token. The new state has the same bits whichever thread has which columns,
+// The arithmetic of the tokens. The new state has the same bits whichever thread has which columns,
 // and whatever a guard promises.
 #pragma once
 
@@ -7,25 +7,33 @@
 
 namespace lanewise {
 
-/// What a token gives a share, as it is in memory.
+/// What a bundle of tokens gives a share, as it is in memory.
 struct TokenInputs {
-  Val t;
-  Val x, dt, z; ///< Of the lane's own row.
-  Vals b, c;    ///< Vectors that hold the share's columns.
+  Val t;              ///< The first of them.
+  Val x, dt, z, skip; ///< Of the lane's own row and token.
+  ShareRows b, c;     ///< For each token, vectors that hold the share's columns.
+
+  /// The parts that may differ between a head's rows even if it has one dt.
+  llvm::SmallVector<Val *> rowParts() { return {&x, &z, &skip}; }
+  llvm::SmallVector<Val *> parts();
 };
 
 class Recurrence {
 public:
-  /// Starts the reads of A, D and dt_bias. `request` and `share` must outlive it.
+  /// Starts the reads of A and dt_bias. `request` and `share` must outlive it.
   Recurrence(lw::StateUpdateOp op, const StatePromises &promises, const Request &request,
              const Head &head, const Share &share);
+  /// The same for other rows of a head that has one A and one dt_bias. It reads nothing.
+  Recurrence(const Recurrence &other, const Share &share);
 
-  /// Starts the reads for token `t`, which the request has.
+  /// Starts the reads for the bundle from token `t` on, which the request has.
   TokenInputs read(const Val &t) const;
-  /// Moves `state` on by a token, and writes that token's output.
-  void step(const TokenInputs &token, ShareRows &state) const;
-  /// What the constructor has read that only the output needs.
-  Vals loaded() const { return {skip}; }
+  /// Only those of its `rowParts`.
+  TokenInputs readRowParts(const Val &t) const;
+  /// Moves `state` on by a bundle and writes its outputs. `after` takes each token in turn, while
+  /// `state` is the one that follows it.
+  void step(const TokenInputs &bundle, ShareRows &state,
+            llvm::function_ref<void(const Val &)> after) const;
 
 private:
   /// An absent tensor gives the first element of `twin`, so that it can be read with no branch.
@@ -34,9 +42,10 @@ private:
   Vals readColumns(const std::string &tensor, mlir::Type element,
                    llvm::ArrayRef<Val> indices) const;
   Val applyMod(mlir::Region &mod, const Val &t, llvm::ArrayRef<Val> floats) const;
-  ShareRows decays(const Val &delta) const;
+  Vals ownPlace(const Val &t) const;
+  ShareRows decays(const Val &delta, int token) const;
   Val dot(const Vals &row, const Vals &c) const;
-  void writeOutput(const TokenInputs &token, const Val &sum) const;
+  void writeOutput(const TokenInputs &bundle, const Val &sum) const;
 
   KernelBuilder &k;
   mutable lw::StateUpdateOp op;
@@ -45,7 +54,7 @@ private:
   Head head;
   const Share &share;
   Val channel; ///< The lane's own row.
-  Val skip, bias;
+  Val bias;
   ShareRows rates; ///< A, as it is in memory.
 };
 

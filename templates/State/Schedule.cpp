@@ -12,7 +12,8 @@ namespace {
 constexpr auto promiseNames = std::to_array<std::pair<StringLiteral, bool StatePromises::*>>(
     {{"per_head", &StatePromises::perHead},
      {"aligned", &StatePromises::aligned},
-     {"regular", &StatePromises::regular}});
+     {"regular", &StatePromises::regular},
+     {"unbuffered", &StatePromises::unbuffered}});
 
 /// Whether every run of `run` columns in the tensor can be read as vectors.
 Formula hasVectors(StringRef tensor, int rank, Type element, int run) {
@@ -62,6 +63,8 @@ Formula StatePromises::guard(lw::StateUpdateOp op) const {
   }
   if (regular)
     terms.emplace_back("!cu_seqlens.given && !num_accepted_tokens.given");
+  if (unbuffered)
+    terms.emplace_back("!intermediate_states_buffer.given");
   return terms.empty() ? "1" : llvm::join(terms, " && ");
 }
 

@@ -16,6 +16,8 @@ struct StatePromises {
   bool aligned = false;
   /// Every request has all its tokens and one destination: no cu_seqlens, no num_accepted_tokens.
   bool regular = false;
+  /// No intermediate state is kept.
+  bool unbuffered = false;
 
   Formula guard(lw::StateUpdateOp op) const;
 };

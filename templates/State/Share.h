@@ -9,8 +9,11 @@ using ShareRows = llvm::SmallVector<Vals, 4>;
 
 /// A thread's part of a head's state: the same runs of columns in `rows` adjacent rows. A team of
 /// `lanes` adjacent lanes covers those rows. What a row has one of (x, the output, a scale) is
-/// computed by the lanes that own it. All the lanes of the target must call `spread` and `reduce`.
+/// computed by the lanes that own it. Where the team has lanes to spare, a row's owners also divide
+/// a bundle of `tokens` tokens. All the lanes of the target must call what moves values among them.
 struct Share {
+  using Combine = llvm::function_ref<Val(const Val &, const Val &)>;
+
   /// Adjacent columns, 16 bytes of the state.
   struct Run {
     Val column; ///< Inside the row, even if the run is not live.
@@ -26,11 +29,19 @@ struct Share {
   /// Which of the rows this lane owns, and whether it is the one owner that writes for it.
   Val own() const;
   Val writesOwn() const;
+  /// The same for the tokens of a bundle: there is one writer for each row and token.
+  Val ownToken() const;
+  Val writesOwnToken() const;
 
-  /// Each row's value, from its owner's.
-  Vals spread(const Val &owned) const;
+  /// Each row's value, from its owner's for `token`.
+  Vals spread(const Val &owned, int token = 0) const;
+  /// The value for `token`, of one that is the same in every row.
+  Val ofToken(const Val &owned, int token) const;
   /// Combines the team's values for each row, and gives the result for this lane's own.
-  Val reduce(Vals partial, llvm::function_ref<Val(const Val &, const Val &)> combine) const;
+  Val reduce(Vals partial, Combine combine) const;
+  /// The same for a bundle, in two steps: `reduceTokens` takes each token's `reduceRows`.
+  Val reduceRows(Vals partial, Combine combine) const;
+  Val reduceTokens(Vals partial, Combine combine) const;
 
   KernelBuilder &k;
   int lanes; ///< A power of two.
@@ -40,6 +51,7 @@ struct Share {
   Val firstRow;
   /// `dim`, if a share can reach past it; otherwise it does not exist.
   Val rowLimit;
+  int tokens = 1; ///< A power of two, up to `lanes / rows`.
 };
 
 } // namespace lanewise

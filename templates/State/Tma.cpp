@@ -55,13 +55,13 @@ struct Tile {
 class CarriedInputs {
 public:
   explicit CarriedInputs(TokenInputs first) : latest(std::move(first)) {
-    for (const Val *part : partsOf(latest))
+    for (const Val *part : latest.parts())
       carried.emplace_back(*part);
   }
 
   /// Gives the inputs that it holds, and holds `next` instead.
   TokenInputs exchange(TokenInputs next) {
-    for (auto [held, given, kept] : llvm::zip_equal(carried, partsOf(latest), partsOf(next))) {
+    for (auto [held, given, kept] : llvm::zip_equal(carried, latest.parts(), next.parts())) {
       *given = held;
       held = *kept;
     }
@@ -69,13 +69,6 @@ public:
   }
 
 private:
-  static SmallVector<Val *> partsOf(TokenInputs &token) {
-    SmallVector<Val *> parts = {&token.x, &token.dt, &token.z};
-    for (Val &vector : llvm::concat<Val>(token.b, token.c))
-      parts.push_back(&vector);
-    return parts;
-  }
-
   TokenInputs latest;
   std::deque<Var> carried;
 };
@@ -159,8 +152,7 @@ private:
     const Val scale = cache.fetchScale();
     const ShareRows vectors = feed.receive(tile.request.source().valid, tile.share, tile.firstRow);
     ShareRows state = decode(tile.share, {vectors, scale});
-    recurrence.step(token, state);
-    cache.write(token.t, state);
+    recurrence.step(token, state, [&](const Val &t) { cache.write(t, state); });
   }
 
   lw::StateUpdateOp op;

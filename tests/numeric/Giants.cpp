@@ -2,7 +2,7 @@
 #include "tests/numeric/State.h"
 
 #include "lanewise/lanewise.hpp"
-#include "runtime/DLPack.h"
+#include "tools/harness/Launch.h"
 
 namespace lanewise::numeric {
 namespace {
@@ -144,13 +144,7 @@ int64_t launchAtTheFarEnd(Device &device, const Case &call, const std::string &g
     auto *start = static_cast<std::byte *>(allocations.back().get());
     device.upload(start + skipped, memory.data(), memory.size());
     copies.emplace_back(memory, start + skipped);
-    described[name] = {start + (host.data - memory.data()),
-                       device.id(),
-                       int32_t(host.shape.size()),
-                       toDLPack(host.dtype),
-                       host.shape.data(),
-                       host.strides.data(),
-                       0};
+    described[name] = harness::toDLTensor(host, device, start + (host.data - memory.data()));
     arguments.tensor(name.c_str(), described[name]);
   }
   const std::unique_ptr<Stream> stream = device.newStream();

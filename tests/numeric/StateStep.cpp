@@ -113,6 +113,15 @@ TEST_P(StateStep, NoRowsAndMoreRowsThanCores) {
     expectMatch(stateCase(spec(sharp), batch));
 }
 
+// Only where a GPU's memory is busy, and each block goes round its ring many times, can a copy
+// overtake the reads of the stage that it refills.
+TEST_P(StateStep, ABatchThatKeepsTheMemoryBusy) {
+  const bool onCard = GetParam().device.starts_with("cuda");
+  for (const char *stateDType : {"f32", "bf16"})
+    expectMatch(stateCase(spec(stateSpec("bf16", stateDType, 64, 128)), onCard ? 64 : 2,
+                          {.heads = onCard ? 64 : 2, .groups = onCard ? 8 : 1, .spareSlots = 0}));
+}
+
 TEST_P(StateStep, SoftplusAtItsExtremes) {
   const std::vector<double> steps = {-60, -30, -17, -10, -1, 0, 19.5, 20, 20.5, 100};
   Case call = stateCase(spec(sharp), 1, {.dtPerHead = false, .d = false, .dtBias = false});

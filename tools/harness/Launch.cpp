@@ -4,16 +4,20 @@
 
 namespace lanewise::harness {
 
+DLTensor toDLTensor(HostTensor &host, Device &device, std::byte *data) {
+  return {data,
+          device.id(),
+          int32_t(host.shape.size()),
+          toDLPack(host.dtype),
+          host.shape.data(),
+          host.strides.data(),
+          0};
+}
+
 Launch::Launch(const CompiledKernel &kernel, Device &device, Tensors given, Scalars values)
     : kernel(kernel), device(device), tensors(std::move(given)), scalars(std::move(values)) {
   for (auto &[name, host] : tensors) {
-    described[name] = {place(host),
-                       device.id(),
-                       int32_t(host.shape.size()),
-                       toDLPack(host.dtype),
-                       host.shape.data(),
-                       host.strides.data(),
-                       0};
+    described[name] = toDLTensor(host, device, place(host));
     arguments.tensor(name.c_str(), described[name]);
   }
   for (const auto &scalar : scalars)

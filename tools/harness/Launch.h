@@ -6,6 +6,10 @@
 
 namespace lanewise::harness {
 
+/// `host` as a launch takes it, with its first element at `data` on `device`. The result points to
+/// `host`'s shape and strides.
+DLTensor toDLTensor(HostTensor &host, Device &device, std::byte *data);
+
 /// Host tensors placed on a device, with a workspace, ready to be launched through the public
 /// interface. The CPU uses them where they are. Guard bands and padding travel with them, and
 /// tensors that share memory on the host share it on the device.

@@ -54,9 +54,8 @@ struct CpuExpandMath : impl::CpuExpandMathBase<CpuExpandMath> {
   using Base::Base;
 
   void runOnOperation() override {
-    const cpu::Isa *level = cpu::findIsa(isa.getValue());
+    const cpu::Isa *level = cpu::findIsa(isa.getValue(), getOperation());
     if (level == nullptr) {
-      getOperation().emitError("unknown instruction set '") << isa.getValue() << "'";
       signalPassFailure();
       return;
     }

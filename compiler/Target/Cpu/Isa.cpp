@@ -2,6 +2,8 @@
 
 #include "runtime/Error.h"
 
+#include "mlir/IR/Operation.h"
+
 #include <algorithm>
 #include <array>
 #include <cstdlib>
@@ -35,6 +37,13 @@ const Isa &bestIsa() {
 const Isa *findIsa(std::string_view name) {
   const auto *found = std::ranges::find(levels, name, &Isa::name);
   return found == levels.end() ? nullptr : found;
+}
+
+const Isa *findIsa(std::string_view name, mlir::Operation *op) {
+  const Isa *level = findIsa(name);
+  if (level == nullptr)
+    op->emitError("unknown instruction set '") << llvm::StringRef(name) << "'";
+  return level;
 }
 
 const Isa &hostIsa() {

@@ -2,6 +2,10 @@
 
 #include <string_view>
 
+namespace mlir {
+class Operation;
+} // namespace mlir
+
 namespace lanewise::cpu {
 
 /// A level of the x86-64 instruction set.
@@ -17,6 +21,8 @@ struct Isa {
 
 /// Null for an unknown name.
 const Isa *findIsa(std::string_view name);
+/// The same for a pass, which also reports an unknown name at `op`.
+const Isa *findIsa(std::string_view name, mlir::Operation *op);
 
 /// The best level that this machine runs, and no higher than `LANEWISE_CPU_ISA`. Throws Error.
 const Isa &hostIsa();

@@ -220,9 +220,8 @@ struct TileToCpu : impl::TileToCpuBase<TileToCpu> {
   using Base::Base;
 
   void runOnOperation() override {
-    const cpu::Isa *level = cpu::findIsa(isa.getValue());
+    const cpu::Isa *level = cpu::findIsa(isa.getValue(), getOperation());
     if (level == nullptr) {
-      getOperation().emitError("unknown instruction set '") << isa.getValue() << "'";
       signalPassFailure();
       return;
     }
