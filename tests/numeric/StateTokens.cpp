@@ -89,20 +89,23 @@ TEST_P(StateTokens, Mods) {
 
 /// With two heads of 50 x 128, the least batch that is not small. A block then takes a head's rows
 /// in passes, of which the last is not whole.
-int64_t busyBatch(const Device &device) { return (2 * device.cores() + 2) / 3; }
-
-TEST_P(StateTokens, InPassesWithStochasticRounding) {
-  for (const bool intermediates : {false, true})
-    expectMatch(stateCase(
-        stateSpec("f32", "f16", 50, 128, andSoftplus + andFourTokens), busyBatch(*device),
-        {.heads = 2, .destinations = true, .intermediates = intermediates, .randSeed = 5}));
+int64_t busyBatch(const Device *device) {
+  constexpr int modelCores = 3; // A test on the model has no device.
+  return (2 * (device != nullptr ? device->cores() : modelCores) + 2) / 3;
 }
 
 NUMERIC_SUITE(SmallStateTokens, smallDevices());
 
+TEST_P(SmallStateTokens, InPassesWithStochasticRounding) {
+  for (const bool intermediates : {false, true})
+    expectMatch(stateCase(
+        stateSpec("f32", "f16", 50, 128, andSoftplus + andFourTokens), busyBatch(device),
+        {.heads = 2, .destinations = true, .intermediates = intermediates, .randSeed = 5}));
+}
+
 TEST_P(SmallStateTokens, InPassesWithMods) {
   expectMatch(moddedCase(stateSpec("f32", "i16", 50, 128, andFourTokens + andStateMods),
-                         busyBatch(*device), {.heads = 2, .paddedRows = {0}}));
+                         busyBatch(device), {.heads = 2}));
 }
 
 TEST_P(StateTokens, WildAcceptedTokensAndDestinations) {
