@@ -58,7 +58,7 @@ public:
     if (!target.swappedAccumulator || !tensors.geometry.paged() ||
         tensors.width % target.groupRows != 0)
       return std::nullopt;
-    AttentionSchedule s{.name = "narrow", .rows = 16, .loaders = 128, .swap = 1, .waves = 16};
+    AttentionSchedule s{.name = "narrow", .rows = 8, .loaders = 128, .swap = 1, .waves = 16};
     s.cols = std::max(tensors.depth, tensors.width) <= 128 ? 128 : 64;
     finishWithDeepStages(s, narrowPrefix);
     if (s.rows == 0)

@@ -95,16 +95,6 @@ Val roundRun(KernelBuilder &k, ArrayRef<Val> values, ArrayRef<Val> words) {
 
 } // namespace
 
-SmallVector<Val *> Encoded::parts() {
-  SmallVector<Val *> all;
-  for (Vals &row : vectors)
-    for (Val &vector : row)
-      all.push_back(&vector);
-  if (scale.exists())
-    all.push_back(&scale);
-  return all;
-}
-
 ShareRows decode(const Share &share, const Encoded &stored) {
   if (!stored.scale.exists())
     return llvm::map_to_vector<4>(stored.vectors, [](const Vals &row) { return toFloats(row); });

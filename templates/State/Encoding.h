@@ -8,8 +8,6 @@ namespace lanewise {
 struct Encoded {
   ShareRows vectors;
   Val scale; ///< Of the lane's own row; only for i16.
-
-  llvm::SmallVector<Val *> parts();
 };
 
 ShareRows decode(const Share &share, const Encoded &stored);

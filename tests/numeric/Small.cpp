@@ -26,7 +26,7 @@ TEST_P(Small, Packed) {
 TEST_P(Small, PagedDecode) { expectMatch({sharpSpec(paged), decode(4, 2, 1, {300, 0, 17})}); }
 
 TEST_P(Small, FewRowsWithModsAndSinks) {
-  Case call(specOf("bf16", 128, paged + andRowMods), decode(3, 1, 5, {700, 20}));
+  Case call(specOf("bf16", 128, paged + andRowMods), decode(3, 1, 2, {700, 20}));
   call.add("sinks", DType::F32, {5, -inf, 0});
   expectMatch(call);
 }
