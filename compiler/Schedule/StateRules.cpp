@@ -20,8 +20,6 @@ constexpr int mostElementsWhenCrowded = 16;
 constexpr int mostRows = 16, mostUnrolled = 4;
 /// A lone thread takes a run of rows, so that cores share few cache lines.
 constexpr int lonePasses = 64;
-/// A busy block takes several passes, to share its B and C and to load each during the one before.
-constexpr int busyThreads = 64, busyPasses = 4;
 /// A batch is small while one row a thread gives a core no more threads than this.
 constexpr int smallBatchThreads = 1024;
 
@@ -106,21 +104,20 @@ private:
     auto pick = [&](StringRef field, int chosen) { return forcedOr(prefix + field, chosen); };
     StateSchedule s = {.name = name.str(), .promises = promises};
     s.lanes = pick("lanes", std::min(target.lanes, powerOfTwoFrom(runs)));
-    s.rows = pick("rows", prefix == smallPrefix ? 1 : rowsFor(s));
+    s.rows =
+        pick("rows", prefix == smallPrefix ? std::min(tokens > 1 ? 2 : 1, rowsFor(s)) : rowsFor(s));
     s.unroll = promises.regular ? pick("unroll", unrolled()) : 1;
-    const bool overlaps = promises.unbuffered && s.unroll == tokens;
     const int wanted = (dim + s.rows - 1) / std::max(s.rows, 1) * s.lanes;
-    const int threads = std::min(overlaps ? busyThreads : blockThreads,
-                                 static_cast<int>(llvm::alignTo(wanted, target.lanes)));
+    const int threads =
+        std::min(blockThreads, static_cast<int>(llvm::alignTo(wanted, target.lanes)));
     s.threads = pick("threads", target.lanes == 1 ? 1 : threads);
-    const int passes = overlaps ? std::clamp(wanted / std::max(s.threads, 1), 1, busyPasses) : 1;
-    s.passes = pick("passes", target.lanes == 1 ? lonePasses : passes);
+    s.passes = pick("passes", target.lanes == 1 ? lonePasses : 1);
     s.stages = pick("stages", 1);
     return s;
   }
 
-  /// Whether a thread computes for about as long as its state travels, and can do both at once.
-  /// That leaves it no registers for the addresses of intermediate states.
+  /// Whether a thread computes for about as long as its state travels. It is then worth a
+  /// variant that spends nothing on intermediate states.
   bool isBusy() const {
     return tokens > 1 && tokens <= mostUnrolled && !op.getStateDtype().isF32();
   }

@@ -18,10 +18,6 @@ StateCache::StateCache(lw::StateUpdateOp op, const StatePromises &promises, cons
   }
 }
 
-StateCache::StateCache(const StateCache &other, const Share &share)
-    : k(other.k), op(other.op), element(other.element), promises(other.promises),
-      request(other.request), head(other.head), share(share), seed(other.seed) {}
-
 Vals StateCache::rowOffsets(const std::string &tensor, ArrayRef<Val> place) const {
   const Val origin =
       offsetIn(k, tensor, llvm::to_vector(llvm::concat<const Val>(place, ArrayRef(head.index))));

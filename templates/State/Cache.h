@@ -11,8 +11,6 @@ public:
   /// Starts the read of the seed. `request` and `share` must outlive it.
   StateCache(lw::StateUpdateOp op, const StatePromises &promises, const Request &request,
              const Head &head, const Share &share);
-  /// The same for other rows of the head. It reads nothing.
-  StateCache(const StateCache &other, const Share &share);
 
   /// The request's first state: zeros where it has none.
   Encoded fetch() const;

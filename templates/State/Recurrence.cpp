@@ -19,8 +19,7 @@ Val add(const Val &x, const Val &y) { return x + y; }
 } // namespace
 
 SmallVector<Val *> TokenInputs::parts() {
-  SmallVector<Val *> all = rowParts();
-  all.push_back(&dt);
+  SmallVector<Val *> all = {&x, &z, &skip, &dt};
   for (Vals &vectors : llvm::concat<Vals>(b, c))
     for (Val &vector : vectors)
       all.push_back(&vector);
@@ -40,10 +39,6 @@ Recurrence::Recurrence(lw::StateUpdateOp op, const StatePromises &promises, cons
     for (int i = 0; i < share.rows; ++i)
       rates.push_back(readColumns("A", element, {head.index, share.row(k.i32(i))}));
 }
-
-Recurrence::Recurrence(const Recurrence &other, const Share &share)
-    : k(other.k), op(other.op), promises(other.promises), request(other.request), head(other.head),
-      share(share), channel(share.row(share.own())), bias(other.bias), rates(other.rates) {}
 
 Val Recurrence::addressOf(const std::string &tensor, ArrayRef<Val> indices,
                           const std::string &twin) const {
@@ -77,19 +72,13 @@ Vals Recurrence::ownPlace(const Val &t) const {
   return {first, second, head.index, channel};
 }
 
-TokenInputs Recurrence::readRowParts(const Val &t) const {
+TokenInputs Recurrence::read(const Val &t) const {
   const Vals own = ownPlace(t);
   TokenInputs bundle;
   bundle.t = t;
   bundle.x = k.read(addressOf("x", own), op.getDtype());
   bundle.z = k.read(addressOf("z", own, "x"), op.getDtype());
   bundle.skip = k.read(addressOf("D", {head.index, channel}, "dt"), op.getWeightDtype());
-  return bundle;
-}
-
-TokenInputs Recurrence::read(const Val &t) const {
-  TokenInputs bundle = readRowParts(t);
-  const Vals own = ownPlace(t);
   bundle.dt =
       k.read(addressOf("dt", ArrayRef(own).drop_back(promises.perHead)), op.getWeightDtype());
   for (int token = 0; token < share.tokens; ++token) {

@@ -13,8 +13,6 @@ struct TokenInputs {
   Val x, dt, z, skip; ///< Of the lane's own row and token.
   ShareRows b, c;     ///< For each token, vectors that hold the share's columns.
 
-  /// The parts that may differ between a head's rows even if it has one dt.
-  llvm::SmallVector<Val *> rowParts() { return {&x, &z, &skip}; }
   llvm::SmallVector<Val *> parts();
 };
 
@@ -23,13 +21,9 @@ public:
   /// Starts the reads of A and dt_bias. `request` and `share` must outlive it.
   Recurrence(lw::StateUpdateOp op, const StatePromises &promises, const Request &request,
              const Head &head, const Share &share);
-  /// The same for other rows of a head that has one A and one dt_bias. It reads nothing.
-  Recurrence(const Recurrence &other, const Share &share);
 
   /// Starts the reads for the bundle from token `t` on, which the request has.
   TokenInputs read(const Val &t) const;
-  /// Only those of its `rowParts`.
-  TokenInputs readRowParts(const Val &t) const;
   /// Moves `state` on by a bundle and writes its outputs. `after` takes each token in turn, while
   /// `state` is the one that follows it.
   void step(const TokenInputs &bundle, ShareRows &state,

@@ -87,8 +87,7 @@ TEST_P(StateTokens, Mods) {
   expectMatch(moddedCase(json, 3, {.dtPerHead = false, .lengths = {2, 4, 3}}));
 }
 
-/// With two heads of 50 x 128, the least batch that is not small. A block then takes a head's rows
-/// in passes, of which the last is not whole.
+/// With two heads of 50 x 128, the least batch that is not small. A head's last block is not whole.
 int64_t busyBatch(const Device *device) {
   constexpr int modelCores = 3; // A test on the model has no device.
   return (2 * (device != nullptr ? device->cores() : modelCores) + 2) / 3;
@@ -96,14 +95,14 @@ int64_t busyBatch(const Device *device) {
 
 NUMERIC_SUITE(SmallStateTokens, smallDevices());
 
-TEST_P(SmallStateTokens, InPassesWithStochasticRounding) {
+TEST_P(SmallStateTokens, BusyWithStochasticRounding) {
   for (const bool intermediates : {false, true})
     expectMatch(stateCase(
         stateSpec("f32", "f16", 50, 128, andSoftplus + andFourTokens), busyBatch(device),
         {.heads = 2, .destinations = true, .intermediates = intermediates, .randSeed = 5}));
 }
 
-TEST_P(SmallStateTokens, InPassesWithMods) {
+TEST_P(SmallStateTokens, BusyWithMods) {
   expectMatch(moddedCase(stateSpec("f32", "i16", 50, 128, andFourTokens + andStateMods),
                          busyBatch(device), {.heads = 2}));
 }
