@@ -65,6 +65,30 @@ namespace lanewise {
 /// - The optional `rand_seed` is one i64, for an f16 state.
 /// - The integers are `pad_slot_id` (any; -1 by default), `disable_state_update` (0 or 1) and
 ///   `cache_steps` (0, or at least `tokens`).
+///
+/// `lw.sparse_mla` and `lw.sparse_mla_plan`, where S is `ori` or `cmp`, and `tokens` is the axes
+/// (batch, q_len), or with `packed_q` (total). Index tensors are optional unless said otherwise.
+/// - `cu_seqlens_q` (batch + 1) is given exactly with `packed_q`. `seqused_q`, `seqused_S_kv` and
+///   `cmp_residual_kv` are (batch). `S_topk_length` is (tokens, 1), and comes only with a list.
+/// - In the packed cache layout, `cu_seqlens_S_kv` (batch + 1) is given exactly for each source
+/// that
+///   there is; in the others it is never taken. A paged original source has `seqused_ori_kv`, and a
+///   paged compressed one that or `seqused_cmp_kv`. There is at least one source.
+/// - `metadata` is i32, dense, (cores + 1, `lw::CutWords`), with 1 to `lw::maxPlanCores` cores.
+///
+/// `lw.sparse_mla`:
+/// - `q` and `out` are rows (tokens, heads, dim), and tokens in all * heads < `lw::maxRows`.
+/// - The optional `S_kv` are rows (batch, length, 1, head_dim), (total, 1, head_dim) or (pages,
+///   page_size, 1, head_dim), with a page size of at least 1. A paged one has `S_block_table`
+///   (batch, max_pages). `S_sparse_indices` is (tokens, 1, topk), and comes only with `S_kv`.
+/// - `lse` (f32; batch, 1, q_len, heads, or packed 1, total, heads; any strides), `sinks` (f32;
+///   heads; dense) and `metadata` are optional.
+///
+/// `lw.sparse_mla_plan` writes `metadata`. In place of the shapes it takes integers from 0, the
+/// default, to `lw::maxExtent`: `num_heads_q`; without `packed_q`, `batch_size` and `max_seqlen_q`,
+/// with a product of the three below `lw::maxRows`; `max_seqlen_S_kv`, the length of a dense cache
+/// (0 for no bound if `seqused_S_kv` is given); and `S_topk` (0 for no list). `has_S_kv` is 0 or 1,
+/// by default 1.
 Signature signatureOf(mlir::Operation *op, const Target &target);
 
 /// The bytes in the widest aligned run along the last axis that a declaration promises: a power of

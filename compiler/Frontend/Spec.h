@@ -25,7 +25,7 @@ struct AuxSpec {
   Extent offset{0, true};                     ///< Elements past an aligned address.
 };
 
-enum class Op { Attention, Append, Merge, StateUpdate };
+enum class Op { Attention, Append, Merge, StateUpdate, SparseMla, SparseMlaPlan };
 
 enum class Layout { Bhsd, Bshd, Packed };
 
@@ -48,6 +48,16 @@ struct StateSpec {
   std::string dtMod, gateMod; ///< Empty when absent.
 };
 
+enum class MlaLayout { Bsnd, Tnd, PaBbnd };
+
+/// The keys that only a sparse MLA and its plan have.
+struct MlaSpec {
+  MlaLayout layoutQ = MlaLayout::Bsnd, layoutKv = MlaLayout::Bsnd;
+  int cmpRatio = 1;
+  int oriMaskMode = 4, cmpMaskMode = 3;
+  int oriWinLeft = -1, oriWinRight = -1;
+};
+
 /// A field whose key `op` does not take keeps its default.
 struct Spec {
   std::string origin; ///< The name that errors start with; no part of the key.
@@ -64,6 +74,7 @@ struct Spec {
   std::optional<int64_t> windowLeft, windowRight;
   std::string maskMod, scoreMod; ///< Empty when absent.
   StateSpec state;
+  MlaSpec mla;
   std::map<std::string, AuxSpec> aux;
   std::map<std::string, Number> scalars;
   std::map<std::string, int64_t> example; ///< Shapes for random inputs; no part of the key.

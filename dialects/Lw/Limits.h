@@ -41,6 +41,25 @@ constexpr int64_t maxChannels = int64_t{1} << 31;
 constexpr std::string_view dstateRule = "a multiple of 8 from 16 to 256";
 constexpr bool isDstate(int64_t size) { return size >= 16 && isHeadDim(size); }
 
+/// Of a sparse MLA. A source's length is clamped to `maxLatents`, so that both fit `maxExtent`.
+constexpr int64_t maxLatents = maxExtent / 2;
+constexpr std::string_view latentRule = "a multiple of 64 from 128 to 576",
+                           latentValueRule = "a multiple of 128 up to 512 and head_dim";
+constexpr bool isLatentDim(int64_t dim) { return dim >= 128 && dim <= 576 && dim % 64 == 0; }
+constexpr bool isLatentValueDim(int64_t dim, int64_t headDim) {
+  return dim >= 128 && dim <= std::min<int64_t>(headDim, 512) && dim % 128 == 0;
+}
+
+/// A plan's query block is one query with up to `planHeads` heads, and its key block `planKeys`
+/// keys of one source. A plan is for up to `maxPlanCores` cores.
+constexpr int planHeads = 64, planKeys = 128, maxPlanCores = 4096;
+
+/// The words of a plan's record c, which says where core c starts and core c - 1 ends. `CutBlock`
+/// counts a sequence's query blocks, and `CutKeys` a query block's key blocks, the original ones
+/// first. Where that is not 0 the query block is shared by the `CutParts` cores from `CutFirst` on;
+/// otherwise both are 0. The first record is all 0, and the last is (batch, 0, 0, 0, 0).
+enum CutWord { CutBatch, CutBlock, CutKeys, CutFirst, CutParts, CutWords };
+
 constexpr auto modFunctions = std::to_array<std::string_view>(
     {"where", "min",   "max",  "abs",     "clamp", "exp",      "exp2",
      "log",   "log2",  "tanh", "sigmoid", "sqrt",  "rsqrt",    "sin",
@@ -96,6 +115,28 @@ inline constexpr auto stateLaunchNames =
                                      "disable_state_update",
                                      "cache_steps"});
 inline constexpr OpNames stateNames{stateModNames, stateLaunchNames};
+
+inline constexpr auto mlaLaunchNames = std::to_array<std::string_view>({"q",
+                                                                        "ori_kv",
+                                                                        "cmp_kv",
+                                                                        "out",
+                                                                        "lse",
+                                                                        "sinks",
+                                                                        "metadata",
+                                                                        "ori_sparse_indices",
+                                                                        "cmp_sparse_indices",
+                                                                        "ori_topk_length",
+                                                                        "cmp_topk_length",
+                                                                        "ori_block_table",
+                                                                        "cmp_block_table",
+                                                                        "cu_seqlens_q",
+                                                                        "cu_seqlens_ori_kv",
+                                                                        "cu_seqlens_cmp_kv",
+                                                                        "seqused_q",
+                                                                        "seqused_ori_kv",
+                                                                        "seqused_cmp_kv",
+                                                                        "cmp_residual_kv"});
+inline constexpr OpNames mlaNames{attentionModNames, mlaLaunchNames};
 
 template <typename Names> bool isAmong(std::string_view name, const Names &names) {
   return std::find(names.begin(), names.end(), name) != names.end();

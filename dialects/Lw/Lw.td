@@ -179,3 +179,39 @@ def Lw_StateUpdateOp : Lw_Op<"state_update", [IsolatedFromAbove, Lw_Launched]> {
   let hasVerifier = 1;
   let hasRegionVerifier = 1;
 }
+
+def Lw_CacheLayout : I32EnumAttr<"CacheLayout", "how the caches of a sparse MLA are laid out", [
+    I32EnumAttrCase<"Dense", 0, "dense">, I32EnumAttrCase<"Packed", 1, "packed">,
+    I32EnumAttrCase<"Paged", 2, "paged">]> {
+  let cppNamespace = "::lanewise::lw";
+}
+
+// What decides which keys a query of a sparse MLA sees.
+defvar Lw_MlaReach = (ins Lw_CacheLayout:$layout_kv, UnitAttr:$packed_q, I32Attr:$cmp_ratio,
+                          OptionalAttr<I32Attr>:$ori_left, OptionalAttr<I32Attr>:$ori_right,
+                          UnitAttr:$cmp_causal);
+
+def Lw_SparseMlaOp : Lw_Op<"sparse_mla", [IsolatedFromAbove, Lw_Launched]> {
+  let summary = "Attention over original and compressed latents, each both a key and a value";
+  let description = [{
+    A latent has `head_dim` columns, and the first `v_head_dim` are the value. A query sees the
+    original latents from `ori_left` before its position to `ori_right` after it; an absent side is
+    open. With `cmp_causal` it sees only the compressed entries that are complete at its position.
+
+    `score` may be empty, and is as in `lw.attention`. There `kv_len` and `kv_start` are those of
+    the original latents, and compressed entry j has `kv = kv_len + j`.
+  }];
+  let arguments = !con((ins TypeAttr:$dtype, I32Attr:$head_dim, I32Attr:$v_head_dim,
+                            F64Attr:$scale), Lw_MlaReach);
+  let regions = (region MaxSizedRegion<1>:$score);
+  let assemblyFormat = "$dtype $layout_kv attr-dict-with-keyword (`score` $score^)?";
+  let hasVerifier = 1;
+  let hasRegionVerifier = 1;
+}
+
+def Lw_SparseMlaPlanOp : Lw_Op<"sparse_mla_plan", [Lw_Launched]> {
+  let summary = "Deals the work of a `lw.sparse_mla` with the same attributes among cores";
+  let arguments = Lw_MlaReach;
+  let assemblyFormat = "$layout_kv attr-dict";
+  let hasVerifier = 1;
+}

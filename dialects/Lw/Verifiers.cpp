@@ -142,6 +142,32 @@ template <typename Op> LogicalResult verifyCache(Op op) {
   return verifyHeadDim(op, "v_head_dim", op.getVHeadDimAttr());
 }
 
+template <typename Op> LogicalResult verifyScale(Op op) {
+  if (!std::isfinite(static_cast<float>(op.getScale().convertToDouble())))
+    return op.emitOpError("scale must be finite in float32");
+  return success();
+}
+
+LogicalResult verifyWindowSide(Operation *op, StringRef name, IntegerAttr side) {
+  if (side && side.getValue().ugt(maxExtent))
+    return op->emitOpError(name) << " must be from 0 to " << maxExtent << ", but is "
+                                 << side.getInt();
+  return success();
+}
+
+template <typename Op> LogicalResult verifyReach(Op op) {
+  return success(succeeded(verifyCount(op, "cmp_ratio", op.getCmpRatioAttr(), maxExtent)) &&
+                 succeeded(verifyWindowSide(op, "ori_left", op.getOriLeftAttr())) &&
+                 succeeded(verifyWindowSide(op, "ori_right", op.getOriRightAttr())));
+}
+
+LogicalResult verifyScoreMod(Region &score) {
+  Builder builder(score.getContext());
+  SmallVector<Type> namesAndScore(ModArg::Score, builder.getI64Type());
+  namesAndScore.push_back(builder.getF32Type());
+  return verifyMod(score, "score", namesAndScore, {builder.getF32Type()});
+}
+
 /// Else a misspelt optional attribute would be dropped in silence. Those that passes add start with
 /// the dialect's name.
 LogicalResult verifyAttributeNames(Operation *op) {
@@ -226,13 +252,9 @@ LogicalResult YieldOp::verify() {
 
 LogicalResult AttentionOp::verify() {
   if (failed(verifyAttributeNames(*this)) || failed(verifyRows(*this)) ||
-      failed(verifyCache(*this)))
+      failed(verifyCache(*this)) || failed(verifyScale(*this)) ||
+      failed(verifyWindowSide(*this, "window_left", getWindowLeftAttr())))
     return failure();
-  if (!std::isfinite(static_cast<float>(getScale().convertToDouble())))
-    return emitOpError("scale must be finite in float32");
-  if (const IntegerAttr left = getWindowLeftAttr(); left && left.getValue().ugt(maxExtent))
-    return emitOpError("window_left must be from 0 to ")
-           << maxExtent << ", but is " << left.getInt();
   if (getMask().empty() && (getWindowLeft() || !getBounds().empty()))
     return emitOpError("has ") << (getWindowLeft() ? "window_left" : "bounds") << ", but no mask";
   return success();
@@ -241,14 +263,29 @@ LogicalResult AttentionOp::verify() {
 LogicalResult AttentionOp::verifyRegions() {
   Builder builder(getContext());
   const Type i1 = builder.getI1Type();
-  const Type f32 = builder.getF32Type();
   const SmallVector<Type> names(ModArg::Score, builder.getI64Type());
   const SmallVector<Type> intervals(2 * names.size(), builder.getI64Type());
-  SmallVector<Type> namesAndScore = names;
-  namesAndScore.push_back(f32);
   return success(succeeded(verifyMod(getMask(), "mask", names, {i1})) &&
-                 succeeded(verifyMod(getScore(), "score", namesAndScore, {f32})) &&
+                 succeeded(verifyScoreMod(getScore())) &&
                  succeeded(verifyMod(getBounds(), "bounds", intervals, {i1, i1})));
+}
+
+LogicalResult SparseMlaOp::verify() {
+  if (failed(verifyAttributeNames(*this)) || failed(verifyFloat(*this, "dtype", getDtype())) ||
+      failed(verifyScale(*this)))
+    return failure();
+  if (!isLatentDim(getHeadDim()))
+    return emitOpError("head_dim must be ") << StringRef(latentRule) << ", but is " << getHeadDim();
+  if (!isLatentValueDim(getVHeadDim(), getHeadDim()))
+    return emitOpError("v_head_dim must be ")
+           << StringRef(latentValueRule) << ", but is " << getVHeadDim();
+  return verifyReach(*this);
+}
+
+LogicalResult SparseMlaOp::verifyRegions() { return verifyScoreMod(getScore()); }
+
+LogicalResult SparseMlaPlanOp::verify() {
+  return success(succeeded(verifyAttributeNames(*this)) && succeeded(verifyReach(*this)));
 }
 
 LogicalResult AppendOp::verify() {

@@ -188,7 +188,8 @@ def Tile_ConvertOp : Tile_Op<"convert", [Pure]> {
 def Tile_MatmulOp : Tile_Op<"matmul"> {
   let summary = "Starts `lhs · rhs + acc`, or `lhs · rhsᵀ + acc`";
   let description = [{
-    The result may be used, and the operands changed, only after a `tile.wait` that covers it.
+    The result may be used, and the operands changed, only after a `tile.wait` that covers it. An
+    `rhs` that is not transposed may have more columns than the result, which takes the first.
   }];
   let arguments = (ins AnyTypeOf<[Tile_Tile, Tile_Buffer]>:$lhs, Tile_Buffer:$rhs,
                        Optional<Tile_FloatTile>:$acc, UnitAttr:$transposed);
@@ -209,6 +210,16 @@ def Tile_LoadOp : Tile_Op<"load", [MemoryEffects<[MemRead]>]> {
   let arguments = (ins Tile_Buffer:$buffer);
   let results = (outs Tile_Tile:$result);
   let assemblyFormat = "$buffer attr-dict `:` qualified(type($buffer)) `->` type($result)";
+  let hasVerifier = 1;
+}
+
+def Tile_PutOp : Tile_Op<"put"> {
+  let summary = "Writes a tile to a buffer of the same shape and element type, as part of a turn";
+  let description = [{ The tile is the result of a `tile.convert`, or has one `f32` for each row. }];
+  let arguments = (ins Tile_Tile:$input, Tile_Buffer:$buffer);
+  let assemblyFormat = [{
+    $input `,` $buffer attr-dict `:` type($input) `,` qualified(type($buffer))
+  }];
   let hasVerifier = 1;
 }
 

@@ -22,6 +22,12 @@ LogicalResult verifyMessage(Operation *op, PipelineType pipeline, size_t words) 
                                  << pipeline.getWords();
 }
 
+LogicalResult verifyAlike(Operation *op, StringRef name, Type tile, Value buffer) {
+  if (shapeOf(buffer.getType()) != shapeOf(tile) || elementOf(buffer.getType()) != elementOf(tile))
+    return op->emitOpError(name) << " must have the buffer's shape and element type";
+  return success();
+}
+
 } // namespace
 
 LogicalResult MapOp::verify() {
@@ -54,6 +60,8 @@ LogicalResult MatmulOp::verify() {
   Coord rhs = shapeOf(getRhs().getType());
   if (getTransposed())
     std::swap(rhs.row, rhs.col);
+  else
+    rhs.col = std::min(rhs.col, shapeOf(getType()).col);
   if (lhs.col != rhs.row || shapeOf(getType()) != Coord{lhs.row, rhs.col})
     return emitOpError("cannot multiply ") << lhs.row << "x" << lhs.col << " by " << rhs.row << "x"
                                            << rhs.col << " into " << getType();
@@ -64,11 +72,10 @@ LogicalResult MatmulOp::verify() {
   return success();
 }
 
-LogicalResult LoadOp::verify() {
-  const BufferType buffer = getBuffer().getType();
-  if (shapeOf(buffer) != shapeOf(getType()) || buffer.getElement() != elementOf(getType()))
-    return emitOpError("result must have the buffer's shape and element type");
-  return success();
+LogicalResult LoadOp::verify() { return verifyAlike(*this, "result", getType(), getBuffer()); }
+
+LogicalResult PutOp::verify() {
+  return verifyAlike(*this, "input", getInput().getType(), getBuffer());
 }
 
 LogicalResult PickOp::verify() {

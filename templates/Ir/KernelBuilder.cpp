@@ -67,13 +67,15 @@ Val KernelBuilder::readIf(const Val &condition, const Val &address, const Val &f
   return result;
 }
 
-RankedTensorType KernelBuilder::tileType(int rows, int cols) const {
+RankedTensorType KernelBuilder::tileType(int rows, int cols, int groupsAcross) const {
   const Type element = Float32Type::get(context);
-  const auto layout = swapsOperands ? target.swappedAccumulator : target.accumulator;
-  if (!layout)
+  const auto accumulator = swapsOperands ? target.swappedAccumulator : target.accumulator;
+  if (!accumulator)
     return RankedTensorType::get({rows, cols}, element);
-  return RankedTensorType::get({rows, cols}, element,
-                               tile::LayoutAttr::get(context, layout(rows, cols)));
+  tile::Layout layout = accumulator(rows, cols / groupsAcross);
+  if (groupsAcross > 1)
+    layout.threads.push_back({groupsAcross, tile::Axis::Col, cols / groupsAcross});
+  return RankedTensorType::get({rows, cols}, element, tile::LayoutAttr::get(context, layout));
 }
 
 RankedTensorType KernelBuilder::perRow(Type tile) const {
@@ -139,6 +141,10 @@ Val KernelBuilder::load(const Val &buffer) {
   const tile::Coord shape = tile::shapeOf(buffer.type());
   return wrap(make<tile::LoadOp>(
       withElement(tileType(shape.row, shape.col), tile::elementOf(buffer.type())), buffer));
+}
+
+Val KernelBuilder::loadPerRow(const Val &buffer, Type tile) {
+  return wrap(make<tile::LoadOp>(perRow(tile), buffer));
 }
 
 void KernelBuilder::store(const Val &input, Type element, int cols, function_ref<Access(Val)> row) {

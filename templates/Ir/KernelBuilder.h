@@ -54,8 +54,9 @@ public:
   /// `fallback`, with no read, unless `condition` holds.
   Val readIf(const Val &condition, const Val &address, const Val &fallback);
 
-  /// A tile's type, laid out as the target's matmul leaves it.
-  mlir::RankedTensorType tileType(int rows, int cols) const;
+  /// A tile's type, laid out as the target's matmul leaves it. So many matmul groups share
+  /// each row, side by side.
+  mlir::RankedTensorType tileType(int rows, int cols, int groupsAcross = 1) const;
   /// The type with a value for each row of `tile`; and with one for each thread that shares a row.
   mlir::RankedTensorType perRow(mlir::Type tile) const;
   mlir::RankedTensorType perThread(mlir::Type tile) const;
@@ -72,6 +73,9 @@ public:
   Val matmul(const Val &lhs, const Val &rhs, const Val &acc);
   Val wait(const Val &product, int pending = 0);
   Val load(const Val &buffer);
+  /// A buffer of one column, as a value for each row of `tile`.
+  Val loadPerRow(const Val &buffer, mlir::Type tile);
+  void put(const Val &input, const Val &buffer) { make<tile::PutOp>(input, buffer); }
   void store(const Val &input, mlir::Type element, int cols, llvm::function_ref<Access(Val)> row);
 
   Val alloc(int stages, int rows, int cols, mlir::Type element);
