@@ -17,7 +17,8 @@ constexpr int64_t maxIndex = std::numeric_limits<int32_t>::max();
 /// Stored e4m3 numbers are this much larger than the values that they stand for, or about.
 constexpr double e4m3Deviation = 16;
 
-/// Each sequence's first token, then the count of them all.
+} // namespace
+
 Dims offsetsOf(const Dims &lengths) {
   Dims offsets = {0};
   for (int64_t length : lengths)
@@ -34,7 +35,25 @@ void requireLengths(const std::string &name, const Dims &lengths, int64_t batch)
       throw badInput(name + " has the length " + to_string(length) + ", but none can be negative");
 }
 
-} // namespace
+void requireUnevenSizes(const Shape &shape) {
+  constexpr int64_t maxBatch = 1 << 24;
+  if (shape.batch > maxBatch || std::max(shape.qLen, shape.kvLen) > maxIndex)
+    throw badInput("the example is too large: uneven random inputs have at most 2^24 rows, each "
+                   "of fewer than 2^31 tokens");
+}
+
+HostTensor shuffledPages(const std::string &table, int64_t pages, uint64_t seed) {
+  if (pages > maxIndex)
+    throw badInput("the cache is too large: it would have " + to_string(pages) + " pages");
+  HostTensor order = named(table, [&] { return HostTensor(DType::I32, {pages}); });
+  fillPermutation(order, RandomStream(seed, "pages"));
+  return order;
+}
+
+int64_t wildPage(int64_t pages, int64_t n) {
+  const std::array<int64_t, 5> wild = {maxIndex, -1, pages, -maxIndex - 1, 1 << 30};
+  return wild[n % wild.size()];
+}
 
 Names batchInputs(const Spec &spec) {
   Names names = {"k", "v"};
@@ -64,10 +83,7 @@ BatchBuilder::BatchBuilder(const Spec &spec, const Shape &shape, uint64_t seed, 
 }
 
 void BatchBuilder::chooseLengths() {
-  constexpr int64_t maxBatch = 1 << 24;
-  if (shape.batch > maxBatch || std::max(shape.qLen, shape.kvLen) > maxIndex)
-    throw badInput("the example is too large: uneven random inputs have at most 2^24 rows, each "
-                   "of fewer than 2^31 tokens");
+  requireUnevenSizes(shape);
   RandomStream random(seed, "lengths");
   for (int64_t b = 0; b < shape.batch; ++b) {
     auto upTo = [&](int64_t least, int64_t most, int64_t draw) {
@@ -100,7 +116,7 @@ void BatchBuilder::addTokens(const std::string &name, int64_t heads, int64_t dim
   fillNormal(tensor.view(sizes, tensor.strides), seed, name);
 }
 
-void BatchBuilder::addIndices(const std::string &name, const Dims &values) {
+void addIndices(Tensors &tensors, const std::string &name, const Dims &values) {
   if (!values.empty() && std::ranges::max(values) > maxIndex)
     throw badInput("'" + name + "' is too large: " + to_string(std::ranges::max(values)) +
                    " does not fit in 32 bits");
@@ -111,11 +127,11 @@ void BatchBuilder::addIndices(const std::string &name, const Dims &values) {
 void BatchBuilder::addCaches() {
   bool packed = spec.layout == Layout::Packed;
   if (packed)
-    addIndices("cu_seqlens_q", offsetsOf(qLens));
+    addIndices(tensors, "cu_seqlens_q", offsetsOf(qLens));
   if (packed && !spec.pageSize)
-    addIndices("cu_seqlens_kv", offsetsOf(kvLens));
+    addIndices(tensors, "cu_seqlens_kv", offsetsOf(kvLens));
   else if (uneven)
-    addIndices("kv_lens", kvLens);
+    addIndices(tensors, "kv_lens", kvLens);
   allocateCaches(spec.pageSize ? Dims{addBlockTable(), *spec.pageSize, shape.kvHeads}
                                : rowsOf(shape.kvHeads, std::max(shape.kvLen, longestKv()), kvLens));
   for (const std::string name : {"k", "v"}) {
@@ -134,16 +150,12 @@ int64_t BatchBuilder::addBlockTable() {
   std::ranges::transform(kvLens, std::back_inserter(counts), pagesOf);
   Dims firsts = offsetsOf(counts);
   int64_t pages = firsts.back() + shape.sparePages;
-  if (pages > maxIndex)
-    throw badInput("the cache is too large: it would have " + to_string(pages) + " pages");
+  HostTensor order = shuffledPages("block_table", pages, seed + shape.pageSeed);
   const HostTensor &table = addTensor(tensors, "block_table", DType::I32,
                                       {shape.batch, pagesOf(longestKv()) + shape.spareEntries});
-  HostTensor order = named("block_table", [&] { return HostTensor(DType::I32, {pages}); });
-  fillPermutation(order, RandomStream(seed + shape.pageSeed, "pages"));
-  const std::array<int64_t, 5> wild = {maxIndex, -1, pages, -maxIndex - 1, 1 << 30};
   table.generate([&](const Dims &index, int64_t place) {
     return index[1] < counts[index[0]] ? order.integer({firsts[index[0]] + index[1]})
-                                       : wild[place % wild.size()];
+                                       : wildPage(pages, place);
   });
   return pages;
 }

@@ -1,4 +1,4 @@
-// The parts of random inputs that attention and append share: lengths, index tensors and caches.
+// The parts of random inputs that the ops over a cache share: lengths, index tensors and caches.
 #pragma once
 
 #include "tools/harness/Operation.h"
@@ -22,7 +22,6 @@ public:
 
 private:
   void chooseLengths();
-  void addIndices(const std::string &name, const Dims &values);
   /// Gives the pages that the cache needs.
   int64_t addBlockTable();
   void allocateCaches(const Dims &rows);
@@ -37,6 +36,22 @@ private:
   bool uneven;        ///< Whether the rows have lengths of their own.
   Dims qLens, kvLens; ///< Empty unless `uneven`.
 };
+
+/// Each sequence's first token, then the count of them all.
+Dims offsetsOf(const Dims &lengths);
+
+/// `lengths` must be empty, or have one for each row.
+void requireLengths(const std::string &name, const Dims &lengths, int64_t batch);
+/// The sizes must be small enough for each row to have lengths of its own.
+void requireUnevenSizes(const Shape &shape);
+
+/// The numbers of a cache's pages, in random order. An error names `table`.
+HostTensor shuffledPages(const std::string &table, int64_t pages, uint64_t seed);
+/// A page outside the cache, which varies with `n`.
+int64_t wildPage(int64_t pages, int64_t n);
+
+/// Adds an i32 tensor of one axis.
+void addIndices(Tensors &tensors, const std::string &name, const Dims &values);
 
 /// Adds a dense tensor, filled with NaN. An error names it.
 HostTensor &addTensor(Tensors &tensors, const std::string &name, DType dtype, const Dims &shape);

@@ -24,11 +24,23 @@ Dims auxShape(const AuxSpec &aux, const Dims &reach) {
   return shape;
 }
 
+std::map<std::string, Dims> reachOf(const Spec &spec, const reference::Views &tensors,
+                                    const Scalars &scalars) {
+  if (spec.op == Op::StateUpdate)
+    return auxReach(reference::StateCall(spec, tensors, scalars));
+  if (spec.op == Op::SparseMla)
+    return auxReach(reference::MlaCall(spec, tensors, scalars));
+  return auxReach(reference::Call(spec, tensors, scalars));
+}
+
 } // namespace
 
 std::vector<std::string> exampleNames(Op op) {
   if (op == Op::StateUpdate)
     return {"batch", "heads", "groups"};
+  if (op == Op::SparseMla || op == Op::SparseMlaPlan)
+    return {"batch",         "q_heads",    "q_len",      "kv_len",   "ori_page_size",
+            "cmp_page_size", "has_ori_kv", "has_cmp_kv", "ori_topk", "cmp_topk"};
   return {"batch", "q_heads", "kv_heads", "q_len", "kv_len"};
 }
 
@@ -45,6 +57,14 @@ Shape exampleShape(const std::map<std::string, int64_t> &example) {
               size("kv_len", "q_len", 256)};
   shape.state.heads = size("heads", "groups", shape.state.heads);
   shape.state.groups = size("groups", "groups", shape.state.groups);
+  MlaShape &mla = shape.mla;
+  mla.oriPageSize = size("ori_page_size", "cmp_page_size", mla.oriPageSize);
+  mla.cmpPageSize = size("cmp_page_size", "ori_page_size", mla.cmpPageSize);
+  mla.oriTopk = size("ori_topk", "ori_topk", 0);
+  mla.cmpTopk = size("cmp_topk", "cmp_topk", 0);
+  mla.hasOri = size("has_ori_kv", "has_ori_kv", 1) != 0;
+  if (example.contains("has_cmp_kv"))
+    mla.hasCmp = example.at("has_cmp_kv") != 0;
   if (shape.kvHeads == 0 || shape.qHeads % shape.kvHeads != 0)
     throw badInput("q_heads (" + std::to_string(shape.qHeads) +
                    ") must be a multiple of kv_heads (" + std::to_string(shape.kvHeads) +
@@ -72,9 +92,7 @@ void addAux(const Spec &spec, const Scalars &scalars, uint64_t seed, Tensors &te
       grew = true;
     }
     if (grew)
-      reach = spec.op == Op::StateUpdate
-                  ? auxReach(reference::StateCall(spec, viewsOf(tensors), scalars))
-                  : auxReach(reference::Call(spec, viewsOf(tensors), scalars));
+      reach = reachOf(spec, viewsOf(tensors), scalars);
   }
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "tools/harness/HostTensor.h"
+#include "tools/harness/MlaShape.h"
 #include "tools/harness/StateShape.h"
 
 namespace lanewise::harness {
@@ -24,6 +25,7 @@ struct Shape {
   int64_t rotaryDim = 0;    ///< 0 for the most that the head dim allows.
   bool rotateQ = true;      ///< Whether an append with rotary embedding is given `q`.
   StateShape state = {};    ///< A state update takes `batch` and this.
+  MlaShape mla = {};        ///< With dense queries, a sparse MLA takes `qLens` as `seqused_q`.
 };
 
 /// The names that a spec's `example` may set.

@@ -29,6 +29,8 @@ const Operation &operationOf(const Spec &spec) {
     return mergeOperation();
   case Op::StateUpdate:
     return stateOperation();
+  case Op::SparseMla:
+    return mlaOperation();
   case Op::Attention:
     break;
   }

@@ -43,6 +43,7 @@ const Operation &attentionOperation();
 const Operation &appendOperation();
 const Operation &mergeOperation();
 const Operation &stateOperation();
+const Operation &mlaOperation();
 const Operation &operationOf(const Spec &spec);
 
 /// Those of `tensors` that a launch writes, in place or not.

@@ -53,6 +53,13 @@ void RandomStream::storeNormals(DType dtype, std::byte *to, int64_t first, int64
     reference::storeReal(dtype, to + i * bytes, deviation * normal(first + i));
 }
 
+void RandomStream::storeUniforms(DType dtype, std::byte *to, int64_t first, int64_t count,
+                                 double peak) const {
+  int64_t bytes = bytesOf(dtype);
+  for (int64_t i = 0; i < count; ++i)
+    reference::storeReal(dtype, to + i * bytes, peak * (2 * uniform(first + i) - 1));
+}
+
 void fillPermutation(const HostTensor &tensor, const RandomStream &random) {
   for (int64_t i = 0; i < tensor.shape[0]; ++i) {
     int64_t other = random.below(i + 1, i);

@@ -21,6 +21,8 @@ public:
   /// Stores the draws from `first` on in `count` adjacent elements.
   void storeNormals(DType dtype, std::byte *to, int64_t first, int64_t count,
                     double deviation) const;
+  /// Likewise, of numbers that are uniform in [-peak, peak].
+  void storeUniforms(DType dtype, std::byte *to, int64_t first, int64_t count, double peak) const;
 
 private:
   uint64_t state;

@@ -64,23 +64,25 @@ template <class Real> void addScaled(std::vector<Real> &sum, Real weight, const 
 
 } // namespace
 
-RowAttention::RowAttention(const Call &call, const Mod &maskMod, const Mod &scoreMod) : call(call) {
+RowAttention::RowAttention(const Spec &spec, const Views &tensors, const Mod &maskMod,
+                           const Mod &scoreMod)
+    : spec(spec), tensors(tensors) {
   if (!maskMod.nodes.empty())
-    mask.emplace(maskMod, call.tensors);
+    mask.emplace(maskMod, tensors);
   if (!scoreMod.nodes.empty())
-    score.emplace(scoreMod, call.tensors);
+    score.emplace(scoreMod, tensors);
 }
 
-RowResult RowAttention::attend(const Row &row, const Sequence &sequence) {
+RowResult RowAttention::attend(const Row &row, const std::byte *q, const Sequence &sequence) {
   result = {};
   kept.clear();
-  query = loadVector(call.spec.dtype, call.query(row), call.spec.headDim);
-  auto [begin, end] = builtInRange(call.spec, row);
+  query = loadVector(spec.dtype, q, spec.headDim);
+  auto [begin, end] = spec.op == Op::SparseMla ? std::pair<int64_t, int64_t>(0, sequence.size())
+                                               : builtInRange(spec, row);
   constexpr int64_t step = blockKeys;
   for (int64_t first = begin / step * step; begin < end && first < end; first += step)
     scoreBlock(row, sequence, first, std::max(begin, first) - first, std::min(end - first, step));
-  const View *sinks = call.find("sinks");
-  double sink = sinks ? sinks->get({row.h}) : -inf;
+  double sink = tensors.contains("sinks") ? tensors.at("sinks").get({row.h}) : -inf;
   softmax(sequence, sink);
   plainSoftmax(sequence, float(sink));
   return std::move(result);
@@ -88,8 +90,9 @@ RowResult RowAttention::attend(const Row &row, const Sequence &sequence) {
 
 void RowAttention::scoreBlock(const Row &row, const Sequence &sequence, size_t first, size_t begin,
                               size_t end) {
+  std::span<const int64_t> keys = sequence.positionsOf(first, end);
   if (mask)
-    mask->run(row, int64_t(first), end);
+    mask->run(row, keys, nullptr, Precision::Float64);
   std::vector<size_t> lanes;
   for (size_t lane = begin; lane < end; ++lane)
     if (!mask || mask->holds(lane))
@@ -97,7 +100,6 @@ void RowAttention::scoreBlock(const Row &row, const Sequence &sequence, size_t f
   if (lanes.empty())
     return;
 
-  const Spec &spec = call.spec;
   Block exact = scaledDots<double>(query, sequence, first, spec.scale);
   Block plain = scaledDots<float>(query, sequence, first, spec.scale);
   // Rounding errors of a sum of n products add up like a random walk: sqrt(n) steps, each at most
@@ -112,7 +114,7 @@ void RowAttention::scoreBlock(const Row &row, const Sequence &sequence, size_t f
   auto modify = [&](Block &scores, Precision precision) {
     if (!score)
       return;
-    score->run(row, int64_t(first), end, scores.data(), precision);
+    score->run(row, keys, scores.data(), precision);
     for (size_t lane : lanes)
       scores[lane] = score->score(lane);
   };
@@ -125,24 +127,23 @@ void RowAttention::scoreBlock(const Row &row, const Sequence &sequence, size_t f
     kept.push_back({first + lane, exact[lane], exact[lane] + (std::isfinite(error) ? error : 0),
                     float(plain[lane])});
     if (mask)
-      noteStrayLoad(*mask, row, first, lane);
+      noteStrayLoad(*mask, row, keys[lane], lane);
     if (score)
-      noteStrayLoad(*score, row, first, lane);
+      noteStrayLoad(*score, row, keys[lane], lane);
   }
 }
 
-void RowAttention::noteStrayLoad(const ModEvaluator &mod, const Row &row, size_t first,
-                                 size_t lane) {
+void RowAttention::noteStrayLoad(const ModEvaluator &mod, const Row &row, int64_t kv, size_t lane) {
   if (!result.strayLoad.empty())
     return;
   if (std::string load = mod.strayLoad(lane); !load.empty())
     result.strayLoad =
-        load + " at the kept position " + toString(row) + ", kv=" + std::to_string(first + lane);
+        load + " at the kept position " + toString(row) + ", kv=" + std::to_string(kv);
 }
 
 void RowAttention::softmax(const Sequence &sequence, double sink) {
   ExpSum<double> total(kept, &Key::score, sink);
-  result.out.resize(call.spec.vHeadDim);
+  result.out.resize(spec.vHeadDim);
   for (const Key &key : kept) {
     double weight = total.weight(key.score);
     addScaled(result.out, weight, sequence.value(key.kv));
@@ -157,9 +158,9 @@ void RowAttention::softmax(const Sequence &sequence, double sink) {
 }
 
 void RowAttention::plainSoftmax(const Sequence &sequence, float sink) {
-  DType dtype = call.spec.dtype;
+  DType dtype = spec.dtype;
   ExpSum<float> total(kept, &Key::plainScore, sink);
-  std::vector<float> out(call.spec.vHeadDim);
+  std::vector<float> out(spec.vHeadDim);
   for (const Key &key : kept)
     addScaled(out, float(roundTo(dtype, total.weight(key.plainScore))), sequence.value(key.kv));
   for (float element : out)

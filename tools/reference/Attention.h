@@ -21,9 +21,10 @@ struct RowResult {
 /// For one thread. The arguments must outlive it.
 class RowAttention {
 public:
-  RowAttention(const Call &call, const Mod &mask, const Mod &score);
+  RowAttention(const Spec &spec, const Views &tensors, const Mod &mask, const Mod &score);
 
-  RowResult attend(const Row &row, const Sequence &sequence);
+  /// `q` is the row's query.
+  RowResult attend(const Row &row, const std::byte *q, const Sequence &sequence);
 
 private:
   struct Key {
@@ -34,11 +35,12 @@ private:
   };
 
   void scoreBlock(const Row &row, const Sequence &sequence, size_t first, size_t begin, size_t end);
-  void noteStrayLoad(const ModEvaluator &mod, const Row &row, size_t first, size_t lane);
+  void noteStrayLoad(const ModEvaluator &mod, const Row &row, int64_t kv, size_t lane);
   void softmax(const Sequence &sequence, double sink);
   void plainSoftmax(const Sequence &sequence, float sink);
 
-  const Call &call;
+  const Spec &spec;
+  const Views &tensors;
   std::optional<ModEvaluator> mask, score;
   std::vector<float> query;
   std::vector<Key> kept;

@@ -1,7 +1,7 @@
 // Compares a call's outputs with the float64 reference.
 #pragma once
 
-#include "tools/reference/Call.h"
+#include "tools/reference/MlaCall.h"
 
 namespace lanewise::reference {
 
@@ -35,6 +35,8 @@ struct CheckReport {
 
 /// Of attention. Packed output rows that belong to no sequence must still be 0xFF bytes.
 CheckReport check(const Call &call, const CheckOptions &options = {});
+/// Likewise, of a sparse MLA.
+CheckReport checkMla(const MlaCall &call, const CheckOptions &options = {});
 
 /// These two may work in place, so they take the tensors from before the launch and from after it.
 CheckReport checkMerge(const Views &before, const Views &after);

@@ -1,6 +1,7 @@
 #include "tools/reference/Attention.h"
 #include "tools/reference/Compare.h"
 #include "tools/reference/Faults.h"
+#include "tools/reference/MlaFaults.h"
 #include "tools/reference/Parallel.h"
 
 #include <cmath>
@@ -21,14 +22,30 @@ bool isPoison(const std::byte *first, size_t bytes) {
   return std::all_of(first, first + bytes, [](std::byte byte) { return byte == std::byte{0xFF}; });
 }
 
-class Checker {
+/// Gives whether the result is specified.
+bool checkIndices(const Call &call, CheckReport &report) {
+  noteFault(report, findBadLength(call));
+  auto liveKeys = [&](int64_t b) {
+    const Row &row = call.sequence(b);
+    return std::pair(call.firstLiveKey(b), row.qLen == 0 ? 0 : row.kvLen);
+  };
+  return !noteFault(report, findBadOffset(call)) && !noteFault(report, findBadPage(call, liveKeys));
+}
+
+/// Equal for the rows that share a `Sequence`.
+std::pair<int64_t, int64_t> groupOf(const Call &call, const Row &row) {
+  return {row.b, call.kvHeadOf(row)};
+}
+std::pair<int64_t, int64_t> groupOf(const MlaCall &, const Row &row) { return {row.b, row.q}; }
+
+template <class AnyCall> class Checker {
 public:
-  explicit Checker(const Call &call)
+  explicit Checker(const AnyCall &call)
       : call(call), mask(parseMask(call.spec)), score(parseScore(call.spec)) {}
 
   CheckReport run(const CheckOptions &options) {
     report.rows = call.rowCount();
-    if (!checkIndices())
+    if (!checkIndices(call, report))
       return report;
     chooseRows(options);
     measureRows();
@@ -40,28 +57,20 @@ public:
     findWrongLse();
     if (report.mismatches.empty() && report.rowsChecked < report.rows)
       findNaN();
-    if (call.spec.layout == Layout::Packed)
+    if (call.find("cu_seqlens_q"))
       findWrittenSpare();
     return report;
   }
 
 private:
-  /// Gives whether the result is specified.
-  bool checkIndices() {
-    noteFault(report, findBadLength(call));
-    auto liveKeys = [&](int64_t b) {
-      const Row &row = call.sequence(b);
-      return std::pair(call.firstLiveKey(b), row.qLen == 0 ? 0 : row.kvLen);
-    };
-    return !noteFault(report, findBadOffset(call)) &&
-           !noteFault(report, findBadPage(call, liveKeys));
-  }
-
   /// All rows, or the first, the last and a seeded sample of the others; in order.
   void chooseRows(const CheckOptions &options) {
     constexpr double softmaxCost = 64, nodeCost = 8, fewestRows = 16;
     double keyCost = call.spec.headDim + call.spec.vHeadDim + softmaxCost +
                      nodeCost * double(mask.nodes.size() + score.nodes.size());
+    // A sampled row of a sparse MLA may be the only one that its latents are gathered for.
+    if (call.spec.op == Op::SparseMla)
+      keyCost *= 2;
     double keys = call.scoreCount() / std::max(double(report.rows), 1.0) + Sequence::blockKeys;
     double affordable = std::max(options.budget / (keyCost * keys), fewestRows);
     if (affordable >= double(report.rows)) {
@@ -92,10 +101,7 @@ private:
       std::shared_ptr<Shared> shared;
     };
     constexpr size_t taskRows = 16;
-    auto sequenceOf = [&](size_t i) {
-      Row row = call.row(rows[i]);
-      return std::pair(row.b, call.kvHeadOf(row));
-    };
+    auto sequenceOf = [&](size_t i) { return groupOf(call, call.row(rows[i])); };
     std::vector<Task> tasks;
     for (size_t i = 0; i < rows.size(); ++i) {
       if (i == 0 || sequenceOf(i) != sequenceOf(i - 1))
@@ -110,10 +116,10 @@ private:
       std::shared_ptr<Shared> shared = std::move(tasks[t].shared);
       std::call_once(shared->once,
                      [&] { shared->sequence.emplace(call, call.row(rows[tasks[t].begin])); });
-      RowAttention attention(call, mask, score);
+      RowAttention attention(call.spec, call.tensors, mask, score);
       for (size_t i = tasks[t].begin; i < tasks[t].end; ++i) {
         Row row = call.row(rows[i]);
-        RowResult want = attention.attend(row, *shared->sequence);
+        RowResult want = attention.attend(row, call.query(row), *shared->sequence);
         errors[i] = measure(row, want);
         strayLoads[i] = want.strayLoad;
       }
@@ -142,7 +148,8 @@ private:
     if (found == errors.end())
       return std::nullopt;
     Row row = call.row(rows[found - errors.begin()]);
-    return std::pair(row, RowAttention(call, mask, score).attend(row, Sequence(call, row)));
+    return std::pair(row, RowAttention(call.spec, call.tensors, mask, score)
+                              .attend(row, call.query(row), Sequence(call, row)));
   }
 
   void findWrongOut() {
@@ -198,7 +205,7 @@ private:
     }
   }
 
-  const Call &call;
+  const AnyCall &call;
   Mod mask, score;
   std::vector<int64_t> rows;
   std::vector<RowErrors> errors;       ///< One for each of `rows`.
@@ -209,6 +216,10 @@ private:
 } // namespace
 
 CheckReport check(const Call &call, const CheckOptions &options) {
+  return Checker(call).run(options);
+}
+
+CheckReport checkMla(const MlaCall &call, const CheckOptions &options) {
   return Checker(call).run(options);
 }
 

@@ -5,16 +5,23 @@ namespace {
 
 using std::to_string;
 
-std::string describeEntry(const std::string &name, const View &tensor, int64_t i) {
-  return name + "[" + to_string(i) + "] is " + to_string(tensor.integer({i}));
-}
-
 std::string findBadOffset(const Call &call, const std::string &name, int64_t tokens) {
   const View *offsets = call.find(name);
   return offsets ? reference::findBadOffset(name, *offsets, tokens) : "";
 }
 
 } // namespace
+
+std::string describeEntry(const std::string &name, const View &tensor, int64_t i) {
+  return name + "[" + to_string(i) + "] is " + to_string(tensor.integer({i}));
+}
+
+std::string describePage(const std::string &name, const View &table, int64_t b, int64_t column,
+                         int64_t pages) {
+  return name + "[" + to_string(b) + ", " + to_string(column) + "] is " +
+         to_string(table.integer({b, column})) + ", outside the cache's " + to_string(pages) +
+         " pages";
+}
 
 std::string findBadOffset(const std::string &name, const View &offsets, int64_t tokens) {
   for (int64_t i = 0; i < offsets.shape[0]; ++i) {
@@ -53,8 +60,7 @@ std::string findBadPage(const Call &call,
     auto [first, last] = used(b);
     for (int64_t entry = first / pageSize; first < last && entry * pageSize < last; ++entry)
       if (int64_t page = table.integer({b, entry}); page < 0 || page >= pages)
-        return "block_table[" + to_string(b) + ", " + to_string(entry) + "] is " + to_string(page) +
-               ", outside the cache's " + to_string(pages) + " pages";
+        return describePage("block_table", table, b, entry, pages);
   }
   return "";
 }

@@ -8,6 +8,12 @@
 
 namespace lanewise::reference {
 
+/// "kv_lens[2] is -1".
+std::string describeEntry(const std::string &name, const View &tensor, int64_t i);
+/// "block_table[1, 2] is 99, outside the cache's 7 pages".
+std::string describePage(const std::string &name, const View &table, int64_t b, int64_t column,
+                         int64_t pages);
+
 /// Entries of `cu_seqlens_q` or `cu_seqlens_kv` that fall, or that leave their tensor.
 std::string findBadOffset(const Call &call);
 

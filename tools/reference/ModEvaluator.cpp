@@ -48,11 +48,20 @@ void ModEvaluator::evaluate(size_t count, Precision precision, LoadName load) {
 
 void ModEvaluator::run(const Row &row, int64_t firstKv, size_t count, const double *scores,
                        Precision precision) {
-  evaluate(count, precision, [&](const Node &node, Values &result) {
+  std::array<int64_t, maxLanes> keys;
+  std::iota(keys.begin(), keys.end(), firstKv);
+  run(row, std::span(keys).first(count), scores, precision);
+}
+
+void ModEvaluator::run(const Row &row, std::span<const int64_t> keys, const double *scores,
+                       Precision precision) {
+  evaluate(keys.size(), precision, [&](const Node &node, Values &result) {
     if (node.type == Node::Type::Real)
       std::copy_n(scores, lanes, result.reals.begin());
+    else if (node.name == "kv")
+      std::ranges::copy(keys, result.integers.begin());
     else
-      loadName(node, result, row, firstKv);
+      loadName(node, result, row);
   });
 }
 
@@ -100,12 +109,11 @@ void ModEvaluator::compute(const Node &node, Values &result) const {
   }
 }
 
-void ModEvaluator::loadName(const Node &node, Values &result, const Row &row,
-                            int64_t firstKv) const {
+void ModEvaluator::loadName(const Node &node, Values &result, const Row &row) const {
   const std::pair<std::string_view, int64_t> names[] = {{"b", row.b},
                                                         {"h", row.h},
                                                         {"q", row.q},
-                                                        {"kv", firstKv},
+
                                                         {"q_len", row.qLen},
                                                         {"kv_len", row.kvLen},
                                                         {"q_pos", row.q + row.kvLen - row.qLen},
@@ -114,9 +122,7 @@ void ModEvaluator::loadName(const Node &node, Values &result, const Row &row,
   const auto *found = std::ranges::find(names, node.name, [](auto &name) { return name.first; });
   if (found == std::end(names))
     throw Error(Error::Kind::Internal, "the reference has no name '" + node.name + "'");
-  int64_t step = node.name == "kv" ? 1 : 0;
-  for (size_t i = 0; i < lanes; ++i)
-    result.integers[i] = found->second + step * int64_t(i);
+  std::fill_n(result.integers.begin(), lanes, found->second);
 }
 
 void ModEvaluator::loadTensor(const Node &node, Values &result) {

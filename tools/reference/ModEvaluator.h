@@ -4,6 +4,7 @@
 
 #include <array>
 #include <functional>
+#include <span>
 
 namespace lanewise::reference {
 
@@ -35,6 +36,10 @@ public:
   void run(const Row &row, int64_t firstKv, size_t count, const double *scores = nullptr,
            Precision precision = Precision::Float64);
 
+  /// Lane i is key `keys[i]`.
+  void run(const Row &row, std::span<const int64_t> keys, const double *scores,
+           Precision precision);
+
   void run(const ChannelRun &channels, size_t count);
 
   /// A lane's value with float32's error, when its `dt` or `y` may be off by `inputError`. A branch
@@ -59,7 +64,7 @@ private:
 
   template <class LoadName> void evaluate(size_t count, Precision precision, LoadName load);
   void compute(const Node &node, Values &result) const;
-  void loadName(const Node &node, Values &result, const Row &row, int64_t firstKv) const;
+  void loadName(const Node &node, Values &result, const Row &row) const;
   void loadTensor(const Node &node, Values &result);
 
   const Mod &mod;

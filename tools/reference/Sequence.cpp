@@ -36,21 +36,35 @@ private:
 Sequence::Sequence(const Call &call, const Row &row)
     : headDim(call.spec.headDim), vHeadDim(call.spec.vHeadDim) {
   CacheReader k(call, "k", row), v(call, "v", row);
-  size_t length = row.kvLen;
-  keyBlocks.resize((length + blockKeys - 1) / blockKeys * blockKeys * headDim);
-  values.reserve(length * vHeadDim);
-  for (size_t kv = 0; kv < length; ++kv) {
-    std::vector<float> key = k.load(kv);
-    size_t lane = kv % blockKeys;
-    for (size_t d = 0; d < headDim; ++d)
-      keyBlocks[(kv - lane) * headDim + d * blockKeys + lane] = key[d];
-    keyNorms.push_back(normOf(key));
-    std::vector<float> value = v.load(kv);
-    values.insert(values.end(), value.begin(), value.end());
-    float &peak = valuePeaks.emplace_back();
-    for (float element : value)
-      peak = std::max(peak, std::abs(element));
+  keyBlocks.reserve((row.kvLen + blockKeys) * headDim);
+  values.reserve(row.kvLen * vHeadDim);
+  for (int64_t kv = 0; kv < row.kvLen; ++kv)
+    add(kv, k.load(kv), v.load(kv));
+}
+
+Sequence::Sequence(const MlaCall &call, const Row &row)
+    : headDim(call.spec.headDim), vHeadDim(call.spec.vHeadDim) {
+  for (MlaSource source : mlaSources) {
+    for (int64_t entry : call.visible(source, row.b, row.q)) {
+      const std::byte *slot = call.latent(source, row.b, entry);
+      std::vector<float> latent =
+          slot ? loadVector(call.spec.dtype, slot, headDim) : std::vector<float>(headDim);
+      add(source == Cmp ? row.kvLen + entry : entry, latent, std::span(latent).first(vHeadDim));
+    }
   }
+}
+
+void Sequence::add(int64_t position, const std::vector<float> &key, std::span<const float> value) {
+  size_t lane = size() % blockKeys, first = size() - lane;
+  keyBlocks.resize((first + blockKeys) * headDim);
+  for (size_t d = 0; d < headDim; ++d)
+    keyBlocks[first * headDim + d * blockKeys + lane] = key[d];
+  positions.push_back(position);
+  keyNorms.push_back(normOf(key));
+  values.insert(values.end(), value.begin(), value.end());
+  float &peak = valuePeaks.emplace_back();
+  for (float element : value)
+    peak = std::max(peak, std::abs(element));
 }
 
 std::vector<float> loadVector(DType type, const std::byte *first, size_t count) {

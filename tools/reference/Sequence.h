@@ -1,8 +1,9 @@
 #pragma once
 
-#include "tools/reference/Call.h"
+#include "tools/reference/MlaCall.h"
 
 #include <cstddef>
+#include <span>
 #include <vector>
 
 namespace lanewise::reference {
@@ -15,6 +16,14 @@ public:
   static constexpr size_t blockKeys = 128;
 
   Sequence(const Call &call, const Row &row);
+  /// Only the latents that the row's query attends to, which all of its heads share.
+  Sequence(const MlaCall &call, const Row &row);
+
+  size_t size() const { return positions.size(); }
+  /// What a mod knows as `kv`, for `count` keys from `first` on.
+  std::span<const int64_t> positionsOf(size_t first, size_t count) const {
+    return std::span(positions).subspan(first, count);
+  }
 
   /// Element `d` of each key of the block that starts at key `first`.
   const float *keys(size_t first, size_t d) const {
@@ -26,7 +35,10 @@ public:
   float valuePeak(size_t kv) const { return valuePeaks[kv]; }
 
 private:
+  void add(int64_t position, const std::vector<float> &key, std::span<const float> value);
+
   size_t headDim, vHeadDim;
+  Dims positions;
   std::vector<float> keyBlocks, values, valuePeaks;
   std::vector<double> keyNorms;
 };

@@ -38,22 +38,34 @@ ModEvaluator::IndexVisitor widener(std::map<std::string, Dims> &reach) {
   };
 }
 
-void widenToReach(const Call &call, const Mod &mod, std::map<std::string, Dims> &reach) {
+/// The values of `kv` that a row's mods can meet.
+int64_t keyCount(const Call &, const Row &row) { return row.kvLen; }
+int64_t keyCount(const MlaCall &call, const Row &row) {
+  return row.kvLen + call.sequence(row.b).lengths[Cmp];
+}
+
+template <class AnyCall>
+void widenToReach(const AnyCall &call, const Mod &mod, std::map<std::string, Dims> &reach) {
   if (std::ranges::count(mod.nodes, Node::Kind::Load, &Node::kind) == 0)
     return;
   ModEvaluator evaluator(mod, call.tensors);
   ModEvaluator::IndexVisitor widen = widener(reach);
   auto note = [&](int64_t, size_t) { evaluator.visitExtremeIndices(widen); };
   constexpr double wholeRowScores = 1 << 22;
+  double scores = 0;
+  for (int64_t b = 0; b < call.batch; ++b)
+    if (int64_t rows = call.firstRow(b + 1) - call.firstRow(b); rows > 0)
+      scores += double(rows) * double(keyCount(call, call.row(call.firstRow(b))));
   // An odd step meets every residue of a power of two.
-  int64_t step = int64_t(call.scoreCount() / wholeRowScores) | 1;
+  int64_t step = int64_t(scores / wholeRowScores) | 1;
   for (int64_t i = 0; i < call.rowCount(); ++i) {
     Row row = call.row(i);
-    if (i % step == 0 || i + 1 == call.rowCount() || row.kvLen <= 2) {
-      sweep(evaluator, row, 0, row.kvLen, note);
+    int64_t keys = keyCount(call, row);
+    if (i % step == 0 || i + 1 == call.rowCount() || keys <= 2) {
+      sweep(evaluator, row, 0, keys, note);
     } else {
       sweep(evaluator, row, 0, 1, note);
-      sweep(evaluator, row, row.kvLen - 1, row.kvLen, note);
+      sweep(evaluator, row, keys - 1, keys, note);
     }
   }
 }
@@ -112,6 +124,12 @@ std::map<std::string, Dims> auxReach(const Call &call) {
   return reach;
 }
 
+std::map<std::string, Dims> auxReach(const MlaCall &call) {
+  std::map<std::string, Dims> reach = leastReach(call.spec);
+  widenToReach(call, parseScore(call.spec), reach);
+  return reach;
+}
+
 std::map<std::string, Dims> auxReach(const StateCall &call) {
   static constexpr std::array<double, maxLanes> zeros{};
   std::map<std::string, Dims> reach = leastReach(call.spec);
@@ -150,6 +168,37 @@ Work measureWork(const StateCall &call) {
     if (name != "state" && name != "state_scale" && name != "intermediate_states_buffer" &&
         name != "intermediate_state_scales")
       work.bytes += tensor.bytes();
+  return work;
+}
+
+Work measureWork(const MlaCall &call) {
+  const Spec &spec = call.spec;
+  double scores = call.scoreCount();
+  Work work{2 * scores * (spec.headDim + spec.vHeadDim)};
+  for (MlaSource source : mlaSources) {
+    const MlaCall::Source &from = call.sources[source];
+    for (int64_t b = 0; b < call.batch; ++b) {
+      std::vector<bool> read = call.reached(source, b);
+      for (int64_t entry = 0, page = -1; entry < std::ssize(read); ++entry) {
+        if (!read[entry])
+          continue;
+        work.bytes += spec.headDim * bytesOf(spec.dtype);
+        if (from.table && entry / from.cache->shape[1] != page) {
+          page = entry / from.cache->shape[1];
+          work.bytes += bytesOf(from.table->dtype);
+        }
+      }
+    }
+  }
+  for (const auto &entry : call.tensors) {
+    const View &tensor = entry.second;
+    auto counted = [&](const auto &from) { return &tensor == from.cache || &tensor == from.table; };
+    // A score reads at most an element or so of a large aux tensor.
+    if (spec.aux.contains(entry.first))
+      work.bytes += std::min(tensor.bytes(), scores * bytesOf(tensor.dtype));
+    else if (std::ranges::none_of(call.sources, counted))
+      work.bytes += tensor.bytes();
+  }
   return work;
 }
 

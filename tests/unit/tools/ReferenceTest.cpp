@@ -36,7 +36,8 @@ struct Problem {
     Mod mask = parseMask(spec), score = parseScore(spec);
     for (int64_t i = 0; i < solved.rowCount(); ++i) {
       Row row = solved.row(i);
-      RowResult result = RowAttention(solved, mask, score).attend(row, Sequence(solved, row));
+      RowResult result = RowAttention(spec, solved.tensors, mask, score)
+                             .attend(row, solved.query(row), Sequence(solved, row));
       for (int d = 0; d < spec.vHeadDim; ++d)
         storeReal(spec.dtype, solved.out(row) + d * bytesOf(spec.dtype), result.out[d]);
       storeReal(DType::F32, solved.lse(row), result.lse);

@@ -44,7 +44,8 @@ struct Problem {
     reference::Mod mask = reference::parseMask(spec), score = reference::parseScore(spec);
     for (int64_t i = 0; i < solved.rowCount(); ++i) {
       reference::Row row = solved.row(i);
-      auto result = reference::RowAttention(solved, mask, score).attend(row, {solved, row});
+      auto result = reference::RowAttention(spec, solved.tensors, mask, score)
+                        .attend(row, solved.query(row), {solved, row});
       std::vector<float> out(result.out.begin(), result.out.end());
       std::memcpy(solved.out(row), out.data(), out.size() * sizeof(float));
       reference::storeReal(DType::F32, solved.lse(row), result.lse);
