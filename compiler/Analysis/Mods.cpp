@@ -26,6 +26,9 @@ SmallVector<Mod> modsOf(Operation *root) {
     mods.push_back({&op.getScore(), Mod::Role::Score, attentionArguments, attentionAxes});
     mods.push_back({&op.getBounds(), Mod::Role::Bounds, {}, {}});
   });
+  root->walk([&](lw::SparseMlaOp op) {
+    mods.push_back({&op.getScore(), Mod::Role::Score, attentionArguments, attentionAxes});
+  });
   root->walk([&](lw::StateUpdateOp op) {
     mods.push_back({&op.getStep(), Mod::Role::Step, stateArguments, stateAxes});
     mods.push_back({&op.getGate(), Mod::Role::Gate, stateArguments, stateAxes});

@@ -58,6 +58,12 @@ OwningOpRef<ModuleOp> importSpec(MLIRContext &context, const Spec &spec) {
   case Op::StateUpdate:
     frontend::importStateUpdate(builder, loc, spec);
     break;
+  case Op::SparseMla:
+    frontend::importSparseMla(builder, loc, spec);
+    break;
+  case Op::SparseMlaPlan:
+    frontend::importSparseMlaPlan(builder, loc, spec);
+    break;
   }
   return module;
 }

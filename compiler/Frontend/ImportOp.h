@@ -10,6 +10,8 @@ void importAttention(mlir::OpBuilder &builder, mlir::Location loc, const Spec &s
 void importAppend(mlir::OpBuilder &builder, mlir::Location loc, const Spec &spec);
 void importMerge(mlir::OpBuilder &builder, mlir::Location loc, const Spec &spec);
 void importStateUpdate(mlir::OpBuilder &builder, mlir::Location loc, const Spec &spec);
+void importSparseMla(mlir::OpBuilder &builder, mlir::Location loc, const Spec &spec);
+void importSparseMlaPlan(mlir::OpBuilder &builder, mlir::Location loc, const Spec &spec);
 
 mlir::Type elementType(mlir::Builder &builder, DType dtype);
 

@@ -64,8 +64,10 @@ void readExample(const JsonField &root, std::span<const std::string_view> sizes,
     return;
   field->allowKeys(sizes);
   std::map<std::string, int64_t> &example = spec.example;
-  for (const auto &[key, size] : field->members())
-    example[key] = size.integer(key.ends_with("heads") || key == "groups" ? 1 : 0, lw::maxExtent);
+  for (const auto &[key, size] : field->members()) {
+    const bool positive = key.ends_with("heads") || key == "groups" || key.ends_with("page_size");
+    example[key] = size.integer(positive ? 1 : 0, key.starts_with("has_") ? 1 : lw::maxExtent);
+  }
   for (const auto &[many, few] : {std::pair("q_heads", "kv_heads"), std::pair("heads", "groups")})
     if (example.contains(many) && example.contains(few) && example[many] % example[few] != 0)
       field->fail(many + (" (" + std::to_string(example[many])) + ") must be a multiple of " + few +

@@ -12,16 +12,14 @@ using frontend::JsonField;
 using frontend::OpForm;
 using frontend::quote;
 
-constexpr std::array forms{&frontend::attentionForm, &frontend::appendForm, &frontend::mergeForm,
-                           &frontend::stateUpdateForm};
-constexpr auto unsupportedOps = std::to_array<std::string_view>({"sparse_mla"});
+constexpr std::array forms{&frontend::attentionForm, &frontend::appendForm,
+                           &frontend::mergeForm,     &frontend::stateUpdateForm,
+                           &frontend::sparseMlaForm, &frontend::sparseMlaPlanForm};
 
 const OpForm &formOf(Op op) { return **std::ranges::find(forms, op, &OpForm::op); }
 
 const OpForm &formNamed(const JsonField &field) {
   const std::string name = field.json().is_string() ? field.string() : "";
-  if (lw::isAmong(name, unsupportedOps))
-    field.fail(quote(name) + " is not supported yet");
   std::vector<std::string_view> names;
   for (const OpForm *form : forms) {
     if (form->name == name)

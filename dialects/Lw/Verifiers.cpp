@@ -24,6 +24,8 @@ bool isWideInteger(Type type) { return type.isSignlessInteger(32) || type.isSign
 /// Those of the op beside `declaration`.
 const OpNames &namesBeside(Operation *declaration) {
   Block *block = declaration->getBlock();
+  if (block && !block->getOps<SparseMlaOp>().empty())
+    return mlaNames;
   return block && !block->getOps<StateUpdateOp>().empty() ? stateNames : attentionNames;
 }
 
@@ -245,7 +247,7 @@ LogicalResult ScalarLoadOp::verifySymbolUses(SymbolTableCollection &symbolTable)
 }
 
 LogicalResult YieldOp::verify() {
-  if (!isa_and_present<AttentionOp, StateUpdateOp>((*this)->getParentOp()))
+  if (!isa_and_present<AttentionOp, StateUpdateOp, SparseMlaOp>((*this)->getParentOp()))
     return emitOpError("must end a mod");
   return success();
 }

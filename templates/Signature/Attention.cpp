@@ -4,16 +4,6 @@
 namespace lanewise::rules {
 namespace {
 
-/// A copy engine's byte strides are below this.
-constexpr int64_t maxBoxStride = int64_t{1} << 40;
-
-void requireBoxStrides(const Tensor &rows) {
-  const std::string limit = std::to_string(maxBoxStride / bytesOf(rows.param.dtype));
-  rows.requireEach(
-      rows.param.rank - 1, [&](int axis) { return rows.stride(axis) + " < " + limit; },
-      "must have strides below 2^40 bytes");
-}
-
 void addLse(const Sequences &queries) {
   const int rank = queries.rank - 1;
   const Tensor lse(queries.signature,
@@ -40,14 +30,10 @@ void addArguments(Signature &signature, lw::AttentionOp op, const Target &target
   const Tensor out =
       queries.addRows({.name = "out", .dtype = dtype, .written = true}, format.vWidth);
   out.requireSize(queries.headAxis, queries.heads());
-  if (target.boxCopies)
-    for (const Tensor *rows : {&queries.leader, &cache.k, &cache.v, &out})
-      requireBoxStrides(*rows);
+  for (const Tensor *rows : {&queries.leader, &cache.k, &cache.v, &out})
+    rows->requireBoxStrides(target);
   addLse(queries);
-
-  const Tensor sinks(signature, {"sinks", DType::F32, 1, /*optional=*/true});
-  sinks.requireSize(0, queries.heads());
-  sinks.requireUnitLastStride();
+  addSinks(queries);
 
   addInteger(signature, "max_seqlen_q", lw::maxExtent);
   addInteger(signature, "max_seqlen_kv", lw::maxExtent);

@@ -9,6 +9,8 @@ void addArguments(Signature &signature, lw::AttentionOp op, const Target &target
 void addArguments(Signature &signature, lw::AppendOp op, const Target &target);
 void addArguments(Signature &signature, lw::MergeOp op, const Target &target);
 void addArguments(Signature &signature, lw::StateUpdateOp op, const Target &target);
+void addArguments(Signature &signature, lw::SparseMlaOp op, const Target &target);
+void addArguments(Signature &signature, lw::SparseMlaPlanOp op, const Target &target);
 
 /// What mods read: each `lw.aux` and `lw.scalar` in `module`.
 void addDeclarations(Signature &signature, mlir::Block &module);

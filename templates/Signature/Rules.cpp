@@ -79,6 +79,15 @@ void Tensor::requireRows(const Size &width, const Target &target) const {
           alignment + " bytes)");
 }
 
+void Tensor::requireBoxStrides(const Target &target) const {
+  if (!target.boxCopies)
+    return;
+  const std::string limit = to_string((int64_t{1} << 40) / bytesOf(param.dtype));
+  requireEach(
+      param.rank - 1, [&](int axis) { return stride(axis) + " < " + limit; },
+      "must have strides below 2^40 bytes");
+}
+
 void Tensor::requireFewRows(const std::string &product) const {
   requireBoundedSizes();
   const std::string limit = to_string(lw::maxRows);
@@ -89,8 +98,15 @@ void Tensor::requireFewRows(const std::string &product) const {
   require(rows + " < " + limit, "is too large: " + product + " must be below 2^30");
 }
 
-void addInteger(Signature &signature, const std::string &name, int64_t most, int step) {
-  signature.scalars.push_back({name, int64_t{0}});
+Tensor addIndices(Signature &signature, const std::string &name, int rank, bool optional) {
+  Tensor indices(signature, {name, DType::I32, rank, optional});
+  indices.requireUnitLastStride();
+  return indices;
+}
+
+void addInteger(Signature &signature, const std::string &name, int64_t most, int step,
+                int64_t fallback) {
+  signature.scalars.push_back({name, fallback});
   const std::string kind = step > 1 ? "a multiple of " + to_string(step) + " " : "";
   signature.checks.push_back(
       {name,

@@ -41,6 +41,8 @@ public:
 
   /// Makes this a tensor of rows of `width` elements that `target` can load and store.
   void requireRows(const Size &width, const Target &target) const;
+  /// Keeps the strides within what a copy engine takes, if `target` has one.
+  void requireBoxStrides(const Target &target) const;
   /// Bounds each size, and the product, called `product`, of all but the last.
   void requireFewRows(const std::string &product) const;
 
@@ -52,7 +54,11 @@ private:
   Signature &signature;
 };
 
-/// Declares an integer scalar that is a multiple of `step` from 0, its default, to `most`.
-void addInteger(Signature &signature, const std::string &name, int64_t most, int step = 1);
+/// Declares i32 indices with a unit last stride.
+Tensor addIndices(Signature &signature, const std::string &name, int rank, bool optional = false);
+
+/// Declares an integer scalar that is a multiple of `step` from 0 to `most`.
+void addInteger(Signature &signature, const std::string &name, int64_t most, int step = 1,
+                int64_t fallback = 0);
 
 } // namespace lanewise::rules

@@ -17,10 +17,8 @@ TensorParam withRank(TensorParam param, int rank) {
   return param;
 }
 
-Tensor addIndices(Signature &signature, const char *name, int rank, bool optional = false) {
-  Tensor indices(signature, {name, DType::I32, rank, optional});
-  indices.requireUnitLastStride();
-  return indices;
+Size packedBatch() {
+  return {"cu_seqlens_q.size[0] - 1", "the batch size, one less than cu_seqlens_q's size,"};
 }
 
 void locatePages(const Sequences &sequences, const KvCache &cache, int pageSize) {
@@ -60,19 +58,11 @@ Sequences::Sequences(Signature &signature, const Target &target, lw::Layout layo
       leader(signature, withRank(std::move(first), rank)) {
   leader.requireRows(width, target);
   leader.requireFewRows("tokens * heads");
-  if (!packed())
-    return;
-  const Tensor starts = addIndices(signature, "cu_seqlens_q", 1);
-  const std::string most = std::to_string(lw::maxExtent);
-  starts.require(starts.size(0) + " > 0 && " + batch().value + " <= " + most,
-                 "must have batch + 1 entries, for a batch from 0 to " + most);
+  if (packed())
+    addQueryStarts(signature);
 }
 
-Size Sequences::batch() const {
-  if (packed())
-    return {"cu_seqlens_q.size[0] - 1", "the batch size, one less than cu_seqlens_q's size,"};
-  return leader.sizeAs(0, "batch size");
-}
+Size Sequences::batch() const { return packed() ? packedBatch() : leader.sizeAs(0, "batch size"); }
 
 Tensor Sequences::addRows(TensorParam param, const Size &width) const {
   Tensor rows(signature, withRank(std::move(param), rank));
@@ -81,6 +71,20 @@ Tensor Sequences::addRows(TensorParam param, const Size &width) const {
     rows.requireSize(0, batch());
   rows.requireSize(lengthAxis, length());
   return rows;
+}
+
+Size addQueryStarts(Signature &signature) {
+  const Tensor starts = addIndices(signature, "cu_seqlens_q", 1);
+  const std::string most = std::to_string(lw::maxExtent);
+  starts.require(starts.size(0) + " > 0 && " + packedBatch().value + " <= " + most,
+                 "must have batch + 1 entries, for a batch from 0 to " + most);
+  return packedBatch();
+}
+
+void addSinks(const Sequences &queries) {
+  const Tensor sinks(queries.signature, {"sinks", DType::F32, 1, /*optional=*/true});
+  sinks.requireSize(0, queries.heads());
+  sinks.requireUnitLastStride();
 }
 
 KvCache addKvCache(const Sequences &sequences, const CacheFormat &format, Access access) {

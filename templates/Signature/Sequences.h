@@ -30,6 +30,12 @@ public:
   const Tensor leader;
 };
 
+/// Declares `cu_seqlens_q`, and gives the batch size that it implies.
+Size addQueryStarts(Signature &signature);
+
+/// Declares the optional `sinks`, one for each head of `queries`.
+void addSinks(const Sequences &queries);
+
 /// How an op holds K and V.
 struct CacheFormat {
   /// `op` has the attributes of `lw.attention` that bear on K and V.

@@ -9,8 +9,8 @@ namespace lanewise {
 Signature signatureOf(mlir::Operation *op, const Target &target) {
   Signature signature;
   llvm::TypeSwitch<mlir::Operation *>(op)
-      .Case<lw::AttentionOp, lw::AppendOp, lw::MergeOp, lw::StateUpdateOp>(
-          [&](auto known) { rules::addArguments(signature, known, target); })
+      .Case<lw::AttentionOp, lw::AppendOp, lw::MergeOp, lw::StateUpdateOp, lw::SparseMlaOp,
+            lw::SparseMlaPlanOp>([&](auto known) { rules::addArguments(signature, known, target); })
       .DefaultUnreachable("every lw::Launched op has a signature");
   rules::addDeclarations(signature, *op->getBlock());
   return signature;

@@ -17,6 +17,7 @@ struct OpForm {
   void (*write)(const Spec &spec, nlohmann::json &json);
 };
 
-extern const OpForm attentionForm, appendForm, mergeForm, stateUpdateForm;
+extern const OpForm attentionForm, appendForm, mergeForm, stateUpdateForm, sparseMlaForm,
+    sparseMlaPlanForm;
 
 } // namespace lanewise::frontend

@@ -142,9 +142,9 @@ TEST(Spec, RefusesWrongRequiredKeys) {
       {"[]", "a spec must be an object, but is a list of 0"},
       {"{}", "missing key 'op'"},
       {R"({"op": "atention"})",
-       "op: must be 'attention', 'append', 'merge' or 'state_update', but is 'atention'; "
+       "op: must be 'attention', 'append', 'merge', 'state_update', 'sparse_mla' or "
+       "'sparse_mla_metadata', but is 'atention'; "
        "did you mean 'attention'?"},
-      {R"({"op": "sparse_mla"})", "op: 'sparse_mla' is not supported yet"},
       {op + R"("head_dim": 8})", "missing key 'dtype'"},
       {op + R"("dtype": "e4m3"})", "dtype: must be 'f16', 'bf16' or 'f32', but is 'e4m3'"},
       {op + R"("dtype": 16})", "dtype: must be 'f16', 'bf16' or 'f32', but is 16"},
