@@ -4,6 +4,7 @@ A ratio is the fastest peer's time over ours. The peers are PyTorch's: cudnn, fl
 (FlashAttention-2, or PyTorch's own fused kernel on the CPU) and flex (compiled FlexAttention);
 and, where it is installed, FlashInfer: flashinfer2 and flashinfer3 are its fa2 and fa3 back ends.
 The state suite's are each of FlashInfer's algorithms, and mamba (mamba-ssm's Triton kernel).
+The mla suite's is gather: PyTorch's gather, matmul and softmax.
 The exit code is 1 if a result of ours is wrong or missing.
 """
 

@@ -131,9 +131,10 @@ class Launch:
         tensors: Mapping[str, torch.Tensor],
         scalars: Mapping[str, int],
         workspace: torch.Tensor | None = None,
+        result: str = "out",
     ) -> None:
         """`workspace` is that of another launch of this kernel with the same shapes and scalars."""
-        self.kernel, self.tensors = kernel, tensors
+        self.kernel, self.tensors, self.result = kernel, tensors, tensors[result]
         named = [NamedTensor(name.encode(), c.pointer(describe(t))) for name, t in tensors.items()]
         values = [IntScalar(name.encode(), SCALAR_INT, value) for name, value in scalars.items()]
         self.arguments = Arguments(
@@ -148,7 +149,7 @@ class Launch:
             library.c.lw_workspace_size(kernel.handle, c.byref(self.arguments), c.byref(size))
         )
         if workspace is None:
-            out = tensors["out"]
+            out = self.result
             workspace = out.new_empty((size.value + WORKSPACE_ALIGNMENT) // out.element_size() + 1)
         self.workspace = workspace
         address = self.workspace.data_ptr()
@@ -159,4 +160,4 @@ class Launch:
         self.arguments.stream = stream
         library = self.kernel.library
         library.check(library.c.lw_launch(self.kernel.handle, c.byref(self.arguments)))
-        return self.tensors["out"]
+        return self.result

@@ -66,7 +66,7 @@ class Throughput:
         variants: Mapping[str, Variant],
         workloads: Sequence[Workload],
     ) -> None:
-        self.device, self.columns = device, list(variants)
+        self.library, self.device, self.columns = library, device, list(variants)
         specs = {json.dumps(workload.spec): workload.spec for workload in workloads}
         with ThreadPoolExecutor(os.cpu_count()) as pool:
             self.kernels = {
@@ -94,7 +94,12 @@ class Throughput:
 
     def time_ours(self, problem: Problem, key: tuple[str, str]) -> Timing:
         kernel: Kernel = self.kernels[key].result()
-        sets = [{**inputs, **problem.outputs} for inputs in problem.inputs]
+        shared = dict(problem.outputs)
+        if before := problem.prelude:
+            maker = self.library.compile(before.spec, self.device.kind, {})
+            launch = Launch(maker, before.tensors, before.scalars, result=before.result)
+            shared[before.result] = self.launch(launch)
+        sets = [{**inputs, **shared} for inputs in problem.inputs]
         first = Launch(kernel, sets[0], problem.scalars)
         launches = [Launch(kernel, each, problem.scalars, first.workspace) for each in sets]
         return self.time(problem, [partial(self.launch, each) for each in launches])

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from .attention import Attention
 from .batch import Batch
 from .devices import COOL_DOWN_SECONDS
+from .mla import SparseMla
 from .mods import CAUSAL, MODS, PACKED_DOCUMENT, PLAIN
 from .serving import Serving
 from .state import STORAGES, StateUpdate
@@ -81,6 +82,28 @@ def state_suite(shrink: int) -> Suite:
     return Suite(about, PEERS, rows, cool_down=0.01, algorithms=ALGORITHMS)
 
 
+def mla_suite(shrink: int) -> Suite:
+    def row(name: str, batch: int, q_len: int, kv_len: int, heads: int) -> SparseMla:
+        queries = max(q_len // shrink, min(q_len, 8))
+        return SparseMla(name, max(1, batch // shrink), queries, kv_len // shrink, heads)
+
+    csa = replace(row("CSA", 32, 8, 131072, 64), window=127, ratio=4, topk=512)
+    hca = replace(csa, name="HCA", ratio=128, topk=0)
+    prefill = replace(
+        row("CSA prefill of 4096", 1, 4096, 131072, 64), window=127, ratio=4, topk=512
+    )
+    planned = [replace(each, name=f"{each.name}, planned", planned=True) for each in (csa, hca)]
+    decode = [
+        replace(row(f"{batch} on {keys}, H={heads}", batch, 1, keys, heads), head_dim=576)
+        for batch, keys, heads in ((64, 4096, 128), (64, 4096, 16), (1, 32768, 128))
+    ]
+    about = (
+        "bf16, shuffled pages of 128; CSA and HCA: B=32, 8 queries on 131,072 tokens, H=64, D=512, "
+        "a window of 128; the rest: plain MLA decode, D=576"
+    )
+    return Suite(about, ("gather",), [csa, hca, *planned, prefill, *decode])
+
+
 def suites(shrink: int) -> dict[str, Suite]:
     """Every suite, with its sequences `shrink` times shorter than their rows' names say."""
     prefill = [
@@ -108,6 +131,7 @@ def suites(shrink: int) -> dict[str, Suite]:
         "mods": Suite("bf16, B=2, H=16, S=8,192, D=128", ("cudnn", "flex"), with_mods),
         **serving_suites(shrink),
         "state": state_suite(shrink),
+        "mla": mla_suite(shrink),
         "cpu": Suite("f32, B=1, H=12, D=64", ("flash",), cpu, "cpu"),
         "latency": Suite("a new mod; bf16, B=1, H=16, S=1,024, D=64", ("flex",), latency),
     }

@@ -17,6 +17,16 @@ ERROR_BOUND = 2.0
 
 
 @dataclass(frozen=True)
+class Prelude:
+    """A launch that runs once, untimed, and writes one more input of the timed ones."""
+
+    spec: Spec
+    tensors: Tensors
+    scalars: Mapping[str, int]
+    result: str  # The tensor that it writes.
+
+
+@dataclass(frozen=True)
 class Problem:
     """A workload's data on a device."""
 
@@ -29,6 +39,7 @@ class Problem:
     scalars: Mapping[str, int] = field(default_factory=dict)  # Of Lanewise's launches.
     peer_inputs: list[Tensors] | None = None  # The same sets, where peers need other layouts too.
     restore: Callable[[], None] | None = None  # Puts back what calls change in inputs[0].
+    prelude: Prelude | None = None
 
 
 class Workload(Protocol):

@@ -80,13 +80,16 @@ Verdict classifyRun(Value index, lw::AuxOp tensor, const Indices &indices, Polic
   return verdict;
 }
 
-Verdict classify(lw::AuxLoadOp load, const Indices &indices, Policy policy, StringRef lane) {
+Verdict classify(lw::AuxLoadOp load, const Indices &indices, Policy policy, const Mod &mod) {
+  const StringRef lane = mod.axes.back().name;
   const OperandRange all = load.getIndices();
   const auto usesLane = [&](Value index) { return (indices.axesOf(index) & LaneAxis) != 0; };
   if (!llvm::all_of(all, [&](Value index) { return indices.isArithmetic(index); }))
     return gather("an index uses more than integer names, constants and + - * % //");
   if (llvm::none_of(all, usesLane))
     return {lw::LoadKind::LaneUniform, "no index depends on " + lane.str()};
+  if (!mod.lanesCountUp)
+    return gather(lane + " may come from a list");
   if (llvm::any_of(all.drop_back(), usesLane))
     return gather("an index other than the last depends on " + lane);
   lw::AuxOp tensor = tensorOf(load);
@@ -123,7 +126,7 @@ struct LaneAnalysis : impl::LaneAnalysisBase<LaneAnalysis> {
     unsigned width = policy.maxWidth, loads = 0, gathers = 0;
     for (auto load : mod.region->getOps<lw::AuxLoadOp>()) {
       const Verdict verdict = forceGather ? gather("every load is forced to gather")
-                                          : classify(load, indices, policy, mod.axes.back().name);
+                                          : classify(load, indices, policy, mod);
       record(load, verdict, indices.axesOf(load), mod);
       ++loads;
       gathers += verdict.kind == lw::LoadKind::Gather;

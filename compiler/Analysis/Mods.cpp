@@ -27,7 +27,8 @@ SmallVector<Mod> modsOf(Operation *root) {
     mods.push_back({&op.getBounds(), Mod::Role::Bounds, {}, {}});
   });
   root->walk([&](lw::SparseMlaOp op) {
-    mods.push_back({&op.getScore(), Mod::Role::Score, attentionArguments, attentionAxes});
+    mods.push_back({&op.getScore(), Mod::Role::Score, attentionArguments, attentionAxes,
+                    /*lanesCountUp=*/false});
   });
   root->walk([&](lw::StateUpdateOp op) {
     mods.push_back({&op.getStep(), Mod::Role::Step, stateArguments, stateAxes});

@@ -24,6 +24,7 @@ struct Mod {
   Role role;
   llvm::ArrayRef<Axes> arguments; ///< The axes of the leading block arguments; others have none.
   llvm::ArrayRef<NamedAxis> axes; ///< In the order of `varies`, which ends with the lanes' axis.
+  bool lanesCountUp = true;       ///< False where neighbouring lanes may hold any keys.
 
   Axes axesOf(mlir::BlockArgument argument) const {
     return argument.getArgNumber() < arguments.size() ? arguments[argument.getArgNumber()] : 0;
