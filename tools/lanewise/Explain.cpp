@@ -111,6 +111,8 @@ Json toJson(const Explanation &explanation) {
     json["score_mod"] = toJson(explanation.lanes.score);
     json["tiles"] = toJson(*explanation.picture);
   }
+  if (explanation.spec.op == Op::SparseMla)
+    json["score_mod"] = toJson(explanation.lanes.score);
   if (explanation.spec.op == Op::StateUpdate) {
     json["dt_mod"] = toJson(explanation.lanes.step);
     json["gate_mod"] = toJson(explanation.lanes.gate);
@@ -168,11 +170,13 @@ void print(const Variant &variant) {
 
 void print(const Explanation &explanation) {
   const Spec &spec = explanation.spec;
-  std::cout << spec.origin << ": " << nameOf(spec.op) << ", " << nameOf(spec.dtype);
+  std::cout << spec.origin << ": " << nameOf(spec.op);
+  if (spec.op != Op::SparseMlaPlan)
+    std::cout << ", " << nameOf(spec.dtype);
   if (spec.op == Op::StateUpdate)
     std::cout << ", dim " << spec.state.dim << ", dstate " << spec.state.dstate << ", "
               << nameOf(spec.state.stateDType) << " state";
-  else
+  else if (spec.op != Op::SparseMlaPlan)
     std::cout << ", head_dim " << spec.headDim;
   if (spec.layout == Layout::Packed)
     std::cout << ", packed";
@@ -197,7 +201,7 @@ int explainCommand(const ExplainFlags &flags) {
   Spec spec = readSpec(flags.spec).spec;
   Cache::Entry artifact = compileCached(spec, compileOptionsOf(flags));
   Explanation explanation{spec, artifact};
-  if (spec.op == Op::Attention || spec.op == Op::StateUpdate)
+  if (spec.op == Op::Attention || spec.op == Op::StateUpdate || spec.op == Op::SparseMla)
     explanation.lanes = explainLanes(spec);
   if (spec.op == Op::Attention)
     explanation.picture = draw(spec, artifact->variants.back());
