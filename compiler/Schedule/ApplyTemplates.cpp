@@ -3,6 +3,7 @@
 #include "templates/Append/Append.h"
 #include "templates/Attention/Attention.h"
 #include "templates/Merge/Merge.h"
+#include "templates/Mla/Mla.h"
 #include "templates/State/State.h"
 
 using namespace mlir;
@@ -44,6 +45,15 @@ struct ApplyTemplates : impl::ApplyTemplatesBase<ApplyTemplates> {
         const AttentionSchedule schedule = AttentionSchedule::from(attr);
         buildAttention(addVariant(op, schedule.name), op, schedule, *facts);
       }
+    }
+    for (const lw::SparseMlaPlanOp op : module.getOps<lw::SparseMlaPlanOp>())
+      buildSparseMlaPlan(addVariant(op, "plan"), op, *facts);
+    for (lw::SparseMlaOp op : module.getOps<lw::SparseMlaOp>()) {
+      auto schedules = op->getAttrOfType<ArrayAttr>(MlaSchedule::attribute);
+      if (!schedules)
+        return op.emitOpError("needs -lw-schedule first");
+      buildSparseMla(addVariant(op, "mla"), op,
+                     MlaSchedule::from(cast<DictionaryAttr>(schedules[0])), *facts);
     }
     for (lw::StateUpdateOp op : module.getOps<lw::StateUpdateOp>()) {
       auto schedules = op->getAttrOfType<ArrayAttr>(StateSchedule::attribute);

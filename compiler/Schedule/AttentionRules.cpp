@@ -100,20 +100,14 @@ public:
 private:
   bool isDense() const { return !tensors.geometry.packed() && !tensors.geometry.paged(); }
 
-  void applyOverrides(AttentionSchedule &s, StringRef prefix) const {
-    for (auto [key, field] : AttentionSchedule::fields())
-      if (const auto forced = overrides.find((prefix + key).str()); forced != overrides.end())
-        s.*field = forced->second;
-  }
-
   void finish(AttentionSchedule &s, StringRef prefix) const {
-    applyOverrides(s, prefix);
+    applyOverrides(s, overrides, prefix.str());
     if (target.roles && !overrides.contains((prefix + "query_stages").str()))
       growToFit(s, s.queryStages, 2);
   }
 
   void finishWithDeepStages(AttentionSchedule &s, StringRef prefix) const {
-    applyOverrides(s, prefix);
+    applyOverrides(s, overrides, prefix.str());
     if (target.roles && !overrides.contains((prefix + "stages").str()))
       growToFit(s, s.stages, 8);
     finish(s, prefix);
@@ -197,11 +191,17 @@ private:
 
 } // namespace
 
+LogicalResult checkMatmulDtype(Operation *op, Type dtype, const Target &target) {
+  if (target.halfMatmul && dtype.isF32())
+    return emitError(op->getLoc())
+           << "dtype f32 runs only on the cpu target; " << target.name << " takes f16 and bf16";
+  return success();
+}
+
 FailureOr<std::vector<AttentionSchedule>>
 scheduleAttention(lw::AttentionOp op, const Target &target, const Overrides &overrides) {
-  if (target.halfMatmul && op.getDtype().isF32())
-    return emitError(op.getLoc()) << "dtype f32 runs only on the cpu target; " << target.name
-                                  << " takes f16 and bf16";
+  if (failed(checkMatmulDtype(op, op.getDtype(), target)))
+    return failure();
   const Rules rules(op, target, overrides);
   std::vector<AttentionSchedule> variants = {rules.prefill("prefill", /*guarded=*/false)};
   if (AttentionSchedule aligned = rules.prefill("prefill_aligned", /*guarded=*/true);

@@ -9,6 +9,8 @@ namespace lanewise {
 constexpr llvm::StringLiteral decodePrefix = "decode_";
 constexpr llvm::StringLiteral narrowPrefix = "narrow_";
 
+mlir::LogicalResult checkMatmulDtype(mlir::Operation *op, mlir::Type dtype, const Target &target);
+
 /// The variants of `op`, in the order their guards are tried. Fails, with a diagnostic that names
 /// the value, if the target cannot run the op or an override.
 mlir::FailureOr<std::vector<AttentionSchedule>>

@@ -1,4 +1,5 @@
 #include "compiler/Schedule/AttentionRules.h"
+#include "compiler/Schedule/MlaRules.h"
 #include "compiler/Schedule/Passes.h"
 #include "compiler/Schedule/StateRules.h"
 
@@ -29,8 +30,8 @@ struct Schedule : impl::ScheduleBase<Schedule> {
           break;
       if (!llvm::is_contained(names, field))
         return emitError(loc, "schedule: unknown name '")
-               << name << "'; the names are " << llvm::join(names, ", ") << ", and each after "
-               << llvm::join(prefixes, " or ");
+               << name << "'; the names are " << llvm::join(names, ", ")
+               << (prefixes.empty() ? "" : ", and each after ") << llvm::join(prefixes, " or ");
       uint16_t number = 0;
       if (value.getAsInteger(10, number))
         return emitError(loc, "schedule: ") << name << " cannot be '" << value << "'";
@@ -43,6 +44,8 @@ struct Schedule : impl::ScheduleBase<Schedule> {
     const Target *facts = findTarget(target.getValue());
     if (!facts)
       return emitError(module.getLoc(), "unknown target '") << target.getValue() << "'";
+    if (!module.getOps<lw::SparseMlaOp>().empty())
+      return annotate<lw::SparseMlaOp, MlaSchedule>(module, *facts, {}, scheduleSparseMla);
     if (module.getOps<lw::StateUpdateOp>().empty())
       return annotate<lw::AttentionOp, AttentionSchedule>(
           module, *facts, {decodePrefix, narrowPrefix}, scheduleAttention);

@@ -6,7 +6,7 @@
 //             attributes {tile.grid = "min(q.size[0], cores)", tile.threads = 384 : i32}
 #pragma once
 
-#include "llvm/ADT/StringRef.h"
+#include "mlir/IR/Builders.h"
 
 namespace lanewise::tile::launch {
 
@@ -14,6 +14,14 @@ namespace lanewise::tile::launch {
 constexpr llvm::StringLiteral guard = "tile.guard";
 constexpr llvm::StringLiteral workspace = "tile.workspace";
 constexpr llvm::StringLiteral schedule = "tile.schedule";
+
+inline void setOnVariant(mlir::Operation *variant, llvm::StringRef holds,
+                         llvm::StringRef workspaceBytes, llvm::StringRef description) {
+  mlir::Builder b(variant->getContext());
+  variant->setAttr(guard, b.getStringAttr(holds));
+  variant->setAttr(workspace, b.getStringAttr(workspaceBytes));
+  variant->setAttr(schedule, b.getStringAttr(description));
+}
 
 // On a function.
 constexpr llvm::StringLiteral grid = "tile.grid";

@@ -9,9 +9,8 @@
 #include "templates/Attention/OnlineSoftmax.h"
 #include "templates/Attention/PlannedOrder.h"
 #include "templates/Attention/Results.h"
+#include "templates/Attention/Scaling.h"
 #include "templates/Mods/AuxTensor.h"
-
-#include "mlir/Dialect/Arith/IR/Arith.h"
 
 using namespace mlir;
 
@@ -25,15 +24,13 @@ public:
          const AttentionSchedule &schedule, ArrayRef<StagedLoad> staged, Feed &feed,
          const Work &work)
       : k(k), tensors(tensors), schedule(schedule), feed(feed), work(work),
-        scale(op.getScale().convertToDouble()),
-        scaleFolds(op.getScore().empty() && !tensors.geometry.quantised() &&
-                   OnlineSoftmax::folds(scale)),
+        scaling(k, op.getScale().convertToDouble(),
+                op.getScore().empty() && !tensors.geometry.quantised()),
         scoreType(k.tileType(schedule.rows, schedule.cols)),
-        softmax(k, scoreType, scaleFolds ? scale : 1),
+        softmax(k, scoreType, scaling.folded()),
         out(k.fill(k.tileType(schedule.rows, tensors.width), 0)) {
-    factor = k.f32(scale);
     if (tensors.geometry.quantised())
-      factor = factor * cacheScale(k, "k_scale", work.kvHead);
+      scaling.include(cacheScale(k, "k_scale", work.kvHead));
     if (!op.getScore().empty())
       scoreMod.emplace(k, op.getScore(), work, scoreType, staged);
     if (!op.getMask().empty())
@@ -47,7 +44,7 @@ public:
            [&] {
              const KvTile tile = feed.nextTile();
              const OnlineSoftmax::Step step = weigh(k.wait(startScores(query)), tile);
-             softmax.rescale(out, step);
+             OnlineSoftmax::rescale(k, out, step);
              finishValues(startValues(k.convert(step.weights, tensors.operand)));
              more = tile.more;
            });
@@ -69,7 +66,7 @@ public:
              const OnlineSoftmax::Step step = weigh(k.wait(scores, 1), tile);
              finishValues(product);
              weights = k.convert(step.weights, tensors.operand);
-             softmax.rescale(out, step);
+             OnlineSoftmax::rescale(k, out, step);
              more = tile.more;
            });
     finishValues(startValues(weights));
@@ -105,10 +102,9 @@ private:
 
   Val modified(const Val &products, const KvTile &tile, const Vals &aux) {
     if (scoreMod)
-      return scoreMod->apply(products, tile.begin, aux, [&](Val product, auto mod) {
-        return mod(k.fold<arith::MulFOp>(product, factor, arith::FastMathFlags::contract));
-      });
-    return scaleFolds ? products : k.map({products}, [&](const Vals &x) { return x[0] * factor; });
+      return scoreMod->apply(products, tile.begin, aux,
+                             [&](Val product, auto mod) { return mod(scaling.times(product)); });
+    return scaling.apply(products);
   }
 
   void mask(Var &scores, const KvTile &tile, const Vals &aux) {
@@ -129,9 +125,7 @@ private:
   const AttentionSchedule &schedule;
   Feed &feed;
   const Work &work;
-  double scale;
-  bool scaleFolds;
-  Val factor; ///< What products are multiplied by, unless the scale folds.
+  Scaling scaling;
   Type scoreType;
   OnlineSoftmax softmax;
   Var out;
@@ -180,10 +174,7 @@ void buildAttention(ModuleOp variant, lw::AttentionOp op, const AttentionSchedul
     buildKernel(variant, op, tensors, schedule, staged, DenseOrder(tensors, schedule.rows, target),
                 nullptr, target);
   }
-  Builder b(variant);
-  variant->setAttr(tile::launch::guard, b.getStringAttr(guard));
-  variant->setAttr(tile::launch::workspace, b.getStringAttr(workspace));
-  variant->setAttr(tile::launch::schedule, b.getStringAttr(schedule.describe()));
+  tile::launch::setOnVariant(variant, guard, workspace, schedule.describe());
 }
 
 } // namespace lanewise

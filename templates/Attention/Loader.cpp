@@ -4,6 +4,17 @@
 
 namespace lanewise {
 
+tile::GatherOp gatherRows(KernelBuilder &k, const Val &buffer, mlir::Type element, int cols,
+                          llvm::function_ref<Access(Val)> row) {
+  constexpr int gpuRun = 8;
+  const bool padded = tile::shapeOf(buffer.type()).col > cols;
+  return k.gather(buffer, element, k.target.lanes == 1 ? cols : gpuRun, [&](Val index, Val col) {
+    const Access whole = row(index);
+    return Access{whole.address + (col * tile::bytesOf(element)).u64(),
+                  padded ? whole.valid & (col < cols) : whole.valid};
+  });
+}
+
 Vals Loader::allocate(Input input, int stages) const {
   if (input == Input::Aux)
     return llvm::map_to_vector<4>(staged, [&](const StagedLoad &entry) {
@@ -31,26 +42,11 @@ void Loader::fill(Input input, const Vals &buffers, const Work &work, const Val 
     entry.copy(k, buffer, work, begin);
 }
 
-void Loader::gatherRows(const RowTensor &tensor, const Val &buffer, const Ring *ring,
-                        llvm::function_ref<Access(Val)> row) const {
-  constexpr int gpuRun = 8;
-  const int run = k.target.lanes == 1 ? tensor.cols : gpuRun;
-  const bool padded = tile::shapeOf(buffer.type()).col > tensor.cols;
-  tile::GatherOp gather = k.gather(buffer, tensor.element, run, [&](Val index, Val col) {
-    const Access whole = row(index);
-    return Access{whole.address + (col * tile::bytesOf(tensor.element)).u64(),
-                  padded ? whole.valid & (col < tensor.cols) : whole.valid};
-  });
-  gather.setBlocking(ring && !ring->gathers());
-}
-
 void Loader::fillQuery(const Val &buffer, const Work &work, const Ring *ring) const {
   if (!gathers(Input::Query))
     return tensors.q.copyBox(k, *ring, buffer, work.batch, work.head, work.rowBegin);
-  gatherRows(tensors.q, buffer, ring, [&](Val index) {
-    const Row row = work.row(index);
-    return Access{tensors.q.address(k, work.batch, row.head, work.qStart + row.q), row.valid};
-  });
+  gatherRows(k, buffer, tensors.q.element, tensors.q.cols,
+             [&](Val index) { return work.rowIn(k, tensors.q, index); });
 }
 
 void Loader::fillCache(Input input, const Val &buffer, const Work &work, const Val &begin,
@@ -58,11 +54,11 @@ void Loader::fillCache(Input input, const Val &buffer, const Work &work, const V
   const RowTensor &tensor = input == Input::Keys ? tensors.k : tensors.v;
   const Val firstKey = tensors.firstKey(work);
   auto gather = [&] {
-    gatherRows(tensor, buffer, ring, [&](Val index) {
+    gatherRows(k, buffer, tensor.element, tensor.cols, [&](Val index) {
       const Val kv = begin + index;
       const Access row = tensors.sequences.row(k, tensor, work, work.kvHead, kv);
       return Access{row.address, row.valid & (kv >= firstKey) & (kv < work.kvEnd)};
-    });
+    }).setBlocking(ring && !ring->gathers());
   };
   if (gathers(input))
     return gather();

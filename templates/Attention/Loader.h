@@ -9,6 +9,10 @@ namespace lanewise {
 /// What travels from global memory to a block's buffers.
 enum class Input { Query, Keys, Values, Aux };
 
+/// Fills `buffer` with rows of `cols` elements, and with zeros beyond them.
+tile::GatherOp gatherRows(KernelBuilder &k, const Val &buffer, mlir::Type element, int cols,
+                          llvm::function_ref<Access(Val)> row);
+
 /// Knows where each input's rows lie, and the fastest way that the target has to copy them.
 class Loader {
 public:
@@ -28,8 +32,6 @@ private:
   void fillQuery(const Val &buffer, const Work &work, const Ring *ring) const;
   void fillCache(Input input, const Val &buffer, const Work &work, const Val &begin,
                  const Ring *ring) const;
-  void gatherRows(const RowTensor &tensor, const Val &buffer, const Ring *ring,
-                  llvm::function_ref<Access(Val)> row) const;
 
   KernelBuilder &k;
   const Operands &tensors;

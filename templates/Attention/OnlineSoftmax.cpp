@@ -50,7 +50,7 @@ OnlineSoftmax::Step OnlineSoftmax::absorb(const Val &scores) {
   return {weights, moved[1], k.any(moved[2])};
 }
 
-void OnlineSoftmax::rescale(Var &out, const Step &step) const {
+void OnlineSoftmax::rescale(KernelBuilder &k, Var &out, const Step &step) {
   k.when(step.shrinks,
          [&] { out = k.map({out, step.shrink}, [](const Vals &x) { return x[0] * x[1]; }); });
 }

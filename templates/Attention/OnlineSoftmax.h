@@ -21,7 +21,7 @@ public:
     Val weights, shrink, shrinks;
   };
   Step absorb(const Val &scores);
-  void rescale(Var &out, const Step &step) const;
+  static void rescale(KernelBuilder &k, Var &out, const Step &step);
 
   /// For each row, what normalises the output, and the log of the sum.
   struct Totals {

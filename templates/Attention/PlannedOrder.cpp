@@ -1,5 +1,7 @@
 #include "templates/Attention/PlannedOrder.h"
 
+#include "templates/Attention/Results.h"
+
 #include "llvm/Support/FormatVariadic.h"
 
 using llvm::formatv;
@@ -89,7 +91,7 @@ Work PlannedOrder::unpack(KernelBuilder &k, const Vals &message) const {
 
 void buildSplitMerge(mlir::ModuleOp variant, llvm::StringRef name, const Operands &tensors,
                      const Planner &planner, const Target &target) {
-  const int warps = target.lanes == 1 ? 1 : 8;
+  const int warps = mergeWarps(target);
   KernelBuilder k(variant, name, target, warps * target.lanes,
                   formatv("{0} && {1} ? min(4 * cores, 4 * {2} * {3}) : 0", planner.hasWork(),
                           planner.maySplit(), tensors.sequences.queryTokens(), tensors.q.heads()));
@@ -103,20 +105,11 @@ void buildSplitMerge(mlir::ModuleOp variant, llvm::StringRef name, const Operand
     work.kvHead = flat / work.rowEnd;
     work.rowBegin = flat - work.kvHead * work.rowEnd;
     packHeads(k, tensors, work);
-    const Row row = work.row(k.i32(0));
     auto part = [&](const Val &split) {
       return planner.part(k, plan.firstPart + flat * plan.splits + split);
     };
-    mergeTask(k,
-              {.width = tensors.v.cols,
-               .partElement = k.getF32Type(),
-               .outElement = tensors.out.element,
-               .parts = plan.splits,
-               .part = part,
-               .out = {tensors.out.address(k, plan.batch, row.head, plan.qStart + row.q),
-                       tensors.lse.address(k, plan.batch, row.head, plan.qStart + row.q)},
-               .wantsLse = k.intArgument("lse.given") != 0},
-              index - flat * perRow);
+    mergeParts(k, work, k.i32(0), tensors.out, tensors.lse, plan.splits, part,
+               index - flat * perRow);
   };
   k.forRange(k.threadId() / target.lanes * k.blockCount() + k.blockId(), tasks.size(),
              warps * k.blockCount(), [&](const Val &index) { tasks.find(index, merge); });

@@ -31,18 +31,36 @@ Val sizeAddress(KernelBuilder &k, Planner::List list) {
   return k.wideArgument("workspace") + 4 * (1 + static_cast<int>(list));
 }
 
-/// Numbers the lanes' entries in order, after those so far. Gives this lane's first.
-Val number(KernelBuilder &k, const Val &entries, Var &soFar) {
-  const Val lane = k.threadId();
-  Val through = entries;
-  for (int step = 1; step < k.target.lanes; step *= 2)
-    through = through + select(lane >= step, k.shuffle(through, lane - step), 0);
-  const Val first = soFar + through - entries;
-  soFar = soFar + k.shuffle(through, k.i32(k.target.lanes - 1));
-  return first;
+Val fromLane(KernelBuilder &k, const Val &value, const Val &lane) {
+  if (!value.type().isInteger(64))
+    return k.shuffle(value, lane);
+  return k.shuffle(value.i32(), lane).u64() | k.shuffle((value >> 32).i32(), lane).u64() << 32;
 }
 
 } // namespace
+
+Val numberLanes(KernelBuilder &k, const Val &entries, Var &soFar) {
+  const Val lane = k.threadId();
+  Val through = entries;
+  for (int step = 1; step < k.target.lanes; step *= 2)
+    through = through + select(lane >= step, fromLane(k, through, lane - step), 0);
+  const Val first = soFar + through - entries;
+  soFar = soFar + fromLane(k, through, k.i32(k.target.lanes - 1));
+  return first;
+}
+
+Val lastReached(KernelBuilder &k, const Val &count, llvm::function_ref<Val(const Val &)> reached) {
+  Var last = k.i32(0);
+  Var end = count;
+  k.loop([&] { return end - last > 1; },
+         [&] {
+           const Val middle = (last + end) / 2;
+           const Val holds = reached(middle);
+           last = select(holds, middle, last);
+           end = select(holds, end, middle);
+         });
+  return last;
+}
 
 Planner::Planner(const Operands &tensors, const AttentionSchedule &schedule)
     : tensors(tensors), schedule(schedule) {
@@ -162,11 +180,11 @@ void Planner::buildKernel(mlir::ModuleOp variant, const Target &target) const {
   Var parts = k.i32(0);
   forEachSequence([&](const Sequence &sequence, const Val &real) {
     SequencePlan plan = cut(k, sequence, cost);
-    plan.firstPart = number(k, partsOf(k, plan), parts);
+    plan.firstPart = numberLanes(k, partsOf(k, plan), parts);
     parts = min(parts, maxParts + 1);
     confine(k, plan);
-    plan.firstPiece = number(k, lengthOf(k, plan, List::Pieces), pieces);
-    plan.firstTask = number(k, lengthOf(k, plan, List::Tasks), tasks);
+    plan.firstPiece = numberLanes(k, lengthOf(k, plan, List::Pieces), pieces);
+    plan.firstTask = numberLanes(k, lengthOf(k, plan, List::Tasks), tasks);
     k.when(real, [&] {
       for (auto [index, field] : llvm::enumerate(recordFields))
         k.write(recordAddress(k, plan.batch) + 4 * index, plan.*field);
@@ -202,15 +220,9 @@ void Planner::Reader::find(const Val &index,
   Var batch = k.i32(0);
   std::vector<Var> record = lone;
   k.when(k.intArgument(planner.hasList()) != 0, [&] {
-    Var end = k.intArgument(planner.tensors.sequences.count());
-    k.loop([&] { return end - batch > 1; },
-           [&] {
-             const Val middle = (batch + end) / 2;
-             const Val reached =
-                 k.fetch(recordAddress(k, middle) + 4 * key, k.getI32Type()) <= index;
-             batch = select(reached, middle, batch);
-             end = select(reached, end, middle);
-           });
+    batch = lastReached(k, k.intArgument(planner.tensors.sequences.count()), [&](const Val &at) {
+      return k.fetch(recordAddress(k, at) + 4 * key, k.getI32Type()) <= index;
+    });
     for (auto [word, value] : llvm::enumerate(record))
       value = k.fetch(recordAddress(k, batch) + 4 * word, k.getI32Type());
   });

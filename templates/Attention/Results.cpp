@@ -1,21 +1,33 @@
 #include "templates/Attention/Results.h"
 
 namespace lanewise {
-namespace {
 
-/// A sink joins the first range alone, so it counts once however the keys are cut.
 Val sinksOf(KernelBuilder &k, const Work &work, mlir::Type rows) {
   Var values = k.fill(rows, minusInfinity);
   k.when((k.intArgument("sinks.given") != 0) & (work.split == 0), [&] {
     values = k.map(rows, {}, [&](Val index, Val, const Vals &) {
-      const Val offset = work.row(index).head.u64() * 4;
-      return Vals{k.read(k.wideArgument("sinks.address") + offset, k.getF32Type())};
+      return Vals{k.read(entryAddress(k, "sinks", work.row(index).head), k.getF32Type())};
     })[0];
   });
   return values;
 }
 
-} // namespace
+Val scaleRows(KernelBuilder &k, const Val &tile, const Val &factors) {
+  return k.map({tile, factors}, [](const Vals &x) { return x[0] * x[1]; });
+}
+
+void storeRows(KernelBuilder &k, const Work &work, const RowTensor &tensor, const Val &rows,
+               const Val &wanted, llvm::function_ref<Val(Val)> part) {
+  auto whole = [&] {
+    k.store(rows, tensor.element, tensor.cols,
+            [&](Val index) { return work.rowIn(k, tensor, index); });
+  };
+  auto partial = [&] {
+    k.store(rows, k.getF32Type(), tensor.cols,
+            [&](Val index) { return Access{part(index), work.rowBegin + index < work.rowEnd}; });
+  };
+  k.when(work.splits == 1, [&] { k.when(wanted, whole); }, partial);
+}
 
 void storeResults(KernelBuilder &k, const Operands &tensors, const Planner *planner,
                   const Work &work, const OnlineSoftmax &softmax, const Val &out) {
@@ -24,31 +36,27 @@ void storeResults(KernelBuilder &k, const Operands &tensors, const Planner *plan
     const Val scale = cacheScale(k, "v_scale", work.kvHead);
     totals.factor = k.map({totals.factor}, [&](const Vals &x) { return x[0] * scale; });
   }
-  const Val normalised = k.map({out, totals.factor}, [](const Vals &x) { return x[0] * x[1]; });
+  auto part = [&](const Val &index) {
+    return planner->part(k, work.part + (work.rowBegin + index) * work.splits);
+  };
+  storeRows(k, work, tensors.out, scaleRows(k, out, totals.factor), k.flag(true),
+            [&](Val index) { return part(index).values; });
+  storeRows(k, work, tensors.lse, totals.lse, k.intArgument("lse.given") != 0,
+            [&](Val index) { return part(index).lse; });
+}
 
-  auto write = [&](const RowTensor &tensor, const Val &rows) {
-    k.store(rows, tensor.element, tensor.cols, [&](Val index) {
-      const Row row = work.row(index);
-      return Access{tensor.address(k, work.batch, row.head, work.qStart + row.q), row.valid};
-    });
-  };
-  auto whole = [&] {
-    write(tensors.out, normalised);
-    k.when(k.intArgument("lse.given") != 0, [&] { write(tensors.lse, totals.lse); });
-  };
-  if (!planner)
-    return whole();
-
-  auto writePart = [&](const Val &rows, int cols, Val RowResult::*which) {
-    k.store(rows, k.getF32Type(), cols, [&](Val index) {
-      const Val flat = work.rowBegin + index;
-      return Access{planner->part(k, work.part + flat * work.splits).*which, flat < work.rowEnd};
-    });
-  };
-  k.when(work.splits == 1, whole, [&] {
-    writePart(normalised, tensors.v.cols, &RowResult::values);
-    writePart(totals.lse, 1, &RowResult::lse);
-  });
+void mergeParts(KernelBuilder &k, const Work &work, const Val &index, const RowTensor &out,
+                const RowTensor &lse, const Val &parts, llvm::function_ref<RowResult(Val)> part,
+                const Val &task) {
+  mergeTask(k,
+            {.width = out.cols,
+             .partElement = k.getF32Type(),
+             .outElement = out.element,
+             .parts = parts,
+             .part = part,
+             .out = {work.rowIn(k, out, index).address, work.rowIn(k, lse, index).address},
+             .wantsLse = k.intArgument("lse.given") != 0},
+            task);
 }
 
 } // namespace lanewise

@@ -10,13 +10,11 @@ using namespace mlir;
 using llvm::formatv;
 
 namespace lanewise {
-namespace {
 
 Val entryAddress(KernelBuilder &k, const std::string &tensor, const Val &index) {
   return k.wideArgument(tensor + ".address") + index.u64() * 4;
 }
 
-/// The start and length of a packed sequence.
 std::pair<Val, Val> spanOf(KernelBuilder &k, const std::string &offsets, const Val &batch,
                            const Formula &tokens) {
   const Val address = entryAddress(k, offsets, batch);
@@ -24,8 +22,6 @@ std::pair<Val, Val> spanOf(KernelBuilder &k, const std::string &offsets, const V
   const Val start = clamp(k.read(address, k.getI32Type()), 0, total);
   return {start, clamp(k.read(address + 4, k.getI32Type()), start, total) - start};
 }
-
-} // namespace
 
 Formula RowTensor::size(int axis) const {
   return axis == noAxis ? "1" : formatv("{0}.size[{1}]", name, axis).str();

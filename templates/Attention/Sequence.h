@@ -80,6 +80,13 @@ private:
   RowTensor queries, keys;
 };
 
+/// Of a dense tensor of 32-bit numbers.
+Val entryAddress(KernelBuilder &k, const std::string &tensor, const Val &index);
+
+/// The start and length of a packed sequence, clamped into `tokens`.
+std::pair<Val, Val> spanOf(KernelBuilder &k, const std::string &offsets, const Val &batch,
+                           const Formula &tokens);
+
 /// The scale of one kv head of a quantised cache, from the tensor called `name`.
 Val cacheScale(KernelBuilder &k, const std::string &name, const Val &kvHead);
 

@@ -104,30 +104,44 @@ void TileMod::hoist(const Work &work, Type scores) {
     });
 }
 
+Val TileMod::applyWith(const Val &scores, const Vals &inputs, Use use,
+                       function_ref<Val(IRMapping &, const Val &, ArrayRef<Val>)> bindRest) const {
+  Vals all = rowTiles;
+  all.append(inputs);
+  all.push_back(scores);
+  return k.map(scores.type(), all, [&](Val, Val col, const Vals &elements) {
+    IRMapping known = uniform;
+    for (auto [value, element] : llvm::zip_first(perRow, elements))
+      known.map(value, Value(element));
+    bind(known, mod, lw::Kv, bindRest(known, col, ArrayRef(elements).drop_front(perRow.size())));
+    return Vals{use(elements.back(), [&](Val score) {
+      if (mod.getNumArguments() > lw::Score)
+        known.map(mod.getArgument(lw::Score), Value(score));
+      return inlineMod(k, mod, known)[0];
+    })};
+  })[0];
+}
+
 Val TileMod::apply(const Val &scores, const Val &begin, const Vals &buffers, Use use) const {
-  Vals inputs = rowTiles;
+  Vals inputs;
   SmallVector<lw::AuxLoadOp> loads;
   for (auto [entry, buffer] : llvm::zip_equal(staged, buffers))
     if (entry.load->getBlock() == &mod) {
       loads.push_back(entry.load);
       inputs.push_back(k.load(buffer));
     }
-  inputs.push_back(scores);
+  return applyWith(scores, inputs, use,
+                   [&](IRMapping &known, const Val &col, ArrayRef<Val> values) {
+                     for (auto [load, value] : llvm::zip_first(loads, values))
+                       known.map(load.getResult(), Value(AuxTensor(load).widen(value)));
+                     return k.fold<arith::AddIOp>(begin, col, arith::IntegerOverflowFlags::nsw);
+                   });
+}
 
-  return k.map(scores.type(), inputs, [&](Val, Val col, const Vals &elements) {
-    IRMapping known = uniform;
-    const auto *element = elements.begin();
-    for (const Value value : perRow)
-      known.map(value, Value(*element++));
-    for (lw::AuxLoadOp load : loads)
-      known.map(load.getResult(), Value(AuxTensor(load).widen(*element++)));
-    bind(known, mod, lw::Kv, k.fold<arith::AddIOp>(begin, col, arith::IntegerOverflowFlags::nsw));
-    return Vals{use(*element, [&](Val score) {
-      if (mod.getNumArguments() > lw::Score)
-        known.map(mod.getArgument(lw::Score), Value(score));
-      return inlineMod(k, mod, known)[0];
-    })};
-  })[0];
+Val TileMod::applyAt(const Val &scores, const Val &keys, Use use) const {
+  return applyWith(scores, {keys}, use, [](IRMapping &, const Val &, ArrayRef<Val> values) {
+    return max(values[0], 0);
+  });
 }
 
 } // namespace lanewise

@@ -27,8 +27,14 @@ public:
 
   /// `buffers` holds a tile for each of the staged loads.
   Val apply(const Val &scores, const Val &begin, const Vals &buffers, Use use) const;
+  /// The same for any `keys`, a tile in which -1 marks a score that will not be used.
+  Val applyAt(const Val &scores, const Val &keys, Use use) const;
 
 private:
+  /// `bindRest` takes the column and the elements of `inputs`, and gives the score's kv.
+  Val applyWith(
+      const Val &scores, const Vals &inputs, Use use,
+      llvm::function_ref<Val(mlir::IRMapping &, const Val &, llvm::ArrayRef<Val>)> bindRest) const;
   void hoist(const Work &work, mlir::Type scores);
   bool isStaged(mlir::Operation *op) const;
 

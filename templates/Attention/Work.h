@@ -27,6 +27,12 @@ struct Work : Sequence {
     return {head + (flat - q * heads), q, flat < rowEnd};
   }
 
+  /// Where row `index` lies in a tensor that is laid out as the queries are.
+  Access rowIn(KernelBuilder &k, const RowTensor &tensor, const Val &index) const {
+    const Row at = row(index);
+    return {tensor.address(k, batch, at.head, qStart + at.q), at.valid};
+  }
+
   /// The names of a mod that hold for the whole tile.
   std::array<std::pair<lw::ModArg, Val>, 5> fixedNames() const {
     return {{{lw::B, batch},

@@ -38,13 +38,11 @@ void RowGrid::forEachRow(KernelBuilder &k, const Formula &rows,
 }
 
 void RowGrid::describe(mlir::ModuleOp variant) const {
-  mlir::Builder b(variant);
-  variant->setAttr(tile::launch::guard, b.getStringAttr("1"));
-  variant->setAttr(tile::launch::workspace, b.getStringAttr("0"));
-  variant->setAttr(tile::launch::schedule,
-                   b.getStringAttr(llvm::formatv("{0} rows a block, {1} {2} a row", rowsAtOnce,
-                                                 lanes, lanes == 1 ? "thread" : "threads")
-                                       .str()));
+  tile::launch::setOnVariant(variant, "1", "0",
+                             llvm::formatv("{0} rows a block, {1} {2} a row", rowsAtOnce, lanes,
+                                           lanes == 1 ? "thread" : "threads")
+                                 .str()
+                                 .str());
 }
 
 } // namespace lanewise

@@ -18,10 +18,7 @@ void buildStateUpdate(ModuleOp variant, lw::StateUpdateOp op, const StateSchedul
   Formula guard = schedule.promises.guard(op);
   if (schedule.suits != "1")
     guard += " && " + schedule.suits;
-  Builder b(variant);
-  variant->setAttr(tile::launch::guard, b.getStringAttr(guard));
-  variant->setAttr(tile::launch::workspace, b.getStringAttr("0"));
-  variant->setAttr(tile::launch::schedule, b.getStringAttr(schedule.describe()));
+  tile::launch::setOnVariant(variant, guard, "0", schedule.describe());
 }
 
 } // namespace lanewise

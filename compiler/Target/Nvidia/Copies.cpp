@@ -57,6 +57,14 @@ void NvidiaLowering::lower(tile::LoadOp op) {
   }
 
   const auto [row, col] = originOf(layout);
+  if (isColumn(op.getBuffer())) {
+    for (int value = 0; value < layout.valueCount(); ++value) {
+      const Val address = base + (row + layout.ofValue(value).row) * bytes;
+      values.push_back(e.wrap(e.make<ptx::LoadOp>(TypeRange(element), address).getResult(0)));
+    }
+    return define(op, values);
+  }
+
   const SmallVector<Type> pair =
       bytes == 1 ? SmallVector<Type>{e.getI16Type()} : SmallVector<Type>(2, element);
   for (int value = 0; value < layout.valueCount(); value += 2) {
@@ -69,6 +77,30 @@ void NvidiaLowering::lower(tile::LoadOp op) {
       values.append(loaded);
   }
   define(op, values);
+}
+
+void NvidiaLowering::lower(tile::PutOp op) {
+  const Val base = scalar(op.getBuffer());
+  const tile::Layout layout = layoutOf(op.getInput());
+  const auto [row, col] = originOf(layout);
+  const Vals &words = partsOf(op.getInput());
+  if (isColumn(op.getBuffer()))
+    return e.when(thread % quad == 0, [&] {
+      for (auto [value, word] : llvm::enumerate(words))
+        e.make<ptx::StoreOp>(base + (row + layout.ofValue(static_cast<int>(value)).row) * 4,
+                             valuesOf({word}));
+    });
+
+  // Buffers are aligned, so one register and an XOR reach every word.
+  const Swizzle buffer = swizzleOf(op.getBuffer());
+  const Val first = base + buffer.offset(row, col * 2);
+  for (auto [pair, word] : llvm::enumerate(words)) {
+    const tile::Coord at = layout.ofValue(2 * static_cast<int>(pair));
+    const int inPanel = 2 * at.col % Swizzle::panelBytes;
+    e.make<ptx::StoreOp>((first ^ inPanel) + buffer.offset(at.row, 2 * at.col - inPanel),
+                         valuesOf({word}));
+  }
+  fenceForMatmul();
 }
 
 void NvidiaLowering::lower(tile::PickOp op) {
@@ -86,7 +118,8 @@ void NvidiaLowering::lower(tile::PickOp op) {
 /// `row` holds this thread's values of one row: two adjacent columns in every eight.
 void NvidiaLowering::storeRow(tile::StoreOp op, const Vals &row, const Val &address,
                               const Val &valid) {
-  const int cols = static_cast<int>(op.getCols());
+  // Groups that share a row each store all their columns.
+  const int cols = std::min(static_cast<int>(op.getCols()), quad * static_cast<int>(row.size()));
   const Val place = thread % quad;
   // Constant offsets come last, so that they fold into the instructions.
   const Val first = address + (place * (cols == 1 ? 0 : op.getElement().isF32() ? 8 : 16)).u64();
@@ -138,7 +171,8 @@ void NvidiaLowering::storeSwappedRow(tile::StoreOp op, const Vals &row, const Va
 void NvidiaLowering::lower(tile::StoreOp op) {
   const tile::Layout layout = layoutOf(op.getInput());
   const tile::Layout rows = layout.perRow();
-  const Val firstRow = originOf(layout).first;
+  const auto [firstRow, firstCol] = originOf(layout);
+  const Val groupOffset = (firstCol / 8 * (8 * tile::bytesOf(op.getElement()))).u64();
   Unroller unroller(e, op.getBody(), outer);
   for (int slot = 0; slot < rows.valueCount(); ++slot) {
     const tile::Coord at = rows.ofValue(slot);
@@ -150,7 +184,7 @@ void NvidiaLowering::lower(tile::StoreOp op) {
     if (isSwapped(op.getInput()))
       storeSwappedRow(op, row, where[0], where[1]);
     else
-      storeRow(op, row, where[0], where[1]);
+      storeRow(op, row, where[0] + groupOffset, where[1]);
   }
 }
 

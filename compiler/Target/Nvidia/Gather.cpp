@@ -81,6 +81,8 @@ void NvidiaLowering::widenRuns(tile::GatherOp op, ArrayRef<Run> runs) {
 }
 
 void NvidiaLowering::gatherInLoop(tile::GatherOp op, const Deal &deal) {
+  if (deferred)
+    acquire(std::exchange(deferred, {}));
   e.forRange(deal.firstRow, deal.buffer.rows, deal.down, [&](const Val &row) {
     Unroller unroller(e, op.getBody(), outer);
     for (int done = 0; done < deal.runs; done += deal.across) {
@@ -106,6 +108,8 @@ void NvidiaLowering::gatherUnrolled(tile::GatherOp op, const Deal &deal) {
     const Val row = deal.within(deal.firstRow + deal.firstRun * deal.down + first, first + threads);
     lookedUp.push_back(rowUnroller.build({first, 0}, {{row, true, false}}));
   }
+  if (deferred)
+    acquire(std::exchange(deferred, {}));
 
   // A load in flight holds two registers.
   const size_t batchSize = registers > 0 && registers < 80 ? 8 : 32;

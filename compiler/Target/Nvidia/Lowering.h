@@ -48,6 +48,9 @@ private:
   /// True in one thread of the role.
   Val leader();
   static tile::Swizzle swizzleOf(mlir::Value buffer);
+  /// A buffer of one column is plain and dense, and no Swizzle.
+  static bool isColumn(mlir::Value buffer) { return tile::shapeOf(buffer.getType()).col == 1; }
+  static int bytesOfBuffer(mlir::Value buffer);
   /// Whether a tile is laid out as a matmul with swapped operands leaves it.
   static bool isSwapped(mlir::Value tile) {
     return layoutOf(tile).threads[0].axis == tile::Axis::Row;
@@ -60,6 +63,7 @@ private:
   Stage stageOf(mlir::TypedValue<tile::PipelineType> pipeline, mlir::Value turn);
   void lower(tile::PipelineOp op);
   void lower(tile::AcquireOp op);
+  void acquire(tile::AcquireOp op);
   void lower(tile::CommitOp op);
   void lower(tile::TakeOp op);
   void lower(tile::ReleaseOp op);
@@ -67,6 +71,7 @@ private:
   // Copies.cpp
   void lower(tile::CopyBoxOp op);
   void lower(tile::LoadOp op);
+  void lower(tile::PutOp op);
   void lower(tile::PickOp op);
   void lower(tile::StoreOp op);
   void storeRow(tile::StoreOp op, const Vals &row, const Val &address, const Val &valid);
@@ -101,6 +106,8 @@ private:
   int threads = 0;   ///< Of the role.
   int registers = 0; ///< Of the role; 0 for the share at launch.
   int barrier = 0;   ///< The role's named barrier; 0 outside roles.
+  /// The acquire just before the next gather, which waits once it has looked its rows up.
+  tile::AcquireOp deferred;
   int controlEnd = 0;
   int bufferEnd = controlBytes;
 };

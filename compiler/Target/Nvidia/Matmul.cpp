@@ -65,17 +65,19 @@ Vals NvidiaLowering::multiplyByGroup(tile::MatmulOp op) {
   const int depth = tile::shapeOf(op.getLhs().getType()).col;
   Vals lhs = partsOf(op.getLhs());
   SmallVector<int32_t> lhsSteps;
+  const Val group = warp / (target.groupThreads / lanes);
+  const tile::Coord groupStep = layoutOf(op).ofThread(target.groupThreads);
   if (isa<tile::BufferType>(op.getLhs().getType())) {
-    const Val group = warp / (target.groupThreads / lanes);
     const Swizzle buffer = swizzleOf(op.getLhs());
-    lhs = {descriptor(lhs[0] + group * (target.groupRows * Swizzle::panelBytes), buffer)};
+    lhs = {descriptor(lhs[0] + group * buffer.offset(groupStep.row, 0), buffer)};
     lhsSteps = steps(buffer, depth, false);
   }
   const Swizzle rhs = swizzleOf(op.getRhs());
   const bool rowsAreDepth = !op.getTransposed();
   auto product = e.make<ptx::WgmmaOp>(
       SmallVector<Type>(layoutOf(op).valueCount(), e.getF32Type()),
-      op.getRhs().getType().getElement(), valuesOf(lhs), descriptor(scalar(op.getRhs()), rhs),
+      op.getRhs().getType().getElement(), valuesOf(lhs),
+      descriptor(scalar(op.getRhs()) + group * rhs.offset(0, 2 * groupStep.col), rhs),
       op.getAcc() ? valuesOf(partsOf(op.getAcc())) : SmallVector<Value>(), lhsSteps,
       steps(rhs, depth, rowsAreDepth), rowsAreDepth, /*lhs_rows_are_depth=*/false);
   return e.wrapAll(product.getResults());

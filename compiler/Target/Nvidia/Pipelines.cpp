@@ -54,9 +54,19 @@ void NvidiaLowering::lower(tile::PipelineOp op) {
 }
 
 /// A fresh barrier counts as past the phase before its first, so the first round does not wait.
-void NvidiaLowering::lower(tile::AcquireOp op) {
+void NvidiaLowering::acquire(tile::AcquireOp op) {
   const Stage stage = stageOf(op.getPipeline(), op.getTurn());
   e.make<ptx::MbarrierWaitOp>(stage.empty, stage.parity ^ 1, /*polls=*/!isHopper(target));
+}
+
+void NvidiaLowering::lower(tile::AcquireOp op) {
+  Operation *next = op->getNextNode();
+  while (isPure(next) && !next->hasTrait<OpTrait::IsTerminator>())
+    next = next->getNextNode();
+  if (isa<tile::GatherOp>(next))
+    deferred = op;
+  else
+    acquire(op);
 }
 
 void NvidiaLowering::lower(tile::CommitOp op) {

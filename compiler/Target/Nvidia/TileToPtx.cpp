@@ -56,7 +56,7 @@ bool NvidiaLowering::lowerForTarget(Operation &op) {
   return TypeSwitch<Operation *, bool>(&op)
       .Case<RolesOp, BatonOp, AnyOp, AllocOp, StageOp, ThreadIdOp, ShuffleOp, ClaimOp, AllowNextOp,
             AwaitPriorOp, PipelineOp, AcquireOp, CommitOp, TakeOp, ReleaseOp, CopyBoxOp, GatherOp,
-            LoadOp, PickOp, StoreOp, ConvertOp, MatmulOp, WaitOp>([&](auto typed) {
+            LoadOp, PutOp, PickOp, StoreOp, ConvertOp, MatmulOp, WaitOp>([&](auto typed) {
         lower(typed);
         return true;
       })
@@ -114,7 +114,9 @@ Val NvidiaLowering::reserveControl(Operation *op, int bytes) {
 }
 
 Val NvidiaLowering::reserveBuffer(int bytes) {
-  return shared + std::exchange(bufferEnd, bufferEnd + bytes);
+  constexpr int alignment = tile::Swizzle::period * tile::Swizzle::panelBytes;
+  return shared +
+         std::exchange(bufferEnd, bufferEnd + static_cast<int>(llvm::alignTo(bytes, alignment)));
 }
 
 Val NvidiaLowering::leader() {
@@ -129,12 +131,17 @@ tile::Swizzle NvidiaLowering::swizzleOf(Value buffer) {
   return {shape.row, shape.col * tile::bytesOf(tile::elementOf(buffer.getType()))};
 }
 
+int NvidiaLowering::bytesOfBuffer(Value buffer) {
+  const tile::Swizzle swizzle = swizzleOf(buffer);
+  return isColumn(buffer) ? swizzle.rows * swizzle.rowBytes : swizzle.bytes();
+}
+
 void NvidiaLowering::lower(tile::AllocOp op) {
-  define(op, {reserveBuffer(static_cast<int>(op.getStages()) * swizzleOf(op).bytes())});
+  define(op, {reserveBuffer(static_cast<int>(op.getStages()) * bytesOfBuffer(op))});
 }
 
 void NvidiaLowering::lower(tile::StageOp op) {
-  define(op, {scalar(op.getFirst()) + scalar(op.getIndex()) * swizzleOf(op).bytes()});
+  define(op, {scalar(op.getFirst()) + scalar(op.getIndex()) * bytesOfBuffer(op)});
 }
 
 void NvidiaLowering::lower(tile::AnyOp op) {

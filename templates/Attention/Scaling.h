@@ -1,0 +1,35 @@
+#pragma once
+
+#include "templates/Attention/OnlineSoftmax.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+
+namespace lanewise {
+
+/// Turns products into scores, unless the softmax can do that for nothing.
+class Scaling {
+public:
+  /// `mayFold` says that nothing else needs the scores, and that there is no other factor.
+  Scaling(KernelBuilder &k, double scale, bool mayFold)
+      : k(k), scale(scale), folds(mayFold && OnlineSoftmax::folds(scale)), factor(k.f32(scale)) {}
+
+  void include(const Val &other) { factor = factor * other; }
+  /// What is left for the softmax to multiply by.
+  double folded() const { return folds ? scale : 1; }
+
+  /// One score, for a mod.
+  Val times(const Val &product) const {
+    return k.fold<mlir::arith::MulFOp>(product, factor, mlir::arith::FastMathFlags::contract);
+  }
+  Val apply(const Val &products) const {
+    return folds ? products : k.map({products}, [&](const Vals &x) { return x[0] * factor; });
+  }
+
+private:
+  KernelBuilder &k;
+  double scale;
+  bool folds;
+  Val factor;
+};
+
+} // namespace lanewise

@@ -1,0 +1,131 @@
+#include "templates/Mla/Pieces.h"
+
+#include "templates/Attention/Results.h"
+
+#include "llvm/Support/FormatVariadic.h"
+
+using llvm::formatv;
+
+namespace lanewise {
+namespace {
+
+/// The merge has this many blocks for each cut, which a GPU then runs all at once.
+constexpr int blocksPerCut = 3;
+
+RowTensor lseOf(const Reach &reach, mlir::Type f32) {
+  if (reach.packedQueries)
+    return {"lse", f32, 1, RowTensor::noAxis, 2, 1};
+  return {"lse", f32, 1, 0, 3, 2};
+}
+
+} // namespace
+
+Pieces::Pieces(lw::SparseMlaOp op)
+    : reach(op), q(reach.likeQueries("q", op.getDtype(), static_cast<int>(op.getHeadDim()))),
+      out(reach.likeQueries("out", op.getDtype(), static_cast<int>(op.getVHeadDim()))),
+      lse(lseOf(reach, mlir::Float32Type::get(op.getContext()))),
+      hasWork(formatv("({0} > 0 && {1} * {2} > 0)", reach.batches, reach.tokens, reach.heads)),
+      slotRows(formatv("min({0}, {1})", reach.heads, lw::planHeads)) {
+  cuts.cores =
+      formatv("(metadata.given ? metadata.size[0] - 1 : min(cores, {0}))", lw::maxPlanCores);
+  const Formula rows = formatv("({0} > 1 ? 2 * {0} * {1} : 0)", cuts.cores, slotRows);
+  lseOffset = formatv("{0} * {1}", rows, 4 * out.cols);
+  planOffset = formatv("{0} * {1}", rows, 4 * out.cols + 4);
+  cuts.address = "metadata.given ? metadata.address : workspace + " + planOffset;
+}
+
+Formula Pieces::workspaceBytes() const {
+  return formatv("{0} ? {1} + (metadata.given ? 0 : ({2} + 1) * {3}) : 0", hasWork, planOffset,
+                 cuts.cores, Cuts::recordBytes);
+}
+
+void Pieces::buildPlanner(mlir::ModuleOp variant, const Target &target) const {
+  cuts.buildKernel(variant, reach, hasWork + " && !metadata.given", target);
+}
+
+Work Pieces::workOf(KernelBuilder &k, const MlaSequence &sequence, const Val &block) const {
+  Work work{
+      {sequence.batch, sequence.qStart, sequence.qLen, sequence.start[0], sequence.length[0]}};
+  const Val headBlocks = k.intArgument(reach.headBlocks());
+  const Val query = block / headBlocks;
+  work.head = work.kvHead = k.i32(0);
+  work.heads = k.intArgument(reach.heads);
+  work.rowBegin = query * work.heads + (block - query * headBlocks) * lw::planHeads;
+  work.rowEnd = min(work.rowBegin + lw::planHeads, (query + 1) * work.heads);
+  return work;
+}
+
+void Pieces::forEach(KernelBuilder &k, llvm::function_ref<void(const Piece &)> body) const {
+  const Cuts::Record from = cuts.read(k, reach, k.blockId());
+  const Cuts::Record to = cuts.read(k, reach, k.blockId() + 1);
+  const Val headBlocks = k.intArgument(reach.headBlocks());
+
+  auto visit = [&](const MlaSequence &sequence, const Val &block) {
+    auto keysAt = [&](const Cuts::Record &cut, int otherwise) {
+      return select((sequence.batch == cut[lw::CutBatch]) & (block == cut[lw::CutBlock]),
+                    cut[lw::CutKeys], otherwise);
+    };
+    Val first = keysAt(from, 0);
+    Val last = keysAt(to, Cuts::allKeys);
+    Piece piece{workOf(k, sequence, block), block / headBlocks, sequence.start};
+    piece.split = first;
+    piece.splits = select((first == 0) & (last == Cuts::allKeys), 1, 2);
+    piece.part = 2 * k.blockId() + (first == 0).i32();
+    piece.visible = reach.visible(k, sequence, piece.q);
+    for (auto [seen, begin, end] : llvm::zip_equal(piece.visible, piece.begin, piece.end)) {
+      begin = min(first * lw::planKeys, seen.count);
+      end = clamp(last * lw::planKeys, begin, seen.count);
+      first = max(first - seen.blocks(), 0);
+      last = max(last - seen.blocks(), 0);
+    }
+    body(piece);
+  };
+
+  const Val endBlock = to[lw::CutBlock] + (to[lw::CutKeys] > 0).i32();
+  const Val endBatch = min(to[lw::CutBatch] + (endBlock > 0).i32(), k.intArgument(reach.batches));
+  k.forRange(from[lw::CutBatch], endBatch, 1, [&](Val batch) {
+    const MlaSequence sequence = reach.at(k, batch);
+    k.forRange(
+        select(batch == from[lw::CutBatch], from[lw::CutBlock], 0),
+        min(select(batch == to[lw::CutBatch], endBlock, lw::maxRows), sequence.qRows * headBlocks),
+        1, [&](Val block) { visit(sequence, block); });
+  });
+}
+
+RowResult Pieces::slot(KernelBuilder &k, const Val &number, const Val &index) const {
+  const Val row = (number * k.intArgument(slotRows) + index).u64();
+  return {k.wideArgument("workspace") + row * (4 * out.cols),
+          k.wideArgument("workspace + " + lseOffset) + row * 4};
+}
+
+RowResult Pieces::part(KernelBuilder &k, const Piece &piece, const Val &index) const {
+  return slot(k, piece.part, index);
+}
+
+/// The cuts inside a query block share its rows, so a long row's merge is spread as its keys were.
+void Pieces::buildMerge(mlir::ModuleOp variant, const Target &target) const {
+  const int warps = mergeWarps(target);
+  KernelBuilder k(variant, "merge_mla", target, warps * target.lanes,
+                  formatv("{0} ? ({1} - 1) * {2} : 0", hasWork, cuts.cores, blocksPerCut));
+  k.make<tile::AwaitPriorOp>();
+  const Cuts::Record cut = cuts.read(k, reach, k.blockId() / blocksPerCut + 1);
+  const Val first = cut[lw::CutFirst];
+  const Val parts = cut[lw::CutParts];
+  k.when((parts > 1) & (cut[lw::CutBatch] < k.intArgument(reach.batches)), [&] {
+    const MlaSequence sequence = reach.at(k, cut[lw::CutBatch]);
+    const Work work = workOf(k, sequence, cut[lw::CutBlock]);
+    const Val exists = cut[lw::CutBlock] < sequence.qRows * k.intArgument(reach.headBlocks());
+    const Val perRow = mergeTasks(k, out.cols, parts);
+    const Val warp = (k.blockId() - first * blocksPerCut) * warps + k.threadId() / target.lanes;
+    k.forRange(warp, select(exists, (work.rowEnd - work.rowBegin) * perRow, 0),
+               (parts - 1) * (blocksPerCut * warps), [&](Val task) {
+                 const Val index = task / perRow;
+                 auto part = [&](Val i) {
+                   return slot(k, 2 * (first + i) + (i == 0).i32(), index);
+                 };
+                 mergeParts(k, work, index, out, lse, parts, part, task - index * perRow);
+               });
+  });
+}
+
+} // namespace lanewise

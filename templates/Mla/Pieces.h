@@ -1,0 +1,46 @@
+// Runs a sparse MLA from its plan: a core's pieces, their partial results, and the merge.
+//
+// Only a core's first piece and its last can be parts of a cut query block, so a core has two slots
+// for partial results. The workspace holds the slots' values, their LSEs, and then the plan.
+#pragma once
+
+#include "templates/Attention/Work.h"
+#include "templates/Merge/Combine.h"
+#include "templates/Mla/Cuts.h"
+
+namespace lanewise {
+
+/// One query block, against the places from `begin` up to `end` of each source.
+struct Piece : Work {
+  Val q;
+  PerSource<Val> start, begin, end;
+  PerSource<Visible> visible;
+};
+
+class Pieces {
+public:
+  explicit Pieces(lw::SparseMlaOp op);
+
+  Formula grid() const { return hasWork + " ? " + cuts.cores + " : 0"; }
+  Formula workspaceBytes() const;
+
+  void buildPlanner(mlir::ModuleOp variant, const Target &target) const;
+  /// Builds the loop over this block's pieces.
+  void forEach(KernelBuilder &k, llvm::function_ref<void(const Piece &)> body) const;
+  /// Where the partial result of a piece's row `index` goes.
+  RowResult part(KernelBuilder &k, const Piece &piece, const Val &index) const;
+  void buildMerge(mlir::ModuleOp variant, const Target &target) const;
+
+  Reach reach;
+  RowTensor q, out, lse;
+
+private:
+  Work workOf(KernelBuilder &k, const MlaSequence &sequence, const Val &block) const;
+  RowResult slot(KernelBuilder &k, const Val &number, const Val &index) const;
+
+  Formula hasWork, slotRows;
+  Formula lseOffset, planOffset;
+  Cuts cuts;
+};
+
+} // namespace lanewise
