@@ -41,7 +41,6 @@ void RowGrid::describe(mlir::ModuleOp variant) const {
   tile::launch::setOnVariant(variant, "1", "0",
                              llvm::formatv("{0} rows a block, {1} {2} a row", rowsAtOnce, lanes,
                                            lanes == 1 ? "thread" : "threads")
-                                 .str()
                                  .str());
 }
 

@@ -105,6 +105,7 @@ private:
   Val warp;          ///< Within the role, and known to be uniform.
   int threads = 0;   ///< Of the role.
   int registers = 0; ///< Of the role; 0 for the share at launch.
+  int launchRegisters = 0;
   int barrier = 0;   ///< The role's named barrier; 0 outside roles.
   /// The acquire just before the next gather, which waits once it has looked its rows up.
   tile::AcquireOp deferred;

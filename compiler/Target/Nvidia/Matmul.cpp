@@ -74,13 +74,24 @@ Vals NvidiaLowering::multiplyByGroup(tile::MatmulOp op) {
   }
   const Swizzle rhs = swizzleOf(op.getRhs());
   const bool rowsAreDepth = !op.getTransposed();
-  auto product = e.make<ptx::WgmmaOp>(
-      SmallVector<Type>(layoutOf(op).valueCount(), e.getF32Type()),
-      op.getRhs().getType().getElement(), valuesOf(lhs),
-      descriptor(scalar(op.getRhs()) + group * rhs.offset(0, 2 * groupStep.col), rhs),
-      op.getAcc() ? valuesOf(partsOf(op.getAcc())) : SmallVector<Value>(), lhsSteps,
-      steps(rhs, depth, rowsAreDepth), rowsAreDepth, /*lhs_rows_are_depth=*/false);
-  return e.wrapAll(product.getResults());
+  const Val start = scalar(op.getRhs()) + group * rhs.offset(0, 2 * groupStep.col);
+
+  // ptxas fits each instruction into the registers that a thread has at launch, whatever its role
+  // gets later. A product that is too wide takes two chains, so it can only be waited for in full.
+  constexpr int widest = 128, besideResults = 26;
+  const int values = layoutOf(op).valueCount();
+  const bool halved = values == widest && rowsAreDepth && widest + besideResults > launchRegisters;
+  const int count = halved ? values / 2 : values;
+  Vals results;
+  for (int first = 0; first < values; first += count) {
+    auto product = e.make<ptx::WgmmaOp>(
+        SmallVector<Type>(count, e.getF32Type()), op.getRhs().getType().getElement(), valuesOf(lhs),
+        descriptor(start + rhs.offset(0, 4 * first), rhs),
+        op.getAcc() ? valuesOf(ArrayRef(partsOf(op.getAcc())).slice(first, count)) : SmallVector<Value>(),
+        lhsSteps, steps(rhs, depth, rowsAreDepth), rowsAreDepth, /*lhs_rows_are_depth=*/false);
+    llvm::append_range(results, e.wrapAll(product.getResults()));
+  }
+  return results;
 }
 
 /// Puts a tile of 16-bit numbers in a buffer of its own, for the whole role's next matmul.

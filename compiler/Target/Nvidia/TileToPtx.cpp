@@ -46,6 +46,8 @@ struct TileToPtx : impl::TileToPtxBase<TileToPtx> {
 
 void NvidiaLowering::begin() {
   threads = static_cast<int>(kernel->getAttrOfType<IntegerAttr>(tile::launch::threads).getInt());
+  constexpr int registerFile = 65536;
+  launchRegisters = registerFile / threads;
   thread = e.fold<ptx::ThreadIdOp>();
   warp = uniform(thread / lanes);
   shared = e.fold<ptx::SharedBaseOp>();
@@ -185,20 +187,18 @@ void NvidiaLowering::lower(tile::AwaitPriorOp /*op*/) {
 /// Each role starts on a matmul group, whose spare warps only give their registers up. ptxas
 /// honours setmaxnreg only where the roles are the branches of one if-else chain.
 void NvidiaLowering::lower(tile::RolesOp op) {
-  const int blockThreads = threads;
   const Val blockThread = thread;
   const Val blockWarp = warp;
   const int groupThreads = target.groupThreads;
-  const int batonBarriers = target.asyncMatmul ? blockThreads / groupThreads : 0;
+  const int batonBarriers = target.asyncMatmul ? threads / groupThreads : 0;
   fenceForMatmul();
   meet();
 
-  constexpr int registerFile = 65536;
   auto lowerRole = [&](size_t role, int first) {
     barrier = 1 + batonBarriers + static_cast<int>(role);
     registers = target.movesRegisters ? op.getRegisters()[role] : 0;
     if (registers > 0)
-      e.make<ptx::SetMaxNRegOp>(registers, registers * blockThreads > registerFile);
+      e.make<ptx::SetMaxNRegOp>(registers, registers > launchRegisters);
     threads = op.getThreads()[role];
     thread = blockThread - first;
     warp = blockWarp - first / lanes;
