@@ -6,8 +6,6 @@ namespace {
 
 NUMERIC_SUITE(DeviceFaults, allDevices());
 
-constexpr double least = -2147483648.0, most = 2147483647;
-
 /// Attention with few queries and with many, and an append; all packed and paged.
 std::vector<Case> pagedCalls(const std::string &attention, const std::string &append) {
   const Shape few = ragged(4, 2, {1, 2, 1}, {600, 40, 70});
@@ -42,15 +40,6 @@ TEST_P(DeviceFaults, WildLengthsInADenseAppend) {
   Case call(sharpSpec("", "append"), decode(2, 2, 5, {20, 20, 20, 20}));
   call.add("kv_lens", DType::I32, {least, -1, most, 22});
   expectContained(call, "kv_lens");
-}
-
-/// Of three sequences in `total` tokens. In the last, two of them each claim every token.
-std::vector<std::vector<double>> wildStarts(double total) {
-  return {{0, 3, 1, total},
-          {-5, 1, 2, total},
-          {0, 1, 2, total + 1},
-          {least, most, least, most},
-          {0, total, 0, total}};
 }
 
 TEST_P(DeviceFaults, WildQueryStarts) {

@@ -44,6 +44,14 @@ Shape decode(int64_t qHeads, int64_t kvHeads, int64_t qLen, const Dims &kvLens) 
   return shape;
 }
 
+std::vector<std::vector<double>> wildStarts(double total) {
+  return {{0, 3, 1, total},
+          {-5, 1, 2, total},
+          {0, 1, 2, total + 1},
+          {least, most, least, most},
+          {0, total, 0, total}};
+}
+
 Case::Case(std::string json, const Shape &shape)
     : json(std::move(json)), shape(shape), spec(parseSpec(this->json, "spec")),
       tensors(harness::randomInputs(spec, shape, {}, seed)) {
@@ -154,6 +162,26 @@ void NumericTest::expectContained(const Case &call, const std::string &tensor) {
   EXPECT_TRUE(std::ranges::any_of(
       faults, [&](const std::string &fault) { return fault.starts_with(tensor); }))
       << "no fault names " << tensor << ": " << testing::PrintToString(faults);
+}
+
+void NumericTest::expectRefused(const Case &call, const std::string &cause) {
+  const harness::Tensors before = harness::snapshot(call.spec, call.tensors);
+  std::optional<CompiledKernel> kernel;
+  std::optional<harness::Launch> launch;
+  const std::unique_ptr<Stream> stream = device->newStream();
+  try {
+    kernel.emplace(call.json, device->id());
+    launch.emplace(*kernel, *device, call.tensors, call.scalars);
+    launch->queue(*stream);
+    ADD_FAILURE() << "no error names " << cause << '\n' << call.json;
+  } catch (const std::exception &error) {
+    EXPECT_NE(std::string(error.what()).find(cause), std::string::npos) << error.what();
+  }
+  stream->synchronise();
+  if (launch)
+    launch->download();
+  for (const std::string &name : harness::outputNames(call.spec, call.tensors))
+    EXPECT_EQ(call.tensors.at(name).firstDifference(before.at(name)), std::nullopt) << name;
 }
 
 reference::CheckReport expectRight(const Case &call, const harness::Tensors &before) {

@@ -17,6 +17,8 @@ namespace lanewise::numeric {
 using harness::Shape;
 
 constexpr double inf = std::numeric_limits<double>::infinity();
+/// The limits of an index tensor's elements.
+constexpr double least = -2147483648.0, most = 2147483647;
 
 /// Members of a spec's JSON object. The last three are the calls that a server makes.
 inline const std::string causal = R"("causal": true)";
@@ -43,6 +45,9 @@ std::string specOf(const std::string &dtype, int headDim, const std::string &key
 Shape ragged(int64_t qHeads, int64_t kvHeads, const Dims &qLens, const Dims &kvLens);
 /// A batch with `qLen` queries in every row.
 Shape decode(int64_t qHeads, int64_t kvHeads, int64_t qLen, const Dims &kvLens);
+
+/// Of three sequences in `total` tokens. In the last, two of them each claim every token.
+std::vector<std::vector<double>> wildStarts(double total);
 
 /// One call, which a test may change before it runs. It starts with seeded random inputs.
 struct Case {
@@ -93,6 +98,8 @@ protected:
   void expectReplayMatches(const Case &call, const std::function<void()> &change);
   /// Launches. The reference must blame `tensor`, and nothing outside the outputs may be written.
   void expectContained(const Case &call, const std::string &tensor);
+  /// Compiling or launching must fail with a message that has `cause`, and write nothing.
+  void expectRefused(const Case &call, const std::string &cause);
 
   Device *device = nullptr;
 

@@ -1,34 +1,11 @@
 // The combinations that a state update excludes.
 #include "tests/numeric/State.h"
 
-#include "tools/harness/Launch.h"
-
 namespace lanewise::numeric {
 namespace {
 
 class StateErrors : public NumericTest {
 protected:
-  /// Compiling or launching must fail with a message that has `cause`, and write nothing.
-  void expectRefused(const Case &call, const std::string &cause) {
-    const harness::Tensors before = harness::snapshot(call.spec, call.tensors);
-    std::optional<CompiledKernel> kernel;
-    std::optional<harness::Launch> launch;
-    const std::unique_ptr<Stream> stream = device->newStream();
-    try {
-      kernel.emplace(call.json, device->id());
-      launch.emplace(*kernel, *device, call.tensors, call.scalars);
-      launch->queue(*stream);
-      ADD_FAILURE() << "no error names " << cause << '\n' << call.json;
-    } catch (const std::exception &error) {
-      EXPECT_NE(std::string(error.what()).find(cause), std::string::npos) << error.what();
-    }
-    stream->synchronise();
-    if (launch)
-      launch->download();
-    for (const std::string &name : harness::outputNames(call.spec, call.tensors))
-      EXPECT_EQ(call.tensors.at(name).firstDifference(before.at(name)), std::nullopt) << name;
-  }
-
   static std::string simple(const std::string &stateDType) {
     return withAlgorithm(raggedStateSpec(stateDType), "simple");
   }

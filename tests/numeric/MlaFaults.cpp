@@ -1,0 +1,90 @@
+// Bad input to a sparse MLA: what a launch refuses, and what only the device sees.
+#include "tests/numeric/Mla.h"
+
+namespace lanewise::numeric {
+namespace {
+
+NUMERIC_SUITE(MlaFaults, mlaDevices());
+
+const std::string narrow = mlaSpec("f16", 128, csa);
+
+Case served() {
+  return {narrow, mlaShape(8, {2, 1, 3}, {3000, 40, 200},
+                           {.oriPageSize = 16,
+                            .cmpPageSize = 16,
+                            .usedQueries = {2, 1, 3},
+                            .cmpLens = {750, 10, 50},
+                            .residuals = {0, 0, 0},
+                            .wholeCaches = true})};
+}
+
+TEST_P(MlaFaults, UnsupportedKeysAreNamed) {
+  Case call = served();
+  for (auto [key, value] : {std::pair{"ori_mask_mode", "1"},
+                            {"cmp_mask_mode", "4"},
+                            {"layout_q", R"("PA_BBND")"},
+                            {"layout_kv", R"("BNSD")"},
+                            {"cmp_ratio", "0"}}) {
+    call.json = mlaSpec("f16", 128, "\"" + std::string(key) + "\": " + value);
+    expectRefused(call, key);
+  }
+}
+
+TEST_P(MlaFaults, MissingTensorsAreNamed) {
+  for (const char *name : {"cu_seqlens_q", "ori_block_table", "seqused_ori_kv", "cmp_kv"}) {
+    Case call = served();
+    call.tensors.erase(name);
+    expectRefused(call, name);
+  }
+}
+
+TEST_P(MlaFaults, WildPages) {
+  for (const std::string source : {"ori", "cmp"}) {
+    Case call = served();
+    for (double page : {-1.0, double(call[source + "_kv"].shape[0]), 0x1p21, least, most}) {
+      SCOPED_TRACE(page);
+      call[source + "_block_table"].set({1, 0}, page);
+      expectContained(call, source + "_block_table[1, 0]");
+    }
+  }
+}
+
+TEST_P(MlaFaults, WildLengths) {
+  for (const char *name : {"seqused_q", "seqused_ori_kv", "seqused_cmp_kv", "cmp_residual_kv"}) {
+    Case call = served();
+    for (double length : {-1.0, 5000.0, least, most}) {
+      SCOPED_TRACE(length);
+      call[name].set({2}, length);
+      expectContained(call, name);
+    }
+  }
+}
+
+TEST_P(MlaFaults, WildLengthsOfDenseCachesAreClamped) {
+  Case call(mlaSpec("f16", 128, R"("cmp_ratio": 3, "ori_mask_mode": 0, "cmp_mask_mode": 0)"),
+            mlaShape(8, Dims(4, 2), Dims(4, 90)));
+  for (const char *name : {"seqused_cmp_kv", "seqused_ori_kv"}) {
+    call.add(name, DType::I32, {most, -1, 91, least});
+    const reference::CheckReport report = expectOutputsMatch(call);
+    EXPECT_EQ(report.rowsChecked, report.rows);
+    EXPECT_TRUE(report.inputFaults.at(0).starts_with(name));
+  }
+}
+
+TEST_P(MlaFaults, WildStarts) {
+  const std::string json =
+      mlaSpec("f16", 128, R"("layout_q": "TND", "layout_kv": "TND", "cmp_ratio": 2)");
+  for (auto [name, tensor] : {std::pair{"cu_seqlens_q", "q"},
+                              {"cu_seqlens_ori_kv", "ori_kv"},
+                              {"cu_seqlens_cmp_kv", "cmp_kv"}}) {
+    Case call(json, mlaShape(8, {2, 1, 3}, {600, 40, 70}));
+    for (const std::vector<double> &starts : wildStarts(double(call[tensor].shape[0]))) {
+      SCOPED_TRACE(testing::PrintToString(starts));
+      call.add(name, DType::I32, starts);
+      expectContained(call, name);
+    }
+  }
+}
+
+} // namespace
+} // namespace lanewise::numeric

@@ -1,0 +1,42 @@
+// The sparse MLA at sizes that suit a sanitizer and the CPU model of a GPU.
+#include "tests/numeric/Mla.h"
+
+namespace lanewise::numeric {
+namespace {
+
+NUMERIC_SUITE(SmallMla, (std::vector<Param>{{"cpu"}, {"cuda"}, {"model_sm90a"}}));
+
+const std::string narrow = mlaSpec("f16", 128, csa);
+
+TEST_P(SmallMla, Wide) { expectMatch({mlaSpec("bf16", 512, hca), mlaShape(64, {1}, {300})}); }
+
+TEST_P(SmallMla, PlainDecode) {
+  expectMatch(
+      {mlaSpec("bf16", 576, plainMla + R"(, "v_head_dim": 512)"), mlaShape(16, {1}, {150})});
+}
+
+TEST_P(SmallMla, CutBetweenCores) {
+  Case call(narrow, mlaShape(24, {1}, {2200}, {.oriPageSize = 16, .cmpPageSize = 7}));
+  addSinks(call);
+  expectMatch(call);
+}
+
+TEST_P(SmallMla, ListsModsAndEmptyRows) {
+  Shape shape =
+      mlaShape(70, {2, 0, 1, 1}, {500, 9, 0, 6},
+               {.oriTopk = 9, .cmpTopk = 70, .topkLengths = true, .usedQueries = {1, 0, 1, 1}});
+  shape.spareTokens = 1;
+  expectMatch({mlaSpec("f16", 128, csa + andMlaMod), shape});
+}
+
+TEST_P(SmallMla, WildIndices) {
+  Case call(narrow, mlaShape(8, {1, 1}, {40, 40}, {.oriPageSize = 16, .cmpTopk = 8}));
+  call["cmp_sparse_indices"].set({0, 0, 1}, 2e9);
+  call["ori_block_table"].set({0, 1}, 2e9);
+  call["seqused_ori_kv"].set({1}, 2e9);
+  call["cu_seqlens_q"].set({2}, 2e9);
+  expectContained(call, "ori_block_table");
+}
+
+} // namespace
+} // namespace lanewise::numeric
