@@ -27,7 +27,7 @@ Val tilesOf(const Piece &piece, int cols) {
 
 LatentTile::LatentTile(KernelBuilder &k, const Pieces &pieces, const Piece &piece, int cols,
                        const Val &index)
-    : k(k), pieces(pieces), piece(piece), compressed(index >= tilesOf(piece, 0, cols)) {
+    : k(k), pieces(pieces), piece(piece), cols(cols), compressed(index >= tilesOf(piece, 0, cols)) {
   begin = own([&](size_t s) { return piece.begin[s]; }) +
           (index - select(compressed, tilesOf(piece, 0, cols), 0)) * cols;
   end = own([&](size_t s) { return piece.end[s]; });
@@ -45,18 +45,17 @@ Val LatentTile::argument(const char *formula, Type type) const {
   return own([&](size_t s) { return k.argument(llvm::formatv(formula, sourceNames[s]), type); });
 }
 
-Val LatentTile::entry(const Val &col) const {
+std::pair<Val, Val> LatentTile::key(const Val &col) const {
+  // With no list, the read is of an address that is always there.
   const Val offset = select(listed, min(begin + col, end - 1), 0).u64() * 4;
-  return k.read(select(listed, list, k.wideArgument("q.address")) + offset, k.getI32Type());
-}
-
-std::pair<Val, Val> LatentTile::key(const Val &col, const Val &entry) const {
+  const Val entry =
+      k.read(select(listed, list, k.wideArgument("q.address")) + offset, k.getI32Type());
   const Val key = select(listed, entry, first + begin + col);
   return {key, (col < end - begin) & isBelow(key - first, keys)};
 }
 
-Val LatentTile::kv(const Val &col, const Val &entry) const {
-  const auto [index, seen] = key(col, entry);
+Val LatentTile::kv(const Val &col) const {
+  const auto [index, seen] = key(col);
   return select(seen, index + select(compressed, piece.kvLen, 0), -1);
 }
 
@@ -65,7 +64,7 @@ void LatentTile::gather(const Val &buffer) const {
   const Type wide = k.getI64Type();
   const lw::CacheLayout layout = pieces.reach.layout;
   gatherRows(k, buffer, pieces.q.element, pieces.q.cols, [&](Val col) {
-    auto [token, valid] = key(col, entry(col));
+    auto [token, valid] = key(col);
     token = select(valid, token, first);
     Val offset;
     if (layout == lw::CacheLayout::Packed) {

@@ -16,10 +16,10 @@ public:
   /// A key that is not seen is not read, and its row of the buffer is zeros.
   void gather(const Val &buffer) const;
 
-  /// What the list holds for a column, or anything if there is no list.
-  Val entry(const Val &col) const;
+  /// Whether every column is surely seen.
+  Val isFull() const { return !listed & (end - begin >= cols); }
   /// The column's `kv` as mods know it, or -1 if it is not seen.
-  Val kv(const Val &col, const Val &entry) const;
+  Val kv(const Val &col) const;
 
 private:
   /// What `of` gives for this tile's source.
@@ -27,11 +27,12 @@ private:
   /// The value of a formula in which {0} stands for the source's name.
   Val argument(const char *formula, mlir::Type type) const;
   /// The key within its source, and whether it is seen.
-  std::pair<Val, Val> key(const Val &col, const Val &entry) const;
+  std::pair<Val, Val> key(const Val &col) const;
 
   KernelBuilder &k;
   const Pieces &pieces;
   const Piece &piece;
+  int cols;
   Val compressed;
   Val begin, end;  ///< The tile's first place, and the end of the piece's places.
   Val first, keys; ///< The keys that may be seen.

@@ -30,20 +30,19 @@ public:
       mod.emplace(k, op.getScore(), piece, type, ArrayRef<StagedLoad>());
   }
 
-  /// Starts the reads of the tile's list.
-  Val entriesOf(const LatentTile &tile) const {
-    return k.map(type, {}, [&](Val, Val col, const Vals &) { return Vals{tile.entry(col)}; })[0];
-  }
-
-  OnlineSoftmax::Step weigh(const Val &products, const LatentTile &tile, const Val &entries) {
-    const Val keys = k.map(
-        type, {entries}, [&](Val, Val col, const Vals &x) { return Vals{tile.kv(col, x[0])}; })[0];
-    const Val scores =
-        mod ? mod->applyAt(products, keys,
+  OnlineSoftmax::Step weigh(const Val &products, const LatentTile &tile) {
+    auto keys = [&] {
+      return k.map(type, {}, [&](Val, Val col, const Vals &) { return Vals{tile.kv(col)}; })[0];
+    };
+    Var scores =
+        mod ? mod->applyAt(products, keys(),
                            [&](Val product, auto apply) { return apply(scaling.times(product)); })
             : scaling.apply(products);
-    return softmax.absorb(k.map(
-        {scores, keys}, [](const Vals &x) { return select(x[1] >= 0, x[0], minusInfinity); }));
+    k.when(!tile.isFull(), [&] {
+      scores = k.map({scores, keys()},
+                     [](const Vals &x) { return select(x[1] >= 0, x[0], minusInfinity); });
+    });
+    return softmax.absorb(scores);
   }
 
   OnlineSoftmax::Totals finish() const { return softmax.finish(sinksOf(k, piece, k.perRow(type))); }
@@ -73,8 +72,7 @@ public:
       gatherQuery(piece);
       forEachTile(piece, [&](const LatentTile &tile, Val) {
         tile.gather(latents);
-        const OnlineSoftmax::Step step =
-            scorer.weigh(k.matmulTransposed(query, latents), tile, scorer.entriesOf(tile));
+        const OnlineSoftmax::Step step = scorer.weigh(k.matmulTransposed(query, latents), tile);
         OnlineSoftmax::rescale(k, out, step);
         out = k.matmul(step.weights, latents, out);
       });
@@ -100,9 +98,9 @@ public:
         pieces.forEach(k, [&](const Piece &piece) { (this->*step)(piece, streams); });
       };
     };
-    k.roles({{2 * group, 160, role(&MlaKernel::sum)},
-             {group, 120, role(&MlaKernel::score)},
-             {group, 72, role(&MlaKernel::load)}});
+    k.roles({{2 * group, 168, role(&MlaKernel::sum)},
+             {group, 96, role(&MlaKernel::score)},
+             {group, 80, role(&MlaKernel::load)}});
   }
 
 private:
@@ -164,7 +162,6 @@ private:
     const Val holdsBack = k.flag(schedule.overlap != 0);
     k.when(tiles > 0, [&] { streams.query.take(/*forMatmul=*/true); });
     forEachTile(piece, [&](const LatentTile &tile, Val index) {
-      const Val entries = scorer.entriesOf(tile);
       streams.latents.take(/*forMatmul=*/true);
       const Val started = k.matmulTransposed(query, streams.latents.stageOf(latents));
       k.when(holdsBack & (index > 0), [&] { handOver(weights); });
@@ -172,7 +169,7 @@ private:
       giveBack(streams.latents);
       k.when(index == tiles - 1, [&] { giveBack(streams.query); });
 
-      const OnlineSoftmax::Step step = scorer.weigh(products, tile, entries);
+      const OnlineSoftmax::Step step = scorer.weigh(products, tile);
       weights.acquire();
       k.put(step.shrink, weights.stageOf(streams.factorBuffers));
       k.put(k.convert(step.weights, operand), weights.stageOf(streams.weightBuffers));

@@ -20,6 +20,13 @@ bool isSignedCompare(Operation &op) {
   return compare && compare.getPredicate() <= arith::CmpIPredicate::sge;
 }
 
+/// `x - y` clamped to `far`, with no wider type: LLVM would widen each compare that follows.
+Val clampedGap(const Val &x, const Val &y) {
+  Emitter &e = x.emitter();
+  const Val size = e.fold<arith::MinUIOp>(max(x, y) - min(x, y), e.constant(x.type(), far)).i32();
+  return select(x < y, -size, size);
+}
+
 } // namespace
 
 Unroller::Term Unroller::settle(const Term &term) {
@@ -63,9 +70,8 @@ Unroller::Term Unroller::evaluate(Operation &op, tile::Coord at, ArrayRef<Term> 
     return sum;
   }
   if (defers && isSignedCompare(op)) {
-    const Term gap = once(op, at, operands, [&] {
-      return clamp(operands[0].base.i64() - operands[1].base.i64(), -far, far).i32();
-    });
+    const Term gap =
+        once(op, at, operands, [&] { return clampedGap(operands[0].base, operands[1].base); });
     const Val limit = e.i32(operands[1].pending.value_or(0) - operands[0].pending.value_or(0));
     return {e.fold<arith::CmpIOp>(cast<arith::CmpIOp>(op).getPredicate(), gap.base, limit),
             gap.byRow, true};
