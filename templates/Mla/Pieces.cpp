@@ -55,41 +55,48 @@ Work Pieces::workOf(KernelBuilder &k, const MlaSequence &sequence, const Val &bl
   return work;
 }
 
+Piece Pieces::pieceOf(KernelBuilder &k, const MlaSequence &sequence, const Val &block, Val first,
+                      Val last) const {
+  Piece piece{workOf(k, sequence, block), block / k.intArgument(reach.headBlocks()),
+              sequence.start};
+  piece.split = first;
+  piece.splits = select((first == 0) & (last == Cuts::allKeys), 1, 2);
+  piece.part = 2 * k.blockId() + (first == 0).i32();
+  piece.visible = reach.visible(k, sequence, piece.q);
+  for (auto [seen, begin, end] : llvm::zip_equal(piece.visible, piece.begin, piece.end)) {
+    begin = min(first * lw::planKeys, seen.count);
+    end = clamp(last * lw::planKeys, begin, seen.count);
+    first = max(first - seen.blocks(), 0);
+    last = max(last - seen.blocks(), 0);
+  }
+  return piece;
+}
+
+/// Each piece reads the range's end and its sequence anew, so that no register holds them.
 void Pieces::forEach(KernelBuilder &k, llvm::function_ref<void(const Piece &)> body) const {
   const Cuts::Record from = cuts.read(k, reach, k.blockId());
-  const Cuts::Record to = cuts.read(k, reach, k.blockId() + 1);
-  const Val headBlocks = k.intArgument(reach.headBlocks());
-
-  auto visit = [&](const MlaSequence &sequence, const Val &block) {
-    auto keysAt = [&](const Cuts::Record &cut, int otherwise) {
-      return select((sequence.batch == cut[lw::CutBatch]) & (block == cut[lw::CutBlock]),
-                    cut[lw::CutKeys], otherwise);
-    };
-    Val first = keysAt(from, 0);
-    Val last = keysAt(to, Cuts::allKeys);
-    Piece piece{workOf(k, sequence, block), block / headBlocks, sequence.start};
-    piece.split = first;
-    piece.splits = select((first == 0) & (last == Cuts::allKeys), 1, 2);
-    piece.part = 2 * k.blockId() + (first == 0).i32();
-    piece.visible = reach.visible(k, sequence, piece.q);
-    for (auto [seen, begin, end] : llvm::zip_equal(piece.visible, piece.begin, piece.end)) {
-      begin = min(first * lw::planKeys, seen.count);
-      end = clamp(last * lw::planKeys, begin, seen.count);
-      first = max(first - seen.blocks(), 0);
-      last = max(last - seen.blocks(), 0);
-    }
-    body(piece);
-  };
-
-  const Val endBlock = to[lw::CutBlock] + (to[lw::CutKeys] > 0).i32();
-  const Val endBatch = min(to[lw::CutBatch] + (endBlock > 0).i32(), k.intArgument(reach.batches));
-  k.forRange(from[lw::CutBatch], endBatch, 1, [&](Val batch) {
-    const MlaSequence sequence = reach.at(k, batch);
-    k.forRange(
-        select(batch == from[lw::CutBatch], from[lw::CutBlock], 0),
-        min(select(batch == to[lw::CutBatch], endBlock, lw::maxRows), sequence.qRows * headBlocks),
-        1, [&](Val block) { visit(sequence, block); });
-  });
+  const Val batches = k.intArgument(reach.batches);
+  Var batch = from[lw::CutBatch];
+  Var block = from[lw::CutBlock];
+  Var first = from[lw::CutKeys];
+  k.loop([&] { return batch < batches; },
+         [&] {
+           const Cuts::Record to = cuts.read(k, reach, k.blockId() + 1);
+           const MlaSequence sequence = reach.at(k, batch);
+           const Val blocks = sequence.qRows * k.intArgument(reach.headBlocks());
+           const Val inLastBatch = batch == to[lw::CutBatch];
+           const Val before =
+               (batch < to[lw::CutBatch]) | (inLastBatch & (block < to[lw::CutBlock]));
+           const Val cut = inLastBatch & (block == to[lw::CutBlock]) & (to[lw::CutKeys] > 0);
+           const Val own = block;
+           const Val more = block + 1 < blocks;
+           batch = select(before, batch + (!more).i32(), batches);
+           block = select(more, block + 1, 0);
+           k.when((before | cut) & (own < blocks), [&] {
+             body(pieceOf(k, sequence, own, first, select(before, Cuts::allKeys, to[lw::CutKeys])));
+           });
+           first = k.i32(0);
+         });
 }
 
 RowResult Pieces::slot(KernelBuilder &k, const Val &number, const Val &index) const {

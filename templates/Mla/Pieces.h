@@ -36,6 +36,9 @@ public:
 
 private:
   Work workOf(KernelBuilder &k, const MlaSequence &sequence, const Val &block) const;
+  /// Of the key blocks from `first` up to `last`.
+  Piece pieceOf(KernelBuilder &k, const MlaSequence &sequence, const Val &block, Val first,
+                Val last) const;
   RowResult slot(KernelBuilder &k, const Val &number, const Val &index) const;
 
   Formula hasWork, slotRows;
