@@ -38,7 +38,9 @@ std::map<std::string, Dims> reachOf(const Spec &spec, const reference::Views &te
 std::vector<std::string> exampleNames(Op op) {
   if (op == Op::StateUpdate)
     return {"batch", "heads", "groups"};
-  if (op == Op::SparseMla || op == Op::SparseMlaPlan)
+  if (op == Op::SparseMlaPlan)
+    return {"batch", "q_heads", "q_len", "kv_len"};
+  if (op == Op::SparseMla)
     return {"batch",         "q_heads",    "q_len",      "kv_len",   "ori_page_size",
             "cmp_page_size", "has_ori_kv", "has_cmp_kv", "ori_topk", "cmp_topk"};
   return {"batch", "q_heads", "kv_heads", "q_len", "kv_len"};

@@ -37,10 +37,7 @@ public:
 
   /// Each step reads what the steps before it added, so each takes a new call.
   Tensors build() {
-    addQueries();
-    addLengths();
-    for (MlaSource source : sources)
-      addCache(source);
+    addSizes();
     for (MlaSource source : sources) {
       if (topkOf(source) > 0)
         addLists({spec, viewsOf(tensors)}, source);
@@ -52,7 +49,26 @@ public:
     return std::move(tensors);
   }
 
+  Tensors outline() {
+    addSizes();
+    for (MlaSource source : sources) {
+      if (topkOf(source) == 0)
+        continue;
+      Dims sizes = perToken({1, topkOf(source)});
+      tensors[argumentOf(source, "_sparse_indices")] = {DType::I32, sizes, Dims(sizes.size())};
+      addListLengths(source);
+    }
+    return std::move(tensors);
+  }
+
 private:
+  void addSizes() {
+    addQueries();
+    addLengths();
+    for (MlaSource source : sources)
+      addCache(source);
+  }
+
   bool paged() const { return spec.mla.layoutKv == MlaLayout::PaBbnd; }
   int64_t topkOf(MlaSource source) const { return source == Ori ? mla.oriTopk : mla.cmpTopk; }
   int64_t pageSizeOf(MlaSource source) const {
@@ -142,9 +158,14 @@ private:
         }
       }
     });
+    addListLengths(source);
+  }
+
+  void addListLengths(MlaSource source) {
     if (!mla.topkLengths)
       return;
-    RandomStream random(seed, name);
+    int64_t topk = topkOf(source);
+    RandomStream random(seed, argumentOf(source, "_sparse_indices"));
     addTensor(tensors, argumentOf(source, "_topk_length"), DType::I32, perToken({1}))
         .generate([&](const Dims &, int64_t place) { return random.below(topk + 1, place); });
   }
@@ -211,6 +232,11 @@ private:
 
 Tensors randomMlaInputs(const Spec &spec, const Shape &shape, uint64_t seed) {
   return MlaBuilder(spec, shape, seed).build();
+}
+
+Tensors randomMlaOutline(Spec spec, const Shape &shape, uint64_t seed) {
+  spec.headDim = 0;
+  return MlaBuilder(spec, shape, seed).outline();
 }
 
 } // namespace lanewise::harness

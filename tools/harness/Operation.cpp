@@ -31,6 +31,8 @@ const Operation &operationOf(const Spec &spec) {
     return stateOperation();
   case Op::SparseMla:
     return mlaOperation();
+  case Op::SparseMlaPlan:
+    return mlaPlanOperation();
   case Op::Attention:
     break;
   }

@@ -28,6 +28,10 @@ public:
   virtual ArgumentNames arguments(const Spec &spec) const = 0;
   virtual Tensors randomInputs(const Spec &spec, const Shape &shape, const Scalars &scalars,
                                uint64_t seed) const = 0;
+  /// `scalars`, and those that a launch on random inputs of this shape needs too.
+  virtual Scalars randomScalars(const Spec &, const Shape &, Scalars scalars) const {
+    return scalars;
+  }
   /// The inputs may be a user's, which no launch has checked yet.
   virtual void addOutputs(const Spec &spec, Tensors &tensors) const = 0;
   virtual reference::CheckReport check(const Spec &spec, const Tensors &before,
@@ -44,6 +48,7 @@ const Operation &appendOperation();
 const Operation &mergeOperation();
 const Operation &stateOperation();
 const Operation &mlaOperation();
+const Operation &mlaPlanOperation();
 const Operation &operationOf(const Spec &spec);
 
 /// Those of `tensors` that a launch writes, in place or not.

@@ -50,11 +50,12 @@ Rates ratesOf(Device &device, const BenchFlags &flags) {
 Result measure(const SpecFile &file, Device &device, const Settings &settings,
                const BenchFlags &flags) {
   const Spec &spec = file.spec;
-  harness::Scalars scalars = settings.scalarsFor(spec);
+  harness::Scalars scalars = settings.randomScalars(spec);
   harness::Tensors tensors = settings.randomInputs(spec, flags.seed);
   harness::addOutputs(spec, tensors);
   const harness::Operation &operation = harness::operationOf(spec);
-  if (tensors.at(operation.arguments(spec).required.front()).count() == 0)
+  const harness::Names required = operation.arguments(spec).required;
+  if (!required.empty() && tensors.at(required.front()).count() == 0)
     throw badInput(spec.origin + ": the example has no rows, so there is nothing to time");
 
   Result result{spec.origin};

@@ -49,6 +49,14 @@ struct BenchFlags : LaunchFlags {
 };
 int benchCommand(const BenchFlags &flags);
 
+struct PlanFlags {
+  std::string spec, format = "table", output = "-";
+  std::optional<std::string> inputs;
+  std::optional<int64_t> cores;
+  Assignments set;
+};
+int planCommand(const PlanFlags &flags);
+
 int cacheList();
 int cacheVerify();
 int cacheClear();

@@ -147,7 +147,7 @@ std::vector<std::string> Settings::sizesFor(const Spec &spec) const {
   return names;
 }
 
-harness::Tensors Settings::randomInputs(const Spec &spec, uint64_t seed) const {
+harness::Shape Settings::shapeFor(const Spec &spec) const {
   std::map<std::string, int64_t> example = spec.example;
   std::map<std::string, harness::Dims> lists;
   for (const std::string &name : sizesFor(spec)) {
@@ -162,16 +162,23 @@ harness::Tensors Settings::randomInputs(const Spec &spec, uint64_t seed) const {
   harness::Shape shape = harness::exampleShape(example);
   shape.qLens = lists["q_lens"];
   shape.kvLens = lists["kv_lens"];
-  harness::Scalars scalars = scalarsFor(spec);
   if (spec.op == Op::StateUpdate) {
     shape.state.lengths = lists["seq_lens"];
-    shape.state.intermediates = reference::integerOf(scalars, "cache_steps", 0) > 0;
+    shape.state.intermediates = reference::integerOf(scalarsFor(spec), "cache_steps", 0) > 0;
     if (example.contains("per_head"))
       shape.state.dtPerHead = shape.state.aPerHead = example.at("per_head") != 0;
     if (example.contains("rand_seed"))
       shape.state.randSeed = example.at("rand_seed");
   }
-  return harness::randomInputs(spec, shape, scalars, seed);
+  return shape;
+}
+
+harness::Tensors Settings::randomInputs(const Spec &spec, uint64_t seed) const {
+  return harness::randomInputs(spec, shapeFor(spec), scalarsFor(spec), seed);
+}
+
+harness::Scalars Settings::randomScalars(const Spec &spec) const {
+  return harness::operationOf(spec).randomScalars(spec, shapeFor(spec), scalarsFor(spec));
 }
 
 void refuseToOverwrite(const std::string &input, const std::string &output) {

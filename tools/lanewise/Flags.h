@@ -4,7 +4,7 @@
 #include "compiler/Compiler.h"
 #include "lanewise/lanewise.hpp"
 #include "runtime/Device.h"
-#include "tools/harness/HostTensor.h"
+#include "tools/harness/Inputs.h"
 #include "tools/lanewise/Commands.h"
 
 namespace lanewise::cli {
@@ -35,8 +35,11 @@ public:
   /// The names of the others that are sizes of random inputs.
   std::vector<std::string> sizesFor(const Spec &spec) const;
 
-  /// Random inputs for the spec's example, as these settings change it.
+  /// The spec's example, as these settings change it.
+  harness::Shape shapeFor(const Spec &spec) const;
+  /// Random inputs of that shape, and the scalars to launch them with.
   harness::Tensors randomInputs(const Spec &spec, uint64_t seed) const;
+  harness::Scalars randomScalars(const Spec &spec) const;
 
 private:
   std::map<std::string, std::string> values;

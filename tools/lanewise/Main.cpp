@@ -19,6 +19,10 @@ void addSchedule(CLI::App &command, Assignments &schedule) {
   addAssignments(command, "--schedule", schedule, "Override a field of the schedule");
 }
 
+void addSet(CLI::App &command, Assignments &set) {
+  addAssignments(command, "--set", set, "Set a scalar, or a size of the random inputs");
+}
+
 void addFlags(CLI::App &command, TargetFlags &flags) {
   command.add_option("--target", flags.target,
                      "sm_90a, sm_80 or cpu; by default this machine's best");
@@ -27,7 +31,7 @@ void addFlags(CLI::App &command, TargetFlags &flags) {
 
 void addFlags(CLI::App &command, LaunchFlags &flags) {
   command.add_option("--device", flags.device, "cpu, cuda or cuda:N; by default a GPU if any");
-  addAssignments(command, "--set", flags.set, "Set a scalar, or a size of the random inputs");
+  addSet(command, flags.set);
   addSchedule(command, flags.schedule);
   command.add_option("--seed", flags.seed, "Seed of random inputs and of a check's sample");
 }
@@ -42,6 +46,7 @@ public:
     addRun();
     addExplain();
     addBench();
+    addPlan();
     addCache();
   }
 
@@ -101,6 +106,20 @@ private:
     command.add_flag("--json", bench.json, "Print JSON");
   }
 
+  void addPlan() {
+    CLI::App &command = add(app, "plan", "Show how a sparse MLA's work is split among cores",
+                            [this] { return planCommand(plan); });
+    command.add_option("SPEC", plan.spec, "A JSON spec")->required();
+    addSet(command, plan.set);
+    command.add_option("--inputs", plan.inputs,
+                       "A safetensors file; by default the example's sizes");
+    command.add_option("--cores", plan.cores, "By default 132, or 36 for ascend");
+    command.add_option("--format", plan.format, "The form to write")
+        ->check(CLI::IsMember({"table", "ascend", "json"}))
+        ->capture_default_str();
+    command.add_option("-o,--output", plan.output, "The file to write, or - for stdout");
+  }
+
   void addCache() {
     CLI::App &cache = *app.add_subcommand("cache", "Manage the kernel cache (LANEWISE_CACHE_DIR)");
     cache.require_subcommand(0, 1);
@@ -115,6 +134,7 @@ private:
   RunFlags run;
   ExplainFlags explain;
   BenchFlags bench;
+  PlanFlags plan;
 };
 
 int fail(const char *message, bool isBadInput) {
