@@ -2,6 +2,8 @@
 #include "tests/numeric/MlaPlan.h"
 
 #include "dialects/Lw/Limits.h"
+#include "tests/numeric/Mla.h"
+#include "tests/simulator/Model.h"
 #include "tools/harness/Batch.h"
 #include "tools/harness/Launch.h"
 #include "tools/harness/MlaInputs.h"
@@ -15,7 +17,7 @@ using harness::PlanWork;
 
 const std::vector<std::string> &planKeySets() {
   static const std::vector<std::string> sets = {
-      R"("layout_q": "TND", "layout_kv": "PA_BBND", "cmp_ratio": 4, "ori_win_left": 127, "ori_win_right": 0)",
+      csa,
       R"("layout_q": "BSND", "layout_kv": "BSND", "cmp_ratio": 3, "ori_mask_mode": 3)",
       R"("layout_q": "TND", "layout_kv": "TND", "ori_mask_mode": 0, "cmp_mask_mode": 0)",
       R"("layout_q": "BSND", "layout_kv": "PA_BBND", "cmp_ratio": 128, "ori_win_left": 300)",
@@ -25,7 +27,7 @@ const std::vector<std::string> &planKeySets() {
 }
 
 PlanCall randomPlanCall(const std::string &keys, int64_t mostHeads, uint64_t seed) {
-  const Spec spec = parseSpec(specOf("f16", 128, keys, "sparse_mla"), "spec");
+  const Spec spec = parseSpec(mlaSpec("f16", 128, keys), "spec");
   const harness::RandomStream random(seed, keys);
   uint64_t draw = 0;
   auto upTo = [&](int64_t most) { return random.below(most + 1, draw++); };
@@ -68,8 +70,8 @@ Case caseOf(PlanCall call, int64_t cores) {
   return planning;
 }
 
-NUMERIC_SUITE(MlaPlan, allDevices());
-NUMERIC_SUITE(SmallMlaPlan, smallDevices());
+NUMERIC_SUITE(MlaPlan, mlaDevices());
+NUMERIC_SUITE(SmallMlaPlan, (std::vector<Param>{{"cpu"}, {"cuda"}, {"model_sm90a"}}));
 
 // The check holds a plan to `findPlanFault`.
 TEST_P(MlaPlan, RandomCallsKeepTheRulesAndEqualTheCpus) {
@@ -93,7 +95,7 @@ TEST_P(MlaPlan, RandomCallsKeepTheRulesAndEqualTheCpus) {
 
 TEST_P(MlaPlan, CostsPast32Bits) {
   Shape shape{40, 128, 1, 30, lw::maxLatents};
-  const Spec spec = parseSpec(specOf("f16", 128, planKeySets()[1], "sparse_mla"), "spec");
+  const Spec spec = parseSpec(mlaSpec("f16", 128, planKeySets()[1]), "spec");
   const PlanCall call(spec, harness::randomMlaOutline(spec, shape, 0));
   ASSERT_GT(PlanWork(call.spec, call.tensors, call.scalars).total(), int64_t{1} << 32);
   for (int64_t cores : {1, 2, 7, lw::maxPlanCores})
@@ -101,7 +103,7 @@ TEST_P(MlaPlan, CostsPast32Bits) {
 }
 
 TEST(MlaPlanRules, EveryChangedWordIsCaught) {
-  const Spec spec = parseSpec(specOf("f16", 128, planKeySets()[1], "sparse_mla"), "spec");
+  const Spec spec = parseSpec(mlaSpec("f16", 128, planKeySets()[1]), "spec");
   const PlanCall call(spec, harness::randomMlaOutline(spec, {2, 64, 1, 1, 4000}, 0));
   const auto [work, plan] = planOnCpu(call, 7);
   ASSERT_EQ(plan.merges().size(), 2);
@@ -120,11 +122,9 @@ TEST(MlaPlanRules, EveryChangedWordIsCaught) {
 
 /// Uneven rows over both caches. At 36 and 132 cores most query blocks are cut.
 Case attention(const Dims &qLens, const Dims &kvLens, int64_t heads, int64_t topk) {
-  Shape shape = ragged(heads, 1, qLens, kvLens);
-  shape.mla.cmpTopk = topk;
-  shape.mla.topkLengths = true;
-  Case call(specOf("f16", 128, planKeySets()[0], "sparse_mla"), shape);
-  harness::fillNormal(harness::addTensor(call.tensors, "sinks", DType::F32, {heads}), 1, "sinks");
+  Case call(mlaSpec("f16", 128, csa),
+            mlaShape(heads, qLens, kvLens, {.cmpTopk = topk, .topkLengths = true}));
+  addSinks(call);
   return call;
 }
 
@@ -163,15 +163,20 @@ TEST_P(MlaPlan, APlanForOtherLengthsGivesTheSameResult) {
   }
 }
 
-TEST_P(MlaPlan, GarbageTouchesOnlyTheOutputs) {
+/// Odd seeds give more cores. Low ones give only small words, which clamping leaves as they are.
+void addGarbage(Case &call, uint64_t seed) {
   const Dims words = {0, 0, 1, 1, 2, 3, 4, 7, 36, -1, 1 << 30, INT32_MAX, INT32_MIN};
+  const harness::RandomStream random(seed, "metadata");
+  harness::addTensor(call.tensors, "metadata", DType::I32, {seed % 2 ? 37 : 4, lw::CutWords})
+      .generate([&](const Dims &, int64_t place) {
+        return words[random.below(seed < 6 ? 7 : std::ssize(words), place)];
+      });
+}
+
+TEST_P(MlaPlan, GarbageTouchesOnlyTheOutputs) {
   Case call = attention({2, 0, 1, 3}, {3000, 700, 0, 1500}, 70, 0);
   for (uint64_t seed = 0; seed < 12; ++seed) {
-    const harness::RandomStream random(seed, "metadata");
-    harness::addTensor(call.tensors, "metadata", DType::I32, {seed % 2 ? 37 : 4, lw::CutWords})
-        .generate([&](const Dims &, int64_t place) {
-          return words[random.below(seed < 6 ? 7 : std::ssize(words), place)];
-        });
+    addGarbage(call, seed);
     harness::Tensors inputs;
     for (const auto &[name, tensor] : call.tensors)
       if (name != "out" && name != "lse")
@@ -190,6 +195,27 @@ TEST_P(SmallMlaPlan, PlansAndRuns) {
   call.tensors["metadata"] = planning["metadata"];
   EXPECT_FALSE(Plan(call["metadata"]).merges().empty());
   expectMatch(call);
+}
+
+// The model faults at any access outside the tensors and the workspace.
+TEST(MlaPlanOnTheModel, GarbageStaysInBounds) {
+  Case call = attention({1, 0, 2}, {300, 50, 100}, 3, 0);
+  simulator::Model model("sm_90a");
+  for (uint64_t seed : {0, 6, 8}) {
+    addGarbage(call, seed);
+    EXPECT_NO_THROW(
+        runOnce(simulator::compileForModel(call.json, {"sm_90a"}), model, call.tensors, {}))
+        << "seed " << seed;
+  }
+}
+
+TEST_P(SmallMlaPlan, QueriesEndWithTheirListLengths) {
+  const Case call = attention({1, 0, 2}, {1100, 50, 300}, 3, 200);
+  const HostTensor expected = planOf(call, 5);
+  Case planning = caseOf({call.spec, call.tensors}, 5);
+  planning["cu_seqlens_q"].set({3}, 5000);
+  expectContained(planning, "cu_seqlens_q");
+  expectEqualBits(planning["metadata"], expected);
 }
 
 } // namespace
