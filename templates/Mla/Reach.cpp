@@ -55,6 +55,11 @@ Reach::Reach(lw::SparseMlaPlanOp op)
                                 "max_seqlen_{0}_kv.value)",
                                 name, lw::maxExtent);
     source.listed = source.topk = formatv("{0}_topk.value", name);
+    // No `q` bounds `cu_seqlens_q` here, and each query reads its list's length.
+    if (packedQueries)
+      tokens =
+          formatv("({0}_topk_length.given ? min({0}_topk_length.size[0], {1}) : {1})", name, tokens)
+              .str();
   }
 }
 
