@@ -163,9 +163,8 @@ private:
     k.when(tiles > 0, [&] { streams.query.take(/*forMatmul=*/true); });
     forEachTile(piece, [&](const LatentTile &tile, Val index) {
       streams.latents.take(/*forMatmul=*/true);
-      const Val started = k.matmulTransposed(query, streams.latents.stageOf(latents));
+      const Val products = k.wait(k.matmulTransposed(query, streams.latents.stageOf(latents)));
       k.when(holdsBack & (index > 0), [&] { handOver(weights); });
-      const Val products = k.wait(started);
       giveBack(streams.latents);
       k.when(index == tiles - 1, [&] { giveBack(streams.query); });
 

@@ -13,7 +13,7 @@ struct MlaSchedule {
   int cols = 0; ///< Latents in a tile.
   int stages = 1;
   int weightStages = 1;
-  /// Whether a tile's weights are held back until the next tile's scores are under way, so that the
+  /// Whether a tile's weights are held back until the next tile's scores are done, so that the
   /// next softmax runs under their matmul.
   int overlap = 0;
 
