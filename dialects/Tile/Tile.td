@@ -105,6 +105,13 @@ def Tile_ShuffleOp : Tile_Op<"shuffle", [AllTypesMatch<["value", "result"]>]> {
   let assemblyFormat = "$value `,` $lane attr-dict `:` type($value)";
 }
 
+def Tile_PollOp : Tile_Op<"poll"> {
+  let summary = "`value` as this thread's lane has it in each warp. The whole role takes part";
+  let arguments = (ins AnyTypeOf<[I32, I64, F32]>:$value);
+  let results = (outs Variadic<AnyTypeOf<[I32, I64, F32]>>:$results);
+  let assemblyFormat = "$value attr-dict `:` functional-type($value, $results)";
+}
+
 def Tile_ClaimOp : Tile_Op<"claim"> {
   let summary = "Adds 1 to an `i32` counter, once for the role; all its threads get the old value";
   let arguments = (ins I64:$address);

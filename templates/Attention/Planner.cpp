@@ -40,7 +40,7 @@ Val fromLane(KernelBuilder &k, const Val &value, const Val &lane) {
 } // namespace
 
 Val numberLanes(KernelBuilder &k, const Val &entries, Var &soFar) {
-  const Val lane = k.threadId();
+  const Val lane = k.threadId() % k.target.lanes;
   Val through = entries;
   for (int step = 1; step < k.target.lanes; step *= 2)
     through = through + select(lane >= step, fromLane(k, through, lane - step), 0);

@@ -15,14 +15,33 @@ void write(KernelBuilder &k, const Cuts &cuts, const Val &core, Cuts::Record rec
     k.write(wordAddress(k, cuts, core, word), record[word]);
 }
 
-/// A lane's run of the query tokens. Long and short sequences then take the lanes equally long.
+/// One thread's arithmetic is slow on a GPU, so a decode step should give each only a token or two.
+int threadsOf(const Target &target) { return target.lanes == 1 ? 1 : 8 * target.lanes; }
+
+/// The sum of the earlier threads' costs, and of all.
+std::pair<Val, Val> addUp(KernelBuilder &k, const Val &cost) {
+  Var inWarp = k.i64(0);
+  Val before = numberLanes(k, cost, inWarp);
+  const int warps = threadsOf(k.target) / k.target.lanes;
+  if (warps == 1)
+    return {before, inWarp};
+  Val total = k.i64(0);
+  auto poll = k.make<tile::PollOp>(llvm::SmallVector<mlir::Type>(warps, cost.type()), inWarp);
+  for (auto [warp, sum] : llvm::enumerate(k.wrapAll(poll.getResults()))) {
+    before = before + select(k.threadId() / k.target.lanes > warp, sum, 0);
+    total = total + sum;
+  }
+  return {before, total};
+}
+
+/// A thread's run of the query tokens. Long and short sequences then take the threads equally long.
 class TokenRun {
 public:
   TokenRun(KernelBuilder &k, const Reach &reach)
       : k(k), reach(reach), batches(k.intArgument(reach.batches)) {
     const Val tokens = k.intArgument(reach.tokens);
     const Val all = reach.packedQueries ? clamp(offsetOf(batches), 0, tokens) : batches * tokens;
-    const Val share = ceilDiv(all, k.target.lanes);
+    const Val share = ceilDiv(all, threadsOf(k.target));
     begin = min(k.threadId() * share, all);
     end = min(begin + share, all);
     firstBatch = reach.packedQueries ? batchOf(begin) : begin / max(tokens, 1);
@@ -63,7 +82,7 @@ private:
 
 void Cuts::buildKernel(mlir::ModuleOp variant, const Reach &reach, const Formula &wanted,
                        const Target &target) const {
-  KernelBuilder k(variant, "plan_mla", target, target.lanes, wanted);
+  KernelBuilder k(variant, "plan_mla", target, threadsOf(target), wanted);
   k.make<tile::AllowNextOp>();
   const TokenRun run(k, reach);
   const Val headBlocks = k.intArgument(reach.headBlocks());
@@ -71,8 +90,7 @@ void Cuts::buildKernel(mlir::ModuleOp variant, const Reach &reach, const Formula
 
   Var own = k.i64(0);
   run.forEach([&](Val, Val, Val keys) { own = own + (keys + 1).u64() * headBlocks.u64(); });
-  Var total = k.i64(0);
-  const Val before = numberLanes(k, own, total);
+  const auto [before, total] = addUp(k, own);
   const Val quota = max(ceilDiv(total, k.wideArgument(cores)), 1);
   const Val step = min(quota, 1 << 30).i32(); // The same wherever a block has two cuts.
 
@@ -94,8 +112,8 @@ void Cuts::buildKernel(mlir::ModuleOp variant, const Reach &reach, const Formula
       ahead = ahead - (keys + 1).u64();
     });
   });
-  k.forRange(ceilDiv(total, quota).i32() + k.threadId(), k.intArgument(cores) + 1, target.lanes,
-             [&](Val idle) {
+  k.forRange(ceilDiv(total, quota).i32() + k.threadId(), k.intArgument(cores) + 1,
+             threadsOf(target), [&](Val idle) {
                write(k, *this, idle, {k.intArgument(reach.batches), zero, zero, zero, zero});
              });
 }

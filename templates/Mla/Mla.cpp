@@ -228,7 +228,7 @@ void buildSparseMla(ModuleOp variant, lw::SparseMlaOp op, const MlaSchedule &sch
 
 void buildSparseMlaPlan(ModuleOp variant, lw::SparseMlaPlanOp op, const Target &target) {
   Cuts{"metadata.address", "(metadata.size[0] - 1)"}.buildKernel(variant, Reach(op), "1", target);
-  tile::launch::setOnVariant(variant, "1", "0", "each lane takes a run of the queries");
+  tile::launch::setOnVariant(variant, "1", "0", "each thread takes a run of the queries");
 }
 
 } // namespace lanewise

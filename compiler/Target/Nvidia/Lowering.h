@@ -31,6 +31,7 @@ private:
   void lower(tile::StageOp op);
   void lower(tile::ThreadIdOp op);
   void lower(tile::ShuffleOp op);
+  void lower(tile::PollOp op);
   void lower(tile::ClaimOp op);
   void lower(tile::AllowNextOp op);
   void lower(tile::AwaitPriorOp op);
@@ -106,7 +107,7 @@ private:
   int threads = 0;   ///< Of the role.
   int registers = 0; ///< Of the role; 0 for the share at launch.
   int launchRegisters = 0;
-  int barrier = 0;   ///< The role's named barrier; 0 outside roles.
+  int barrier = 0; ///< The role's named barrier; 0 outside roles.
   /// The acquire just before the next gather, which waits once it has looked its rows up.
   tile::AcquireOp deferred;
   int controlEnd = 0;

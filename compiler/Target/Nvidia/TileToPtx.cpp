@@ -56,12 +56,13 @@ void NvidiaLowering::begin() {
 bool NvidiaLowering::lowerForTarget(Operation &op) {
   using namespace tile;
   return TypeSwitch<Operation *, bool>(&op)
-      .Case<RolesOp, BatonOp, AnyOp, AllocOp, StageOp, ThreadIdOp, ShuffleOp, ClaimOp, AllowNextOp,
-            AwaitPriorOp, PipelineOp, AcquireOp, CommitOp, TakeOp, ReleaseOp, CopyBoxOp, GatherOp,
-            LoadOp, PutOp, PickOp, StoreOp, ConvertOp, MatmulOp, WaitOp>([&](auto typed) {
-        lower(typed);
-        return true;
-      })
+      .Case<RolesOp, BatonOp, AnyOp, AllocOp, StageOp, ThreadIdOp, ShuffleOp, PollOp, ClaimOp,
+            AllowNextOp, AwaitPriorOp, PipelineOp, AcquireOp, CommitOp, TakeOp, ReleaseOp,
+            CopyBoxOp, GatherOp, LoadOp, PutOp, PickOp, StoreOp, ConvertOp, MatmulOp, WaitOp>(
+          [&](auto typed) {
+            lower(typed);
+            return true;
+          })
       .Default(false);
 }
 
@@ -70,7 +71,7 @@ Val NvidiaLowering::exchange(const Val &value, int mask) {
 }
 
 std::vector<Vals> NvidiaLowering::exchangeAmongWarps(const Vals &values) {
-  const int bytes = 4 * static_cast<int>(values.size());
+  const int bytes = tile::bytesOf(values[0].type()) * static_cast<int>(values.size());
   const Val slots = reserveBuffer(threads * bytes);
   meet(); // Every thread has read what the slots held before.
   e.make<ptx::StoreOp>(slots + thread * bytes, valuesOf(values));
@@ -157,6 +158,12 @@ void NvidiaLowering::lower(tile::ThreadIdOp op) { define(op, {thread}); }
 
 void NvidiaLowering::lower(tile::ShuffleOp op) {
   define(op, {fromLane(scalar(op.getValue()), scalar(op.getLane()) & (lanes - 1))});
+}
+
+void NvidiaLowering::lower(tile::PollOp op) {
+  for (auto [result, share] :
+       llvm::zip_equal(op.getResults(), exchangeAmongWarps({scalar(op.getValue())})))
+    define(result, share);
 }
 
 void NvidiaLowering::lower(tile::ClaimOp op) {
