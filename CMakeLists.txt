@@ -27,6 +27,12 @@ add_subdirectory(templates)
 add_subdirectory(compiler)
 add_subdirectory(api)
 add_subdirectory(tools)
+
+find_package(Python 3.10 COMPONENTS Interpreter Development.Module)
+if(Python_FOUND)
+  add_subdirectory(python)
+endif()
+
 enable_testing()
 add_subdirectory(tests)
 add_subdirectory(examples)

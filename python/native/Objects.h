@@ -1,0 +1,56 @@
+// Ownership, errors and the interpreter's lock, on Python's stable ABI.
+#pragma once
+
+#include <Python.h>
+
+#include <cstring>
+#include <memory>
+
+namespace lanewise::python {
+
+/// Thrown once Python's own exception is set.
+struct Raised {};
+
+template <typename... Values>
+[[noreturn]] void raiseError(PyObject *type, const char *format, Values... values) {
+  PyErr_Format(type, format, values...);
+  throw Raised();
+}
+
+struct Release {
+  void operator()(PyObject *object) const { Py_DECREF(object); }
+};
+using Owned = std::unique_ptr<PyObject, Release>;
+
+/// Takes the result of a call that returns a new reference, or null for an exception.
+inline Owned own(PyObject *result) {
+  if (!result)
+    throw Raised();
+  return Owned(result);
+}
+
+inline Owned share(PyObject *object) {
+  Py_INCREF(object);
+  return Owned(object);
+}
+
+/// Valid while `text` lives.
+inline const char *utf8(PyObject *text) {
+  Py_ssize_t size = 0;
+  const char *bytes = PyUnicode_AsUTF8AndSize(text, &size);
+  if (!bytes)
+    throw Raised();
+  if (std::strlen(bytes) != static_cast<size_t>(size))
+    raiseError(PyExc_ValueError, "%R holds a null character", text);
+  return bytes;
+}
+
+/// Lets other threads run Python during `body`, which must not throw or touch a Python object.
+template <typename Body> auto unlocked(const Body &body) {
+  PyThreadState *state = PyEval_SaveThread();
+  const auto result = body();
+  PyEval_RestoreThread(state);
+  return result;
+}
+
+} // namespace lanewise::python
