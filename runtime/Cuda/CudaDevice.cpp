@@ -15,6 +15,18 @@ namespace {
 /// Best first.
 constexpr std::array<std::string_view, 2> targets = {"sm_90a", "sm_80"};
 
+/// While a graph is being captured, the driver may refuse calls that allocate, and fail the capture.
+/// Loading code queues no work, so it is safe to let this thread do it.
+class RelaxedCapture {
+public:
+  RelaxedCapture() { driver().exchangeCaptureMode(&mode); }
+  RelaxedCapture(const RelaxedCapture &) = delete;
+  ~RelaxedCapture() { driver().exchangeCaptureMode.attempt(&mode); }
+
+private:
+  int mode = captureRelaxed;
+};
+
 class CudaDevice final : public Device {
 public:
   CudaDevice(int index, std::string_view chosen) : index(index), chosen(chosen) {
@@ -51,6 +63,8 @@ public:
 
   std::shared_ptr<const LoadedKernel> load(const Kernel &kernel) override {
     Handle primary = context();
+    const ContextScope scope(primary);
+    const RelaxedCapture relaxed;
     const Digest key = sha256(serialise(kernel));
     const std::scoped_lock lock(mutex);
     std::shared_ptr<const LoadedKernel> &loaded = kernels[key];

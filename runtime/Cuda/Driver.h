@@ -25,7 +25,7 @@ constexpr int programmaticStreamSerialisation = 6;
 // CUjit_option.
 constexpr int jitErrorLog = 5, jitErrorLogBytes = 6;
 // CUstream_flags and CUstreamCaptureMode.
-constexpr int streamNonBlocking = 1, captureThreadLocal = 1;
+constexpr int streamNonBlocking = 1, captureThreadLocal = 1, captureRelaxed = 2;
 // CUtensorMapDataType.
 constexpr int mapU8 = 0, mapU16 = 1, mapI32 = 3, mapI64 = 5, mapF16 = 6, mapF32 = 7, mapBF16 = 9;
 // CUtensorMapInterleave, CUtensorMapSwizzle, CUtensorMapL2promotion and CUtensorMapFloatOOBfill.
@@ -104,6 +104,7 @@ struct Driver {
   Function<Handle> destroyStream{"cuStreamDestroy_v2"};
   Function<Handle> synchroniseStream{"cuStreamSynchronize"};
 
+  Function<int *> exchangeCaptureMode{"cuThreadExchangeStreamCaptureMode"};
   Function<Handle, int> beginCapture{"cuStreamBeginCapture_v2"};
   Function<Handle, Handle *> endCapture{"cuStreamEndCapture"};
   Function<Handle *, Handle, unsigned long long> instantiateGraph{"cuGraphInstantiateWithFlags"};

@@ -125,6 +125,14 @@ TEST(Cuda, LoadsOnceForEachCardAndRestoresTheContext) {
   mock().contexts.clear();
 }
 
+TEST(Cuda, LoadsDuringACaptureAndRestoresTheMode) {
+  mock().capturing = true;
+  EXPECT_NO_THROW(load("captured code"));
+  EXPECT_TRUE(fails([] { load("bad"); }, "line 1", Error::Kind::Device));
+  mock().capturing = false;
+  EXPECT_EQ(mock().captureMode, CU_STREAM_CAPTURE_MODE_GLOBAL);
+}
+
 TEST(Cuda, StartsAKernelEarlyOnlyBehindOneOfItsOwnLaunch) {
   const Kernel plain = kernelOf("code");
   Kernel waiting = plain, empty = plain;

@@ -94,6 +94,8 @@ CUresult cuModuleLoadDataEx(CUmodule *module, const void *image, unsigned count,
   if (count != 2 || options[0] != CU_JIT_ERROR_LOG_BUFFER ||
       options[1] != CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES || inContext() != CUDA_SUCCESS)
     return CUDA_ERROR_INVALID_VALUE;
+  if (mock().capturing && mock().captureMode != CU_STREAM_CAPTURE_MODE_RELAXED)
+    return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
   if (std::strcmp(static_cast<const char *>(image), "bad") == 0) {
     std::snprintf(static_cast<char *>(values[0]), reinterpret_cast<size_t>(values[1]), "line 1");
     return CUDA_ERROR_INVALID_PTX;
@@ -175,6 +177,11 @@ CUresult cuMemcpyDtoDAsync(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstr
 CUresult cuMemsetD8(CUdeviceptr to, unsigned char byte, size_t bytes) {
   std::memset(reinterpret_cast<void *>(to), byte, bytes);
   return inContext();
+}
+
+CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode *mode) {
+  std::swap(*mode, mock().captureMode);
+  return CUDA_SUCCESS;
 }
 
 CUresult cuStreamBeginCapture(CUstream, CUstreamCaptureMode mode) {
