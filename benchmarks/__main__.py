@@ -5,6 +5,7 @@ A ratio is the fastest peer's time over ours. The peers are PyTorch's: cudnn, fl
 and, where it is installed, FlashInfer: flashinfer2 and flashinfer3 are its fa2 and fa3 back ends.
 The state suite's are each of FlashInfer's algorithms, and mamba (mamba-ssm's Triton kernel).
 The mla suite's is gather: PyTorch's gather, matmul and softmax.
+The host suite's are sdpa, with the back end that PyTorch picks, and flex.
 The exit code is 1 if a result of ours is wrong or missing.
 """
 
@@ -20,6 +21,7 @@ from pathlib import Path
 import torch
 
 from .devices import Cpu, Cuda, Device
+from .host import Host
 from .latency import Latency, empty_caches
 from .library import Library, Schedule
 from .measure import Throughput, Variant, cause, explain
@@ -122,11 +124,13 @@ def run_suite(
     workloads = [each for each in suite.workloads if each.name not in report.done(name)]
     device = Cuda() if suite.device == "cuda" else Cpu()
     device.cool_down = suite.cool_down
-    method = (
-        Latency(library, device)
-        if name == "latency"
-        else Throughput(library, device, choose_variants(suite, args), workloads)
-    )
+    method: Latency | Host | Throughput
+    if name == "latency":
+        method = Latency(library, device)
+    elif name == "host":
+        method = Host(library, device)
+    else:
+        method = Throughput(library, device, choose_variants(suite, args), workloads)
     table = Table(
         about=suite.about,
         machine=f"{device.name}; PyTorch {torch.__version__}; Lanewise {library.version}",

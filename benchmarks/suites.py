@@ -124,6 +124,10 @@ def suites(shrink: int) -> dict[str, Suite]:
         for each in with_mods
         if each.name in ("window", "document", "softcap", "dense_bias")
     ]
+    host = [
+        Attention(name, (1, 8, max(128 // shrink, 32), 64), mods)
+        for name, mods in (MASKS | {name: MODS[name] for name in ("document", "alibi")}).items()
+    ]
     return {
         "prefill": Suite(
             "bf16, 16,384 tokens, hidden size 2,048", ("cudnn", "flash", "flex"), prefill
@@ -134,4 +138,7 @@ def suites(shrink: int) -> dict[str, Suite]:
         "mla": mla_suite(shrink),
         "cpu": Suite("f32, B=1, H=12, D=64", ("flash",), cpu, "cpu"),
         "latency": Suite("a new mod; bf16, B=1, H=16, S=1,024, D=64", ("flex",), latency),
+        "host": Suite(
+            "a warm call's host time; bf16, B=1, H=8, S=128, D=64", ("sdpa", "flex"), host
+        ),
     }

@@ -20,6 +20,14 @@ foreach(target IN LISTS MLIR_EXPORTED_TARGETS)
   endif()
 endforeach()
 
+# The wheel needs only the C and C++ runtimes where it is installed.
+if(SKBUILD)
+  get_target_property(needs LLVMSupport INTERFACE_LINK_LIBRARIES)
+  list(TRANSFORM needs REPLACE "^ZLIB::ZLIB$" ${ZLIB_ARCHIVE})
+  list(TRANSFORM needs REPLACE "^zstd::libzstd_shared$" ${ZSTD_ARCHIVE})
+  set_target_properties(LLVMSupport PROPERTIES INTERFACE_LINK_LIBRARIES "${needs}")
+endif()
+
 add_library(lanewise_mlir INTERFACE)
 target_include_directories(lanewise_mlir SYSTEM INTERFACE ${LLVM_INCLUDE_DIRS} ${MLIR_INCLUDE_DIRS})
 target_link_libraries(lanewise_mlir INTERFACE

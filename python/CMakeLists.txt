@@ -23,3 +23,9 @@ install(TARGETS lanewise_python LIBRARY DESTINATION _lanewise ${wheel})
 install(TARGETS lanewise_shared LIBRARY DESTINATION _lanewise/lib ${wheel} NAMELINK_SKIP)
 install(TARGETS lanewise RUNTIME DESTINATION _lanewise/bin ${wheel})
 install(DIRECTORY lanewise _lanewise DESTINATION . ${wheel} PATTERN __pycache__ EXCLUDE)
+
+# The notices of the libraries that are linked in, where Debian's packages keep them.
+foreach(package libcli11-dev libdlpack-dev libzstd-dev llvm-22-dev nlohmann-json3-dev zlib1g-dev)
+  file(REAL_PATH /usr/share/doc/${package}/copyright notice)
+  install(FILES ${notice} DESTINATION _lanewise/licenses RENAME ${package}.txt OPTIONAL ${wheel})
+endforeach()

@@ -1,3 +1,5 @@
+import re
+
 import pytest
 import torch
 
@@ -13,3 +15,12 @@ def device(request):
 def cuda(request):
     """For a test that has no meaning on the CPU."""
     return request.param
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Marks the cases that need a GPU, so that ctest reports them apart."""
+    for item in items:
+        reasons = (mark.kwargs.get("reason", "") for mark in item.iter_markers("skipif"))
+        if any(re.search("GPU|CUDA", reason) for reason in reasons):
+            item.add_marker("gpu")
