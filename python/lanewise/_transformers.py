@@ -1,0 +1,15 @@
+"""Hugging Face Transformers, which is imported only when it is asked for."""
+
+
+def register_transformers() -> None:
+    """Makes `attn_implementation="lanewise"` available to Transformers' models."""
+    try:
+        from transformers import AttentionInterface, AttentionMaskInterface
+    except ImportError as error:
+        raise ImportError("register_transformers needs the transformers package") from error
+
+    from lanewise._transformers_attention import attention
+    from lanewise._transformers_mask import make_mask
+
+    AttentionInterface.register("lanewise", attention)
+    AttentionMaskInterface.register("lanewise", make_mask)
