@@ -11,7 +11,7 @@ constexpr uint8_t e4m3Code = 10;
 
 /// A tensor, and what keeps it valid.
 struct View {
-  DLTensor tensor{};
+  DLTensor tensor{.device = {kDLCPU, 0}};
   Owned owner;
 };
 
