@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from lanewise._core import define_op, dtype_name, launch, refuse_gradients
-from lanewise._padding import check_widths, padded
+from lanewise._padding import padded_inputs
 
 
 @functools.lru_cache(maxsize=1024)
@@ -79,7 +79,8 @@ def _new_lse(q: Tensor) -> Tensor:
 
 
 def new_results(q: Tensor, v: Tensor, return_lse: bool) -> list[Tensor]:
-    out = q.new_empty((*q.shape[:-1], v.shape[-1]))
+    *tokens, _ = q.shape
+    out = q.new_empty(*tokens, v.shape[-1])
     return [out, _new_lse(q)] if return_lse else [out]
 
 
@@ -97,11 +98,10 @@ def attend(
     return_lse: bool,
 ) -> list[Tensor]:
     """The output and, if asked for, the LSE. Rank 3 queries are packed."""
-    check_widths(q, k)
     v_width = v.shape[-1]
     if scale is None:
-        scale = 1 / math.sqrt(max(q.shape[-1], 1))
-    q, k, v = padded(q), padded(k), padded(v)
+        scale = 1 / math.sqrt(q.shape[-1] or 1)
+    q, k, v = padded_inputs(q, k, v)
     results = new_results(q, v, return_lse)
     tensors = {"q": q, "k": k, "v": v, "out": results[0], **lengths}
     if return_lse:
@@ -139,7 +139,8 @@ def _dense(
     softcap: float,
     slopes: Tensor | None,
 ) -> list[Tensor]:
-    check_slopes(slopes, q.shape[0], q.shape[2])
+    if slopes is not None:
+        check_slopes(slopes, q.shape[0], q.shape[2])
     return attend(q, k, v, {}, {}, scale, left, right, softcap, slopes, return_lse)
 
 

@@ -15,7 +15,8 @@ _LONGEST_PARTITION = 2**29
 
 
 def _capacity(cache: Tensor, table: Tensor | None) -> int:
-    return cache.shape[1] * (1 if table is None else table.shape[1])
+    tokens: int = cache.shape[1]
+    return tokens if table is None else tokens * table.shape[1]
 
 
 def _token_pages(k: Tensor, v: Tensor) -> tuple[Tensor, Tensor, int]:
@@ -121,12 +122,22 @@ def _read(
 ) -> list[Tensor]:
     per_row = {"cache_seqlens": seqlens, "cache_batch_idx": batch_idx, "cache_leftpad": leftpad}
     _check(q, k_cache, v_cache, slopes, **per_row)
-    place = seqlens, batch_idx, leftpad, table
-    scores = scale, left, right, softcap, slopes
-    return _attend_to_cache(q, k_cache, v_cache, return_lse, *place, *scores, num_splits)
+    options = batch_idx, leftpad, table, scale, left, right, softcap, slopes, num_splits
+    return _attend_to_cache(q, k_cache, v_cache, return_lse, seqlens, *options)
 
 
-@define_op("flash_attn_with_kvcache", ("k_cache", "v_cache"), fake=_fake)
+def _as_pair(results: list[Tensor]) -> tuple[Tensor, Tensor]:
+    """An op that mutates cannot return a list, so an LSE that was not asked for is empty."""
+    return results[0], results[1] if len(results) > 1 else results[0].new_empty(0)
+
+
+def _fake_pair(
+    q: Tensor, k: Tensor, v: Tensor, return_lse: bool, *_: object
+) -> tuple[Tensor, Tensor]:
+    return _as_pair(new_results(q, v, return_lse))
+
+
+@define_op("flash_attn_with_kvcache", ("k_cache", "v_cache"), fake=_fake_pair)
 def _append_and_read(
     q: Tensor,
     k_cache: Tensor,
@@ -147,15 +158,14 @@ def _append_and_read(
     cos: Tensor | None,
     sin: Tensor | None,
     interleaved: bool,
-) -> list[Tensor]:
+) -> tuple[Tensor, Tensor]:
     per_row = {"cache_seqlens": seqlens, "cache_batch_idx": batch_idx, "cache_leftpad": leftpad}
     _check(q, k_cache, v_cache, slopes, **per_row)
     ends = seqlens + k.shape[1]
     rotary = None if cos is None or sin is None else (cos, sin, interleaved)
     q = append(q, k, v, k_cache, v_cache, ends, batch_idx, table, rotary, left < 0 and right < 0)
-    place = ends, batch_idx, leftpad, table
-    scores = scale, left, right, softcap, slopes
-    return _attend_to_cache(q, k_cache, v_cache, return_lse, *place, *scores, num_splits)
+    options = batch_idx, leftpad, table, scale, left, right, softcap, slopes, num_splits
+    return _as_pair(_attend_to_cache(q, k_cache, v_cache, return_lse, ends, *options))
 
 
 def flash_attn_with_kvcache(
@@ -210,14 +220,14 @@ def flash_attn_with_kvcache(
         cache_seqlens = q.new_full(q.shape[:1], cache_seqlens, dtype=torch.int32)
 
     left, right = window(causal, window_size)
-    first = q, k_cache, v_cache, return_softmax_lse
-    place = cache_batch_idx, cache_leftpad, block_table
+    place = cache_seqlens, cache_batch_idx, cache_leftpad, block_table
     scores = softmax_scale, left, right, softcap, alibi_slopes, num_splits
+    arguments = q, k_cache, v_cache, return_softmax_lse, *place, *scores
+    results: Sequence[Tensor]
     if k is None or v is None:
-        results = _read(*first, cache_seqlens, *place, *scores)
+        results = _read(*arguments)
     elif cache_seqlens is None:
         raise ValueError("k and v need cache_seqlens, which says where they go")
     else:
-        new = k, v, rotary_cos, rotary_sin, rotary_interleaved
-        results = _append_and_read(*first, cache_seqlens, *place, *scores, *new)
+        results = _append_and_read(*arguments, k, v, rotary_cos, rotary_sin, rotary_interleaved)
     return (results[0], results[1]) if return_softmax_lse else results[0]

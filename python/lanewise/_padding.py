@@ -19,3 +19,10 @@ def check_widths(query: Tensor, key: Tensor) -> None:
             f"queries and keys must have one head dim; they have {query.shape[-1]} "
             f"and {key.shape[-1]}"
         )
+
+
+def padded_inputs(q: Tensor, k: Tensor, v: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    if (q.shape[-1] | k.shape[-1] | v.shape[-1]) % 8 == 0:
+        return rows(q), rows(k), rows(v)
+    check_widths(q, k)
+    return padded(q), padded(k), padded(v)

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from lanewise._core import define_op, dtype_name, launch, refuse_gradients
-from lanewise._padding import check_widths, padded
+from lanewise._padding import padded, padded_inputs
 
 # The values of torch.nn.attention.bias.CausalVariant. Importing that module loads all of Dynamo.
 _NOT_CAUSAL, _UPPER_LEFT, _LOWER_RIGHT = 0, 1, 2
@@ -59,10 +59,11 @@ def _dense_mask(mask: Tensor, keys: int) -> Tensor:
 def _new_output(query: Tensor, width: int) -> Tensor:
     """Keeps the order of the query's heads and tokens, as PyTorch's fused kernels do."""
     batch, heads, length, _ = query.shape
-    if query.stride(1) < query.stride(2):
+    _, head_stride, token_stride, _ = query.stride()
+    if head_stride < token_stride:
         strides = (length * heads * width, width, heads * width, 1)
         return query.new_empty_strided((batch, heads, length, width), strides)
-    return query.new_empty((batch, heads, length, width))
+    return query.new_empty(batch, heads, length, width)
 
 
 def _fake(query: Tensor, key: Tensor, value: Tensor, *_: object) -> Tensor:
@@ -78,17 +79,18 @@ def _attend(
     causal: int,
     scale: float | None,
 ) -> Tensor:
-    check_widths(query, key)
     width, v_width = query.shape[3], value.shape[3]
     if scale is None:
-        scale = 1 / math.sqrt(max(width, 1))
+        scale = 1 / math.sqrt(width or 1)
     out = _new_output(query, v_width + -v_width % 8)
-    tensors = {"q": padded(query), "k": padded(key), "v": padded(value), "out": out}
+    q, k, v = padded_inputs(query, key, value)
+    tensors = {"q": q, "k": k, "v": v, "out": out}
     mask_dtype = None
     if attn_mask is not None and attn_mask.numel() and key.shape[2]:
         tensors["attn_mask"] = _dense_mask(attn_mask, key.shape[2])
         mask_dtype = attn_mask.dtype
-    launch(_spec(query.dtype, width + -width % 8, out.shape[3], scale, causal, mask_dtype), tensors)
+    widths = width + -width % 8, v_width + -v_width % 8
+    launch(_spec(query.dtype, *widths, scale, causal, mask_dtype), tensors)
     return _new_output(query, v_width).copy_(out[..., :v_width]) if v_width % 8 else out
 
 

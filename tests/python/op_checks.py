@@ -77,7 +77,7 @@ def flash_rows(qs, ks, vs, dtype, alibi_slopes=None, **options):
 
 
 def paginate(sequences, page_size):
-    """Shuffled pages, with NaN in unused slots, and their table. The order is the same each time."""
+    """Shuffled pages, with NaN in unused slots, and their table. The shuffle is fixed."""
     first = sequences[0]
     width = -(-max(map(len, sequences)) // page_size)
     count = len(sequences) * width
