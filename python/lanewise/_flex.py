@@ -1,0 +1,91 @@
+"""flex_attention, with PyTorch's signature."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import torch
+from torch import Tensor
+
+from lanewise._block_mask import block_lists
+from lanewise._core import refuse_gradients
+from lanewise._flex_mods import trace_mods
+from lanewise._flex_op import flex_op
+from lanewise._trace import Mod
+
+if TYPE_CHECKING:
+    from torch.nn.attention.flex_attention import AuxRequest, BlockMask
+
+# These promise or permit something, and so ask nothing of a kernel.
+_PERMISSIONS = ("ROWS_GUARANTEED_SAFE", "BLOCKS_ARE_CONTIGUOUS", "PRESCALE_QK")
+
+
+def _check_shapes(query: Tensor, key: Tensor, value: Tensor, enable_gqa: bool) -> None:
+    q, k, v = query.shape, key.shape, value.shape
+    if len(q) != 4 or len(k) != 4 or len(v) != 4:
+        raise ValueError("query, key and value must be [batch, heads, length, head_dim]")
+    if q[1] != k[1] and not enable_gqa:
+        raise ValueError(f"query has {q[1]} heads and key has {k[1]}; set enable_gqa=True")
+    if k[0] != v[0] or (k[0] != q[0] and k[0] != 1):
+        raise ValueError(f"key and value must have a batch of {q[0]} or 1, not {k[0]} and {v[0]}")
+
+
+def _check_options(kernel_options: Mapping[str, Any]) -> None:
+    for name, setting in kernel_options.items():
+        if name not in _PERMISSIONS and (name, setting) != ("BACKEND", "AUTO"):
+            raise ValueError(f"kernel_options[{name!r}] is for PyTorch's kernels; leave it out")
+
+
+def flex_attention(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    score_mod: Mod | None = None,
+    block_mask: BlockMask | None = None,
+    scale: float | None = None,
+    enable_gqa: bool = False,
+    return_lse: bool = False,
+    kernel_options: Mapping[str, Any] | None = None,
+    *,
+    return_aux: AuxRequest | None = None,
+    mask_mod: Mod | None = None,
+) -> Any:
+    """PyTorch's `flex_attention`, which also takes a `mask_mod` without a `BlockMask`.
+
+    Returns the output; with `return_lse` also the log-sum-exp, or with `return_aux` an `AuxOutput`.
+    """
+    _check_shapes(query, key, value, enable_gqa)
+    refuse_gradients(query, key, value)
+    if kernel_options:
+        _check_options(kernel_options)
+    with_lse = bool(return_lse)
+    if return_aux is not None:
+        if return_lse:
+            raise ValueError("give return_lse or return_aux, not both")
+        if return_aux.max_scores:
+            raise ValueError("return_aux cannot ask for max_scores")
+        with_lse = return_aux.lse
+
+    lists: list[Tensor] = []
+    block_size: tuple[int, ...] = ()
+    block_mod = None
+    if block_mask is not None:
+        lists = block_lists(block_mask, query, key)
+        block_size, block_mod = tuple(block_mask.BLOCK_SIZE), block_mask.mask_mod
+
+    if torch.compiler.is_dynamo_compiling():
+        from lanewise._flex_compile import attend
+
+        functions = score_mod, mask_mod, block_mod
+        results = attend(query, key, value, with_lse, scale, functions, lists, block_size)
+    else:
+        mods = trace_mods(query.device, score_mod, mask_mod, block_mod, block_size, len(lists) > 2)
+        refuse_gradients(*mods.captured)
+        results = flex_op(query, key, value, with_lse, scale, *mods, lists, block_size)
+
+    if return_aux is not None:
+        from torch.nn.attention.flex_attention import AuxOutput
+
+        return results[0], AuxOutput(lse=results[1] if with_lse else None)
+    return (results[0], results[1]) if with_lse else results[0]
