@@ -113,10 +113,11 @@ def flex_op(
         layouts(tensors),
         (len(ints), len(floats)),
     )
+    key, value = rows(key), rows(value)
     if key.shape[0] != batch:
         key, value = key.expand(batch, -1, -1, -1), value.expand(batch, -1, -1, -1)
     results = outputs(query, value, with_lse)
-    tensors.update(q=rows(query), k=rows(key), v=rows(value), out=results[0])
+    tensors.update(q=rows(query), k=key, v=value, out=results[0])
     if with_lse:
         tensors["lse"] = results[1]
     launch(spec, tensors, named_scalars(ints, floats))

@@ -31,6 +31,7 @@ _CONSTANTS = (type(None), type(...), str, torch.dtype, torch.device)
 _ARITHMETIC = ["add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul"]
 _BINARY = [*_ARITHMETIC, "and", "or", "xor", "lshift", "rshift"]
 _COMPARISONS = ["lt", "le", "gt", "ge", "eq", "ne"]
+_UNARY = ["neg", "pos", "abs", "invert"]
 _NO_VALUE = "its value differs from one position to the next; use torch.where, &, | and ~"
 
 
@@ -60,7 +61,7 @@ class Tape:
 
     def finish(self, result: object, where: CodeType | Line, *, is_mask: bool) -> int:
         try:
-            self.steps.append(("<return>", where, -1, (), self._encode(result), _FLAGS[is_mask]))
+            self.steps.append(("<return>", where, -1, (), self.encode(result), _FLAGS[is_mask]))
         except TypeError as error:
             raise refusal("return", where, -1, error) from None
         return len(self.steps) - 1
@@ -70,7 +71,7 @@ class Tape:
         if name not in RULES:
             raise refusal(name, where, offset, "mods have no such operation")
         try:
-            operands = map(self._encode, (*args, *kwargs.values()))
+            operands = map(self.encode, (*args, *kwargs.values()))
             self.steps.append((name, where, offset, tuple(kwargs), *operands))
         except TypeError as error:
             raise refusal(name, where, offset, error) from None
@@ -87,7 +88,7 @@ class Tape:
             frame = frame.f_back
         return frame.f_code, frame.f_lasti
 
-    def _encode(self, operand: Any) -> object:
+    def encode(self, operand: Any) -> object:
         kind = type(operand)
         if kind is Traced:
             if operand.tape is not self:
@@ -97,13 +98,13 @@ class Tape:
             self.numbers.append(operand)
             return kind
         if isinstance(operand, tuple | list):
-            return ("tuple" if isinstance(operand, tuple) else "list", *map(self._encode, operand))
+            return ("tuple" if isinstance(operand, tuple) else "list", *map(self.encode, operand))
         if isinstance(operand, Tensor):
             return "tensor", self._tensor_index(operand), operand.dtype, operand.dim()
         if kind in _CONSTANTS:
             return "constant", operand
         if kind is slice:
-            return ("slice", *map(self._encode, (operand.start, operand.stop, operand.step)))
+            return ("slice", *map(self.encode, (operand.start, operand.stop, operand.step)))
         if kind in _SYMBOLIC:
             self.numbers.append(operand)
             return _SYMBOLIC[kind]
@@ -111,7 +112,7 @@ class Tape:
             raise TypeError(f"{operand} does not fit 64 bits")
         if isinstance(operand, numbers.Real):
             integral = isinstance(operand, numbers.Integral)
-            return self._encode(int(operand) if integral else float(operand))  # type: ignore[call-overload]
+            return self.encode(int(operand) if integral else float(operand))  # type: ignore[call-overload]
         raise TypeError(f"it got a {kind.__name__}, not a tensor or a number")
 
     def _tensor_index(self, tensor: Tensor) -> int:
@@ -245,8 +246,24 @@ def _traced_in(items: Sequence[object]) -> Iterator[Traced]:
 
 
 def _define_operators(name: str) -> None:
-    def forward(self: Traced, *other: object) -> Traced:
-        return self.tape.record(name, (self, *other), {})
+    def forward(self: Traced, other: Any) -> Traced:
+        # Most of a mod's steps come here, so the common operands bypass `record`.
+        tape, kind = self.tape, type(other)
+        frame = sys._getframe(1)
+        if tape.line or frame.f_globals.get("__name__") in _RELAYS:
+            return tape.record(name, (self, other), {})
+        if kind is Traced and other.tape is tape:
+            operand = other.step
+        else:
+            try:
+                operand = tape.encode(other)
+            except TypeError as error:
+                raise refusal(name, frame.f_code, frame.f_lasti, error) from None
+        tape.steps.append((name, frame.f_code, frame.f_lasti, (), self.step, operand))
+        return Traced(tape, len(tape.steps) - 1)
+
+    def unary(self: Traced) -> Traced:
+        return self.tape.record(name, (self,), {})
 
     def reflected(self: Traced, other: object) -> Traced:
         return self.tape.record(name, (other, self), {})
@@ -254,13 +271,13 @@ def _define_operators(name: str) -> None:
     def in_place(self: Traced, other: object) -> Traced:
         return self._update(name, (other,), {})
 
-    setattr(Traced, f"__{name}__", forward)
+    setattr(Traced, f"__{name}__", unary if name in _UNARY else forward)
     if name in _BINARY:
         setattr(Traced, f"__r{name}__", reflected)
         setattr(Traced, f"__i{name}__", in_place)
 
 
-for _name in (*_BINARY, *_COMPARISONS, "neg", "pos", "abs", "invert"):
+for _name in (*_BINARY, *_COMPARISONS, *_UNARY):
     _define_operators(_name)
 _REFLECTED = {f"__r{name}__": name for name in (*_BINARY, "div")}
 _IN_PLACE = {f"{name}_": name for name in RULES} | {f"__i{name}__": name for name in _BINARY}

@@ -97,6 +97,8 @@ def wrap(expr: Expr, dtype: torch.dtype) -> Expr:
 def convert(expr: Expr, source: torch.dtype, target: torch.dtype) -> Expr:
     if target.is_complex:
         raise UnsupportedError("mods have no complex numbers")
+    if target == torch.bool and expr.form in ("0", "1"):  # As and_masks and or_masks start.
+        return literal(expr.form == "1")
     if category(source) != category(target):
         expr = Expr(("({0} != 0)", "int({0})", "float({0})")[category(target)], expr)
     if category(target) != 1 or torch.promote_types(source, target) == target:
