@@ -4,6 +4,7 @@
 #include "compiler/Schedule/Passes.h"
 #include "compiler/Target/Cpu/Cpu.h"
 #include "compiler/Target/Nvidia/Passes.h"
+#include "dialects/Amd/Amd.h"
 #include "dialects/Lw/Lw.h"
 #include "dialects/Ptx/Ptx.h"
 #include "dialects/Tile/Tile.h"
@@ -23,7 +24,7 @@ namespace lanewise {
 void registerDialects(DialectRegistry &registry) {
   registry.insert<arith::ArithDialect, func::FuncDialect, LLVM::LLVMDialect, math::MathDialect,
                   scf::SCFDialect, vector::VectorDialect, lw::LwDialect, ptx::PtxDialect,
-                  tile::TileDialect>();
+                  amd::AmdDialect, tile::TileDialect>();
 }
 
 void registerPasses() {

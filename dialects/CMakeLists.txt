@@ -1,4 +1,4 @@
-foreach(dialect Lw Tile Ptx)
+foreach(dialect Lw Tile Ptx Amd)
   string(TOLOWER ${dialect} name)
   lanewise_tablegen(${dialect}/${dialect}.td
     ${dialect}/Dialect.h.inc "-gen-dialect-decls -dialect=${name}"
