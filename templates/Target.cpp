@@ -24,10 +24,18 @@ tile::Layout hopperSwappedAccumulator(int rows, int cols) {
                      {cols / 64, Axis::Col, 64}}};
 }
 
+/// The transposes of 16x16 MFMA results. Each wavefront has 16 rows, and in every 16 columns a lane
+/// has four adjacent ones of one row.
+tile::Layout amdAccumulator(int rows, int cols) {
+  using tile::Axis;
+  return {.threads = {{16, Axis::Row, 1}, {4, Axis::Col, 4}, {rows / 16, Axis::Row, 16}},
+          .values = {{4, Axis::Col, 1}, {cols / 16, Axis::Col, 16}}};
+}
+
 } // namespace
 
 std::span<const Target> allTargets() {
-  static constexpr std::array<Target, 3> targets = {{
+  static constexpr std::array<Target, 4> targets = {{
       {.name = "cpu", .sharedBytes = 1 << 22},
       {.name = "sm_90a",
        .lanes = 32,
@@ -56,6 +64,17 @@ std::span<const Target> allTargets() {
        .roles = true,
        .rowAlignment = 16,
        .accumulator = nvidiaAccumulator},
+      // Each of a card's dies has an L2 cache of its own.
+      {.name = "gfx942",
+       .lanes = 64,
+       .sharedBytes = 64 * 1024,
+       .cacheBytes = 4 << 20,
+       .groupThreads = 64,
+       .groupRows = 16,
+       .matmulStep = 16,
+       .halfMatmul = true,
+       .rowAlignment = 16,
+       .accumulator = amdAccumulator},
   }};
   return targets;
 }

@@ -24,6 +24,8 @@ public:
     s.waves = isDense() ? 0 : 4;
     if (target.roles)
       choosePipelined(s);
+    else if (target.lanes > 1)
+      shrinkToFit(s);
     finish(s, "");
     return s;
   }
@@ -32,11 +34,11 @@ public:
   /// partition, so that a row's bits cannot depend on which variant the batch picks.
   AttentionSchedule decode() const {
     AttentionSchedule s{.name = "decode", .rows = 16, .cols = 64, .waves = 16};
-    if (target.roles) {
+    if (target.lanes > 1) {
       s.rows = 64;
       s.cols = tensors.width <= 128 && target.asyncMatmul ? 128 : 64;
-      s.loaders = 128;
-      s.stages = 2;
+      s.loaders = target.roles ? 128 : 0;
+      s.stages = target.roles ? 2 : 1;
       shrinkToFit(s);
     }
     finishWithDeepStages(s, decodePrefix);
@@ -70,7 +72,7 @@ public:
 
   LogicalResult check(const AttentionSchedule &s) const {
     auto refuse = [&] { return emitError(op->getLoc(), "schedule: "); };
-    const int maxRows = target.roles ? 192 : 512;
+    const int maxRows = target.lanes > 1 ? 192 : 512;
     if (s.swap && (s.name != "narrow" || s.overlap))
       return refuse() << "swap is for the narrow variant, without overlap";
     if (s.swap && ((s.rows != 8 && s.rows != 16) || s.cols % target.groupRows != 0))
@@ -122,6 +124,8 @@ private:
   void shrinkToFit(AttentionSchedule &s) const {
     while (s.cols > 16 && sharedBytes(s) > target.sharedBytes)
       s.cols -= 16;
+    while (s.rows > target.groupRows && sharedBytes(s) > target.sharedBytes)
+      s.rows /= 2;
   }
 
   int bytesOfLoad(int index) const { return tile::bytesOf(AuxTensor(loads[index]).storage()); }

@@ -38,7 +38,7 @@ struct AttentionSchedule {
   bool planned() const { return waves > 0; }
   int groups(const Target &target) const { return swap ? 1 : rows / target.groupRows; }
   int consumers(const Target &target) const {
-    return target.roles ? groups(target) * target.groupThreads : 1;
+    return target.lanes > 1 ? groups(target) * target.groupThreads : 1;
   }
   /// Of the whole block. The producer role is padded to a whole group.
   int threads(const Target &target) const {
