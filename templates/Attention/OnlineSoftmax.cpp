@@ -19,35 +19,50 @@ OnlineSoftmax::OnlineSoftmax(KernelBuilder &k, mlir::Type scores, double scale)
     : k(k), scale(scale), toLog2(scale * std::numbers::log2e),
       peak(k.fill(k.perRow(scores), minusInfinity)), sum(k.fill(k.perThread(scores), 0)) {}
 
-Val OnlineSoftmax::exponentiate(const Val &scores) const {
-  const Val finitePeak =
-      k.map({peak}, [&](const Vals &x) { return select(x[0] == minusInfinity, 0.0, x[0]); });
-  if (!k.target.halfMatmul)
-    return k.map({scores, finitePeak}, [&](const Vals &x) { return exp2((x[0] - x[1]) * toLog2); });
-
-  const Vals parts = k.map(peak.type(), {finitePeak}, [&](Val, Val, const Vals &x) {
-    const Val offset = x[0] * -toLog2;
-    const Val large = abs(offset) > fusedLimit;
-    return Vals{large, select(large, x[0], 0.0), select(large, 0.0, offset)};
-  });
-  Var shifted = scores;
-  k.when(k.any(parts[0]),
-         [&] { shifted = k.map({scores, parts[1]}, [](const Vals &x) { return x[0] - x[1]; }); });
-  return k.map({shifted, parts[2]}, [&](const Vals &x) { return exp2(fma(x[0], toLog2, x[1])); });
+Val OnlineSoftmax::isOutgrown(const Val &peak, const Val &highest) const {
+  return (peak - highest) * toLog2 < -slack; // NaN while a row has only -inf: then nothing moves.
 }
 
-OnlineSoftmax::Step OnlineSoftmax::absorb(const Val &scores) {
-  const Val highest = k.reduce(tile::Reduction::Max, scores, peak.type());
-  const Vals moved = k.map(peak.type(), {peak, highest}, [&](Val, Val, const Vals &x) {
-    const Val drop = (x[0] - x[1]) * toLog2; // NaN while a row has only -inf: then nothing moves.
-    const Val moves = drop < -slack;
-    return Vals{select(moves, x[1], x[0]), select(moves, exp2(drop), 1.0), moves};
+Val OnlineSoftmax::isLarge(const Val &peak) const {
+  return k.target.halfMatmul ? (abs(peak) > fusedLimit / toLog2) & (peak != minusInfinity)
+                             : k.flag(false);
+}
+
+Val OnlineSoftmax::exponentiate(const Val &scores) const {
+  const Val base = k.map({peak}, [&](const Vals &x) {
+    const Val finite = select((x[0] == minusInfinity) | isLarge(x[0]), 0.0, x[0]);
+    return k.target.halfMatmul ? finite * -toLog2 : finite;
   });
-  peak = moved[0];
-  const Val weights = exponentiate(scores);
+  return k.map({scores, base}, [&](const Vals &x) {
+    return exp2(k.target.halfMatmul ? fma(x[0], toLog2, x[1]) : (x[0] - x[1]) * toLog2);
+  });
+}
+
+/// Most tiles move no peak, which each thread can tell from its own scores with no exchange.
+OnlineSoftmax::Step OnlineSoftmax::absorb(const Val &scores) {
+  const Val own = k.reduce(tile::Reduction::Max, scores, sum.type());
+  const Val moves = k.any(
+      k.map({own, peak}, [&](const Vals &x) { return isOutgrown(x[1], x[0]) | isLarge(x[1]); }));
+  Var shrink = k.fill(peak.type(), 1);
+  Var shifted = scores;
+  k.when(moves, [&] {
+    const Val highest = k.reduce(tile::Reduction::Max, own, peak.type());
+    const Vals moved = k.map(peak.type(), {peak, highest}, [&](Val, Val, const Vals &x) {
+      const Val outgrown = isOutgrown(x[0], x[1]);
+      return Vals{select(outgrown, x[1], x[0]),
+                  select(outgrown, exp2((x[0] - x[1]) * toLog2), 1.0)};
+    });
+    peak = moved[0];
+    shrink = moved[1];
+    sum = k.map({sum, shrink}, [](const Vals &x) { return x[0] * x[1]; });
+    if (k.target.halfMatmul)
+      shifted = k.map({scores, peak},
+                      [&](const Vals &x) { return x[0] - select(isLarge(x[1]), x[1], 0.0); });
+  });
+  const Val weights = exponentiate(shifted);
   const Val added = k.reduce(tile::Reduction::Sum, weights, sum.type());
-  sum = k.map({sum, moved[1], added}, [](const Vals &x) { return fma(x[0], x[1], x[2]); });
-  return {weights, moved[1], k.any(moved[2])};
+  sum = k.map({sum, added}, [](const Vals &x) { return x[0] + x[1]; });
+  return {weights, shrink, moves};
 }
 
 void OnlineSoftmax::rescale(KernelBuilder &k, Var &out, const Step &step) {

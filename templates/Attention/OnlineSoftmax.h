@@ -31,6 +31,9 @@ public:
   Totals finish(const Val &sinks) const;
 
 private:
+  Val isOutgrown(const Val &peak, const Val &highest) const;
+  /// Whether a peak is subtracted from the scores before they are scaled.
+  Val isLarge(const Val &peak) const;
   Val exponentiate(const Val &scores) const;
 
   KernelBuilder &k;
