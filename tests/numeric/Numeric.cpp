@@ -12,6 +12,8 @@ namespace {
 constexpr uint64_t seed = 1;
 /// The public interface takes a GPU's target from here.
 constexpr const char *targetVariable = "LANEWISE_CUDA_TARGET";
+const std::map<std::string, std::string> modelTargets = {
+    {"model_sm90a", "sm_90a"}, {"model_sm80", "sm_80"}, {"model_gfx942", "gfx942"}};
 
 std::string describe(const Case &call) {
   std::string text = call.json;
@@ -102,10 +104,8 @@ std::string NumericTest::sharpSpec(const std::string &keys, const std::string &o
 
 void NumericTest::launchUnchecked(const Case &call) {
   harness::poisonOutputs(call.spec, call.tensors);
-  if (GetParam().device.starts_with("model")) {
-    const std::string target = GetParam().device == "model_sm80" ? "sm_80" : "sm_90a";
-    return simulator::runInEveryOrder(call.json, target, call.tensors, call.scalars);
-  }
+  if (const auto model = modelTargets.find(GetParam().device); model != modelTargets.end())
+    return simulator::runInEveryOrder(call.json, model->second, call.tensors, call.scalars);
   harness::runOnce(CompiledKernel(call.json, device->id()), *device, call.tensors, call.scalars);
 }
 

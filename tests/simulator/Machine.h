@@ -48,6 +48,7 @@ public:
 
 struct InstructionSet {
   int lanes = 0;
+  int sharedBytes = 0; ///< The most that a block can have.
   Decoders decoders;
   std::vector<std::string> takePromises; ///< The names of the ops that may be given promises.
   std::function<std::unique_ptr<Units>(const Block &)> makeUnits;
@@ -112,6 +113,7 @@ struct Warp {
   std::vector<Bits> registers;
   std::vector<Branch> branches;
   size_t next = 0;
+  bool ended = false;
   const Instruction *current = nullptr;
   std::string *waitsFor = nullptr; ///< If set, an instruction that blocks says here on what.
 };
@@ -125,13 +127,25 @@ struct Block {
   bool early = grid.early; ///< Until one of its warps has waited for the previous kernel.
 };
 
+inline bool addressesShared(const Op &op) { return op.operands[0].type.bits == 32; }
+
 /// For an op that has no attributes to decode.
 inline auto always(Semantics semantics) {
   return [semantics = std::move(semantics)](const Op &) { return semantics; };
 }
 
+/// Semantics that do `visit(warp, lane)` in each active lane.
+template <class Visit> Semantics eachThread(Visit visit, Step then = Step::Next) {
+  return [=](Warp &warp) {
+    warp.forActive([&](int lane) { visit(warp, lane); });
+    return then;
+  };
+}
+
 /// The ops of every maker: `arith` and `math`; `vector`, constants and `tile`.
 void addArithmetic(Decoders &decoders);
 void addDataOps(Decoders &decoders);
+/// The ops that each maker's dialect has under the same names: loads, stores and the thread's id.
+void addThreadOps(Decoders &decoders, const std::string &dialect);
 
 } // namespace lanewise::simulator

@@ -1,5 +1,6 @@
 #include "tests/simulator/Model.h"
 
+#include "tests/simulator/Amd/Amd.h"
 #include "tests/simulator/Nvidia/Nvidia.h"
 #include "tests/simulator/Scheduler.h"
 
@@ -17,6 +18,10 @@ BoundMap bind(const TensorMap &map, const int64_t *&words) {
   return bound;
 }
 
+const InstructionSet &instructionSetOf(const std::string &target) {
+  return target == "gfx942" ? amd::instructionSet() : nvidia::instructionSet(target == "sm_90a");
+}
+
 class ModelKernel final : public LoadedKernel {
 public:
   ModelKernel(Model &model, Kernel kernel) : model(model), kernel(std::move(kernel)) {}
@@ -32,11 +37,11 @@ public:
     }
     const unsigned seed = model.seed++;
     try {
-      const bool hopper = model.target() == "sm_90a";
-      if (kernel.threads > 1024 || kernel.sharedBytes > (hopper ? 227 : 163) * 1024)
+      const InstructionSet &set = instructionSetOf(model.target());
+      if (kernel.threads > 1024 || kernel.sharedBytes > set.sharedBytes)
         fault("no block has ", kernel.threads, " threads and ", kernel.sharedBytes,
               " shared bytes");
-      runGrid(Program(kernel.code, nvidia::instructionSet(hopper)), grid, model.cores(), seed);
+      runGrid(Program(kernel.code, set), grid, model.cores(), seed);
     } catch (const Error &error) {
       fault("kernel '", kernel.name, "' on ", model.name(), " (seed ", seed, "): ", error.what());
     }

@@ -4,6 +4,7 @@
 #include "tests/simulator/Ir.h"
 
 #include <bit>
+#include <cmath>
 
 namespace lanewise::simulator {
 
@@ -16,6 +17,10 @@ inline int64_t toSigned(Bits bits, int width) {
 
 inline float toFloat(Bits bits) { return std::bit_cast<float>(uint32_t(bits)); }
 inline Bits bitsOf(float value) { return std::bit_cast<uint32_t>(value); }
+
+inline float flushed(float x) {
+  return std::fpclassify(x) == FP_SUBNORMAL ? std::copysign(0.0F, x) : x;
+}
 
 double toReal(Type::Kind kind, Bits bits);
 /// Rounds to nearest even.

@@ -44,7 +44,7 @@ public:
     }
     if (std::ranges::none_of(live, [&](Warp *warp) { return run(*warp); }))
       reportDeadlock();
-    std::erase_if(live, [&](const Warp *warp) { return warp->next == code.size(); });
+    std::erase_if(live, [](const Warp *warp) { return warp->ended; });
     if (live.empty())
       block.units->finish();
     return live.empty();
@@ -80,14 +80,15 @@ private:
     } catch (const Error &error) {
       fault("block ", block.index, ", warp ", warp.index, ", ", placeOf(warp), ": ", error.what());
     }
-    return executed > before || warp.next == code.size();
+    warp.ended = warp.next == code.size();
+    return executed > before || warp.ended;
   }
 
   [[noreturn]] void reportDeadlock() {
     std::map<std::string, std::string> warpsByCause;
     for (Warp &warp : block.warps) {
       std::string cause = "ended";
-      if (warp.next < code.size()) {
+      if (!warp.ended) {
         warp.waitsFor = &cause;
         run(warp);
         cause = join("at ", placeOf(warp), " waiting for ", cause);

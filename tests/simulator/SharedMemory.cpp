@@ -41,6 +41,14 @@ void SharedMemory::write(uint64_t address, const void *from, size_t bytes) {
   std::memcpy(&contents[offset], from, bytes);
 }
 
+std::array<std::byte, SharedMemory::chunkBytes>
+SharedMemory::exchange(uint64_t address, const void *from, size_t bytes) {
+  std::array<std::byte, chunkBytes> before{};
+  std::memcpy(before.data(), &contents[check(address, bytes, "writes")], bytes);
+  write(address, from, bytes);
+  return before;
+}
+
 void SharedMemory::beginCopy(uint64_t address, size_t bytes) {
   static constexpr std::array<int64_t, 2> poison = {-1, -1};
   write(address, poison.data(), bytes);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <vector>
@@ -18,6 +19,8 @@ public:
 
   void read(uint64_t address, void *to, size_t bytes) const;
   void write(uint64_t address, const void *from, size_t bytes);
+  /// A write that returns what it replaced.
+  std::array<std::byte, chunkBytes> exchange(uint64_t address, const void *from, size_t bytes);
 
   /// Poisons a copy's target, which nothing may touch until `land`.
   void beginCopy(uint64_t address, size_t bytes);

@@ -1,4 +1,4 @@
-// Loads, stores and asynchronous copies.
+// Loads of matrices, and asynchronous copies.
 
 #include "tests/simulator/Nvidia/Multiprocessor.h"
 
@@ -7,59 +7,6 @@
 
 namespace lanewise::simulator::nvidia {
 namespace {
-
-using Vector = std::array<std::byte, 16>;
-
-bool addressesShared(const Op &op) { return op.operands[0].type.bits == 32; }
-
-void readFrom(Warp &warp, bool shared, Bits address, void *to, size_t bytes) {
-  if (shared)
-    warp.block.shared.read(address, to, bytes);
-  else
-    warp.block.grid.memory.read(address, to, bytes, bytes);
-}
-
-void writeTo(Warp &warp, bool shared, Bits address, const void *from, size_t bytes) {
-  if (shared)
-    warp.block.shared.write(address, from, bytes);
-  else
-    warp.block.grid.memory.write(address, from, bytes);
-}
-
-Semantics load(const Op &op) {
-  const size_t each = op.results[0].type.bits / 8, bytes = each * op.results.size();
-  if (bytes > sizeof(Vector) || !std::has_single_bit(bytes))
-    fault("no instruction loads ", bytes, " bytes at once (line ", op.line, ")");
-  return eachThread([=, shared = addressesShared(op)](Warp &warp, int lane) {
-    Vector data;
-    readFrom(warp, shared, warp.in(0)[lane], data.data(), bytes);
-    warp.scatter(lane, each, data.data());
-  });
-}
-
-Semantics store(const Op &op) {
-  const size_t each = op.operands[1].type.bits / 8;
-  return eachThread([=, shared = addressesShared(op)](Warp &warp, int lane) {
-    Vector data;
-    writeTo(warp, shared, warp.in(0)[lane], data.data(), warp.gather(lane, 1, each, data));
-  });
-}
-
-void readIf(Warp &warp, int lane) {
-  Vector data{};
-  const size_t bytes = std::min(4 * warp.current->out.size(), data.size());
-  if (warp.in(1)[lane] != 0)
-    warp.block.grid.memory.readInvariant(warp.in(0)[lane], data.data(), bytes);
-  warp.scatter(lane, 4, data.data());
-}
-
-void atomicAdd(Warp &warp, int lane) {
-  uint32_t value = 0;
-  readFrom(warp, false, warp.in(0)[lane], &value, sizeof value);
-  warp.out(0)[lane] = value;
-  value += warp.in(1)[lane];
-  writeTo(warp, false, warp.in(0)[lane], &value, sizeof value);
-}
 
 /// Lane 8m + r addresses row r of matrix m. Lane 4r + c gets columns 2c and 2c + 1 of row r.
 Semantics loadMatrices(const Op &op) {
@@ -163,12 +110,6 @@ void copyBox(Warp &warp, int lane) {
 } // namespace
 
 void addMemoryOps(Decoders &d) {
-  d["ptx.shared_base"] =
-      always([](Warp &warp) { return warp.fill([](int) { return SharedMemory::base; }); });
-  d["ptx.load"] = load;
-  d["ptx.store"] = store;
-  d["ptx.read_if"] = always(eachThread(readIf));
-  d["ptx.atomic_add"] = always(eachThread(atomicAdd, Step::Yield));
   d["ptx.ldmatrix"] = loadMatrices;
   d["ptx.cp_async"] = copyAsync;
   d["ptx.cp_async_wait"] = always(eachThread(waitForCopies));

@@ -77,14 +77,6 @@ inline uint32_t swizzled(uint32_t address, uint32_t width) {
   return address ^ (address >> 3 & (width - 16));
 }
 
-/// Semantics that do `visit(warp, lane)` in each active lane.
-template <class Visit> Semantics eachThread(Visit visit, Step then = Step::Next) {
-  return [=](Warp &warp) {
-    warp.forActive([&](int lane) { visit(warp, lane); });
-    return then;
-  };
-}
-
 void addWarpOps(Decoders &decoders);
 void addNumberOps(Decoders &decoders);
 void addMemoryOps(Decoders &decoders);

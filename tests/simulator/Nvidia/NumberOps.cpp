@@ -16,8 +16,6 @@ Bits toE4m3(float value) {
   return std::isnan(value) ? 0x7F : fromReal(Kind::E4M3, std::clamp(value, -448.0F, 448.0F));
 }
 
-float flushed(float x) { return std::fpclassify(x) == FP_SUBNORMAL ? std::copysign(0.0F, x) : x; }
-
 /// The host's functions stand for the unit's, which differ from them in the last bits.
 Semantics approximate(const Op &op) {
   static const std::vector<float (*)(float)> functions = {[](float x) { return flushed(std::exp2(x)); },

@@ -8,11 +8,13 @@ namespace {
 InstructionSet build(bool hopper) {
   InstructionSet set{
       .lanes = lanes,
+      .sharedBytes = (hopper ? 227 : 163) * 1024,
       .takePromises = {"ptx.wgmma", "ptx.wgmma_wait"},
       .makeUnits = [](const Block &block) { return std::make_unique<Multiprocessor>(block); }};
   for (auto *add : {addArithmetic, addDataOps, addWarpOps, addNumberOps, addMemoryOps, addBarriers,
                     addMatrixOps})
     add(set.decoders);
+  addThreadOps(set.decoders, "ptx");
   if (!hopper)
     for (const char *name :
          {"ptx.elect", "ptx.setmaxnreg", "ptx.tma_load", "ptx.fence_proxy", "ptx.mbarrier_expect",

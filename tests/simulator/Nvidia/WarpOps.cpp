@@ -45,8 +45,6 @@ Step waitForGrid(Warp &warp) {
 } // namespace
 
 void addWarpOps(Decoders &d) {
-  d["ptx.thread_id"] =
-      always([](Warp &warp) { return warp.fill([&](int lane) { return warp.thread(lane); }); });
   d["ptx.elect"] = always(elect);
   d["ptx.shuffle"] = shuffle;
   d["ptx.vote_any"] = always(voteAny);
