@@ -2,6 +2,7 @@
 
 #include "compiler/Analysis/Passes.h"
 #include "compiler/Schedule/Passes.h"
+#include "compiler/Target/Amd/Passes.h"
 #include "compiler/Target/Cpu/Cpu.h"
 #include "compiler/Target/Nvidia/Passes.h"
 #include "dialects/Amd/Amd.h"
@@ -30,6 +31,7 @@ void registerDialects(DialectRegistry &registry) {
 void registerPasses() {
   registerAnalysisPasses();
   registerSchedulePasses();
+  registerAmdPasses();
   registerCpuPasses();
   registerNvidiaPasses();
   registerCanonicalizer();

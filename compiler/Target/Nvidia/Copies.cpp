@@ -12,12 +12,6 @@ using tile::Swizzle;
 /// The threads that share a row of an accumulator.
 constexpr int quad = 4;
 
-/// The `index`th `element` of a word.
-Val extract(const Val &word, int index, Type element) {
-  const unsigned bits = element.getIntOrFloatBitWidth();
-  return (word >> (index * bits)).to(word.emitter().getIntegerType(bits)).as(element);
-}
-
 } // namespace
 
 void NvidiaLowering::lower(tile::CopyBoxOp op) {
@@ -91,14 +85,11 @@ void NvidiaLowering::lower(tile::PutOp op) {
                              valuesOf({word}));
     });
 
-  // Buffers are aligned, so one register and an XOR reach every word.
   const Swizzle buffer = swizzleOf(op.getBuffer());
   const Val first = base + buffer.offset(row, col * 2);
   for (auto [pair, word] : llvm::enumerate(words)) {
     const tile::Coord at = layout.ofValue(2 * static_cast<int>(pair));
-    const int inPanel = 2 * at.col % Swizzle::panelBytes;
-    e.make<ptx::StoreOp>((first ^ inPanel) + buffer.offset(at.row, 2 * at.col - inPanel),
-                         valuesOf({word}));
+    store(beyond(buffer, first, at.row, 2 * at.col), {word});
   }
   fenceForMatmul();
 }

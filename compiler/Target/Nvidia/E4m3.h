@@ -11,8 +11,7 @@ namespace lanewise {
 /// The four numbers in `word` as two words of `half`, which is f16 or bf16.
 std::array<Val, 2> widenE4m3(const Target &target, const Val &word, mlir::Type half);
 
-/// What replaces an `arith.extf` from e4m3 or an `arith.truncf` to it, of a scalar or a vector;
-/// nothing for any other op. Narrowing rounds to nearest even and saturates at 448.
+/// The general `expandE4m3`, with the target's conversions where it has them.
 Val expandE4m3(const Target &target, Emitter &e, mlir::Operation *op);
 
 } // namespace lanewise

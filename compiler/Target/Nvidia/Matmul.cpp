@@ -33,11 +33,9 @@ public:
   BlockReader(const Val &base, const Swizzle &buffer, const Val &row, const Val &byte)
       : buffer(buffer), first(base + buffer.offset(row, byte)) {}
 
-  /// Buffers are aligned, so one register and an XOR reach every block.
   Vals read(int row, int col, bool transposed) const {
     Emitter &e = first.emitter();
-    const int inPanel = 2 * col % Swizzle::panelBytes;
-    const Val address = (first ^ inPanel) + buffer.offset(row, 2 * col - inPanel);
+    const Val address = GpuLowering::beyond(buffer, first, row, 2 * col);
     auto load = e.make<ptx::LdMatrixOp>(SmallVector<Type>(4, e.getI32Type()), address, transposed);
     return e.wrapAll(load.getResults());
   }
@@ -48,18 +46,6 @@ private:
 };
 
 } // namespace
-
-Vals NvidiaLowering::pack(const Vals &values, Type element) {
-  Vals words;
-  for (size_t i = 0; i < values.size(); i += 2)
-    words.push_back(e.fold<ptx::PackOp>(element, values[i], values[i + 1]));
-  return words;
-}
-
-/// Pairs of an accumulator's values, in their order, are the registers of a matmul's left operand.
-void NvidiaLowering::lower(tile::ConvertOp op) {
-  define(op, pack(partsOf(op.getInput()), op.getType().getElementType()));
-}
 
 Vals NvidiaLowering::multiplyByGroup(tile::MatmulOp op) {
   const int depth = tile::shapeOf(op.getLhs().getType()).col;
@@ -87,7 +73,8 @@ Vals NvidiaLowering::multiplyByGroup(tile::MatmulOp op) {
     auto product = e.make<ptx::WgmmaOp>(
         SmallVector<Type>(count, e.getF32Type()), op.getRhs().getType().getElement(), valuesOf(lhs),
         descriptor(start + rhs.offset(0, 4 * first), rhs),
-        op.getAcc() ? valuesOf(ArrayRef(partsOf(op.getAcc())).slice(first, count)) : SmallVector<Value>(),
+        op.getAcc() ? valuesOf(ArrayRef(partsOf(op.getAcc())).slice(first, count))
+                    : SmallVector<Value>(),
         lhsSteps, steps(rhs, depth, rowsAreDepth), rowsAreDepth, /*lhs_rows_are_depth=*/false);
     llvm::append_range(results, e.wrapAll(product.getResults()));
   }

@@ -45,7 +45,6 @@ struct TileToPtx : impl::TileToPtxBase<TileToPtx> {
 } // namespace
 
 void NvidiaLowering::begin() {
-  threads = static_cast<int>(kernel->getAttrOfType<IntegerAttr>(tile::launch::threads).getInt());
   constexpr int registerFile = 65536;
   launchRegisters = registerFile / threads;
   thread = e.fold<ptx::ThreadIdOp>();
@@ -56,48 +55,40 @@ void NvidiaLowering::begin() {
 bool NvidiaLowering::lowerForTarget(Operation &op) {
   using namespace tile;
   return TypeSwitch<Operation *, bool>(&op)
-      .Case<RolesOp, BatonOp, AnyOp, AllocOp, StageOp, ThreadIdOp, ShuffleOp, PollOp, ClaimOp,
-            AllowNextOp, AwaitPriorOp, PipelineOp, AcquireOp, CommitOp, TakeOp, ReleaseOp,
-            CopyBoxOp, GatherOp, LoadOp, PutOp, PickOp, StoreOp, ConvertOp, MatmulOp, WaitOp>(
+      .Case<RolesOp, BatonOp, AllowNextOp, AwaitPriorOp, PipelineOp, AcquireOp, CommitOp, TakeOp,
+            ReleaseOp, CopyBoxOp, GatherOp, LoadOp, PutOp, PickOp, StoreOp, MatmulOp, WaitOp>(
           [&](auto typed) {
             lower(typed);
             return true;
           })
-      .Default(false);
+      .Default([&](Operation *) { return lowerForAnyGpu(op); });
 }
 
 Val NvidiaLowering::exchange(const Val &value, int mask) {
   return e.fold<ptx::ShuffleOp>(ptx::ShuffleKind::Butterfly, value, e.i32(mask));
 }
 
-std::vector<Vals> NvidiaLowering::exchangeAmongWarps(const Vals &values) {
-  const int bytes = tile::bytesOf(values[0].type()) * static_cast<int>(values.size());
-  const Val slots = reserveBuffer(threads * bytes);
-  meet(); // Every thread has read what the slots held before.
-  e.make<ptx::StoreOp>(slots + thread * bytes, valuesOf(values));
-  meet();
-  const SmallVector<Type> types(values.size(), values[0].type());
-  std::vector<Vals> shares;
-  for (int first = 0; first < threads; first += lanes)
-    shares.push_back(e.wrapAll(
-        e.make<ptx::LoadOp>(types, slots + thread % lanes * bytes + first * bytes).getResults()));
-  return shares;
+Val NvidiaLowering::wordFromLane(const Val &word, const Val &lane) {
+  return e.fold<ptx::ShuffleOp>(ptx::ShuffleKind::Index, word, lane);
 }
 
-Val NvidiaLowering::fromLane(const Val &value, const Val &lane) {
-  const Type type = value.type();
-  if (type.isInteger(32) || type.isF32())
-    return e.fold<ptx::ShuffleOp>(ptx::ShuffleKind::Index, value, lane);
-  if (type.isInteger(1))
-    return fromLane(value.i32(), lane) != 0;
-  if (!type.isInteger())
-    return fromLane(value.as(e.getIntegerType(type.getIntOrFloatBitWidth())), lane).as(type);
-  const Val low = fromLane(value.i32(), lane);
-  return type.isInteger(64) ? low.u64() | (fromLane((value >> 32).i32(), lane).u64() << 32)
-                            : low.to(type);
+Val NvidiaLowering::inAnyLane(const Val &flag) { return e.fold<ptx::VoteAnyOp>(flag); }
+
+Vals NvidiaLowering::load(Type type, int count, const Val &address) {
+  return e.wrapAll(e.make<ptx::LoadOp>(SmallVector<Type>(count, type), address).getResults());
 }
 
-Val NvidiaLowering::uniform(const Val &value) { return fromLane(value, e.i32(0)); }
+void NvidiaLowering::store(const Val &address, ArrayRef<Val> values) {
+  e.make<ptx::StoreOp>(address, valuesOf(values));
+}
+
+Val NvidiaLowering::atomicAdd(const Val &address, const Val &value) {
+  return e.fold<ptx::AtomicAddOp>(address, value);
+}
+
+Val NvidiaLowering::packPair(Type element, const Val &low, const Val &high) {
+  return e.fold<ptx::PackOp>(element, low, high);
+}
 
 void NvidiaLowering::meet() { e.make<ptx::BarrierOp>(e.i32(barrier), threads, /*wait=*/true); }
 
@@ -106,77 +97,11 @@ void NvidiaLowering::fenceForMatmul() {
     e.make<ptx::FenceProxyOp>();
 }
 
-Val NvidiaLowering::reserveControl(Operation *op, int bytes) {
-  const Val start = shared + controlEnd;
-  controlEnd += static_cast<int>(llvm::alignTo(bytes, 16));
-  if (controlEnd > controlBytes) {
-    op->emitOpError("does not fit the shared memory that is kept for barriers");
-    failed = true;
-  }
-  return start;
-}
-
-Val NvidiaLowering::reserveBuffer(int bytes) {
-  constexpr int alignment = tile::Swizzle::period * tile::Swizzle::panelBytes;
-  return shared +
-         std::exchange(bufferEnd, bufferEnd + static_cast<int>(llvm::alignTo(bytes, alignment)));
-}
-
 Val NvidiaLowering::leader() {
   if (!isHopper(target))
     return thread == 0;
   const Val elected = e.fold<ptx::ElectOp>();
   return threads == lanes ? elected : elected & (warp == 0);
-}
-
-tile::Swizzle NvidiaLowering::swizzleOf(Value buffer) {
-  const tile::Coord shape = tile::shapeOf(buffer.getType());
-  return {shape.row, shape.col * tile::bytesOf(tile::elementOf(buffer.getType()))};
-}
-
-int NvidiaLowering::bytesOfBuffer(Value buffer) {
-  const tile::Swizzle swizzle = swizzleOf(buffer);
-  return isColumn(buffer) ? swizzle.rows * swizzle.rowBytes : swizzle.bytes();
-}
-
-void NvidiaLowering::lower(tile::AllocOp op) {
-  define(op, {reserveBuffer(static_cast<int>(op.getStages()) * bytesOfBuffer(op))});
-}
-
-void NvidiaLowering::lower(tile::StageOp op) {
-  define(op, {scalar(op.getFirst()) + scalar(op.getIndex()) * bytesOfBuffer(op)});
-}
-
-void NvidiaLowering::lower(tile::AnyOp op) {
-  Val flag = e.flag(false);
-  for (const Val &part : partsOf(op.getFlags()))
-    flag = flag | part;
-  define(op, {e.fold<ptx::VoteAnyOp>(flag)});
-}
-
-void NvidiaLowering::lower(tile::ThreadIdOp op) { define(op, {thread}); }
-
-void NvidiaLowering::lower(tile::ShuffleOp op) {
-  define(op, {fromLane(scalar(op.getValue()), scalar(op.getLane()) & (lanes - 1))});
-}
-
-void NvidiaLowering::lower(tile::PollOp op) {
-  for (auto [result, share] :
-       llvm::zip_equal(op.getResults(), exchangeAmongWarps({scalar(op.getValue())})))
-    define(result, share);
-}
-
-void NvidiaLowering::lower(tile::ClaimOp op) {
-  Var ticket = e.i32(0);
-  e.when(thread == 0,
-         [&] { ticket = e.fold<ptx::AtomicAddOp>(scalar(op.getAddress()), e.i32(1)); });
-  if (threads <= lanes)
-    return define(op, {uniform(ticket)});
-  const Val slot = reserveControl(op, 4);
-  meet(); // Every thread has read the previous ticket.
-  e.when(thread == 0, [&] { e.make<ptx::StoreOp>(slot, valuesOf({ticket})); });
-  meet();
-  define(op, {e.wrap(e.make<ptx::LoadOp>(TypeRange(e.getI32Type()), slot).getResult(0))});
 }
 
 void NvidiaLowering::lower(tile::AllowNextOp /*op*/) {
