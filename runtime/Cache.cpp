@@ -1,59 +1,39 @@
 #include "runtime/Cache.h"
 
+#include "runtime/CacheFiles.h"
+#include "runtime/CacheLock.h"
 #include "runtime/Error.h"
+#include "runtime/Fork.h"
 #include "runtime/PrivateFiles.h"
 #include "runtime/Serialise.h"
 #include "runtime/Sha256.h"
 
 #include <algorithm>
+#include <charconv>
 #include <cstdio>
 #include <cstdlib>
-#include <fnmatch.h>
 
 namespace lanewise {
 namespace {
 
 namespace fs = std::filesystem;
 
-// An entry's file is PREFIX-KEY-TOOLCHAIN.lwk, where KEY and TOOLCHAIN are hashes.
-constexpr size_t maxPrefix = 80, keyDigits = 32, toolchainDigits = 16;
-constexpr const char *extension = ".lwk";
+using namespace cache_files;
 
-std::string entryPattern() {
-  std::string pattern = "*";
-  for (const size_t digits : {keyDigits, toolchainDigits}) {
-    pattern += '-';
-    for (size_t i = 0; i < digits; ++i)
-      pattern += "[0123456789abcdef]";
-  }
-  return pattern + extension;
-}
-
-std::vector<CacheEntry> filesLike(const fs::path &directory, const std::string &pattern) {
-  std::vector<CacheEntry> found;
-  std::error_code error;
-  for (fs::directory_iterator file(directory, error); !error && file != fs::directory_iterator();
-       file.increment(error)) {
-    const fs::path &path = file->path();
-    std::error_code notRegular;
-    const uint64_t bytes = file->file_size(notRegular);
-    if (!notRegular && fnmatch(pattern.c_str(), path.filename().c_str(), 0) == 0)
-      found.push_back({path.stem().string(), path, bytes});
-  }
-  if (error && error != std::errc::no_such_file_or_directory)
-    throw badInput("cannot list " + directory.string() + ": " + error.message());
-  std::ranges::sort(found, {}, &CacheEntry::name);
-  return found;
-}
+constexpr size_t maxPrefix = 80;
+constexpr uint64_t megabyte = 1'000'000;
 
 fs::path fromEnvironment(const char *name) {
   const char *value = std::getenv(name);
   return value ? value : "";
 }
 
-std::optional<Artifact> loadIfSound(const fs::path &path, const std::string &name) {
+std::optional<Artifact> loadIfSound(const fs::path &directory, const std::string &name) {
   try {
-    return deserialise(readRegularFile(path), name);
+    const fs::path path = directory / (name + entrySuffix);
+    Artifact artifact = deserialise(readPrivateFile(path), name);
+    markUsed(path);
+    return artifact;
   } catch (const Error &) {
     return std::nullopt;
   }
@@ -86,47 +66,88 @@ fs::path Cache::defaultDirectory() {
   return home.is_absolute() ? home / ".cache" / "lanewise" : fs::path();
 }
 
+uint64_t Cache::defaultMaxBytes() {
+  const std::string text = fromEnvironment("LANEWISE_CACHE_MAX_MB");
+  if (text.empty())
+    return 1000 * megabyte;
+  uint32_t count = 0;
+  const char *last = text.data() + text.size();
+  if (const auto [end, error] = std::from_chars(text.data(), last, count);
+      error != std::errc() || end != last)
+    throw badInput("LANEWISE_CACHE_MAX_MB is '" + text +
+                   "'; expected a whole number of megabytes from 0 to 4294967295");
+  return count * megabyte;
+}
+
 Cache &Cache::global() {
-  // Never destroyed: another thread may be compiling at exit.
-  static Cache &cache = *new Cache(defaultDirectory());
-  return cache;
+  // Never destroyed: another thread may be compiling at exit. A fork could leave the guard of a
+  // static's initialiser held.
+  static Cache *cache = nullptr;
+  const std::scoped_lock lock(forkMutex());
+  if (!cache)
+    cache = new Cache(defaultDirectory());
+  return *cache;
 }
 
 Cache::Entry Cache::get(const std::string &key, const std::string &toolchain,
                         const std::function<Artifact()> &build) {
   const std::string name = key + "-" + toHex(sha256(toolchain)).substr(0, toolchainDigits);
-  std::unique_lock lock(mutex);
-  if (const auto found = entries.find(name); found != entries.end()) {
-    const std::shared_future<Entry> pending = found->second;
+  std::unique_lock lock(forkMutex());
+  if (const auto found = entries.find(name); found != entries.end())
+    return found->second;
+  if (const auto found = pending.find(name);
+      found != pending.end() && found->second.forkDepth == forkDepth()) {
+    const std::shared_future<Entry> awaited = found->second.entry;
     lock.unlock();
-    return pending.get();
+    return awaited.get();
   }
   std::promise<Entry> promise;
-  entries.emplace(name, promise.get_future());
+  pending[name] = {promise.get_future(), forkDepth()};
   lock.unlock();
+  Entry entry;
   try {
-    Entry entry = std::make_shared<const Artifact>(loadOrBuild(name, build));
-    promise.set_value(entry);
-    return entry;
+    entry = std::make_shared<const Artifact>(loadOrBuild(name, build));
   } catch (...) {
     lock.lock();
-    entries.erase(name);
+    pending.erase(name);
     promise.set_exception(std::current_exception());
     throw;
   }
+  lock.lock();
+  pending.erase(name);
+  promise.set_value(entry);
+  return entries[name] = entry;
 }
 
 Artifact Cache::loadOrBuild(const std::string &name, const std::function<Artifact()> &build) {
-  const fs::path path = root / (name + extension);
-  const bool onDisk = !root.empty() && tryOnDisk([&] { makePrivateDirectory(root); });
-  if (onDisk)
-    if (std::optional<Artifact> stored = loadIfSound(path, name))
-      return std::move(*stored);
-  ++compiles;
-  Artifact artifact = build();
-  if (onDisk)
-    tryOnDisk([&] { replacePrivateFile(path, serialise(artifact, name)); });
+  const auto compile = [&] {
+    const ForkDelay delay;
+    ++compiles;
+    return build();
+  };
+  fs::path trusted;
+  if (root.empty() || !tryOnDisk([&] { trusted = makePrivateDirectory(root); }))
+    return compile();
+  if (std::optional<Artifact> stored = loadIfSound(trusted, name))
+    return std::move(*stored);
+  const CacheLock turn(trusted / (name + lockSuffix));
+  if (std::optional<Artifact> stored = loadIfSound(trusted, name))
+    return std::move(*stored);
+  Artifact artifact = compile();
+  tryOnDisk([&] { store(name, artifact); });
   return artifact;
+}
+
+void Cache::store(const std::string &name, const Artifact &artifact) {
+  const std::string bytes = serialise(artifact, name);
+  if (bytes.size() > limit)
+    return;
+  // The directory may have been removed during the compile.
+  const fs::path trusted = makePrivateDirectory(root);
+  // Room is made first, for a disk that is full; then again, for others who wrote meanwhile.
+  evict(trusted, limit - bytes.size());
+  replacePrivateFile(trusted / (name + entrySuffix), bytes);
+  evict(trusted, limit);
 }
 
 bool Cache::tryOnDisk(const std::function<void()> &action) {
@@ -143,11 +164,11 @@ bool Cache::tryOnDisk(const std::function<void()> &action) {
   }
 }
 
-std::vector<CacheEntry> Cache::list() const { return filesLike(root, entryPattern()); }
+std::vector<CacheEntry> Cache::list() const { return entriesIn(root); }
 
 std::string Cache::verify(const CacheEntry &entry) {
   try {
-    deserialise(readRegularFile(entry.path), entry.name);
+    deserialise(readPrivateFile(entry.path), entry.name);
     return {};
   } catch (const Error &error) {
     return error.what();
@@ -155,19 +176,11 @@ std::string Cache::verify(const CacheEntry &entry) {
 }
 
 std::vector<CacheEntry> Cache::clear() {
-  const auto removeLike = [&](const std::string &pattern) {
-    std::vector<CacheEntry> files = filesLike(root, pattern);
-    for (const CacheEntry &file : files)
-      if (std::error_code error; !fs::remove(file.path, error) && error)
-        throw badInput("cannot remove " + file.path.string() + ": " + error.message());
-    return files;
-  };
   {
-    const std::scoped_lock lock(mutex);
+    const std::scoped_lock lock(forkMutex());
     entries.clear();
   }
-  removeLike(entryPattern() + ".??????");
-  return removeLike(entryPattern());
+  return removeAll(root);
 }
 
 } // namespace lanewise

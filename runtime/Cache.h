@@ -10,7 +10,6 @@
 #include <future>
 #include <map>
 #include <memory>
-#include <mutex>
 #include <string>
 #include <vector>
 
@@ -25,23 +24,26 @@ struct CacheEntry {
   uint64_t bytes = 0;
 };
 
-/// Safe from any thread, and beside other processes that use the same directory.
+/// Safe from any thread, across a fork, and beside other processes that use the same directory.
 class Cache {
 public:
   using Entry = std::shared_ptr<const Artifact>;
 
-  /// With an empty `directory` it works from memory alone.
-  explicit Cache(std::filesystem::path directory) : root(std::move(directory)) {}
+  /// With an empty `directory` it works from memory alone. `maxBytes` limits the entries on disk.
+  explicit Cache(std::filesystem::path directory, uint64_t maxBytes = defaultMaxBytes())
+      : root(std::move(directory)), limit(maxBytes) {}
 
   /// LANEWISE_CACHE_DIR, else lanewise/ in XDG_CACHE_HOME or ~/.cache, else empty.
   static std::filesystem::path defaultDirectory();
+  /// LANEWISE_CACHE_MAX_MB, else 1 GB. A malformed one is bad input.
+  static uint64_t defaultMaxBytes();
   /// The process's cache, in the default directory as of the first call.
   static Cache &global();
 
   [[nodiscard]] const std::filesystem::path &directory() const { return root; }
 
   /// The artifact for `key` (from makeKey) as built by `toolchain`. On a miss, one of the threads
-  /// that ask calls `build`; if it throws, all of them throw and nothing is kept.
+  /// and processes that ask calls `build`; if it throws, so do this process's and nothing is kept.
   Entry get(const std::string &key, const std::string &toolchain,
             const std::function<Artifact()> &build);
 
@@ -52,17 +54,25 @@ public:
   [[nodiscard]] std::vector<CacheEntry> list() const;
   /// What is wrong with an entry; empty if it is sound.
   static std::string verify(const CacheEntry &entry);
-  /// Removes the entries and any half-written ones, and no other file. Returns the entries.
+  /// Removes the entries, half-written ones and locks, and no other file. Returns the entries.
   std::vector<CacheEntry> clear();
 
 private:
+  /// An entry that a thread is fetching. In the child of a fork that thread is gone.
+  struct Pending {
+    std::shared_future<Entry> entry;
+    uint64_t forkDepth = 0;
+  };
+
   Artifact loadOrBuild(const std::string &name, const std::function<Artifact()> &build);
+  void store(const std::string &name, const Artifact &artifact);
   /// Returns whether `action` worked. The first failure prints a warning.
   bool tryOnDisk(const std::function<void()> &action);
 
   std::filesystem::path root;
-  std::mutex mutex;
-  std::map<std::string, std::shared_future<Entry>> entries;
+  uint64_t limit;
+  std::map<std::string, Entry> entries; ///< This and `pending` are guarded by `forkMutex`.
+  std::map<std::string, Pending> pending;
   std::atomic<int64_t> compiles = 0;
   std::atomic<bool> warned = false;
 };

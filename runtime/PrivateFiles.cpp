@@ -5,6 +5,7 @@
 #include <cerrno>
 #include <cstdlib>
 #include <fcntl.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -40,32 +41,65 @@ bool writeAll(int descriptor, std::string_view bytes) {
   return true;
 }
 
-} // namespace
-
-void makePrivateDirectory(const fs::path &directory) {
-  struct stat status{};
-  fs::path partial;
-  for (const fs::path &part : directory) {
-    partial /= part;
-    if (stat(partial.c_str(), &status) == 0)
-      continue;
-    if ((mkdir(partial.c_str(), S_IRWXU) != 0 && errno != EEXIST) ||
-        stat(partial.c_str(), &status) != 0)
-      fail("create", partial);
-  }
-  if (!S_ISDIR(status.st_mode))
-    fail("use", directory, ENOTDIR);
-  if (status.st_mode & S_IWOTH)
-    throw badInput("any user can write to " + directory.string());
+void requireOwner(const fs::path &path, const struct stat &status) {
+  if (status.st_uid != geteuid() && status.st_uid != 0)
+    throw badInput("another user owns " + path.string());
 }
 
-std::string readRegularFile(const fs::path &path) {
+/// Where an access list lets another user write, the group's bit is set too.
+void requirePrivate(const fs::path &path, const struct stat &status) {
+  requireOwner(path, status);
+  if (status.st_mode & (S_IWGRP | S_IWOTH))
+    throw badInput((status.st_mode & S_IWOTH ? "any user" : "its group") +
+                   (" can write to " + path.string()));
+}
+
+struct stat statusOfDirectory(const fs::path &path) {
+  struct stat status{};
+  if (lstat(path.c_str(), &status) != 0)
+    fail("use", path);
+  if (!S_ISDIR(status.st_mode))
+    fail("use", path, ENOTDIR);
+  return status;
+}
+
+/// In a sticky directory, such as /tmp, others can add names but cannot replace ours.
+void requireSafeAncestor(const fs::path &path) {
+  const struct stat status = statusOfDirectory(path);
+  (status.st_mode & S_ISVTX ? requireOwner : requirePrivate)(path, status);
+}
+
+/// Steps from a safe directory to `path`, which is in it. Returns where that leads.
+fs::path enter(const fs::path &path) {
+  struct stat status{};
+  if (lstat(path.c_str(), &status) != 0 &&
+      ((mkdir(path.c_str(), S_IRWXU) != 0 && errno != EEXIST) || lstat(path.c_str(), &status) != 0))
+    fail("create", path);
+  if (!S_ISLNK(status.st_mode)) {
+    requireSafeAncestor(path);
+    return path;
+  }
+  requireOwner(path, status);
+  std::error_code error;
+  const fs::path target = fs::canonical(path, error);
+  if (error)
+    fail("follow", path, error.value());
+  fs::path partial;
+  for (const fs::path &part : target)
+    requireSafeAncestor(partial /= part);
+  return partial;
+}
+
+std::string readFile(const fs::path &path, bool mustBePrivate) {
   constexpr off_t maxBytes = 1 << 30;
   // Without O_NONBLOCK, opening a named pipe would hang.
-  const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+  const Descriptor file(
+      open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK | (mustBePrivate ? O_NOFOLLOW : 0)));
   struct stat status{};
   if (file.number < 0 || fstat(file.number, &status) != 0)
     fail("read", path);
+  if (mustBePrivate)
+    requirePrivate(path, status);
   if (!S_ISREG(status.st_mode) || status.st_size > maxBytes)
     throw badInput(path.string() + " is not a regular file of at most 1 GiB");
   std::string bytes(status.st_size, '\0');
@@ -81,8 +115,34 @@ std::string readRegularFile(const fs::path &path) {
   return bytes;
 }
 
+} // namespace
+
+fs::path makePrivateDirectory(const fs::path &directory) {
+  std::error_code error;
+  const fs::path absolute = fs::absolute(directory, error);
+  if (error)
+    fail("use", directory, error.value());
+  fs::path reached;
+  try {
+    for (const fs::path &part : absolute)
+      if (!part.empty())
+        reached = enter(reached / part);
+  } catch (const Error &cause) {
+    throw badInput("no cache in " + directory.string() + ": " + cause.what());
+  }
+  requirePrivate(reached, statusOfDirectory(reached));
+  return reached;
+}
+
+std::string readRegularFile(const fs::path &path) { return readFile(path, false); }
+
+std::string readPrivateFile(const fs::path &path) { return readFile(path, true); }
+
 void replacePrivateFile(const fs::path &path, std::string_view bytes) {
-  std::string temporary = path.string() + ".XXXXXX";
+  // A write past this limit would raise a signal that kills the process.
+  if (rlimit limit{}; getrlimit(RLIMIT_FSIZE, &limit) == 0 && bytes.size() > limit.rlim_cur)
+    fail("write", path, EFBIG);
+  std::string temporary = path.string() + temporarySuffix + "XXXXXX";
   const Descriptor file(mkostemp(temporary.data(), O_CLOEXEC));
   if (file.number < 0)
     fail("write in", path.parent_path());

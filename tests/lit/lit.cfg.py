@@ -24,3 +24,5 @@ if shutil.which("ptxas", path=path):
 cache = tempfile.mkdtemp(prefix="lanewise-lit-")
 atexit.register(shutil.rmtree, cache, ignore_errors=True)
 config.environment["LANEWISE_CACHE_DIR"] = cache
+# For a test's own cache. Others may be able to write above %t, and then a cache there is refused.
+config.substitutions.append(("%private", cache))

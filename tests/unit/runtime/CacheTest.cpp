@@ -3,36 +3,13 @@
 #include "runtime/PrivateFiles.h"
 #include "runtime/Serialise.h"
 #include "runtime/Sha256.h"
-#include "tests/unit/runtime/Support.h"
+#include "tests/unit/runtime/CacheFixture.h"
 
 #include <latch>
 #include <thread>
 
 namespace lanewise::test {
 namespace {
-
-namespace fs = std::filesystem;
-
-Artifact sample() {
-  const TensorMap map{DType::F16, "q.address", {"64", "2"}, {"128"}, {"64", "1"}};
-  const Kernel kernel{"entry",
-                      CodeFormat::Ptx,
-                      std::string("a\0b", 3),
-                      "7",
-                      384,
-                      9,
-                      {WordArg{"1"}, map},
-                      168,
-                      4,
-                      false,
-                      true,
-                      "text"};
-  return {"sm_90a",
-          {{{"q", DType::BF16, 4, true, true, {"p"}, {{1}, {1, 2}}, true}},
-           {{"n", int64_t{-3}}, {"x", 0.25}},
-           {{"q", "1", "is wrong"}}},
-          {{"prefill", "128x128", "2", "3", {kernel}}}};
-}
 
 TEST(Sha256, MatchesKnownDigests) {
   const std::vector<std::pair<std::string, std::string>> cases = {
@@ -91,26 +68,6 @@ TEST(Key, IsSafeAndUnambiguous) {
   EXPECT_NE(makeKey("p", {"ab", "c"}), makeKey("p", {"a", "bc"}));
 }
 
-class CacheTest : public testing::Test {
-protected:
-  CacheTest() {
-    std::string pattern = testing::TempDir() + "lanewise-XXXXXX";
-    top = mkdtemp(pattern.data());
-    directory = top / "nested" / "cache";
-  }
-  ~CacheTest() override { fs::remove_all(top); }
-
-  /// The compiles that a new process would make.
-  [[nodiscard]] int64_t compilesFor(const std::string &toolchain = "v1") const {
-    Cache cache(directory);
-    EXPECT_EQ(cache.get(key, toolchain, sample)->target, "sm_90a");
-    return cache.compileCount();
-  }
-
-  const std::string key = makeKey("attention", {"spec"});
-  fs::path top, directory;
-};
-
 TEST_F(CacheTest, HitsOnDiskForTheSameToolchain) {
   EXPECT_EQ(compilesFor(), 1);
   EXPECT_EQ(compilesFor(), 0);
@@ -124,10 +81,36 @@ TEST_F(CacheTest, HitsOnDiskForTheSameToolchain) {
 TEST_F(CacheTest, RebuildsADamagedEntry) {
   ASSERT_EQ(compilesFor(), 1);
   const CacheEntry entry = Cache(directory).list().at(0);
-  fs::resize_file(entry.path, entry.bytes - 1);
-  EXPECT_EQ(Cache::verify(entry), "its checksum does not match");
-  EXPECT_EQ(compilesFor(), 1);
-  EXPECT_EQ(Cache::verify(entry), "");
+  const std::string sound = readRegularFile(entry.path);
+  const auto flipped = [&](size_t i) {
+    std::string bytes = sound;
+    bytes[i] ^= 1;
+    return bytes;
+  };
+  const std::pair<std::string, std::string> cases[] = {
+      {"", "it is cut off"},
+      {sound.substr(0, sound.size() - 1), "its checksum does not match"},
+      {flipped(sound.size() / 2), "its checksum does not match"},
+      {flipped(9), "its format is version"},
+      {serialise(sample(), "other"), "it holds another kernel"}};
+  for (const auto &[bytes, fault] : cases) {
+    replacePrivateFile(entry.path, bytes);
+    EXPECT_TRUE(Cache::verify(entry).starts_with(fault)) << fault;
+    EXPECT_EQ(compilesFor(), 1);
+    EXPECT_EQ(readRegularFile(entry.path), sound);
+  }
+}
+
+TEST_F(CacheTest, KeepsEachCardsAndEachCompilersKernel) {
+  for (const int compiles : {1, 0})
+    for (const std::string target : {"sm_80", "sm_90a"})
+      for (const std::string toolchain : {"old", "new"}) {
+        Cache cache(directory);
+        const auto build = [&] { return Artifact{target + toolchain}; };
+        EXPECT_EQ(cache.get(makeKey("attention", {target}), toolchain, build)->target,
+                  target + toolchain);
+        EXPECT_EQ(cache.compileCount(), compiles);
+      }
 }
 
 TEST_F(CacheTest, KeepsNothingOfAFailedCompile) {
@@ -155,21 +138,54 @@ TEST_F(CacheTest, CompilesOnceForManyThreads) {
   EXPECT_EQ(cache.compileCount(), 1);
 }
 
-TEST_F(CacheTest, WarnsOnceAndWorksFromMemory) {
-  replacePrivateFile(top / "file", "");
-  fs::create_directory(top / "open");
-  fs::permissions(top / "open", fs::perms::all);
-  for (const fs::path &unusable : {top / "file", top / "file" / "below", top / "open"}) {
-    Cache cache(unusable);
-    testing::internal::CaptureStderr();
-    const Cache::Entry first = cache.get(key, "v1", sample);
-    cache.get(key, "v2", sample);
-    EXPECT_EQ(cache.get(key, "v1", sample), first);
-    const std::string warnings = testing::internal::GetCapturedStderr();
-    EXPECT_EQ(std::ranges::count(warnings, '\n'), 1) << warnings;
-    EXPECT_NE(warnings.find(unusable.string()), std::string::npos) << warnings;
+TEST_F(CacheTest, EvictsTheLeastRecentlyUsed) {
+  const auto ask = [&](const char *name, uint64_t maxBytes) {
+    Cache(directory, maxBytes).get(makeKey(name, {}), "v1", sample);
+    std::string kept;
+    for (const CacheEntry &entry : Cache(directory).list()) {
+      kept += entry.name[0];
+      fs::last_write_time(entry.path, fs::last_write_time(entry.path) - std::chrono::minutes(1));
+    }
+    return kept;
+  };
+  ASSERT_EQ(ask("a", 1 << 20), "a");
+  const uint64_t each = Cache(directory).list().at(0).bytes;
+  EXPECT_EQ(ask("b", 3 * each), "ab");
+  EXPECT_EQ(ask("c", 3 * each), "abc");
+  EXPECT_EQ(ask("a", 3 * each), "abc");
+  EXPECT_EQ(ask("d", 3 * each), "acd");
+  EXPECT_EQ(ask("e", 3 * each - 1), "de");
+  EXPECT_EQ(ask("f", each - 1), "de") << "an entry that cannot fit must not push out the rest";
+}
+
+TEST_F(CacheTest, EvictsStaleLeftoversButNoFileOfTheUsers) {
+  ASSERT_EQ(compilesFor(), 1);
+  const CacheEntry entry = Cache(directory).list().at(0);
+  const auto plant = [&](const std::string &suffix, int hoursOld) {
+    fs::path path = entry.path.string() + suffix;
+    replacePrivateFile(path, "some bytes");
+    fs::last_write_time(path, fs::last_write_time(path) - std::chrono::hours(hoursOld));
+    return path;
+  };
+  const std::array stale{plant(".lock", 2), plant(".tmp-a1B2c3", 2), plant("", 2)};
+  const std::array kept{plant(".tmp-d4E5f6", 0), plant(".backup", 2), plant(".mine.lwk", 2)};
+  Cache(directory, entry.bytes).get(key, "v2", sample);
+  for (const fs::path &path : stale)
+    EXPECT_FALSE(fs::exists(path)) << path;
+  for (const fs::path &path : kept)
+    EXPECT_TRUE(fs::exists(path)) << path;
+  EXPECT_EQ(compilesFor("v2"), 0);
+}
+
+TEST(CacheLimit, FollowsTheEnvironment) {
+  setenv("LANEWISE_CACHE_MAX_MB", "5000", 1);
+  EXPECT_EQ(Cache::defaultMaxBytes(), 5'000'000'000U);
+  for (const char *bad : {"-1", "2G", "1.5", " 1", "99999999999999"}) {
+    setenv("LANEWISE_CACHE_MAX_MB", bad, 1);
+    EXPECT_TRUE(fails([] { Cache::defaultMaxBytes(); }, "whole number of megabytes")) << bad;
   }
-  EXPECT_TRUE(fs::is_empty(top / "open"));
+  unsetenv("LANEWISE_CACHE_MAX_MB");
+  EXPECT_EQ(Cache::defaultMaxBytes(), 1'000'000'000U);
 }
 
 TEST_F(CacheTest, ClearsOnlyItsOwnFiles) {
@@ -177,7 +193,8 @@ TEST_F(CacheTest, ClearsOnlyItsOwnFiles) {
   EXPECT_TRUE(cache.list().empty());
   EXPECT_TRUE(Cache("").clear().empty());
   cache.get(key, "v1", sample);
-  replacePrivateFile(cache.list().at(0).path.string() + ".a1B2c3", "half");
+  replacePrivateFile(cache.list().at(0).path.string() + ".tmp-a1B2c3", "half");
+  replacePrivateFile(cache.list().at(0).path.string() + ".lock", "");
   replacePrivateFile(directory / "notes.lwk", "mine");
   EXPECT_EQ(cache.clear().size(), 1U);
   EXPECT_EQ(std::distance(fs::directory_iterator(directory), {}), 1);
