@@ -181,8 +181,8 @@ private:
                                 buffer(s.cols, tensors.width, element));
     for (const int index : s.staged)
       total += s.auxStages * buffer(s.rows, s.cols, bytesOfLoad(index));
-    if (s.swap) // The weights, and the warps' shares of two reductions.
-      total += buffer(s.rows, s.cols, element) + 2 * buffer(s.rows, target.lanes, 4);
+    if (s.swap) // The weights, and the warps' shares of a vote and two reductions.
+      total += buffer(s.rows, s.cols, element) + 3 * buffer(s.rows, target.lanes, 4);
     return total;
   }
 

@@ -99,7 +99,12 @@ void GpuLowering::lower(tile::AnyOp op) {
   Val flag = e.flag(false);
   for (const Val &part : partsOf(op.getFlags()))
     flag = flag | part;
-  define(op, {inAnyLane(flag)});
+  flag = inAnyLane(flag);
+  // Warps that share rows may exchange values in the work that the flag guards.
+  if (layoutOf(op.getFlags()).ofThread(target.lanes).col != 0)
+    for (const Vals &share : exchangeAmongWarps({flag.i32()}))
+      flag = flag | (share[0] != 0);
+  define(op, {flag});
 }
 
 void GpuLowering::lower(tile::ThreadIdOp op) { define(op, {thread}); }
