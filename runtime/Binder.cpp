@@ -65,6 +65,9 @@ Binder::Binder(const Signature &signature, DLDevice home)
     throw badInput("a kernel takes at most " + std::to_string(maxParams) +
                    " tensors and as many scalars");
   for (const TensorParam &param : signature.tensors) {
+    // A stored signature may claim any rank, and naming all its axes would fill the memory.
+    if (static_cast<size_t>(param.rank) > std::tuple_size_v<Slots>)
+      throw badInput("tensor '" + param.name + "' has too many axes for a launch to check");
     tensorSlots.push_back(names.size());
     for (const std::string &name : inputNames(param))
       declare(name);

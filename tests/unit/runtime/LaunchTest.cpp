@@ -149,6 +149,12 @@ TEST(Launch, ChoosesAVariantAndChecksItsWorkspace) {
   EXPECT_TRUE(call.isRight());
 }
 
+TEST(Launch, RefusesAnAbsurdRankAtOnce) {
+  const auto artifact =
+      std::make_shared<Artifact>("cpu", Signature{{{"x", DType::I64, INT32_MAX}}});
+  EXPECT_TRUE(fails([&] { Executable(artifact, Device::get("cpu")); }, "'x' has too many axes"));
+}
+
 TEST(Launch, ServesSeveralThreadsAndAForkedChild) {
   const Executable kernel = scaler();
   const auto launchesRightly = [&](int shift) {
