@@ -138,9 +138,14 @@ void checkLimits() {
 }
 
 TEST(Mod, EnforcesItsLimitsOnASmallStack) {
+#ifdef __SANITIZE_ADDRESS__
+  constexpr size_t stackBytes = size_t{1} << 20U; // ASan pads every variable.
+#else
+  constexpr size_t stackBytes = size_t{128} << 10U;
+#endif
   pthread_attr_t attributes{};
   pthread_attr_init(&attributes);
-  ASSERT_EQ(pthread_attr_setstacksize(&attributes, size_t{128} << 10U), 0);
+  ASSERT_EQ(pthread_attr_setstacksize(&attributes, stackBytes), 0);
   pthread_t thread{};
   const auto run = [](void *) -> void * {
     checkLimits();
