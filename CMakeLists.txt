@@ -40,6 +40,7 @@ if(Python_FOUND)
 endif()
 
 if(NOT SKBUILD)
+  include(cmake/Install.cmake)
   enable_testing()
   add_subdirectory(tests)
   add_subdirectory(examples)

@@ -10,11 +10,23 @@ foreach(part runtime spec frontend analysis compiler)
 endforeach()
 
 target_link_libraries(lanewise_shared PUBLIC Threads::Threads)
-target_include_directories(lanewise_shared SYSTEM PUBLIC ${DLPACK_INCLUDE_DIR})
 
-# `nodelete` keeps the library mapped after dlclose, since the CPU's workers sleep inside it.
-set(exports ${CMAKE_CURRENT_SOURCE_DIR}/Exports.map)
-target_link_options(lanewise_shared PRIVATE
-  LINKER:--version-script=${exports} LINKER:-Bsymbolic-functions LINKER:-z,nodelete)
-set_target_properties(lanewise_shared PROPERTIES
-  OUTPUT_NAME lanewise SOVERSION 1 LINK_DEPENDS ${exports})
+# lanewise_export(TARGET NAME MAP...) makes TARGET libNAME.so, which exports what the maps list.
+function(lanewise_export target name)
+  list(TRANSFORM ARGN PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/ OUTPUT_VARIABLE maps)
+  list(TRANSFORM maps PREPEND LINKER:--version-script= OUTPUT_VARIABLE scripts)
+  target_include_directories(${target} SYSTEM PUBLIC $<BUILD_INTERFACE:${DLPACK_INCLUDE_DIR}>)
+  # `nodelete` keeps the library mapped after dlclose, since the CPU's workers sleep inside it.
+  target_link_options(${target} PRIVATE ${scripts} LINKER:-Bsymbolic-functions LINKER:-z,nodelete)
+  set_target_properties(${target} PROPERTIES OUTPUT_NAME ${name} SOVERSION 1 LINK_DEPENDS "${maps}")
+endfunction()
+
+lanewise_export(lanewise_shared lanewise Exports.map Private.map)
+
+# The same C ABI with no compiler, so every kernel comes from a bundle.
+if(NOT SKBUILD)
+  add_library(lanewise_runtime_shared SHARED Bundles.cpp Compile.cpp)
+  target_compile_definitions(lanewise_runtime_shared PRIVATE LANEWISE_RUNTIME_ONLY)
+  target_link_libraries(lanewise_runtime_shared PRIVATE lanewise_spec)
+  lanewise_export(lanewise_runtime_shared lanewise-runtime Exports.map)
+endif()

@@ -1,5 +1,7 @@
 #include "api/Jit.h"
 
+#include "api/Bundles.h"
+
 namespace lanewise {
 
 std::string kernelKey(const Source &source, const CompileOptions &options) {
@@ -17,7 +19,13 @@ std::string kernelKey(const Source &source, const CompileOptions &options) {
 
 Cache::Entry compileCached(const Source &source, const CompileOptions &options, Cache &cache) {
   const std::string key = kernelKey(source, options);
-  return cache.get(key, toolchainOf(options.target), [&] { return compile(source, options); });
+  return cache.get(key, toolchainOf(options.target), [&] {
+    Artifact artifact = compile(source, options);
+    if (const auto *spec = std::get_if<Spec>(&source))
+      artifact.request = {normalise(*spec), overridesOf(options.schedule),
+                          architectureOf(options.target)};
+    return artifact;
+  });
 }
 
 } // namespace lanewise

@@ -56,7 +56,7 @@ static_assert(countFromZero<DType::Bool, DType::U8, DType::I8, DType::I16, DType
 void requireLossless(const Artifact &artifact) {
   archive::Writer<Version1> writer;
   writer(artifact);
-  Artifact copy;
+  Artifact copy{.request = artifact.request};
   archive::Reader<Version1>{writer.bytes}(copy);
   if (serialise(copy, "") != serialise(artifact, ""))
     throw Error(Error::Kind::Internal, "the bundle format cannot hold all of this kernel");

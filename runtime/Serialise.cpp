@@ -9,7 +9,7 @@ namespace {
 
 constexpr std::string_view magic = "LANEWISE";
 /// Goes up with every change to `fields`, or to the meaning of a field.
-constexpr int64_t version = 3;
+constexpr int64_t version = 4;
 
 struct Layout {
   /// Lists each struct's fields once, for both directions. `T` is const when writing.
@@ -32,8 +32,12 @@ struct Layout {
          x.spillBytes, x.serialised, x.startsEarly, x.ptx);
     else if constexpr (std::same_as<Plain, Variant>)
       io(x.name, x.schedule, x.guard, x.workspaceBytes, x.kernels);
+    else if constexpr (std::same_as<Plain, Override>)
+      io(x.name, x.value);
+    else if constexpr (std::same_as<Plain, Request>)
+      io(x.spec, x.schedule, x.architecture);
     else
-      io(x.target, x.signature, x.variants);
+      io(x.target, x.signature, x.variants, x.request);
   }
 };
 

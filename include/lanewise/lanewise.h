@@ -29,6 +29,9 @@ typedef enum lw_status {
 /* One compiled spec. It serves every batch size, head count and length. */
 typedef struct lw_kernel lw_kernel;
 
+/* A file of kernels that `lanewise bundle` compiled ahead of time, read into memory. */
+typedef struct lw_bundle lw_bundle;
+
 typedef struct lw_setting {
   const char *name;
   int64_t value;
@@ -39,6 +42,9 @@ typedef struct lw_compile_options {
   const char *origin;         /* The name that errors in the spec start with; may be NULL. */
   const lw_setting *schedule; /* Overrides of the schedule's fields. */
   size_t schedule_count;
+  const lw_bundle *const *bundles; /* Searched along with those that LANEWISE_BUNDLES names. */
+  size_t bundle_count;
+  int64_t bundles_only; /* If not 0, a spec that is in no bundle is bad input. */
 } lw_compile_options;
 
 /* Strides count elements, and NULL strides mean row-major and dense. A bool tensor has type code 6
@@ -71,10 +77,23 @@ typedef struct lw_arguments {
   size_t workspace_bytes;
 } lw_arguments;
 
-/* Compiles the JSON text `spec` for a kDLCPU or kDLCUDA device, or finds it in the cache, and loads
- * it there. `options` may be NULL. On failure `*kernel` is NULL. */
+/* Finds the JSON text `spec` in a bundle or the cache, or else compiles it, for a kDLCPU or kDLCUDA
+ * device, and loads it there. liblanewise-runtime looks only in bundles. `options` may be NULL. On
+ * failure `*kernel` is NULL. */
 lw_status lw_compile(const char *spec, DLDevice device, const lw_compile_options *options,
                      lw_kernel **kernel);
+
+/* Reads and checks the whole file. It holds code that will be run, so open only one that you trust.
+ * On failure `*bundle` is NULL. */
+lw_status lw_bundle_open(const char *path, lw_bundle **bundle);
+
+/* Loads the kernel that the manifest called `name`, for the best target that `device` runs. On
+ * failure `*kernel` is NULL. */
+lw_status lw_bundle_load(const lw_bundle *bundle, const char *name, DLDevice device,
+                         lw_kernel **kernel);
+
+/* Does nothing for NULL. Kernels that were loaded from it stay valid. */
+void lw_bundle_free(lw_bundle *bundle);
 
 /* The workspace that a launch with these arguments needs. The tensors' data pointers may be NULL,
  * and the stream and workspace are not read. */

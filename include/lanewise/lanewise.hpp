@@ -70,35 +70,63 @@ private:
   lw_arguments rest{};
 };
 
+namespace detail {
+inline void check(lw_status status) {
+  if (status != LW_OK)
+    throw Exception(status, lw_last_error());
+}
+} // namespace detail
+
+/// Owns an lw_bundle. Opening throws Exception.
+class Bundle {
+public:
+  explicit Bundle(const std::string &path) {
+    lw_bundle *opened = nullptr;
+    detail::check(lw_bundle_open(path.c_str(), &opened));
+    bundle.reset(opened);
+  }
+
+  [[nodiscard]] const lw_bundle *get() const { return bundle.get(); }
+
+private:
+  std::unique_ptr<lw_bundle, void (*)(lw_bundle *)> bundle{nullptr, lw_bundle_free};
+};
+
 /// Owns an lw_kernel. Every method throws Exception.
 class CompiledKernel {
 public:
   CompiledKernel(const std::string &spec, DLDevice device, const char *origin = nullptr,
                  const std::vector<lw_setting> &schedule = {}) {
-    const lw_compile_options options{sizeof options, origin, schedule.data(), schedule.size()};
+    const lw_compile_options options{
+        sizeof options, origin, schedule.data(), schedule.size(), nullptr, 0, 0};
     lw_kernel *compiled = nullptr;
-    check(lw_compile(spec.c_str(), device, &options, &compiled));
+    detail::check(lw_compile(spec.c_str(), device, &options, &compiled));
     kernel.reset(compiled);
   }
+
+  /// The kernel of that name.
+  CompiledKernel(const Bundle &bundle, const std::string &name, DLDevice device) {
+    lw_kernel *loaded = nullptr;
+    detail::check(lw_bundle_load(bundle.get(), name.c_str(), device, &loaded));
+    kernel.reset(loaded);
+  }
+
+  /// Takes ownership of what `lw_compile` gave.
+  explicit CompiledKernel(lw_kernel *owned) { kernel.reset(owned); }
 
   [[nodiscard]] size_t workspaceSize(const Arguments &arguments) const {
     const lw_arguments view = arguments.view();
     size_t bytes = 0;
-    check(lw_workspace_size(kernel.get(), &view, &bytes));
+    detail::check(lw_workspace_size(kernel.get(), &view, &bytes));
     return bytes;
   }
 
   void launch(const Arguments &arguments) const {
     const lw_arguments view = arguments.view();
-    check(lw_launch(kernel.get(), &view));
+    detail::check(lw_launch(kernel.get(), &view));
   }
 
 private:
-  static void check(lw_status status) {
-    if (status != LW_OK)
-      throw Exception(status, lw_last_error());
-  }
-
   std::unique_ptr<lw_kernel, void (*)(lw_kernel *)> kernel{nullptr, lw_kernel_free};
 };
 

@@ -57,6 +57,13 @@ struct PlanFlags {
 };
 int planCommand(const PlanFlags &flags);
 
+struct BundleFlags {
+  std::optional<std::string> manifest, output, list;
+  bool fromCache = false;
+  int jobs = 0; ///< 0 for one on each core.
+};
+int bundleCommand(const BundleFlags &flags);
+
 int cacheList();
 int cacheVerify();
 int cacheClear();

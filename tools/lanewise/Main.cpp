@@ -47,6 +47,7 @@ public:
     addExplain();
     addBench();
     addPlan();
+    addBundle();
     addCache();
   }
 
@@ -120,6 +121,18 @@ private:
     command.add_option("-o,--output", plan.output, "The file to write, or - for stdout");
   }
 
+  void addBundle() {
+    CLI::App &command = add(app, "bundle", "Compile many kernels into one file to ship",
+                            [this] { return bundleCommand(bundle); });
+    CLI::Option *list = command.add_option("--list", bundle.list, "Show what a bundle holds");
+    command.add_option("MANIFEST", bundle.manifest, "A JSON manifest")->excludes(list);
+    command.add_flag("--from-cache", bundle.fromCache, "Take every spec that the cache holds")
+        ->excludes(list);
+    command.add_option("-o,--output", bundle.output, "The bundle to write")->excludes(list);
+    command.add_option("-j,--jobs", bundle.jobs, "Kernels compiled at once; by default one a core")
+        ->check(CLI::Range(1, 1024));
+  }
+
   void addCache() {
     CLI::App &cache = *app.add_subcommand("cache", "Manage the kernel cache (LANEWISE_CACHE_DIR)");
     cache.require_subcommand(0, 1);
@@ -135,6 +148,7 @@ private:
   ExplainFlags explain;
   BenchFlags bench;
   PlanFlags plan;
+  BundleFlags bundle;
 };
 
 int fail(const char *message, bool isBadInput) {
