@@ -111,7 +111,7 @@ struct Artifact {
   std::string target; ///< "sm_90a", "sm_80" or "cpu".
   Signature signature;
   std::vector<Variant> variants; ///< The first whose guard holds runs.
-  Request request;               ///< Kept by the cache, so that its kernels can be bundled.
+  KernelRequest request;         ///< Kept by the cache, so that its kernels can be bundled.
 };
 
 } // namespace lanewise

@@ -20,7 +20,7 @@ struct Version1 {
     using Plain = std::remove_const_t<T>;
     if constexpr (std::same_as<Plain, Override>)
       io(x.name, x.value);
-    else if constexpr (std::same_as<Plain, Request>)
+    else if constexpr (std::same_as<Plain, KernelRequest>)
       io(x.spec, x.schedule, x.architecture);
     else if constexpr (std::same_as<Plain, TensorParam>)
       io(x.name, x.dtype, x.rank, x.optional, x.written, x.inPlaceOf, x.lackedAxes, x.mayBeI64);

@@ -17,7 +17,7 @@ constexpr std::string_view bundleMagic = "LWBUNDLE";
 /// One spec, compiled for one target.
 struct BundleEntry {
   std::vector<std::string> names;
-  Request request;
+  KernelRequest request;
   std::shared_ptr<const Artifact> artifact;
 };
 

@@ -34,7 +34,7 @@ struct Layout {
       io(x.name, x.schedule, x.guard, x.workspaceBytes, x.kernels);
     else if constexpr (std::same_as<Plain, Override>)
       io(x.name, x.value);
-    else if constexpr (std::same_as<Plain, Request>)
+    else if constexpr (std::same_as<Plain, KernelRequest>)
       io(x.spec, x.schedule, x.architecture);
     else
       io(x.target, x.signature, x.variants, x.request);
