@@ -7,6 +7,7 @@
 
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <cmath>
 #include <fstream>
 
@@ -137,7 +138,7 @@ lw_bundle bundleOf(const std::string &spec,
   const std::string path =
       testing::TempDir() + testing::UnitTest::GetInstance()->current_test_info()->name() + ".lwb";
   std::ofstream(path, std::ios::binary) << writeBundle(entries);
-  lw_bundle bundle(path);
+  lw_bundle bundle = *Bundle(path).get();
   std::filesystem::remove(path);
   return bundle;
 }
