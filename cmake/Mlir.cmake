@@ -7,7 +7,8 @@ if(NOT LLVM_VERSION_MAJOR EQUAL 22)
 endif()
 
 llvm_map_components_to_libnames(llvm_archives
-  Core Support Passes NVPTXCodeGen NVPTXDesc NVPTXInfo nativecodegen)
+  Core Support Passes NVPTXCodeGen NVPTXDesc NVPTXInfo AMDGPUCodeGen AMDGPUDesc AMDGPUInfo
+  nativecodegen)
 
 # Debian's MLIR archives name the shared libLLVM as a dependency.
 foreach(target IN LISTS MLIR_EXPORTED_TARGETS)

@@ -80,7 +80,9 @@ enum class CodeFormat {
   /// A relocatable ELF object. Its entry is
   /// `void(const uint64_t *args, int32_t block, int32_t blocks, void *scratch)`, called once for
   /// each block, with `sharedBytes` of 64-byte-aligned scratch that no other running block uses.
-  HostObject
+  HostObject,
+  /// A shared ELF object for AMD's HSA loader, whose descriptor asks for `sharedBytes` itself.
+  AmdCodeObject
 };
 
 struct Kernel {
@@ -108,7 +110,7 @@ struct Variant {
 };
 
 struct Artifact {
-  std::string target; ///< "sm_90a", "sm_80" or "cpu".
+  std::string target; ///< "sm_90a", "sm_80", "gfx942" or "cpu".
   Signature signature;
   std::vector<Variant> variants; ///< The first whose guard holds runs.
   KernelRequest request;         ///< Kept by the cache, so that its kernels can be bundled.

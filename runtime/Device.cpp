@@ -3,19 +3,46 @@
 #include "runtime/Cpu/CpuDevice.h"
 #include "runtime/Cuda/CudaDevice.h"
 #include "runtime/Error.h"
+#include "runtime/Hip/HipDevice.h"
 
+#include <array>
 #include <charconv>
 #include <cstdlib>
 
 namespace lanewise {
+namespace {
+
+struct GpuKind {
+  std::string_view name;
+  DLDeviceType type;
+  Device &(*get)(int index, std::string_view target);
+};
+
+/// In order of preference.
+constexpr std::array<GpuKind, 2> gpuKinds = {
+    {{"cuda", kDLCUDA, cudaDevice}, {"hip", kDLROCM, hipDevice}}};
+
+bool hasUsableCard(const GpuKind &kind) {
+  try {
+    return !kind.get(0, {}).target().empty();
+  } catch (const Error &error) {
+    if (error.kind != Error::Kind::BadInput)
+      throw;
+    return false;
+  }
+}
+
+} // namespace
 
 Device &Device::get(DLDevice id, std::string_view target) {
   if (id.device_type == kDLCUDA) {
     const char *fallback = std::getenv("LANEWISE_CUDA_TARGET");
     return cudaDevice(id.device_id, target.empty() && fallback ? fallback : target);
   }
+  if (id.device_type == kDLROCM)
+    return hipDevice(id.device_id, target);
   if (id.device_type != kDLCPU)
-    throw badInput("cannot run on " + describe(id) + "; use kDLCPU or kDLCUDA");
+    throw badInput("cannot run on " + describe(id) + "; use kDLCPU, kDLCUDA or kDLROCM");
   if (!target.empty() && !cpuDevice().runs(target))
     throw badInput("the CPU cannot run the target '" + std::string(target) + "'");
   return cpuDevice();
@@ -24,35 +51,34 @@ Device &Device::get(DLDevice id, std::string_view target) {
 Device &Device::get(std::string_view name, std::string_view target) {
   if (name == "cpu")
     return get({kDLCPU, 0}, target);
-  if (name == "cuda")
-    return get({kDLCUDA, 0}, target);
-  constexpr std::string_view prefix = "cuda:";
-  if (name.starts_with(prefix)) {
+  for (const GpuKind &kind : gpuKinds) {
+    if (name == kind.name)
+      return get({kind.type, 0}, target);
+    if (!name.starts_with(std::string(kind.name) + ":"))
+      continue;
     int index = 0;
     const char *last = name.data() + name.size();
-    const auto [end, error] = std::from_chars(name.data() + prefix.size(), last, index);
+    const auto [end, error] = std::from_chars(name.data() + kind.name.size() + 1, last, index);
     if (error == std::errc() && end == last)
-      return get({kDLCUDA, index}, target);
+      return get({kind.type, index}, target);
   }
-  throw badInput("unknown device '" + std::string(name) + "'; expected cpu, cuda or cuda:N");
+  throw badInput("unknown device '" + std::string(name) +
+                 "'; expected cpu, cuda, cuda:N, hip or hip:N");
 }
 
 Device &Device::preferred() {
-  try {
-    static_cast<void>(cudaDevice(0, {}).target());
-  } catch (const Error &error) {
-    if (error.kind != Error::Kind::BadInput)
-      throw;
-    return cpuDevice();
-  }
-  return get({kDLCUDA, 0});
+  for (const GpuKind &kind : gpuKinds)
+    if (hasUsableCard(kind))
+      return get({kind.type, 0});
+  return cpuDevice();
 }
 
 std::string describe(DLDevice id) {
   if (id.device_type == kDLCPU)
     return "cpu";
-  if (id.device_type == kDLCUDA)
-    return "cuda:" + std::to_string(id.device_id);
+  for (const GpuKind &kind : gpuKinds)
+    if (id.device_type == kind.type)
+      return std::string(kind.name) + ":" + std::to_string(id.device_id);
   return "device " + std::to_string(id.device_id) + " of DLPack type " +
          std::to_string(id.device_type);
 }

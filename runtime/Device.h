@@ -40,7 +40,7 @@ public:
   virtual void synchronise() = 0;
   /// Queues a copy within the device.
   virtual void copy(void *to, const void *from, size_t bytes) = 0;
-  /// Records what `work` queues here as a CUDA graph, without running it, and returns a function
+  /// Records what `work` queues here as a graph, without running it, and returns a function
   /// that queues a replay; it must not outlive the stream. On the CPU that is `work` itself.
   virtual Work capture(const Work &work) = 0;
   /// The seconds that the device spends on what `work` queues here. Waits for it.
@@ -51,10 +51,10 @@ public:
 class Device {
 public:
   /// Devices live as long as the process. No driver or no such device is bad input.
-  /// A `target`, which the device must run, stands in for its best one. For a GPU it defaults to
-  /// LANEWISE_CUDA_TARGET.
+  /// A `target`, which the device must run, stands in for its best one. For an NVIDIA GPU it
+  /// defaults to LANEWISE_CUDA_TARGET.
   static Device &get(DLDevice id, std::string_view target = {});
-  /// By "cpu", "cuda" or "cuda:N".
+  /// By "cpu", "cuda", "cuda:N", "hip" or "hip:N".
   static Device &get(std::string_view name, std::string_view target = {});
   /// The first GPU if there is one that Lanewise has a target for, else the CPU.
   static Device &preferred();
@@ -84,7 +84,7 @@ public:
   virtual std::unique_ptr<Stream> newStream() = 0;
 };
 
-/// "cpu", "cuda:0", or the DLPack numbers of a device that has no back end.
+/// "cpu", "cuda:0", "hip:0", or the DLPack numbers of a device that has no back end.
 std::string describe(DLDevice id);
 
 } // namespace lanewise

@@ -1,5 +1,6 @@
 #include "compiler/Target/Backend.h"
 
+#include "compiler/Target/Amd/Amd.h"
 #include "compiler/Target/Cpu/Cpu.h"
 #include "compiler/Target/Nvidia/Nvidia.h"
 #include "runtime/Error.h"
@@ -8,7 +9,10 @@
 #include "llvm/IR/DiagnosticPrinter.h"
 #include "llvm/IR/LegacyPassManager.h"
 #include "llvm/IR/Module.h"
+#include "llvm/MC/TargetRegistry.h"
 #include "llvm/Target/TargetMachine.h"
+
+#include <mutex>
 
 namespace lanewise {
 namespace {
@@ -33,7 +37,21 @@ std::string Backend::assembly(llvm::Module &module, llvm::TargetMachine &machine
 std::unique_ptr<Backend> createBackend(const Target &target) {
   if (target.name == "cpu")
     return createCpuBackend();
+  if (target.name.starts_with("gfx"))
+    return createAmdBackend(target);
   return createNvidiaBackend(target);
+}
+
+const llvm::Target &llvmTarget(const llvm::Triple &triple, void (*initialise)()) {
+  static std::mutex mutex;
+  const std::scoped_lock lock(mutex);
+  std::string error;
+  if (!llvm::TargetRegistry::lookupTarget(triple, error))
+    initialise();
+  const llvm::Target *target = llvm::TargetRegistry::lookupTarget(triple, error);
+  if (!target)
+    throw Error(Error::Kind::Internal, error);
+  return *target;
 }
 
 std::string generateCode(llvm::Module &module, llvm::TargetMachine &machine, Emission emission) {

@@ -9,7 +9,9 @@
 
 namespace llvm {
 class Module;
+class Target;
 class TargetMachine;
+class Triple;
 } // namespace llvm
 
 namespace mlir {
@@ -36,7 +38,8 @@ public:
   /// op that is left becomes an LLVM intrinsic.
   virtual void addLowering(mlir::OpPassManager &passes) const = 0;
 
-  /// Adds the passes that then turn the target's own ops, if it left any, into inline assembly.
+  /// Adds the passes that then turn the target's own ops, if it left any, into inline assembly
+  /// or intrinsics.
   virtual void addAssembly(mlir::OpPassManager &passes) const {}
 
   /// Registers the LLVM target if need be, and makes a machine for one thread's use.
@@ -55,6 +58,10 @@ public:
 };
 
 std::unique_ptr<Backend> createBackend(const Target &target);
+
+/// LLVM's target for `triple`, which `initialise` registers if it is not there yet. LLVM's registry
+/// is not safe among threads, so every backend goes through this.
+const llvm::Target &llvmTarget(const llvm::Triple &triple, void (*initialise)());
 
 enum class Emission { Assembly, Object };
 

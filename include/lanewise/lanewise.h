@@ -72,14 +72,14 @@ typedef struct lw_arguments {
   size_t tensor_count;
   const lw_scalar *scalars; /* Those left out take the spec's defaults. */
   size_t scalar_count;
-  void *stream;    /* A CUstream or cudaStream_t; NULL is the default stream. Unused on the CPU. */
+  void *stream;    /* A CUDA or HIP stream; NULL is the default stream. Unused on the CPU. */
   void *workspace; /* On the tensors' device; may hold anything. One launch uses it at a time. */
   size_t workspace_bytes;
 } lw_arguments;
 
-/* Finds the JSON text `spec` in a bundle or the cache, or else compiles it, for a kDLCPU or kDLCUDA
- * device, and loads it there. liblanewise-runtime looks only in bundles. `options` may be NULL. On
- * failure `*kernel` is NULL. */
+/* Finds the JSON text `spec` in a bundle or the cache, or else compiles it, for a kDLCPU, kDLCUDA
+ * or kDLROCM device, and loads it there. liblanewise-runtime looks only in bundles. `options` may
+ * be NULL. On failure `*kernel` is NULL. */
 lw_status lw_compile(const char *spec, DLDevice device, const lw_compile_options *options,
                      lw_kernel **kernel);
 

@@ -38,6 +38,11 @@ const ExchangeTable *findTable(PyObject *exchange) {
   return table && table->view ? table : nullptr;
 }
 
+/// PyTorch's ROCm builds call an AMD card "cuda" too, except in DLPack.
+bool isGpu(DLDevice device) {
+  return device.device_type == kDLCUDA || device.device_type == kDLROCM;
+}
+
 void *alignedStart(const DLTensor &tensor) {
   const uintptr_t start = reinterpret_cast<uintptr_t>(tensor.data) + tensor.byte_offset;
   return reinterpret_cast<void *>((start + LW_WORKSPACE_ALIGNMENT - 1) / LW_WORKSPACE_ALIGNMENT *
@@ -76,7 +81,7 @@ View Framework::view(PyObject *tensor) const {
 
 void *Framework::currentStream(DLDevice device) const {
   void *stream = nullptr;
-  if (device.device_type != kDLCUDA)
+  if (!isGpu(device))
     return stream;
   if (table) {
     if (table->currentStream(device.device_type, device.device_id, &stream) != 0)
@@ -102,7 +107,7 @@ Memory Framework::allocate(size_t bytes, DLDevice device) const {
               if (owned->deleter)
                 owned->deleter(owned);
             })};
-  const int gpu = device.device_type == kDLCUDA ? device.device_id : -1;
+  const int gpu = isGpu(device) ? device.device_id : -1;
   const Owned tensor =
       own(PyObject_CallMethod(fallback.get(), "allocate", "Li", static_cast<long long>(size), gpu));
   View viewed = view(tensor.get());

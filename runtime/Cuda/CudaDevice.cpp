@@ -1,8 +1,6 @@
 #include "runtime/Cuda/CudaDevice.h"
 
-#include "runtime/Error.h"
-#include "runtime/Serialise.h"
-#include "runtime/Sha256.h"
+#include "runtime/Gpu/GpuDevice.h"
 
 #include <algorithm>
 #include <map>
@@ -15,21 +13,10 @@ namespace {
 /// Best first.
 constexpr std::array<std::string_view, 2> targets = {"sm_90a", "sm_80"};
 
-/// While a graph is being captured, the driver may refuse calls that allocate, and fail the capture.
-/// Loading code queues no work, so it is safe to let this thread do it.
-class RelaxedCapture {
+class CudaDevice final : public GpuDevice {
 public:
-  RelaxedCapture() { driver().exchangeCaptureMode(&mode); }
-  RelaxedCapture(const RelaxedCapture &) = delete;
-  ~RelaxedCapture() { driver().exchangeCaptureMode.attempt(&mode); }
-
-private:
-  int mode = captureRelaxed;
-};
-
-class CudaDevice final : public Device {
-public:
-  CudaDevice(int index, std::string_view chosen) : index(index), chosen(chosen) {
+  CudaDevice(int index, std::string_view chosen)
+      : GpuDevice(driver()), index(index), chosen(chosen) {
     driver().deviceGet(&handle, index);
   }
 
@@ -61,42 +48,20 @@ public:
 
   [[nodiscard]] int cores() const override { return attribute(multiprocessorCount); }
 
-  std::shared_ptr<const LoadedKernel> load(const Kernel &kernel) override {
-    Handle primary = context();
-    const ContextScope scope(primary);
-    const RelaxedCapture relaxed;
-    const Digest key = sha256(serialise(kernel));
-    const std::scoped_lock lock(mutex);
-    std::shared_ptr<const LoadedKernel> &loaded = kernels[key];
-    if (!loaded)
-      // Only sm_80 kernels carry PTX, and their cubins run on 8.x alone.
-      loaded = loadKernel(primary, kernel, !kernel.ptx.empty() && attribute(capabilityMajor) != 8);
-    return loaded;
-  }
-
-  std::shared_ptr<void> allocate(size_t bytes) override {
-    const ContextScope scope(context());
-    Address address = 0;
-    driver().allocate(&address, std::max<size_t>(bytes, 1));
-    return own(context(), reinterpret_cast<void *>(address),
-               [](void *memory) { driver().free.attempt(reinterpret_cast<Address>(memory)); });
-  }
-
-  void upload(void *to, const void *from, size_t bytes) override {
-    transfer(bytes, [&] { driver().upload(reinterpret_cast<Address>(to), from, bytes); });
-  }
-
-  void download(void *to, const void *from, size_t bytes) override {
-    transfer(bytes, [&] { driver().download(to, reinterpret_cast<Address>(from), bytes); });
-  }
-
-  void fill(void *to, uint8_t byte, size_t bytes) override {
-    transfer(bytes, [&] { driver().fill(reinterpret_cast<Address>(to), byte, bytes); });
-  }
-
-  std::unique_ptr<Stream> newStream() override { return cuda::newStream(context()); }
-
 private:
+  /// Gives 1 if it pushed the context.
+  int enter() override { return pushUnlessCurrent(context()) ? 1 : 0; }
+
+  void leave(int pushed) noexcept override {
+    if (pushed != 0)
+      popContext();
+  }
+
+  std::shared_ptr<const LoadedKernel> loadModule(const Kernel &kernel) override {
+    // Only sm_80 kernels carry PTX, and their cubins run on 8.x alone.
+    return loadKernel(context(), kernel, !kernel.ptx.empty() && attribute(capabilityMajor) != 8);
+  }
+
   [[nodiscard]] int attribute(int which) const {
     int value = 0;
     driver().deviceAttribute(&value, which, handle);
@@ -111,23 +76,11 @@ private:
     return retained;
   }
 
-  /// The driver's own transfers neither wait for non-blocking streams nor always finish on return.
-  void transfer(size_t bytes, const std::function<void()> &start) {
-    const ContextScope scope(context());
-    driver().synchroniseContext();
-    if (bytes == 0)
-      return;
-    start();
-    driver().synchroniseContext();
-  }
-
   int index;
   std::string_view chosen;
   int handle = 0;
   std::mutex mutex;
   Handle retained = nullptr;
-  /// Modules are never unloaded, so each is loaded only once.
-  std::map<Digest, std::shared_ptr<const LoadedKernel>> kernels;
 };
 
 /// One for each card and each choice of target, the empty one included.
@@ -148,17 +101,6 @@ Devices findDevices() {
 }
 
 } // namespace
-
-std::shared_ptr<void> own(Handle context, Handle handle, std::function<void(Handle)> destroy) {
-  return {handle, [context, destroy = std::move(destroy)](Handle owned) {
-            // After a device fault or at exit this fails, and the driver reclaims the handle.
-            if (!owned || driver().pushContext.attempt(context) != success)
-              return;
-            destroy(owned);
-            Handle popped = nullptr;
-            driver().popContext.attempt(&popped);
-          }};
-}
 
 } // namespace cuda
 

@@ -128,8 +128,8 @@ private:
 } // namespace
 
 std::shared_ptr<const LoadedKernel> loadKernel(Handle context, const Kernel &kernel, bool fromPtx) {
-  if (kernel.format == CodeFormat::HostObject)
-    throw badInput("kernel '" + kernel.name + "' is CPU code, which a GPU cannot run");
+  if (kernel.format != CodeFormat::Cubin && kernel.format != CodeFormat::Ptx)
+    throw badInput("kernel '" + kernel.name + "' is not code for an NVIDIA GPU");
   return std::make_shared<CudaKernel>(context, kernel, fromPtx);
 }
 

@@ -14,14 +14,6 @@ void *openLibrary() {
   return library;
 }
 
-Driver start() {
-  if (const Result result = Function<unsigned>("cuInit").attempt(0); result != success)
-    throw badInput("no GPU: the NVIDIA driver did not start: " + explain(result));
-  return {};
-}
-
-} // namespace
-
 void *findSymbol(const char *symbol) {
   static void *const library = openLibrary();
   void *address = dlsym(library, symbol);
@@ -31,17 +23,23 @@ void *findSymbol(const char *symbol) {
   return address;
 }
 
+constexpr Library library = {.isHip = false, .findSymbol = findSymbol, .explain = explain};
+
+Driver start() {
+  if (const Result result = Function<unsigned>(library, "cuInit").attempt(0); result != success)
+    throw badInput("no GPU: the NVIDIA driver did not start: " + explain(result));
+  return Driver(library);
+}
+
+} // namespace
+
 std::string explain(Result result) {
   const char *name = nullptr, *description = nullptr;
-  Function<Result, const char **>("cuGetErrorName").attempt(result, &name);
-  Function<Result, const char **>("cuGetErrorString").attempt(result, &description);
+  Function<Result, const char **>(library, "cuGetErrorName").attempt(result, &name);
+  Function<Result, const char **>(library, "cuGetErrorString").attempt(result, &description);
   if (!name || !description)
     return "CUDA error " + std::to_string(result);
   return std::string(description) + " (" + name + ")";
-}
-
-void fail(const char *symbol, Result result) {
-  throw Error(Error::Kind::Device, std::string(symbol) + " failed: " + explain(result));
 }
 
 const Driver &driver() {
@@ -49,18 +47,17 @@ const Driver &driver() {
   return instance;
 }
 
-ContextScope::ContextScope(Handle context) {
+bool pushUnlessCurrent(Handle context) {
   Handle current = nullptr;
   driver().currentContext(&current);
-  pushed = current != context;
-  if (pushed)
+  if (current != context)
     driver().pushContext(context);
+  return current != context;
 }
 
-ContextScope::~ContextScope() {
+void popContext() {
   Handle popped = nullptr;
-  if (pushed)
-    driver().popContext.attempt(&popped);
+  driver().popContext.attempt(&popped);
 }
 
 } // namespace lanewise::cuda

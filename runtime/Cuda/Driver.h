@@ -1,20 +1,13 @@
-// The part of NVIDIA's driver API that Lanewise uses. It is opened at run time, so building needs
-// no CUDA Toolkit and running on the CPU needs no driver.
+// The part of NVIDIA's driver API that Lanewise uses.
 #pragma once
 
+#include "runtime/Gpu/Api.h"
+
 #include <array>
-#include <cstddef>
-#include <cstdint>
-#include <string>
 
 namespace lanewise::cuda {
 
-using Result = int;
-using Address = uint64_t;
-/// A context, module, function, stream, event or graph.
-using Handle = void *;
-
-constexpr Result success = 0;
+using namespace gpu;
 
 // CUdevice_attribute.
 constexpr int multiprocessorCount = 16, capabilityMajor = 75, capabilityMinor = 76;
@@ -24,8 +17,6 @@ constexpr int maxDynamicSharedBytes = 8;
 constexpr int programmaticStreamSerialisation = 6;
 // CUjit_option.
 constexpr int jitErrorLog = 5, jitErrorLogBytes = 6;
-// CUstream_flags and CUstreamCaptureMode.
-constexpr int streamNonBlocking = 1, captureThreadLocal = 1, captureRelaxed = 2;
 // CUtensorMapDataType.
 constexpr int mapU8 = 0, mapU16 = 1, mapI32 = 3, mapI64 = 5, mapF16 = 6, mapF32 = 7, mapBF16 = 9;
 // CUtensorMapInterleave, CUtensorMapSwizzle, CUtensorMapL2promotion and CUtensorMapFloatOOBfill.
@@ -50,87 +41,48 @@ struct LaunchConfig {
 
 /// The driver's name and description of a result.
 std::string explain(Result result);
-[[noreturn]] void fail(const char *symbol, Result result);
-/// Bad input if there is no driver, or if it lacks the symbol.
-void *findSymbol(const char *symbol);
-
-template <typename... Params> class Function {
-public:
-  explicit Function(const char *symbol)
-      : symbol(symbol), address(reinterpret_cast<Result (*)(Params...)>(findSymbol(symbol))) {}
-
-  Result attempt(Params... params) const { return address(params...); }
-
-  /// Throws a device Error on failure.
-  void operator()(Params... params) const {
-    if (const Result result = address(params...); result != success)
-      fail(symbol, result);
-  }
-
-private:
-  const char *symbol;
-  Result (*address)(Params...);
-};
 
 /// Every symbol is in drivers from CUDA 12.0 on.
-struct Driver {
-  Function<int *> deviceCount{"cuDeviceGetCount"};
-  Function<int *, int> deviceGet{"cuDeviceGet"};
-  Function<char *, int, int> deviceName{"cuDeviceGetName"};
-  Function<int *, int, int> deviceAttribute{"cuDeviceGetAttribute"};
+struct Driver : Api {
+  using Api::Api;
 
-  Function<Handle *, int> retainPrimaryContext{"cuDevicePrimaryCtxRetain"};
-  Function<Handle *> currentContext{"cuCtxGetCurrent"};
-  Function<Handle> pushContext{"cuCtxPushCurrent_v2"};
-  Function<Handle *> popContext{"cuCtxPopCurrent_v2"};
-  Function<> synchroniseContext{"cuCtxSynchronize"};
+  Function<int *, int> deviceGet{library, "cuDeviceGet"};
+  Function<char *, int, int> deviceName{library, "cuDeviceGetName"};
+  Function<int *, int, int> deviceAttribute{library, "cuDeviceGetAttribute"};
 
-  Function<Handle *, const void *, unsigned, int *, void **> loadModule{"cuModuleLoadDataEx"};
-  Function<Handle *, Handle, const char *> getFunction{"cuModuleGetFunction"};
-  Function<Handle, int, int> setFunctionAttribute{"cuFuncSetAttribute"};
+  Function<Handle *, int> retainPrimaryContext{library, "cuDevicePrimaryCtxRetain"};
+  Function<Handle *> currentContext{library, "cuCtxGetCurrent"};
+  Function<Handle> pushContext{library, "cuCtxPushCurrent_v2"};
+  Function<Handle *> popContext{library, "cuCtxPopCurrent_v2"};
+
+  Function<Handle *, const void *, unsigned, int *, void **> loadModule{library,
+                                                                        "cuModuleLoadDataEx"};
+  Function<Handle, int, int> setFunctionAttribute{library, "cuFuncSetAttribute"};
   Function<EncodedMap *, int, uint32_t, void *, const uint64_t *, const uint64_t *,
            const uint32_t *, const uint32_t *, int, int, int, int>
-      encodeMap{"cuTensorMapEncodeTiled"};
-  Function<const LaunchConfig *, Handle, void **, void **> launch{"cuLaunchKernelEx"};
-
-  Function<Address *, size_t> allocate{"cuMemAlloc_v2"};
-  Function<Address> free{"cuMemFree_v2"};
-  Function<Address, const void *, size_t> upload{"cuMemcpyHtoD_v2"};
-  Function<void *, Address, size_t> download{"cuMemcpyDtoH_v2"};
-  Function<Address, Address, size_t, Handle> copy{"cuMemcpyDtoDAsync_v2"};
-  Function<Address, unsigned char, size_t> fill{"cuMemsetD8_v2"};
-
-  Function<Handle *, unsigned> createStream{"cuStreamCreate"};
-  Function<Handle> destroyStream{"cuStreamDestroy_v2"};
-  Function<Handle> synchroniseStream{"cuStreamSynchronize"};
-
-  Function<int *> exchangeCaptureMode{"cuThreadExchangeStreamCaptureMode"};
-  Function<Handle, int> beginCapture{"cuStreamBeginCapture_v2"};
-  Function<Handle, Handle *> endCapture{"cuStreamEndCapture"};
-  Function<Handle *, Handle, unsigned long long> instantiateGraph{"cuGraphInstantiateWithFlags"};
-  Function<Handle, Handle> launchGraph{"cuGraphLaunch"};
-  Function<Handle> destroyGraph{"cuGraphDestroy"};
-  Function<Handle> destroyGraphInstance{"cuGraphExecDestroy"};
-
-  Function<Handle *, unsigned> createEvent{"cuEventCreate"};
-  Function<Handle> destroyEvent{"cuEventDestroy_v2"};
-  Function<Handle, Handle> recordEvent{"cuEventRecord"};
-  Function<Handle> synchroniseEvent{"cuEventSynchronize"};
-  Function<float *, Handle, Handle> elapsedMilliseconds{"cuEventElapsedTime"};
+      encodeMap{library, "cuTensorMapEncodeTiled"};
+  Function<const LaunchConfig *, Handle, void **, void **> launch{library, "cuLaunchKernelEx"};
 };
 
 /// Opens and starts the driver on first use. No driver or no GPU is bad input.
 const Driver &driver();
 
+/// Whether it pushed.
+bool pushUnlessCurrent(Handle context);
+void popContext();
+
 /// Makes a context current on this thread, and then restores the caller's.
 class ContextScope {
 public:
-  explicit ContextScope(Handle context);
+  explicit ContextScope(Handle context) : pushed(pushUnlessCurrent(context)) {}
   ContextScope(const ContextScope &) = delete;
-  ~ContextScope();
+  ~ContextScope() {
+    if (pushed)
+      popContext();
+  }
 
 private:
-  bool pushed = false;
+  bool pushed;
 };
 
 } // namespace lanewise::cuda

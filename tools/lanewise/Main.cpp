@@ -25,12 +25,12 @@ void addSet(CLI::App &command, Assignments &set) {
 
 void addFlags(CLI::App &command, TargetFlags &flags) {
   command.add_option("--target", flags.target,
-                     "sm_90a, sm_80 or cpu; by default this machine's best");
+                     "sm_90a, sm_80, gfx942 or cpu; by default this machine's best");
   addSchedule(command, flags.schedule);
 }
 
 void addFlags(CLI::App &command, LaunchFlags &flags) {
-  command.add_option("--device", flags.device, "cpu, cuda or cuda:N; by default a GPU if any");
+  command.add_option("--device", flags.device, "cpu, cuda[:N] or hip[:N]; by default a GPU if any");
   addSet(command, flags.set);
   addSchedule(command, flags.schedule);
   command.add_option("--seed", flags.seed, "Seed of random inputs and of a check's sample");

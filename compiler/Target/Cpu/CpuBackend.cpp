@@ -8,8 +8,6 @@
 #include "llvm/Support/TargetSelect.h"
 #include "llvm/Target/TargetMachine.h"
 
-#include <mutex>
-
 namespace lanewise {
 namespace {
 
@@ -25,17 +23,12 @@ public:
   }
 
   std::unique_ptr<llvm::TargetMachine> createMachine() const override {
-    static std::once_flag registered;
-    std::call_once(registered, [] {
+    const llvm::Triple triple("x86_64-unknown-linux-gnu");
+    const llvm::Target &target = llvmTarget(triple, [] {
       llvm::InitializeNativeTarget();
       llvm::InitializeNativeTargetAsmPrinter();
     });
-    const llvm::Triple triple("x86_64-unknown-linux-gnu");
-    std::string error;
-    const llvm::Target *target = llvm::TargetRegistry::lookupTarget(triple, error);
-    if (target == nullptr)
-      throw Error(Error::Kind::Internal, error);
-    return std::unique_ptr<llvm::TargetMachine>(target->createTargetMachine(
+    return std::unique_ptr<llvm::TargetMachine>(target.createTargetMachine(
         triple, isa.llvmCpu, "", {}, llvm::Reloc::PIC_, llvm::CodeModel::Small));
   }
 

@@ -1,14 +1,8 @@
-#include "compiler/Target/ExpandPow.h"
+#include "compiler/Target/Gpu/ExpandMath.h"
 #include "compiler/Target/Nvidia/Chip.h"
 #include "compiler/Target/Nvidia/E4m3.h"
 #include "compiler/Target/Nvidia/Passes.h"
 #include "dialects/Ptx/Ptx.h"
-#include "templates/Ir/Emitter.h"
-
-#include "mlir/Dialect/Arith/IR/Arith.h"
-#include "mlir/Dialect/Math/IR/Math.h"
-#include "mlir/IR/Matchers.h"
-#include "llvm/ADT/TypeSwitch.h"
 
 #include <numbers>
 
@@ -23,103 +17,21 @@ namespace {
 
 using ptx::Function;
 
-Val approx(Function function, const Val &x) { return x.emitter().fold<ptx::ApproxOp>(function, x); }
-
-/// `better`, unless zeros or infinities made it NaN.
-Val refined(const Val &rough, const Val &better) { return select(better == better, better, rough); }
-
-/// The unit is accurate only near zero, so whole turns come off first, in double precision.
-Val periodic(Function function, const Val &x) {
-  Emitter &e = x.emitter();
-  const Val turns = x.to(e.getF64Type()) * (0.5 * std::numbers::inv_pi);
-  return approx(function,
-                (turns - e.fold<math::RoundEvenOp>(turns)).f32() * (2 * std::numbers::pi));
+template <Function Which> Val approx(const Val &x) {
+  return x.emitter().fold<ptx::ApproxOp>(Which, x);
 }
 
-/// The unit's own tanh is good to only 11 bits, which a softcap multiplies by its cap. Near zero
-/// the form with exp cancels, so the series serves there.
-Val hyperbolicTangent(const Val &x) {
-  const Val grown = approx(Function::Ex2, x * (2 * std::numbers::log2e));
-  const Val square = x * x;
-  Val series = fma(square, 62.0 / 2835, -17.0 / 315);
-  for (const double term : {2.0 / 15, -1.0 / 3, 1.0})
-    series = fma(series, square, term);
-  return select(square < 0.0625, x * series, fma(approx(Function::Rcp, grown + 1.0), -2.0, 1.0));
+template <Function Which> Val ofTurns(const Val &turns) {
+  return approx<Which>(turns * (2 * std::numbers::pi));
 }
 
-/// One correction makes it exact wherever the root is representable, which masks can tell.
-Val squareRoot(const Val &x) {
-  const Val root = approx(Function::Sqrt, x);
-  return refined(root, fma(fma(-root, root, x), approx(Function::Rcp, root) * 0.5, root));
-}
-
-/// Likewise exact wherever the quotient is representable, unless the op allows a reciprocal.
-Val divide(arith::DivFOp op, const Val &x, const Val &y) {
-  Emitter &e = x.emitter();
-  const bool loose = bitEnumContainsAll(op.getFastmath(), arith::FastMathFlags::arcp);
-  if (APFloat known(0.0F); matchPattern(op.getRhs(), m_ConstantFloat(&known))) {
-    const float inverse = 1 / known.convertToFloat();
-    if (std::isnormal(inverse) && (loose || known.getExactInverse(nullptr)))
-      return e.fold<arith::MulFOp>(x, e.f32(inverse), op.getFastmath());
-  }
-  // The unit flushes subnormal inputs and results, so extreme divisors are brought nearer to 1.
-  const Val size = abs(y);
-  const Val factor = select(size > 0x1p126, 0.25, select(size < 0x1p-126, 0x1p24, 1.0));
-  const Val top = x * factor;
-  const Val bottom = y * factor;
-  const Val inverse = approx(Function::Rcp, bottom);
-  const Val rough = top * inverse;
-  return loose ? rough : refined(rough, fma(fma(-rough, bottom, top), inverse, rough));
-}
-
-/// Unsigned 64-bit division. The reciprocal is just under the true one and good to 47 bits, so two
-/// rounds leave a remainder under twice the divisor.
-Val divideWide(const Val &x, const Val &y) {
-  Emitter &e = x.emitter();
-  const Val divisor = e.fold<arith::UIToFPOp>(e.getF64Type(), y);
-  Val inverse = approx(Function::Rcp, divisor.f32()).to(e.getF64Type());
-  for (int step = 0; step < 2; ++step)
-    inverse = fma(fma(-divisor, inverse, 1.0), inverse, inverse);
-  inverse = inverse * (1 - 0x1p-48);
-
-  Val quotient = e.i64(0);
-  for (int round = 0; round < 2; ++round) {
-    const Val left = e.fold<arith::UIToFPOp>(e.getF64Type(), x - quotient * y);
-    quotient = quotient + e.fold<arith::FPToUIOp>(e.getI64Type(), left * inverse);
-  }
-  return quotient + e.fold<arith::CmpIOp>(arith::CmpIPredicate::uge, x - quotient * y, y).i64();
-}
-
-Val expandWideDivision(Emitter &e, Operation *op) {
-  if (!op->getResult(0).getType().isInteger(64) || matchPattern(op->getOperand(1), m_Constant()))
-    return {};
-  const Val x = e.wrap(op->getOperand(0));
-  const Val y = e.wrap(op->getOperand(1));
-  auto negateIf = [](const Val &flag, const Val &value) { return select(flag, -value, value); };
-  const Val quotient =
-      isa<arith::DivUIOp, arith::RemUIOp>(op)
-          ? divideWide(x, y)
-          : negateIf((x ^ y) < 0, divideWide(negateIf(x < 0, x), negateIf(y < 0, y)));
-  return isa<arith::DivUIOp, arith::DivSIOp>(op) ? quotient : x - quotient * y;
-}
-
-Val expand(const Target &target, Emitter &e, Operation *op) {
-  const Val x = op->getNumOperands() > 0 ? e.wrap(op->getOperand(0)) : Val();
-  return TypeSwitch<Operation *, Val>(op)
-      .Case([&](math::Exp2Op) { return approx(Function::Ex2, x); })
-      .Case([&](math::ExpOp) { return approx(Function::Ex2, x * std::numbers::log2e); })
-      .Case([&](math::Log2Op) { return approx(Function::Lg2, x); })
-      .Case([&](math::LogOp) { return approx(Function::Lg2, x) * std::numbers::ln2; })
-      .Case([&](math::TanhOp) { return hyperbolicTangent(x); })
-      .Case([&](math::RsqrtOp) { return approx(Function::Rsqrt, x); })
-      .Case([&](math::SqrtOp) { return squareRoot(x); })
-      .Case([&](math::SinOp) { return periodic(Function::Sin, x); })
-      .Case([&](math::CosOp) { return periodic(Function::Cos, x); })
-      .Case([&](arith::DivFOp division) { return divide(division, x, e.wrap(division.getRhs())); })
-      .Case<arith::DivUIOp, arith::DivSIOp, arith::RemUIOp, arith::RemSIOp>(
-          [&](auto) { return expandWideDivision(e, op); })
-      .Default([&](Operation *) { return expandE4m3(target, e, op); });
-}
+constexpr MathUnit unit = {.exp2 = approx<Function::Ex2>,
+                           .rcp = approx<Function::Rcp>,
+                           .log2 = approx<Function::Lg2>,
+                           .rsqrt = approx<Function::Rsqrt>,
+                           .sqrt = approx<Function::Sqrt>,
+                           .sin = ofTurns<Function::Sin>,
+                           .cos = ofTurns<Function::Cos>};
 
 struct ExpandNvidiaMath : impl::ExpandNvidiaMathBase<ExpandNvidiaMath> {
   using Base::Base;
@@ -128,17 +40,8 @@ struct ExpandNvidiaMath : impl::ExpandNvidiaMathBase<ExpandNvidiaMath> {
     const Target *chip = findChip(getOperation(), target);
     if (!chip)
       return signalPassFailure();
-    expandPow(getOperation());
-    Emitter e(&getContext());
-    getOperation().walk([&](Operation *op) {
-      if (!isa_and_present<arith::ArithDialect, math::MathDialect>(op->getDialect()))
-        return;
-      e.setInsertionPoint(op);
-      if (const Val expanded = expand(*chip, e, op); expanded.exists()) {
-        op->getResult(0).replaceAllUsesWith(expanded);
-        op->erase();
-      }
-    });
+    expandMath(getOperation(), unit,
+               [&](Emitter &e, Operation *op) { return expandE4m3(*chip, e, op); });
   }
 };
 

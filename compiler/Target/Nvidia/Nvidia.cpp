@@ -2,7 +2,6 @@
 
 #include "compiler/Target/Nvidia/Chip.h"
 #include "compiler/Target/Nvidia/Ptxas.h"
-#include "runtime/Error.h"
 
 #include "mlir/Pass/PassManager.h"
 #include "mlir/Transforms/Passes.h"
@@ -13,8 +12,6 @@
 #include "llvm/MC/TargetRegistry.h"
 #include "llvm/Support/TargetSelect.h"
 #include "llvm/Target/TargetMachine.h"
-
-#include <mutex>
 
 namespace lanewise {
 namespace {
@@ -57,19 +54,14 @@ public:
   }
 
   std::unique_ptr<llvm::TargetMachine> createMachine() const override {
-    static std::once_flag once;
-    std::call_once(once, [] {
+    const llvm::Triple triple("nvptx64-nvidia-cuda");
+    const llvm::Target &target = llvmTarget(triple, [] {
       LLVMInitializeNVPTXTargetInfo();
       LLVMInitializeNVPTXTarget();
       LLVMInitializeNVPTXTargetMC();
       LLVMInitializeNVPTXAsmPrinter();
     });
-    const llvm::Triple triple("nvptx64-nvidia-cuda");
-    std::string error;
-    const llvm::Target *target = llvm::TargetRegistry::lookupTarget(triple, error);
-    if (!target)
-      throw Error(Error::Kind::Internal, error);
-    return std::unique_ptr<llvm::TargetMachine>(target->createTargetMachine(
+    return std::unique_ptr<llvm::TargetMachine>(target.createTargetMachine(
         triple, name, "+ptx80", {}, std::nullopt, std::nullopt, llvm::CodeGenOptLevel::Less));
   }
 

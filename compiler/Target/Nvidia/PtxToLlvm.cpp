@@ -1,3 +1,4 @@
+#include "compiler/Target/Gpu/GlobalAccess.h"
 #include "compiler/Target/Nvidia/Passes.h"
 #include "dialects/Ptx/Ptx.h"
 #include "dialects/Tile/Tile.h"
@@ -5,7 +6,6 @@
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
-#include "mlir/IR/TypeUtilities.h"
 #include "llvm/ADT/TypeSwitch.h"
 #include "llvm/Support/FormatVariadic.h"
 
@@ -210,48 +210,6 @@ void replaceByAssembly(OpBuilder &b, Operation *op, const std::string &text) {
   op->erase();
 }
 
-Value globalPointer(OpBuilder &b, Value address) {
-  constexpr unsigned globalSpace = 1;
-  return LLVM::IntToPtrOp::create(b, address.getLoc(),
-                                  b.getType<LLVM::LLVMPointerType>(globalSpace), address);
-}
-
-/// LLVM has no 8-bit floats, so they travel as bytes.
-Type storedAs(Type type) {
-  if (!isa<Float8E4M3FNType>(getElementTypeOrSelf(type)))
-    return type;
-  const Type byte = IntegerType::get(type.getContext(), 8);
-  auto vector = dyn_cast<VectorType>(type);
-  return vector ? vector.clone(byte) : byte;
-}
-
-Value bitsAs(OpBuilder &b, Value value, Type type) {
-  return value.getType() == type ? value : arith::BitcastOp::create(b, value.getLoc(), type, value);
-}
-
-unsigned alignmentOf(Type type) {
-  auto vector = dyn_cast<VectorType>(type);
-  return tile::bytesOf(getElementTypeOrSelf(type)) * (vector ? vector.getNumElements() : 1);
-}
-
-/// LLVM may hoist and merge a `tile.read`. A `tile.fetch` stays in order with stores and assembly.
-void replaceByLoad(OpBuilder &b, Operation *op) {
-  const Type type = op->getResult(0).getType();
-  auto load = LLVM::LoadOp::create(b, op->getLoc(), storedAs(type),
-                                   globalPointer(b, op->getOperand(0)), alignmentOf(type));
-  load.setInvariant(isa<tile::ReadOp>(op));
-  op->getResult(0).replaceAllUsesWith(bitsAs(b, load, type));
-  op->erase();
-}
-
-void replaceByStore(OpBuilder &b, tile::WriteOp write) {
-  const Type type = write.getValue().getType();
-  const Value value = bitsAs(b, write.getValue(), storedAs(type));
-  LLVM::StoreOp::create(b, write.getLoc(), value, globalPointer(b, write.getAddress()),
-                        alignmentOf(type));
-  write.erase();
-}
-
 void passMapsByPointer(func::FuncOp kernel) {
   for (BlockArgument argument : kernel.getArguments())
     if (isa<tile::TensorMapType>(argument.getType()))
@@ -267,11 +225,9 @@ struct PtxToLlvm : impl::PtxToLlvmBase<PtxToLlvm> {
       if (!isa_and_present<ptx::PtxDialect, tile::TileDialect>(op->getDialect()))
         return;
       b.setInsertionPoint(op);
-      if (isa<tile::ReadOp, tile::FetchOp>(op))
-        replaceByLoad(b, op);
-      else if (auto write = dyn_cast<tile::WriteOp>(op))
-        replaceByStore(b, write);
-      else if (const std::string text = textOf(op); !text.empty())
+      if (replaceGlobalAccess(b, op))
+        return;
+      if (const std::string text = textOf(op); !text.empty())
         replaceByAssembly(b, op, text);
     });
   }

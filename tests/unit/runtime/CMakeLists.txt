@@ -25,3 +25,9 @@ if(has_tensor_maps)
 else()
   message(STATUS "No cuda.h from CUDA 12 or later: skipping the tests on a mock driver")
 endif()
+
+# The runtime prefers a HIP that is already loaded, as this one is.
+add_library(mock_hip SHARED hip/MockHip.cpp)
+set_target_properties(mock_hip PROPERTIES OUTPUT_NAME amdhip64 SOVERSION 7
+  LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/mock)
+lanewise_test(mock-hip-test SOURCES hip/HipTest.cpp LINKS lanewise_runtime mock_hip)
