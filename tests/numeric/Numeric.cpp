@@ -195,7 +195,7 @@ std::vector<Param> allDevices() { return {{"cpu"}, {"cuda"}, {"cuda_sm80"}}; }
 
 std::vector<Param> smallDevices() {
   std::vector<Param> params = allDevices();
-  params.insert(params.end(), {{"model_sm90a"}, {"model_sm80"}});
+  params.insert(params.end(), {{"model_sm90a"}, {"model_sm80"}, {"model_gfx942"}});
   return params;
 }
 

@@ -2,8 +2,7 @@
 
 #include "tests/simulator/Amd/Amd.h"
 #include "tests/simulator/Scheduler.h"
-
-#include <gtest/gtest.h>
+#include "tests/simulator/tests/Support.h"
 
 #include <array>
 
@@ -54,10 +53,6 @@ std::string masked(const std::string &body) {
     }, {
     }) : (i1) -> ()
     )";
-}
-
-bool has(const std::string &text, const std::string &part) {
-  return text.find(part) != std::string::npos;
 }
 
 std::string mfma(const std::string &element) {

@@ -7,6 +7,10 @@
 
 namespace lanewise::simulator {
 
+inline bool has(const std::string &text, const std::string &part) {
+  return text.find(part) != std::string::npos;
+}
+
 /// An attention call with seeded random inputs.
 struct Call {
   /// `keys` is more members of the spec's JSON object, each after a comma.
