@@ -290,6 +290,26 @@ def Tile_GatherOp : Tile_Op<"gather"> {
   let hasVerifier = 1;
 }
 
+def Tile_TabulateOp : Tile_Op<"tabulate"> {
+  let summary = "Fills a buffer of one column, as part of a turn, with what the body gives each row";
+  let description = [{ The body is like a map's, takes the `i32` row, and yields 32 bits. }];
+  let arguments = (ins Tile_Buffer:$buffer);
+  let regions = (region SizedRegion<1>:$body);
+  let assemblyFormat = "$buffer attr-dict `:` qualified(type($buffer)) $body";
+  let hasVerifier = 1;
+}
+
+def Tile_SpreadOp : Tile_Op<"spread", [MemoryEffects<[MemRead]>]> {
+  let summary = "Reads a buffer of one column as a tile's columns, or its diagonals";
+  let description = [{
+    Element (r, c) is the buffer's c, or with `diagonal` its c - r + the tile's rows - 1.
+  }];
+  let arguments = (ins Tile_Buffer:$buffer, UnitAttr:$diagonal);
+  let results = (outs Tile_Tile:$result);
+  let assemblyFormat = "$buffer attr-dict `:` qualified(type($buffer)) `->` type($result)";
+  let hasVerifier = 1;
+}
+
 def Tile_CopyBoxOp : Tile_Op<"copy_box"> {
   let summary = "Has the copy engine fill a buffer's first `rows` rows, as part of a turn";
   let description = [{

@@ -105,6 +105,24 @@ LogicalResult GatherOp::verify() {
   return verifyBody(*this, {b.getI32Type(), b.getI32Type()}, yields);
 }
 
+LogicalResult TabulateOp::verify() {
+  const BufferType buffer = getBuffer().getType();
+  if (buffer.getCols() != 1 || bytesOf(buffer.getElement()) != 4)
+    return emitOpError("needs a buffer of one column of 32-bit numbers");
+  return verifyBody(*this, {IntegerType::get(getContext(), 32)}, {buffer.getElement()});
+}
+
+LogicalResult SpreadOp::verify() {
+  const BufferType buffer = getBuffer().getType();
+  const Coord shape = shapeOf(getType());
+  const int length = shape.col + (getDiagonal() ? shape.row - 1 : 0);
+  if (buffer.getCols() != 1 || buffer.getRows() < length ||
+      buffer.getElement() != elementOf(getType()))
+    return emitOpError("needs a buffer of one column, with ")
+           << length << " of the result's elements";
+  return success();
+}
+
 LogicalResult RolesOp::verify() {
   if (getThreads().size() != getNumRegions() || getRegisters().size() != getNumRegions())
     return emitOpError("needs a thread count and a register count for each role");
