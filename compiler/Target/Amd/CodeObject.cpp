@@ -87,9 +87,12 @@ void readResources(StringRef note, Kernel &kernel) {
   if (header.n_type != NT_AMDGPU_METADATA || !metadata.readFromBlob(packed, /*Multi=*/false))
     throw failure("it has no metadata");
   auto entry = metadata.getRoot().getMap()["amdhsa.kernels"].getArray()[0].getMap();
-  // The count includes the accumulation registers, and only spills use private memory.
+  // The count includes the accumulation registers.
   kernel.registers = entry[".vgpr_count"].getUInt();
-  kernel.spillBytes = entry[".private_segment_fixed_size"].getUInt();
+  // Either figure alone overstates: private memory may hold slots that no instruction uses, and a
+  // register may be spilled to an accumulation register.
+  kernel.spillBytes = std::min(entry[".private_segment_fixed_size"].getUInt(),
+                               4 * entry[".vgpr_spill_count"].getUInt());
 }
 
 /// A shared object in which all that is loaded has its offset in the file for an address.
