@@ -23,6 +23,7 @@ class Mods:
     mask: Callable[..., torch.Tensor] | None = None  # Of aux, q and kv.
     score: Callable[..., torch.Tensor] | None = None  # Of aux, score, h, q and kv.
     aux: Callable[[int, int], Tensors] = lambda heads, length: {}
+    kept: Callable[[int], int] | None = None  # Scores at a length, where counting takes too long.
     # The arguments that make scaled_dot_product_attention do the same, where any do.
     sdpa: Callable[[Tensors], Mapping[str, object]] | None = None
 
@@ -55,7 +56,8 @@ def attend(
     mods: Mods, t: Tensors, b: int, h: int, rows: torch.Tensor, dtype: torch.dtype
 ) -> torch.Tensor:
     """Some rows of one head's result, by the textbook formula with every step in `dtype`."""
-    q, k, v = (t[name][b, h].to(dtype) for name in "qkv")
+    group = t["q"].shape[1] // t["k"].shape[1]
+    q, k, v = (t[name][b, h if name == "q" else h // group].to(dtype) for name in "qkv")
     at = rows[:, None], torch.arange(len(k), device=k.device)[None, :]
     scores = q[rows] @ k.T / math.sqrt(k.shape[1])
     if mods.score:
@@ -98,6 +100,7 @@ class Attention:
     shape: tuple[int, int, int, int]  # Batch, heads, length and head dim.
     mods: Mods
     dtype: str = "bf16"
+    group: int = 1  # Query heads to a key head.
 
     @property
     def spec(self) -> Spec:
@@ -111,11 +114,16 @@ class Attention:
             out = torch.empty(self.shape, dtype=DTYPES[self.dtype])
             at = torch.arange(length)
         sets = max(1, math.ceil(cache_bytes / out.nbytes))  # Three times the cache, or more.
+        keys = batch, heads // self.group, length, dim
+        shapes = {"q": self.shape, "k": keys, "v": keys}
         inputs: list[Tensors] = [
-            {**{name: torch.randn_like(out) for name in "qkv"}, **aux} for _ in range(sets)
+            {**{name: out.new_empty(shape).normal_() for name, shape in shapes.items()}, **aux}
+            for _ in range(sets)
         ]
         kept = length * length
-        if self.mods.mask:
+        if self.mods.kept:
+            kept = self.mods.kept(length)
+        elif self.mods.mask:
             kept = sum(int(self.mods.mask(aux, q[:, None], at[None]).sum()) for q in at.split(2048))
         return Problem(
             inputs=inputs,
@@ -131,7 +139,7 @@ class Attention:
             "flex": partial(flex_peer, self.mods, aux, self.shape[2], device)
         }
         if self.mods.sdpa:
-            options = self.mods.sdpa(aux)
+            options = {**self.mods.sdpa(aux), "enable_gqa": self.group > 1}
             peers["cudnn"] = partial(sdpa_peer, SDPBackend.CUDNN_ATTENTION, options)
             if "attn_mask" not in options:  # On a GPU this is FlashAttention-2, which takes none.
                 peers["flash"] = partial(sdpa_peer, SDPBackend.FLASH_ATTENTION, options)

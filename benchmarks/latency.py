@@ -16,21 +16,22 @@ import torch
 from .devices import Device
 from .library import Launch, Library, Spec
 from .measure import Timing, attempt
-from .report import Row
+from .results import DISK_HIT, OURS, PEAK_MEMORY, Row
 from .workload import Problem, Workload
 
 
-def empty_caches(directory: str) -> None:
-    """Point every compiler's disk cache into an empty directory. Call it before any compiles."""
-    for name in ("LANEWISE_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR"):
+def empty_caches(directory: str, peers_too: bool) -> None:
+    """Point the compilers' disk caches into an empty directory. Call it before any compiles."""
+    peers = ("TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR") if peers_too else ()
+    for name in ("LANEWISE_CACHE_DIR", *peers):
         os.environ[name] = tempfile.mkdtemp(dir=directory)
 
 
 class Latency:
-    """The first row also pays each compiler's one-off start. A block mask is built untimed."""
+    """The process's first compile also pays its compiler's start. A block mask is built untimed."""
 
-    figures = ("disk hit, ms", "peak memory of a compile, MB")
-    columns = ("lanewise",)
+    figures = (DISK_HIT, PEAK_MEMORY)
+    columns = (OURS,)
 
     def __init__(self, library: Library, device: Device) -> None:
         self.library, self.device = library, device
@@ -67,7 +68,7 @@ class Latency:
         problem = workload.problem(self.device.kind, 0)
         # Ours goes first: Inductor's workers stay busy for a while after a first call returns.
         run = partial(self.time_ours, problem, workload.spec)
-        row["ours"]["lanewise"] = attempt(f"{workload.name}, lanewise", problem, run)
+        row["ours"][OURS] = attempt(f"{workload.name}, lanewise", problem, run)
         for name in peers:
             run = partial(self.time_peer, problem, name)
             row["peers"][name] = attempt(f"{workload.name}, {name}", problem, run)

@@ -5,15 +5,16 @@ import math
 import os
 import sys
 from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import product
 
 import torch
 
 from .devices import Device
 from .library import Kernel, Launch, Library, RefusedError, Schedule, Spec
-from .report import Result, Row
+from .results import ERROR, FLOOR, WORKSPACE, Result, Row
 from .workload import ERROR_BOUND, Call, Problem, Workload
 
 Timing = tuple[float, torch.Tensor]
@@ -57,7 +58,7 @@ class Variant:
 class Throughput:
     """Measures the steady time of a call."""
 
-    figures = ("floor / ours", "error / plain")
+    figures = (FLOOR, ERROR, WORKSPACE)
 
     def __init__(
         self,
@@ -65,17 +66,21 @@ class Throughput:
         device: Device,
         variants: Mapping[str, Variant],
         workloads: Sequence[Workload],
+        alone: Mapping[str, Schedule] | None = None,
     ) -> None:
+        """`alone` has the rows to time with no peer, and their own overrides."""
         self.library, self.device, self.columns = library, device, list(variants)
-        specs = {json.dumps(workload.spec): workload.spec for workload in workloads}
+        self.alone = alone or {}
+        self.workspace_bytes: dict[tuple[str, str], int] = {}
+        self.kernels: dict[tuple[str, str], Future[Kernel]] = {}
+        started: dict[str, Future[Kernel]] = {}
         with ThreadPoolExecutor(os.cpu_count()) as pool:
-            self.kernels = {
-                (text, column): pool.submit(
-                    library.compile, {**spec, **variant.spec}, device.kind, variant.schedule
-                )
-                for text, spec in specs.items()
-                for column, variant in variants.items()
-            }
+            for workload, (column, variant) in product(workloads, variants.items()):
+                spec = {**workload.spec, **variant.spec}
+                schedule = {**self.alone.get(workload.name, {}), **variant.schedule}
+                if (text := json.dumps([spec, schedule])) not in started:
+                    started[text] = pool.submit(library.compile, spec, device.kind, schedule)
+                self.kernels[workload.name, column] = started[text]
 
     def time(self, problem: Problem, calls: list[Call]) -> Timing:
         """The first set of inputs goes last, because its result is the one checked."""
@@ -101,6 +106,7 @@ class Throughput:
             shared[before.result] = self.launch(launch)
         sets = [{**inputs, **shared} for inputs in problem.inputs]
         first = Launch(kernel, sets[0], problem.scalars)
+        self.workspace_bytes[key] = first.arguments.workspace_bytes
         launches = [Launch(kernel, each, problem.scalars, first.workspace) for each in sets]
         return self.time(problem, [partial(self.launch, each) for each in launches])
 
@@ -115,12 +121,17 @@ class Throughput:
             row["memory_bound"] = {"traffic": problem.traffic, "copy_rate": rate}
         # Ours goes first: a peer that faults takes the rest of the row with it.
         for column in self.columns:
-            run = partial(self.time_ours, problem, (json.dumps(workload.spec), column))
+            run = partial(self.time_ours, problem, (workload.name, column))
             row["ours"][column] = attempt(f"{workload.name}, {column}", problem, run)
         for name in peers:
-            if name in problem.peers:
+            if name in problem.peers and workload.name not in self.alone:
                 run = partial(self.time_peer, problem, name)
                 row["peers"][name] = attempt(f"{workload.name}, {name}", problem, run)
         first = row["ours"][self.columns[0]]
         share = floor / first["seconds"] if floor and "seconds" in first else None
-        row["figures"] = dict(zip(self.figures, (share, first.get("error")), strict=True))
+        workspace = self.workspace_bytes.get((workload.name, self.columns[0]))
+        row["figures"] = {
+            FLOOR: share,
+            ERROR: first.get("error"),
+            WORKSPACE: None if workspace is None else workspace / 1e6,
+        }

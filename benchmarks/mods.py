@@ -28,6 +28,7 @@ MODS = {
     "window": Mods(
         {"mask_mod": "kv <= q and q - kv <= 1024"},
         lambda aux, q, kv: (kv <= q) & (q - kv <= 1024),
+        kept=lambda length: sum(min(q, 1024) + 1 for q in range(length)),
     ),
     "prefix": Mods(
         {"mask_mod": "kv <= q or kv < 1024"},

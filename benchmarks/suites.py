@@ -1,12 +1,13 @@
 """The rows of each suite."""
 
 import random
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 from .attention import Attention
 from .batch import Batch
 from .devices import COOL_DOWN_SECONDS
+from .library import Schedule
 from .mla import SparseMla
 from .mods import CAUSAL, MODS, PACKED_DOCUMENT, PLAIN
 from .serving import Serving
@@ -25,6 +26,8 @@ class Suite:
     device: str = "cuda"
     cool_down: float = COOL_DOWN_SECONDS
     algorithms: Sequence[str] = ()  # Values of the spec's `algorithm`, to time beside `auto`.
+    # Rows that are there to compare with other rows, so take no peer, and their overrides.
+    alone: Mapping[str, Schedule] = field(default_factory=dict)
 
 
 def spread(count: int, shortest: int, longest: int) -> list[int]:
@@ -104,6 +107,37 @@ def mla_suite(shrink: int) -> Suite:
     return Suite(about, ("gather",), [csa, hca, *planned, prefill, *decode])
 
 
+def mods_suite(shrink: int) -> Suite:
+    alone: dict[str, Schedule] = {"built-in causal": {}, "dense_bias, gathered": {"staging": 0}}
+    every = {"built-in causal": CAUSAL, **MODS, "dense_bias, gathered": MODS["dense_bias"]}
+    rows = [Attention(name, (2, 16, 8192 // shrink, 128), mods) for name, mods in every.items()]
+    about = "bf16, B=2, H=16, S=8,192, D=128; FlexAttention's block mask is built beforehand"
+    return Suite(about, ("cudnn", "flex"), rows, alone=alone)
+
+
+def scaling_suite(shrink: int) -> Suite:
+    rows = [
+        Attention(f"S={n:,}", (1, 8, n // shrink, 128), MODS["window"])
+        for n in (10_000, 100_000, 1_000_000)
+    ]
+    return Suite("bf16, B=1, H=8, D=128, a window of 1,024 as a mask mod", (), rows)
+
+
+def untuned_suite(shrink: int) -> Suite:
+    rows = [
+        Attention(
+            f"D={dim} S={n} {mask}" + (f", groups of {group}" if group > 1 else ""),
+            (16384 // n, heads, n // shrink, dim),
+            MASKS[mask],
+            group=group,
+        )
+        for dim, heads, group in ((128, 16, 1), (128, 28, 7), (96, 16, 1))
+        for n, mask in ((777, "causal"), (5000, "causal" if group > 1 else "full"))
+    ]
+    about = "bf16; B=21 at S=777 and B=3 at S=5,000; H=16, or Hq=28 and Hkv=4"
+    return Suite(about, ("cudnn",), rows)
+
+
 def suites(shrink: int) -> dict[str, Suite]:
     """Every suite, with its sequences `shrink` times shorter than their rows' names say."""
     prefill = [
@@ -112,7 +146,6 @@ def suites(shrink: int) -> dict[str, Suite]:
         for n in (1024, 4096, 16384)
         for mask, mods in MASKS.items()
     ]
-    with_mods = [Attention(name, (2, 16, 8192 // shrink, 128), mods) for name, mods in MODS.items()]
     cpu = [
         Attention(f"S={n} {mask}", (1, 12, n // shrink, 64), mods, "f32")
         for n in (1024, 4096)
@@ -120,9 +153,8 @@ def suites(shrink: int) -> dict[str, Suite]:
     ]
     # No other suite has this head dim with these mods, so their kernels are new to the process.
     latency = [
-        replace(each, shape=(1, 16, 1024 // shrink, 64))
-        for each in with_mods
-        if each.name in ("window", "document", "softcap", "dense_bias")
+        Attention(name, (1, 16, 1024 // shrink, 64), MODS[name])
+        for name in ("window", "document", "softcap", "dense_bias")
     ]
     host = [
         Attention(name, (1, 8, max(128 // shrink, 32), 64), mods)
@@ -132,7 +164,9 @@ def suites(shrink: int) -> dict[str, Suite]:
         "prefill": Suite(
             "bf16, 16,384 tokens, hidden size 2,048", ("cudnn", "flash", "flex"), prefill
         ),
-        "mods": Suite("bf16, B=2, H=16, S=8,192, D=128", ("cudnn", "flex"), with_mods),
+        "mods": mods_suite(shrink),
+        "scaling": scaling_suite(shrink),
+        "untuned": untuned_suite(shrink),
         **serving_suites(shrink),
         "state": state_suite(shrink),
         "mla": mla_suite(shrink),

@@ -1,0 +1,68 @@
+"""The form of a run's results, which is also that of its JSON file."""
+
+from typing import Literal, TypedDict
+
+
+class Result(TypedDict, total=False):
+    status: Literal["ok", "wrong", "refused", "failed"]
+    why: str  # Of any status but ok.
+    seconds: float
+    error: float | None  # Over plain PyTorch's; None for a result that is not finite.
+    ratio: float  # The fastest right peer's time over this one. Only ours have it.
+
+
+class MemoryBound(TypedDict):
+    traffic: int  # Bytes.
+    copy_rate: float  # Bytes a second.
+
+
+class Row(TypedDict, total=False):
+    name: str
+    machine: str  # The card, and the versions of the peers.
+    peers: dict[str, Result]
+    ours: dict[str, Result]  # By schedule.
+    flop: int
+    memory_bound: MemoryBound  # Where memory, not arithmetic, sets the floor.
+    figures: dict[str, float | None]  # More columns, by heading.
+    failure: str  # Why the row has no results.
+
+
+class Table(TypedDict):
+    about: str
+    shrink: int
+    names: list[str]  # Of all the suite's rows, measured or not.
+    peers: list[str]
+    ours: list[str]
+    figures: list[str]
+    rows: list[Row]
+    ended: bool
+
+
+OURS = "lanewise"  # The column of the default schedule.
+FASTEST = "fastest"
+# Headings of `figures`.
+FLOOR, ERROR, WORKSPACE = "floor / ours", "error / plain", "workspace, MB"
+DISK_HIT, PEAK_MEMORY = "disk hit, ms", "peak memory of a compile, MB"
+
+
+def right_times(results: dict[str, Result]) -> dict[str, float]:
+    return {name: each["seconds"] for name, each in results.items() if each["status"] == "ok"}
+
+
+def ratios(row: Row, column: str) -> dict[str, float]:
+    """Each peer's time over ours, and the fastest one's. A wrong result takes part in none."""
+    ours, peers = right_times(row["ours"]).get(column), right_times(row["peers"])
+    if not ours or not peers:
+        return {}
+    return {name: each / ours for name, each in {FASTEST: min(peers.values()), **peers}.items()}
+
+
+def ratios_by_row(table: Table, column: str, peer: str) -> dict[str, float]:
+    found = {row["name"]: ratios(row, column) for row in table["rows"]}
+    return {name: each[peer] for name, each in found.items() if peer in each}
+
+
+def is_right(row: Row) -> bool:
+    """Whether the row has a right result of ours, and none of ours is wrong or failed."""
+    statuses = {each["status"] for each in row["ours"].values()}
+    return "failure" not in row and statuses - {"refused"} == {"ok"}
