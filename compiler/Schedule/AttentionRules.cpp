@@ -1,6 +1,7 @@
 #include "compiler/Schedule/AttentionRules.h"
 
 #include "templates/Attention/Operands.h"
+#include "templates/Attention/Staging.h"
 #include "templates/Mods/AuxTensor.h"
 
 #include "llvm/Support/FormatVariadic.h"
@@ -20,7 +21,13 @@ public:
   AttentionSchedule prefill(StringRef name, bool guarded) const {
     AttentionSchedule s{
         .name = name.str(), .guard = "partition_size.value == 0", .rows = 64, .cols = 64};
-    s.staged = stagedLoads(guarded);
+    s.staging = 1;
+    s.shortTanh = target.roles;
+    if (const auto forced = overrides.find("staging");
+        forced == overrides.end() || forced->second != 0)
+      s.staged = stagedLoads(guarded);
+    else
+      s.staging = 0;
     s.waves = isDense() ? 0 : 4;
     if (target.roles)
       choosePipelined(s);
@@ -179,8 +186,11 @@ private:
     int64_t total = barriers + s.queryStages * buffer(s.rows, tensors.depth, element) +
                     s.stages * (buffer(s.cols, tensors.depth, element) +
                                 buffer(s.cols, tensors.width, element));
-    for (const int index : s.staged)
-      total += s.auxStages * buffer(s.rows, s.cols, bytesOfLoad(index));
+    for (const StagedValue &entry : stagedValues(op, s)) {
+      const auto [rows, cols] = entry.shape(s);
+      total += cols == 1 ? static_cast<int64_t>(llvm::alignTo(s.auxStages * rows * 4, 1024))
+                         : s.auxStages * buffer(rows, cols, tile::bytesOf(entry.storage()));
+    }
     if (s.swap) // The weights, and the warps' shares of a vote and two reductions.
       total += buffer(s.rows, s.cols, element) + 3 * buffer(s.rows, target.lanes, 4);
     return total;

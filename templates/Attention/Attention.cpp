@@ -21,7 +21,7 @@ namespace {
 class Attend {
 public:
   Attend(KernelBuilder &k, lw::AttentionOp op, const Operands &tensors,
-         const AttentionSchedule &schedule, ArrayRef<StagedLoad> staged, Feed &feed,
+         const AttentionSchedule &schedule, ArrayRef<StagedValue> staged, Feed &feed,
          const Work &work)
       : k(k), tensors(tensors), schedule(schedule), feed(feed), work(work),
         scaling(k, op.getScale().convertToDouble(),
@@ -32,7 +32,8 @@ public:
     if (tensors.geometry.quantised())
       scaling.include(cacheScale(k, "k_scale", work.kvHead));
     if (!op.getScore().empty())
-      scoreMod.emplace(k, op.getScore(), work, scoreType, staged);
+      scoreMod.emplace(k, op.getScore(), work, scoreType, staged).shortcutsTanh =
+          schedule.shortTanh;
     if (!op.getMask().empty())
       maskMod.emplace(k, op.getMask(), work, scoreType, staged);
   }
@@ -133,7 +134,7 @@ private:
 };
 
 void buildKernel(ModuleOp variant, lw::AttentionOp op, const Operands &tensors,
-                 const AttentionSchedule &schedule, ArrayRef<StagedLoad> staged,
+                 const AttentionSchedule &schedule, ArrayRef<StagedValue> staged,
                  const WorkOrder &order, const Planner *planner, const Target &target) {
   KernelBuilder k(variant, "attention_" + schedule.name, target, schedule.threads(target),
                   order.grid());
@@ -152,13 +153,11 @@ void buildKernel(ModuleOp variant, lw::AttentionOp op, const Operands &tensors,
 void buildAttention(ModuleOp variant, lw::AttentionOp op, const AttentionSchedule &schedule,
                     const Target &target) {
   const SmallVector<lw::AuxLoadOp> loads = auxLoadsOf(op);
-  SmallVector<StagedLoad> staged;
+  const SmallVector<StagedValue> staged = stagedValues(op, schedule);
   Formula guard = schedule.guard;
-  for (const int index : schedule.staged) {
-    staged.push_back({loads[index], stagedRun(loads[index], /*guarded=*/true)});
+  for (const auto &[index, entry] : llvm::zip_first(schedule.staged, staged))
     if (stagedRun(loads[index], /*guarded=*/false) == 0)
-      guard += " && " + AuxTensor(loads[index]).isAligned(staged.back().run);
-  }
+      guard += " && " + AuxTensor(loads[index]).isAligned(entry.run);
 
   const Operands tensors(op, target);
   Formula workspace = "0";

@@ -53,7 +53,7 @@ public:
     open(Input::Query, schedule.queryStages, order.words() + 1);
     open(Input::Keys, schedule.stages, 2);
     open(Input::Values, schedule.stages, 0);
-    if (!schedule.staged.empty())
+    if (loader.stagesAux())
       open(Input::Aux, schedule.auxStages, 0);
   }
 

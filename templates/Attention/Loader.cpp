@@ -1,7 +1,5 @@
 #include "templates/Attention/Loader.h"
 
-#include "templates/Mods/AuxTensor.h"
-
 namespace lanewise {
 
 tile::GatherOp gatherRows(KernelBuilder &k, const Val &buffer, mlir::Type element, int cols,
@@ -17,8 +15,9 @@ tile::GatherOp gatherRows(KernelBuilder &k, const Val &buffer, mlir::Type elemen
 
 Vals Loader::allocate(Input input, int stages) const {
   if (input == Input::Aux)
-    return llvm::map_to_vector<4>(staged, [&](const StagedLoad &entry) {
-      return k.alloc(stages, schedule.rows, schedule.cols, AuxTensor(entry.load).storage());
+    return llvm::map_to_vector<4>(staged, [&](const StagedValue &entry) {
+      const tile::Coord shape = entry.shape(schedule);
+      return k.alloc(stages, shape.row, shape.col, entry.storage());
     });
   return {k.alloc(stages, input == Input::Query ? schedule.rows : schedule.cols,
                   input == Input::Values ? tensors.width : tensors.depth, tensors.operand)};
@@ -39,7 +38,7 @@ void Loader::fill(Input input, const Vals &buffers, const Work &work, const Val 
   if (input != Input::Aux)
     return fillCache(input, buffers[0], work, begin, ring);
   for (auto [entry, buffer] : llvm::zip_equal(staged, buffers))
-    entry.copy(k, buffer, work, begin);
+    entry.fill(k, schedule, buffer, work, begin);
 }
 
 void Loader::fillQuery(const Val &buffer, const Work &work, const Ring *ring) const {

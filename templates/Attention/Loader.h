@@ -17,11 +17,12 @@ tile::GatherOp gatherRows(KernelBuilder &k, const Val &buffer, mlir::Type elemen
 class Loader {
 public:
   Loader(KernelBuilder &k, const Operands &tensors, const AttentionSchedule &schedule,
-         llvm::ArrayRef<StagedLoad> staged)
+         llvm::ArrayRef<StagedValue> staged)
       : k(k), tensors(tensors), schedule(schedule), staged(staged) {}
 
   /// The first stage of each buffer that `input` needs.
   Vals allocate(Input input, int stages) const;
+  bool stagesAux() const { return !staged.empty(); }
   /// Whether the input's pipeline must allow gathers.
   bool gathers(Input input) const;
   /// `begin` is the tile's first key. `ring` is null where there are no roles.
@@ -36,7 +37,7 @@ private:
   KernelBuilder &k;
   const Operands &tensors;
   const AttentionSchedule &schedule;
-  llvm::ArrayRef<StagedLoad> staged;
+  llvm::ArrayRef<StagedValue> staged;
 };
 
 } // namespace lanewise

@@ -19,7 +19,8 @@ public:
 
   /// One score, for a mod.
   Val times(const Val &product) const {
-    return k.fold<mlir::arith::MulFOp>(product, factor, mlir::arith::FastMathFlags::contract);
+    using enum mlir::arith::FastMathFlags;
+    return k.fold<mlir::arith::MulFOp>(product, factor, contract | reassoc | nsz);
   }
   Val apply(const Val &products) const {
     return folds ? products : k.map({products}, [&](const Vals &x) { return x[0] * factor; });

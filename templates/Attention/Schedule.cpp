@@ -17,6 +17,8 @@ ArrayRef<std::pair<StringRef, int AttentionSchedule::*>> AttentionSchedule::fiel
       {"loaders", &S::loaders},
       {"overlap", &S::overlap},
       {"baton", &S::baton},
+      {"staging", &S::staging},
+      {"short_tanh", &S::shortTanh},
       {"swap", &S::swap},
       {"waves", &S::waves}};
   return table;

@@ -21,11 +21,13 @@ struct AttentionSchedule {
   int stages = 1;
   int queryStages = 1;
   int auxStages = 1;
-  int loaders = 0; ///< Threads of the producer role; 0 where there are no roles.
-  int overlap = 0; ///< Whether a tile's softmax runs under the matmul of the tile before.
-  int baton = 0;   ///< Whether matmul groups take turns.
-  int swap = 0;    ///< Whether the keys are the matmuls' left operand, which suits few rows.
-  int waves = 0;   ///< The most pieces that the planner cuts for each core; 0 for no planner.
+  int loaders = 0;   ///< Threads of the producer role; 0 where there are no roles.
+  int overlap = 0;   ///< Whether a tile's softmax runs under the matmul of the tile before.
+  int baton = 0;     ///< Whether matmul groups take turns.
+  int staging = 0;   ///< Whether the mods' values may travel through shared memory.
+  int shortTanh = 0; ///< See TileMod::shortcutsTanh.
+  int swap = 0;      ///< Whether the keys are the matmuls' left operand, which suits few rows.
+  int waves = 0;     ///< The most pieces that the planner cuts for each core; 0 for no planner.
   /// The loads that travel as tiles, by their place in `auxLoadsOf`.
   std::vector<int> staged;
 

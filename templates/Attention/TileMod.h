@@ -1,19 +1,13 @@
 #pragma once
 
-#include "templates/Attention/Work.h"
+#include "templates/Attention/Staging.h"
 
 #include "mlir/IR/IRMapping.h"
 
 namespace lanewise {
 
-/// An aux load whose values reach the mods as a tile.
-struct StagedLoad {
-  lw::AuxLoadOp load;
-  int run; ///< Elements in one copy.
-
-  /// Fills `buffer` with the load's values for the keys from `begin`.
-  void copy(KernelBuilder &k, const Val &buffer, const Work &work, const Val &begin) const;
-};
+/// The names of `mod` at one score.
+mlir::IRMapping namesAt(mlir::Block &mod, const Work &work, const Row &row, const Val &kv);
 
 /// A mask or score mod over the tiles of one piece of work. Making it builds all that ignores kv,
 /// once for the work or once for each row, so that only the rest runs in the kv loop.
@@ -23,9 +17,13 @@ public:
   using Use = llvm::function_ref<Val(Val, llvm::function_ref<Val(Val)>)>;
 
   TileMod(KernelBuilder &k, mlir::Region &mod, const Work &work, mlir::Type scores,
-          llvm::ArrayRef<StagedLoad> staged);
+          llvm::ArrayRef<StagedValue> staged);
 
-  /// `buffers` holds a tile for each of the staged loads.
+  /// Lets a score mod's tanh take a shorter form where all of a warp's arguments are small. A row's
+  /// last bits then depend on its neighbours.
+  bool shortcutsTanh = false;
+
+  /// `buffers` holds a buffer for each of the staged values.
   Val apply(const Val &scores, const Val &begin, const Vals &buffers, Use use) const;
   /// The same for any `keys`, a tile in which -1 marks a score that will not be used.
   Val applyAt(const Val &scores, const Val &keys, Use use) const;
@@ -40,7 +38,7 @@ private:
 
   KernelBuilder &k;
   mlir::Block &mod;
-  llvm::ArrayRef<StagedLoad> staged;
+  llvm::ArrayRef<StagedValue> staged;
   mlir::IRMapping uniform;
   llvm::SmallVector<mlir::Value> perRow; ///< Values of the mod, and the tiles that hold them.
   Vals rowTiles;

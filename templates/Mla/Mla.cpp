@@ -27,7 +27,7 @@ public:
         scaling(k, op.getScale().convertToDouble(), op.getScore().empty()),
         softmax(k, type, scaling.folded()) {
     if (!op.getScore().empty())
-      mod.emplace(k, op.getScore(), piece, type, ArrayRef<StagedLoad>());
+      mod.emplace(k, op.getScore(), piece, type, ArrayRef<StagedValue>());
   }
 
   OnlineSoftmax::Step weigh(const Val &products, const LatentTile &tile) {

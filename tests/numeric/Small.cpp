@@ -14,6 +14,23 @@ TEST_P(Small, DenseBias) {
                {1, 1, 1, 70, 136}});
 }
 
+TEST_P(Small, ColumnsAndDiagonals) {
+  const std::string mod =
+      R"j(, "score_mod": "score * gain[b, kv] + table[h, clamp(kv - q_pos, -90, 90) + 90]",
+    "aux": {"gain": {"dtype": "f32", "shape": ["?", "?"]}, "table": {"dtype": "f16", "shape": ["?", 181]}})j";
+  expectMatch({sharpSpec(causal + mod), {1, 2, 1, 140, 270}});
+  expectMatch({sharpSpec(packed + mod), ragged(2, 1, {70, 3}, {150, 9})});
+}
+
+// The first scores are all within half the cap, and the second are not.
+TEST_P(Small, SoftcapNearAndFar) {
+  Case call(sharpSpec(R"j("score_mod": "cap * tanh(score / cap)", "scalars": {"cap": 10.0})j"),
+            {1, 1, 1, 70, 140});
+  expectMatch(call);
+  call.scalars["cap"] = 5.0;
+  expectMatch(call);
+}
+
 // Over only a dozen rows, plain attention's largest error is too noisy to be a yardstick.
 TEST_P(Small, DenseDecode) { expectMatch({sharpSpec(causal), decode(6, 2, 5, {600, 5})}); }
 

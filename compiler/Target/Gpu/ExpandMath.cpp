@@ -53,7 +53,7 @@ Val divide(const MathUnit &unit, arith::DivFOp op, const Val &x, const Val &y) {
   // The unit flushes subnormal inputs and results, so extreme divisors are brought nearer to 1.
   const Val size = abs(y);
   const Val factor = select(size > 0x1p126, 0.25, select(size < 0x1p-126, 0x1p24, 1.0));
-  const Val top = x * factor;
+  const Val top = e.fold<arith::MulFOp>(x, factor, op.getFastmath());
   const Val bottom = y * factor;
   const Val inverse = unit.rcp(bottom);
   const Val rough = top * inverse;

@@ -16,11 +16,11 @@ GpuLowering::GpuLowering(func::FuncOp kernel, const Target &target)
 bool GpuLowering::lowerForAnyGpu(Operation &op) {
   using namespace tile;
   return TypeSwitch<Operation *, bool>(&op)
-      .Case<AnyOp, AllocOp, StageOp, ThreadIdOp, ShuffleOp, PollOp, ClaimOp, ConvertOp>(
-          [&](auto typed) {
-            lower(typed);
-            return true;
-          })
+      .Case<AnyOp, AllocOp, StageOp, ThreadIdOp, ShuffleOp, PollOp, ClaimOp, ConvertOp, TabulateOp,
+            SpreadOp>([&](auto typed) {
+        lower(typed);
+        return true;
+      })
       .Default(false);
 }
 
@@ -129,6 +129,41 @@ void GpuLowering::lower(tile::ClaimOp op) {
   e.when(thread == 0, [&] { store(slot, {ticket}); });
   meet();
   define(op, load(e.getI32Type(), 1, slot));
+}
+
+/// All the entries are computed before the first is stored, so that their loads travel together.
+void GpuLowering::lower(tile::TabulateOp op) {
+  const int rows = tile::shapeOf(op.getBuffer().getType()).row;
+  Unroller unroller(e, op.getBody(), outer);
+  Vals entries;
+  for (int first = 0; first < rows; first += threads)
+    entries.push_back(
+        unroller.build({first, 0}, {{min(thread + first, rows - 1), true, false}})[0]);
+  const Val own = scalar(op.getBuffer()) + thread * 4;
+  for (int first = 0; first < rows; first += threads)
+    e.when(first + threads <= rows ? e.flag(true) : thread < rows - first,
+           [&] { store(own + first * 4, {entries[first / threads]}); });
+}
+
+void GpuLowering::lower(tile::SpreadOp op) {
+  const tile::Layout layout = layoutOf(op);
+  const auto [row, col] = originOf(layout);
+  const bool diagonal = op.getDiagonal();
+  const Val own =
+      scalar(op.getBuffer()) + (diagonal ? col + (layout.shape().row - 1) - row : col) * 4;
+  DenseMap<int, Val> loaded;
+  Vals values;
+  for (int value = 0; value < layout.valueCount(); ++value) {
+    const tile::Coord at = layout.ofValue(value);
+    const int offset = at.col - (diagonal ? at.row : 0);
+    // A thread's columns come in aligned pairs, which its diagonals do not.
+    if (!loaded.contains(offset))
+      for (auto [i, word] :
+           llvm::enumerate(load(op.getType().getElementType(), diagonal ? 1 : 2, own + offset * 4)))
+        loaded[offset + static_cast<int>(i)] = word;
+    values.push_back(loaded[offset]);
+  }
+  define(op, values);
 }
 
 Vals GpuLowering::pack(ArrayRef<Val> values, Type element) {

@@ -82,6 +82,8 @@ private:
   void lower(tile::PollOp op);
   void lower(tile::ClaimOp op);
   void lower(tile::ConvertOp op);
+  void lower(tile::TabulateOp op);
+  void lower(tile::SpreadOp op);
   static int bytesOfBuffer(mlir::Value buffer);
 
   struct Deal;

@@ -1,0 +1,152 @@
+#include "templates/Attention/Staging.h"
+
+#include "templates/Attention/TileMod.h"
+#include "templates/Mods/AuxTensor.h"
+#include "templates/Mods/Inline.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+
+using namespace mlir;
+
+namespace lanewise {
+namespace {
+
+using Route = StagedValue::Route;
+
+/// Each takes a consumer about half as many registers as the scores do.
+constexpr size_t mostLines = 2;
+
+/// How a value of a score mod varies within a tile.
+struct Variation {
+  bool byColumn = true, byDiagonal = true; ///< It is a function of kv alone, or of kv - q alone.
+  bool loads = false;                      ///< It needs a load that varies.
+  /// Its slopes along q and kv, if it is a sum of those and of fixed values.
+  std::optional<std::array<int64_t, 2>> slopes = std::array<int64_t, 2>{};
+
+  bool isFixed() const { return byColumn && byDiagonal; }
+  bool isLine() const { return byColumn != byDiagonal; }
+};
+
+Variation variationOf(Operation &op, const DenseMap<Value, Variation> &known) {
+  Variation result;
+  for (const Value operand : op.getOperands()) {
+    const Variation part = known.lookup(operand);
+    result.byColumn &= part.byColumn;
+    result.byDiagonal &= part.byDiagonal;
+    result.loads |= part.loads;
+  }
+  if (result.isFixed())
+    return result;
+  result.loads |= isa<lw::AuxLoadOp>(op);
+  result.slopes.reset();
+  const auto first = known.lookup(op.getOperand(0)).slopes;
+  const auto last = known.lookup(op.getOperands().back()).slopes;
+  if (isa<arith::TruncIOp, arith::ExtSIOp>(op))
+    result.slopes = first;
+  if (const int sign = isa<arith::SubIOp>(op) ? -1 : 1;
+      isa<arith::AddIOp, arith::SubIOp>(op) && first && last) {
+    const std::array sum = {(*first)[0] + sign * (*last)[0], (*first)[1] + sign * (*last)[1]};
+    if (std::abs(sum[0]) <= 1 && std::abs(sum[1]) <= 1)
+      result.slopes = sum;
+  }
+  if (result.slopes && (*result.slopes)[1] != 0 && (*result.slopes)[0] == -(*result.slopes)[1]) {
+    result.byColumn = false;
+    result.byDiagonal = true;
+  }
+  return result;
+}
+
+/// The largest parts of `mod` that are a line of loaded values. Where a tile's rows cover several
+/// heads, it has no diagonals, and h varies too.
+SmallVector<StagedValue> linesOf(Block &mod, bool packsHeads, ArrayRef<Value> tiles) {
+  const Variation other = {false, false, false, std::nullopt};
+  DenseMap<Value, Variation> known = {
+      {mod.getArgument(lw::Q), packsHeads ? other : Variation{false, false, false, {{1, 0}}}},
+      {mod.getArgument(lw::Kv), {true, false, false, {{0, 1}}}},
+      {mod.getArgument(lw::H), packsHeads ? other : Variation()},
+      {mod.getArgument(lw::Score), other}};
+  for (Operation &op : mod.without_terminator())
+    known[op.getResult(0)] =
+        llvm::is_contained(tiles, op.getResult(0)) ? other : variationOf(op, known);
+
+  // From the result back, so that a line's own parts are not taken too.
+  SmallVector<StagedValue> lines;
+  DenseSet<Value> needed = {mod.getTerminator()->getOperand(0)};
+  for (Operation &op : llvm::reverse(mod.without_terminator())) {
+    const Value value = op.getResult(0);
+    if (!needed.contains(value))
+      continue;
+    if (const Variation how = known[value];
+        how.isLine() && how.loads && !value.getType().isInteger(64) && lines.size() < mostLines)
+      lines.push_back({value, how.byColumn ? Route::Columns : Route::Diagonals});
+    else
+      needed.insert_range(op.getOperands());
+  }
+  return lines;
+}
+
+lw::AuxLoadOp loadOf(Value value) { return value.getDefiningOp<lw::AuxLoadOp>(); }
+
+} // namespace
+
+tile::Coord StagedValue::shape(const AttentionSchedule &schedule) const {
+  if (route == Route::Tile)
+    return {schedule.rows, schedule.cols};
+  return {schedule.cols + (route == Route::Diagonals ? schedule.rows : 0), 1};
+}
+
+Type StagedValue::storage() const {
+  if (route == Route::Tile)
+    return AuxTensor(loadOf(value)).storage();
+  return value.getType().isInteger() ? IntegerType::get(value.getContext(), 32) : value.getType();
+}
+
+void StagedValue::fill(KernelBuilder &k, const AttentionSchedule &schedule, const Val &buffer,
+                       const Work &work, const Val &begin) const {
+  Block &mod = *value.getDefiningOp()->getBlock();
+  auto at = [&](ValueRange wanted, const Val &row, const Val &col) {
+    IRMapping known = namesAt(mod, work, work.row(row), begin + col);
+    return inlineMod(k, mod, wanted, known);
+  };
+  if (route == Route::Tile) {
+    const AuxTensor tensor(loadOf(value));
+    k.gather(buffer, storage(), run, [&](Val row, Val col) {
+      return tensor.run(k, at(loadOf(value)->getOperands(), row, col));
+    });
+    return;
+  }
+  // A diagonal is evaluated where it enters the tile, so every name keeps to its range.
+  auto table = k.make<tile::TabulateOp>(buffer);
+  k.inBlock(table.getBody(), k.getI32Type(), [&](const Vals &index) {
+    const Val gap = index[0] - (route == Route::Diagonals ? schedule.rows - 1 : 0);
+    const Val entry = at(value, max(-gap, 0), clamp(gap, 0, schedule.cols - 1))[0];
+    k.make<tile::YieldOp>(valuesOf({entry.to(storage())}));
+  });
+}
+
+Val StagedValue::read(KernelBuilder &k, const Val &buffer, Type scores) const {
+  if (route == Route::Tile)
+    return k.load(buffer);
+  return k.wrap(k.make<tile::SpreadOp>(cast<RankedTensorType>(scores).clone(storage()), buffer,
+                                       route == Route::Diagonals));
+}
+
+Val StagedValue::widen(const Val &stored) const {
+  return route == Route::Tile ? AuxTensor(loadOf(value)).widen(stored) : stored.to(value.getType());
+}
+
+SmallVector<StagedValue> stagedValues(lw::AttentionOp op, const AttentionSchedule &schedule) {
+  const SmallVector<lw::AuxLoadOp> loads = auxLoadsOf(op);
+  SmallVector<StagedValue> staged;
+  SmallVector<Value> tiles;
+  for (const int index : schedule.staged) {
+    lw::AuxLoadOp load = loads[index];
+    staged.push_back({load.getResult(), Route::Tile, stagedRun(load, /*guarded=*/true)});
+    tiles.push_back(load.getResult());
+  }
+  if (schedule.staging && schedule.loaders > 0 && !op.getScore().empty())
+    staged.append(linesOf(op.getScore().front(), schedule.planned(), tiles));
+  return staged;
+}
+
+} // namespace lanewise
