@@ -436,3 +436,13 @@ def test_transformers_is_optional():
     script += "lanewise.register_transformers()"
     result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert "register_transformers needs the transformers package" in result.stderr
+
+
+def test_a_model_with_its_own_attention_warns(recwarn):
+    load = hf.AutoModel.from_config
+    load(hf.LlamaConfig(**DECODER), attn_implementation="lanewise")
+    bloom = {"vocab_size": 50, "hidden_size": 16, "n_layer": 1, "n_head": 2}
+    load(hf.BloomConfig(**bloom), attn_implementation="eager")
+    assert not [warning for warning in recwarn if "lanewise" in str(warning.message)]
+    with pytest.warns(UserWarning, match="BloomModel.*ignores"):
+        load(hf.BloomConfig(**bloom), attn_implementation="lanewise")
