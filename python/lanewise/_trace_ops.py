@@ -27,6 +27,7 @@ from lanewise._trace_values import (
     size_of,
     tensor,
     wrap,
+    written_cast,
 )
 
 Operand = Value | Number
@@ -255,13 +256,13 @@ def _to(
             dtype = argument.dtype
         elif isinstance(argument, torch.dtype):
             dtype = argument
-    return cast(input, dtype or input.dtype)
+    return written_cast(input, dtype or input.dtype)
 
 
 def _full_like(
     input: Value, fill_value: Operand, *, dtype: torch.dtype | None = None, device: object = None
 ) -> Value:
-    fill = cast(fill_value, dtype or input.dtype)
+    fill = written_cast(fill_value, dtype or input.dtype)
     return Value(fill.dtype, input.shape, lambda _: fill.at(()))
 
 
@@ -389,7 +390,7 @@ _RULES: dict[str, Rule] = {
     "unsqueeze": _unsqueeze,
     "squeeze": _squeeze,
     "to type type_as": _to,
-    **{name: functools.partial(cast, dtype=dtype) for name, dtype in _CASTS.items()},
+    **{name: functools.partial(written_cast, dtype=dtype) for name, dtype in _CASTS.items()},
     "full_like": _full_like,
     "zeros_like": functools.partial(_full_like, fill_value=constant(0)),
     "ones_like": functools.partial(_full_like, fill_value=constant(1)),

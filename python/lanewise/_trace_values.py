@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -111,6 +112,37 @@ def convert(expr: Expr, source: torch.dtype, target: torch.dtype) -> Expr:
 def cast(operand: object, dtype: torch.dtype) -> Value:
     value = tensor(operand)
     return Value(dtype, value.shape, lambda at: convert(value.at(at), value.dtype, dtype))
+
+
+# For each 16-bit float: the bits that float32 has more, its least normal and its step below that.
+_NARROW = {torch.float16: (13, 2.0**-14, 2.0**-24), torch.bfloat16: (16, 2.0**-126, 2.0**-133)}
+
+
+def _round_float(x: Expr, dtype: torch.dtype) -> Expr:
+    """To nearest even. Each product is exact, so a fused multiply-add changes nothing."""
+    dropped, normal, step = _NARROW[dtype]
+    # Veltkamp's splitting, with a large value scaled down so that it cannot overflow.
+    large = Expr("(abs({0}) > 1)", x)
+    y = Expr(f"where({{1}}, {{0}} * {2.0**-32}, {{0}})", x, large)
+    high = Expr("({0} - ({0} - {1}))", Expr(f"({{0}} * {2.0**dropped} + {{0}})", y), y)
+    split = Expr(f"where({{1}}, {{0}} * {2.0**32}, {{0}})", high, large)
+    shift = 1.5 * 2**23 * step  # Float32's step around this number is `step`.
+    tiny = Expr(f"where(abs({{0}}) <= {step / 2}, {{0}} * 0.0, {{0}} + {shift} - {shift})", x)
+    largest = torch.finfo(dtype).max
+    limit = (largest + 2.0 ** math.frexp(largest)[1]) / 2
+    form = f"where(abs({{0}}) < {normal}, {{1}}, where(abs({{0}}) < {limit}, {{2}}, {{0}} * inf))"
+    return Expr(form, x, tiny, split)
+
+
+def written_cast(operand: object, dtype: torch.dtype) -> Value:
+    """A cast that the mod asks for. It rounds, where promotion leaves a float in float32."""
+    source = tensor(operand)
+    value = cast(source, dtype)
+    if not dtype.is_floating_point or dtype.itemsize >= 4 or source.dtype in (dtype, torch.bool):
+        return value
+    if dtype not in _NARROW:
+        raise UnsupportedError(f"mods cannot round to {dtype}")
+    return elementwise(dtype, lambda x: _round_float(x, dtype), value)
 
 
 def elementwise(dtype: torch.dtype, build: Callable[..., Expr], *values: Value) -> Value:
