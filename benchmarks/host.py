@@ -61,11 +61,12 @@ class Host:
         problem, mods = workload.problem(self.device.kind, 0), workload.mods
         tensors, mask, score = problem.inputs[0], mods.mask, mods.score
         qkv = [tensors[name] for name in "qkv"]
+        aux = {name: tensor for name, tensor in tensors.items() if name not in ("q", "k", "v")}
         flex = partial(
             self.lanewise.flex_attention,
             *qkv,
-            score_mod=(lambda s, b, h, q, kv: score(tensors, s, h, q, kv)) if score else None,
-            mask_mod=(lambda b, h, q, kv: mask(tensors, q, kv)) if mask else None,
+            score_mod=(lambda s, b, h, q, kv: score(aux, s, h, q, kv)) if score else None,
+            mask_mod=(lambda b, h, q, kv: mask(aux, q, kv)) if mask else None,
         )
         ours = {
             "lw_launch": partial(self.time_launch, problem, workload.spec),

@@ -112,13 +112,26 @@ def _marking_writes(function: Callable[..., _R], mutates: Sequence[str]) -> Call
     return run
 
 
+_compiling, _tracing = torch.compiler.is_dynamo_compiling, torch._C._is_tracing
+_dispatch_modes = torch._C._len_torch_dispatch_stack
+_function_modes = torch._C._is_torch_function_mode_enabled
+_transforms = torch._C._are_functorch_transforms_active
+
+
+def unwatched(arguments: tuple[object, ...]) -> bool:
+    """Whether no compiler, tracer, mode, transform or subclass would see an op on these."""
+    if _compiling() or _dispatch_modes() or _function_modes() or _transforms() or _tracing():
+        return False
+    return native.plain(arguments)
+
+
 def define_op(
     name: str, mutates: Sequence[str] = (), *, fake: Callable[..., object]
 ) -> Callable[[Callable[_P, _R]], Callable[_P, _R]]:
     """Registers an annotated function as the custom op `lanewise::<name>`.
 
     The dispatcher costs more than a launch, so the callable that results goes through it only
-    when something may be watching: a compiler, a tracer, a mode, a transform or a subclass.
+    when something may be watching.
     """
 
     def define(function: Callable[_P, _R]) -> Callable[_P, _R]:
@@ -134,16 +147,9 @@ def define_op(
         torch.library.register_fake(f"lanewise::{name}", fake, lib=_library)
         op: Callable[..., _R] = getattr(torch.ops.lanewise, name).default
 
-        compiling, plain = torch.compiler.is_dynamo_compiling, native.plain
-        dispatch_modes = torch._C._len_torch_dispatch_stack
-        function_modes = torch._C._is_torch_function_mode_enabled
-        transforms, tracing = torch._C._are_functorch_transforms_active, torch._C._is_tracing
-
         @functools.wraps(function)
         def call(*args: Any, **kwargs: Any) -> _R:
-            if compiling() or dispatch_modes() or function_modes() or transforms() or tracing():
-                return op(*args, **kwargs)
-            if plain(args) and (not kwargs or plain(tuple(kwargs.values()))):
+            if unwatched((*args, *kwargs.values()) if kwargs else args):
                 return run(*args, **kwargs)
             return op(*args, **kwargs)
 

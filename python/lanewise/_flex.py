@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, Any
 import torch
 from torch import Tensor
 
+from lanewise._block_cache import kept_table
 from lanewise._block_mask import block_lists
-from lanewise._core import refuse_gradients
+from lanewise._core import refuse_gradients, unwatched
 from lanewise._flex_mods import trace_mods
-from lanewise._flex_op import flex_op
+from lanewise._flex_op import flex_op, launch_flex
 from lanewise._trace import Mod
 
 if TYPE_CHECKING:
@@ -81,8 +82,13 @@ def flex_attention(
         results = attend(query, key, value, with_lse, scale, functions, lists, block_size)
     else:
         mods = trace_mods(query.device, score_mod, mask_mod, block_mod, block_size, len(lists) > 2)
-        refuse_gradients(*mods.captured)
-        results = flex_op(query, key, value, with_lse, scale, *mods, lists, block_size)
+        if mods.captured:
+            refuse_gradients(*mods.captured)
+        if unwatched((query, key, value, *mods.captured, *lists)):
+            table = kept_table(block_mask, lists, block_size, query, key) if lists else None
+            results = launch_flex(query, key, value, with_lse, scale, mods, table)
+        else:
+            results = flex_op(query, key, value, with_lse, scale, *mods, lists, block_size)
 
     if return_aux is not None:
         from torch.nn.attention.flex_attention import AuxOutput

@@ -22,9 +22,9 @@ from torch.fx import GraphModule, Interpreter, Node
 from torch.overrides import TorchFunctionMode
 
 from lanewise._core import refuse_gradients
-from lanewise._flex_mods import mods_of_tape
+from lanewise._flex_mods import Functions, mods_of_tape
 from lanewise._flex_op import flex_op, outputs
-from lanewise._trace import Mod, Tape
+from lanewise._trace import Tape
 from lanewise._trace_lower import Line
 
 _F = TypeVar("_F", bound=Callable[..., Any])
@@ -138,7 +138,7 @@ def attend(
     value: Tensor,
     with_lse: bool,
     scale: float | None,
-    mods: tuple[Mod | None, Mod | None, Mod | None],
+    mods: Functions,
     lists: list[Tensor],
     block_size: tuple[int, ...],
 ) -> Sequence[Tensor]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import enum
 from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
@@ -10,6 +11,7 @@ from torch import Tensor
 
 from lanewise._block_mask import masked_by_blocks
 from lanewise._trace import Mod, Program, Tape, lower
+from lanewise._trace_inputs import Inputs, OpaqueError, Watch
 from lanewise._trace_text import Expr, render
 
 _MAX_TAPES = 512
@@ -27,6 +29,20 @@ class Mods(NamedTuple):
 
 # The steps that hold the results of score_mod, mask_mod and the BlockMask's mask_mod.
 Results = tuple[int | None, int | None, int | None]
+Functions = tuple[Mod | None, Mod | None, Mod | None]
+# Mods without their tensors, and the places of those among the inputs.
+_Kept = tuple[Mods, list[int]]
+
+
+class _Sighting(enum.Enum):
+    """Watching is slow, so it waits until a key comes again."""
+
+    ONCE = enum.auto()
+    UNPROVED = enum.auto()
+
+
+_NO_MODS = Mods("", "", [], [], [])
+_kept: dict[Hashable, _Kept | _Sighting] = {}
 
 
 def _write(
@@ -51,14 +67,10 @@ def mods_of_tape(tape: Tape, results: Results, block_size: Sequence[int], has_fu
     return _bind(tape, *_write(tape, results, block_size, has_full))
 
 
-def trace_mods(
-    device: torch.device,
-    score_mod: Mod | None,
-    mask_mod: Mod | None,
-    block_mod: Mod | None,
-    block_size: tuple[int, ...],
-    has_full: bool,
+def _record(
+    device: torch.device, functions: Functions, block_size: tuple[int, ...], has_full: bool
 ) -> Mods:
+    score_mod, mask_mod, block_mod = functions
     tape = Tape(device)
     results = (
         None if score_mod is None else tape.call(score_mod, is_mask=False),
@@ -75,3 +87,61 @@ def trace_mods(
         _programs.clear()
     _programs[key] = [entry, *known[: _MAX_PROGRAMS - 1]]
     return _bind(tape, *entry)
+
+
+def _prove(
+    inputs: Inputs,
+    device: torch.device,
+    functions: Functions,
+    block_size: tuple[int, ...],
+    has_full: bool,
+) -> tuple[Mods, _Kept | None]:
+    """Records under watch, and says how to bind the result to other inputs of the same key."""
+    with Watch() as watch:
+        watching = torch._C._is_torch_function_mode_enabled()
+        mods = _record(device, functions, block_size, has_full)
+    places = {id(tensor): place for place, tensor in enumerate(inputs.tensors)}
+    try:
+        if watching and not watch.computed and Inputs(functions).key == inputs.key:
+            return mods, (mods._replace(captured=[]), [places[id(t)] for t in mods.captured])
+    except (OpaqueError, KeyError):  # The inputs changed during the recording.
+        pass
+    return mods, None
+
+
+def trace_mods(
+    device: torch.device,
+    score_mod: Mod | None,
+    mask_mod: Mod | None,
+    block_mod: Mod | None,
+    block_size: tuple[int, ...],
+    has_full: bool,
+) -> Mods:
+    """The result may be shared between calls, and must not be changed."""
+    if score_mod is None and mask_mod is None and block_mod is None:
+        return _NO_MODS
+    functions = score_mod, mask_mod, block_mod
+    try:
+        inputs = None if torch._C._is_torch_function_mode_enabled() else Inputs(functions)
+    except OpaqueError:
+        inputs = None
+    if inputs is None:
+        return _record(device, functions, block_size, has_full)
+
+    key = device, block_size, has_full, *inputs.key
+    kept = _kept.get(key)
+    if isinstance(kept, tuple):
+        mods, places = kept
+        if not places:
+            return mods
+        captured = [inputs.tensors[place] for place in places]
+        return Mods(mods.score_mod, mods.mask_mod, captured, mods.ints, mods.floats)
+    if kept is _Sighting.ONCE:
+        mods, proof = _prove(inputs, device, functions, block_size, has_full)
+        _kept[key] = proof or _Sighting.UNPROVED
+        return mods
+    if kept is None:
+        if len(_kept) >= _MAX_TAPES:
+            _kept.clear()
+        _kept[key] = _Sighting.ONCE
+    return _record(device, functions, block_size, has_full)

@@ -30,7 +30,11 @@ def readable(tensor: Tensor, device: torch.device) -> Tensor:
 
 
 def layouts(aux: dict[str, Tensor]) -> tuple[Layout, ...]:
-    return tuple([(name, t.dtype, t.dim(), t.stride(-1) == 1) for name, t in aux.items()])
+    found: tuple[Layout, ...] = ()
+    for name, tensor in aux.items():
+        strides = tensor.stride()  # Quicker than asking for the rank and for one stride.
+        found += ((name, tensor.dtype, len(strides), strides[-1] == 1),)
+    return found
 
 
 @functools.lru_cache(maxsize=1024)
@@ -74,16 +78,58 @@ def named_scalars(ints: Sequence[int], floats: Sequence[float]) -> dict[str, int
     return scalars
 
 
+def _outputs(
+    query: Tensor, batch: int, heads: int, length: int, width: int, with_lse: bool
+) -> list[Tensor]:
+    out = query.new_empty(batch, heads, length, width)
+    if with_lse:
+        return [out, query.new_empty(batch, heads, length, dtype=torch.float32)]
+    return [out]
+
+
 def outputs(query: Tensor, value: Tensor, with_lse: bool) -> list[Tensor]:
     batch, heads, length, _ = query.shape
-    out = query.new_empty((batch, heads, length, value.shape[3]))
-    if with_lse:
-        return [out, query.new_empty((batch, heads, length), dtype=torch.float32)]
-    return [out]
+    return _outputs(query, batch, heads, length, value.shape[3], with_lse)
 
 
 def _fake(query: Tensor, key: Tensor, value: Tensor, with_lse: bool, *_: object) -> list[Tensor]:
     return outputs(query, value, with_lse)
+
+
+def launch_flex(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    with_lse: bool,
+    scale: float | None,
+    mods: tuple[str, str, Sequence[Tensor], Sequence[int], Sequence[float]],
+    table: Tensor | None,
+) -> list[Tensor]:
+    score_mod, mask_mod, captured, ints, floats = mods
+    tensors = {}
+    for n, tensor in enumerate(captured):
+        tensors[f"t{n}"] = readable(tensor, query.device)
+    if table is not None:
+        tensors[TABLE] = table
+    batch, heads, length, head_dim = query.shape
+    kv_batch, _, _, v_head_dim = value.shape
+    spec = attention_spec(
+        query.dtype,
+        (head_dim, v_head_dim),
+        scale,
+        (score_mod, mask_mod),
+        layouts(tensors),
+        (len(ints), len(floats)),
+    )
+    key, value = rows(key), rows(value)
+    if kv_batch != batch:
+        key, value = key.expand(batch, -1, -1, -1), value.expand(batch, -1, -1, -1)
+    results = _outputs(query, batch, heads, length, v_head_dim, with_lse)
+    tensors["q"], tensors["k"], tensors["v"], tensors["out"] = rows(query), key, value, results[0]
+    if with_lse:
+        tensors["lse"] = results[1]
+    launch(spec, tensors, named_scalars(ints, floats) if ints or floats else {})
+    return results
 
 
 @define_op("flex_attention", fake=_fake)
@@ -101,24 +147,6 @@ def flex_op(
     lists: Sequence[Tensor],
     block_size: Sequence[int],
 ) -> list[Tensor]:
-    tensors = {f"t{n}": readable(tensor, query.device) for n, tensor in enumerate(captured)}
-    if lists:
-        tensors[TABLE] = block_table(lists, block_size, query, key)
-    batch, _, _, head_dim = query.shape
-    spec = attention_spec(
-        query.dtype,
-        (head_dim, value.shape[3]),
-        scale,
-        (score_mod, mask_mod),
-        layouts(tensors),
-        (len(ints), len(floats)),
-    )
-    key, value = rows(key), rows(value)
-    if key.shape[0] != batch:
-        key, value = key.expand(batch, -1, -1, -1), value.expand(batch, -1, -1, -1)
-    results = outputs(query, value, with_lse)
-    tensors.update(q=rows(query), k=key, v=value, out=results[0])
-    if with_lse:
-        tensors["lse"] = results[1]
-    launch(spec, tensors, named_scalars(ints, floats))
-    return results
+    table = block_table(lists, block_size, query, key) if lists else None
+    mods = score_mod, mask_mod, captured, ints, floats
+    return launch_flex(query, key, value, with_lse, scale, mods, table)

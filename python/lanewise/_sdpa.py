@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from lanewise._core import define_op, dtype_name, launch, refuse_gradients
+from lanewise._core import define_op, dtype_name, launch, refuse_gradients, rows
 from lanewise._padding import padded, padded_inputs
 
 # The values of torch.nn.attention.bias.CausalVariant. Importing that module loads all of Dynamo.
@@ -56,9 +56,9 @@ def _dense_mask(mask: Tensor, keys: int) -> Tensor:
     return mask.clone() if mask.data_ptr() % 16 else mask
 
 
-def _new_output(query: Tensor, width: int) -> Tensor:
+def _new_output(query: Tensor, shape: torch.Size, width: int) -> Tensor:
     """Keeps the order of the query's heads and tokens, as PyTorch's fused kernels do."""
-    batch, heads, length, _ = query.shape
+    batch, heads, length, _ = shape
     _, head_stride, token_stride, _ = query.stride()
     if head_stride < token_stride:
         strides = (length * heads * width, width, heads * width, 1)
@@ -67,7 +67,7 @@ def _new_output(query: Tensor, width: int) -> Tensor:
 
 
 def _fake(query: Tensor, key: Tensor, value: Tensor, *_: object) -> Tensor:
-    return _new_output(query, value.shape[3])
+    return _new_output(query, query.shape, value.shape[3])
 
 
 @define_op("scaled_dot_product_attention", fake=_fake)
@@ -79,11 +79,15 @@ def _attend(
     causal: int,
     scale: float | None,
 ) -> Tensor:
-    width, v_width = query.shape[3], value.shape[3]
+    shape, v_width = query.shape, value.shape[3]
+    width = shape[3]
     if scale is None:
         scale = 1 / math.sqrt(width or 1)
-    out = _new_output(query, v_width + -v_width % 8)
-    q, k, v = padded_inputs(query, key, value)
+    out = _new_output(query, shape, v_width + -v_width % 8)
+    if (width | key.shape[3] | v_width) % 8:
+        q, k, v = padded_inputs(query, key, value)
+    else:
+        q, k, v = rows(query), rows(key), rows(value)
     tensors = {"q": q, "k": k, "v": v, "out": out}
     mask_dtype = None
     if attn_mask is not None and attn_mask.numel() and key.shape[2]:
@@ -91,7 +95,7 @@ def _attend(
         mask_dtype = attn_mask.dtype
     widths = width + -width % 8, v_width + -v_width % 8
     launch(_spec(query.dtype, *widths, scale, causal, mask_dtype), tensors)
-    return _new_output(query, v_width).copy_(out[..., :v_width]) if v_width % 8 else out
+    return _new_output(query, shape, v_width).copy_(out[..., :v_width]) if v_width % 8 else out
 
 
 def _fold(tensor: Tensor, batch: tuple[int, ...], heads: int) -> Tensor:

@@ -1,7 +1,7 @@
 """Records what a mod does, by calling it with stand-ins for its arguments.
 
-A mod is called on every launch, so nothing that it reads can be stale. Recording only lists its
-steps. The costly part, lowering them to text, is kept for each list.
+Recording only lists its steps, and may be needed at every launch. The costly part, lowering them
+to text, is kept for each list.
 """
 
 from __future__ import annotations
@@ -23,7 +23,7 @@ Mod = Callable[..., Any]
 
 # Modules whose frames lie between a mod and the stand-in that its call reaches.
 _RELAYS = frozenset(
-    [__name__]
+    [__name__, "lanewise._trace_inputs"]
     + [f"torch.{name}" for name in ("overrides", "_tensor", "_ops", "_jit_internal")]
     + ["torch.nn.functional", "torch.utils._device"]
 )
@@ -152,7 +152,7 @@ class Traced:
         kwargs: Mapping[str, Any] | None = None,
     ) -> Traced:
         kwargs = kwargs or {}
-        tape = next(_traced_in((*args, *kwargs.values()))).tape
+        tape = next(traced_in((*args, *kwargs.values()))).tape
         name: str = func.__name__
         if func is not Tensor.__getitem__:
             module = getattr(func, "__module__", None) or ""
@@ -235,14 +235,14 @@ class Traced:
         self.tape.refuse("hash (a key of a dict or set)", _NO_VALUE)
 
 
-def _traced_in(items: Sequence[object]) -> Iterator[Traced]:
+def traced_in(items: Sequence[object]) -> Iterator[Traced]:
     for item in items:
         if type(item) is Traced:
             yield item
         elif isinstance(item, tuple | list):
-            yield from _traced_in(item)
+            yield from traced_in(item)
         elif isinstance(item, slice):
-            yield from _traced_in((item.start, item.stop, item.step))
+            yield from traced_in((item.start, item.stop, item.step))
 
 
 def _define_operators(name: str) -> None:

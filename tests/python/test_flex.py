@@ -106,6 +106,36 @@ def test_operations_have_pytorchs_meaning():
         )
 
 
+@pytest.mark.parametrize("expression", EXPRESSIONS)
+def test_warm_calls_give_the_first_calls_text(expression):
+    # Other text would compile a second kernel.
+    calls = [traced(lambda s, b, h, q, kv: expression(s, q, kv)) for _ in range(3)]
+    assert len({repr(mods._replace(captured=None)) for mods in calls}) == 1
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+def test_a_cast_to_16_bits_rounds(device, dtype):
+    # Every value of the type, each midpoint, and the floats on either side of it.
+    exact = torch.arange(2**15, dtype=torch.int16).view(dtype).double()
+    exact = exact[exact.isfinite()]
+    above = torch.cat([exact[1:], 2 * exact[-1:] - exact[-2:-1]])
+    middle = ((exact + above) / 2).float()
+    beside = [middle.nextafter(torch.tensor(end)) for end in (0.0, math.inf)]
+    x = torch.cat([exact.float(), middle, *beside, torch.tensor([math.inf, 3.4e38])])
+    x = torch.cat([x, -x]).to(device)
+    rounded = x.to(dtype).float()
+
+    def mask_mod(b, h, q, kv):
+        y = x[kv].to(dtype)
+        return (y != rounded[kv]) | ((1 / y < 0) != (1 / rounded[kv] < 0))
+
+    q, k, _ = inputs(device, 1, 1, batch=1, heads=1, kv_heads=1)
+    k = k.repeat(1, 1, len(x), 1)
+    assert flex(q, k, k, mask_mod=mask_mod, return_lse=True)[1].item() == -math.inf
+    rounded[12345] *= 2
+    assert flex(q, k, k, mask_mod=mask_mod, return_lse=True)[1].isfinite().item()
+
+
 class Biased:
     def __init__(self, device):
         self.gain = torch.tensor(0.5)
@@ -202,6 +232,8 @@ def test_block_lists(device, specs, wrap):
         out = function(*tensors, block_mask=mask)
         assert_close(out, reference(*tensors, mask_mod=listed_blocks(mask))[0])
         mask.full_kv_indices.data[0, 0, 0, 0] = 3
+        if wrap is not compiled:
+            torch.autograd.graph.increment_version(mask.full_kv_indices)
     assert len(specs) == 1
 
 
@@ -290,6 +322,7 @@ def test_opcheck(device):
         (lambda s, b, h, q, kv: torch.lgamma(s), "lgamma"),
         (lambda s, b, h, q, kv: F.elu(s), "elu"),
         (lambda s, b, h, q, kv: s & 1, "and"),
+        (lambda s, b, h, q, kv: s.to(torch.float8_e4m3fn), "to"),
         (lambda s, b, h, q, kv: s + TABLE[s], "getitem"),
         (lambda s, b, h, q, kv: s + TABLE[h], "return"),
         (lambda s, b, h, q, kv: torch.round(s, decimals=2), "round"),

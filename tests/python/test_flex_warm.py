@@ -1,0 +1,236 @@
+"""What flex_attention keeps between calls is used when it may be, and is never stale."""
+
+import functools
+import gc
+import itertools
+import math
+import types
+import weakref
+
+import pytest
+import torch
+from flex_reference import assert_close, inputs, listed_blocks, reference
+from torch.nn.attention import flex_attention as peer
+
+import lanewise
+from lanewise import _block_cache, _flex_mods
+
+CPU = torch.device("cpu")
+WIDTH = 1
+record = _flex_mods._record
+
+
+def causal(b, h, q, kv):
+    return q >= kv
+
+
+def count_calls(monkeypatch, module, name):
+    calls, function = [], getattr(module, name)
+    monkeypatch.setattr(module, name, lambda *args: calls.append(None) or function(*args))
+    return calls
+
+
+@pytest.fixture
+def recordings(monkeypatch):
+    _flex_mods._kept.clear()
+    return count_calls(monkeypatch, _flex_mods, "_record")
+
+
+def traced(mod):
+    return _flex_mods.trace_mods(CPU, mod, None, None, (), False)
+
+
+def contents(mods):
+    return repr(mods._replace(captured=[(t.dtype, t.tolist()) for t in mods.captured]))
+
+
+def assert_follows(mod, *changes):
+    """Each change alters a fresh recording, and warm calls agree with that."""
+    before = None
+    for change in (lambda: None, *changes):
+        change()
+        fresh = contents(record(CPU, (mod, None, None), (), False))
+        assert fresh != before
+        assert [contents(traced(mod)) for _ in range(4)] == [fresh] * 4
+        before = fresh
+
+
+def setting(owner, name, *values):
+    return [functools.partial(setattr, owner, name, value) for value in values]
+
+
+def test_new_closures_and_tensors_are_not_recorded_again(recordings):
+    def make(doc, layer):
+        def same(b, h, q, kv):
+            return doc[q] == doc[kv]
+
+        def score_mod(s, b, h, q, kv, cap=2.0):
+            return torch.tanh(s / cap) * math.sqrt(layer.gain) + layer.slopes[h] / doc.shape[0]
+
+        return score_mod, peer.or_masks(same, peer.and_masks(causal, peer.noop_mask))
+
+    tensors, layer = inputs("cpu"), torch.nn.Module()
+    layer.gain = 3
+    for _ in range(4):
+        layer.register_buffer("slopes", torch.rand(2))
+        score_mod, mask_mod = make(torch.randint(3, (48,)), layer)
+        out, lse = lanewise.flex_attention(*tensors, score_mod, mask_mod=mask_mod, return_lse=True)
+        expected, expected_lse = reference(*tensors, score_mod, mask_mod)
+        assert_close(out, expected)
+        assert_close(lse, expected_lse)
+    assert len(recordings) == 2
+
+
+def test_cells_globals_defaults_and_code(recordings, monkeypatch):
+    n = 1
+
+    def mod(s, b, h, q, kv, a=1, *, c=1):
+        return s * n + WIDTH + a + c + abs(-2)
+
+    assert_follows(
+        mod,
+        *setting(mod.__closure__[0], "cell_contents", 2, 1.0, True, 0.0, -0.0, torch.tensor(1)),
+        lambda: monkeypatch.setitem(globals(), "WIDTH", 2),
+        lambda: monkeypatch.setitem(globals(), "abs", float),
+        *setting(mod, "__defaults__", (2,)),
+        lambda: mod.__kwdefaults__.update(c=2),
+        *setting(mod, "__code__", (lambda s, b, h, q, kv, a, *, c: s - n).__code__),
+    )
+    assert len(recordings) == 2 * 12
+
+
+def test_attributes_containers_and_helpers(recordings):
+    class Config:
+        width = 1
+
+    config, sizes = Config(), {"a": [1]}
+    state = types.SimpleNamespace(config=config, f=torch.exp)
+    helper = functools.partial(lambda x, by: state.f(x) * by, by=1)
+
+    def mod(s, b, h, q, kv):
+        for size in sizes["a"]:
+            s = s + size
+        return helper(s) + state.config.width
+
+    assert_follows(
+        mod,
+        *setting(Config, "width", 2),
+        *setting(config, "width", 3),
+        *setting(state, "f", torch.tanh, lambda x: x + 1, lambda x: x + 1.0),
+        lambda: sizes["a"].append(5),
+        lambda: helper.keywords.update(by=2),
+    )
+    assert len(recordings) == 2 * 8
+
+
+def test_tensors_that_change_kind_or_become_one(recordings):
+    state = types.SimpleNamespace(a=torch.rand(2, 3))
+    state.b = state.a
+
+    def mod(s, b, h, q, kv):
+        return state.a[h].sum() + state.b[h].sum()
+
+    others = torch.rand(2, 3), torch.rand(2, 4), torch.ones(2, 4).int(), torch.rand(2)
+    assert_follows(mod, *setting(state, "b", *others), lambda: state.a.unsqueeze_(0))
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda t: lambda s, b, h, q, kv: s + (t * 2)[h],
+        lambda t: lambda s, b, h, q, kv: s + t.sum(),
+        lambda t: lambda s, b, h, q, kv: s + t[0].item(),
+        lambda t: lambda s, b, h, q, kv: s + float(t),
+        lambda t: lambda s, b, h, q, kv: s + math.exp(t),
+        lambda t: lambda s, b, h, q, kv: s + (3, 4)[t],
+        lambda t: lambda s, b, h, q, kv: s if t else -s,
+        lambda t: lambda s, b, h, q, kv: s + len(range(t)),
+        lambda t: lambda s, b, h, q, kv: s + sum(x for x in t),
+    ],
+)
+def test_elements_read_in_python(recordings, make):
+    t = torch.tensor([0])
+    assert_follows(make(t), lambda: t.data.add_(1))
+
+
+def test_attributes_stored_on_tensors_and_functions(recordings):
+    t = torch.zeros(1)
+
+    def helper():
+        pass
+
+    def aliased(s, b, h, q, kv):
+        alias = helper
+        return s + alias.size
+
+    t.gain = t.mean = helper.size = 1
+    assert_follows(lambda s, b, h, q, kv: s + t.gain, *setting(t, "gain", 2))
+    assert_follows(lambda s, b, h, q, kv: s + t.mean, *setting(t, "mean", 2))
+    assert_follows(aliased, *setting(helper, "size", 2))
+
+
+def test_mods_with_effects_run_at_every_call(recordings):
+    counter, log, n = itertools.count(), [], 0
+
+    class Computed:
+        value = property(lambda self: next(counter))
+
+    def counting(s, b, h, q, kv):
+        nonlocal n
+        n += 1
+        return s + n
+
+    computed = Computed()
+    for mod in (
+        counting,
+        lambda s, b, h, q, kv: s + next(counter),
+        lambda s, b, h, q, kv: s + computed.value,
+        lambda s, b, h, q, kv: log.append(0) or s + len(log),
+        lambda s, b, h, q, kv: s + torch.rand(4).double()[h],
+    ):
+        assert len({contents(traced(mod)) for _ in range(5)}) == 5
+
+
+def test_no_tensor_is_kept_alive_and_gradients_are_still_refused(recordings):
+    def attend(bias):
+        lanewise.flex_attention(*inputs("cpu"), lambda s, b, h, q, kv: s + bias[h])
+
+    bias = torch.rand(2)
+    for _ in range(3):
+        attend(bias)
+    with pytest.raises(NotImplementedError, match="gradients"):
+        attend(bias.requires_grad_())
+    alive = weakref.ref(bias)
+    del bias
+    gc.collect()
+    assert alive() is None
+
+
+@pytest.mark.parametrize("inference", [False, True])
+def test_block_table_follows_its_lists(device, monkeypatch, inference):
+    builds, tensors = count_calls(monkeypatch, _block_cache, "block_table"), inputs(device)
+    with torch.inference_mode(inference):
+        mask = peer.create_block_mask(causal, None, None, 48, 48, device, BLOCK_SIZE=16)
+        changes = [
+            lambda: None,
+            lambda: mask.full_kv_indices[0, 0, 1].fill_(2),
+            lambda: setattr(mask, "kv_num_blocks", torch.zeros_like(mask.kv_num_blocks)),
+            lambda: setattr(mask.kv_num_blocks, "data", torch.ones_like(mask.kv_num_blocks)),
+        ]
+        for change in changes:
+            change()
+            expected = reference(*tensors, mask_mod=listed_blocks(mask))[0]
+            for _ in range(2):
+                assert_close(lanewise.flex_attention(*tensors, block_mask=mask), expected)
+    assert len(builds) == len(changes) * (2 if inference else 1)
+
+
+def test_block_table_is_not_shared_between_streams(cuda, monkeypatch):
+    builds, tensors = count_calls(monkeypatch, _block_cache, "block_table"), inputs(cuda)
+    mask = peer.create_block_mask(causal, None, None, 48, 48, cuda, BLOCK_SIZE=16)
+    lanewise.flex_attention(*tensors, block_mask=mask)
+    torch.cuda.synchronize()
+    with torch.cuda.stream(torch.cuda.Stream()):
+        lanewise.flex_attention(*tensors, block_mask=mask)
+    torch.cuda.synchronize()
+    assert len(builds) == 2
