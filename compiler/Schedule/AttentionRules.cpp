@@ -51,6 +51,9 @@ public:
     finishWithDeepStages(s, decodePrefix);
 
     Formula suits = formatv("{0} * {1} <= {2}", tensors.group(), tensors.longestQueries(), s.rows);
+    if (!isDense()) // A call so small that its time is one block's is quicker in smaller tiles.
+      suits = formatv("{0} || {1} * {2} <= cores * 16 && {3} <= 512", suits,
+                      tensors.sequences.queryTokens(), tensors.q.heads(), tensors.longestKeys());
     if (isDense()) { // Its prefill needs no plan but cannot cut keys, and has one head in a tile.
       const Formula heads = tensors.q.batches() + " * " + tensors.q.heads();
       suits = formatv("{0} && ({1} > 512 || {2} > cores) || {1} >= 2048 && {2} * ceildiv({3}, 128) "

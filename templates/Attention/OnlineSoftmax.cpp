@@ -56,8 +56,10 @@ OnlineSoftmax::Step OnlineSoftmax::absorb(const Val &scores) {
     shrink = moved[1];
     sum = k.map({sum, shrink}, [](const Vals &x) { return x[0] * x[1]; });
     if (k.target.halfMatmul)
-      shifted = k.map({scores, peak},
-                      [&](const Vals &x) { return x[0] - select(isLarge(x[1]), x[1], 0.0); });
+      k.when(k.any(k.map({peak}, [&](const Vals &x) { return isLarge(x[0]); })), [&] {
+        shifted = k.map({scores, peak},
+                        [&](const Vals &x) { return x[0] - select(isLarge(x[1]), x[1], 0.0); });
+      });
   });
   const Val weights = exponentiate(shifted);
   const Val added = k.reduce(tile::Reduction::Sum, weights, sum.type());
