@@ -44,7 +44,7 @@ def masked_by_blocks(mask: Expr, block_size: Sequence[int], *, has_full: bool) -
 def block_table(
     lists: Sequence[Tensor], block_size: Sequence[int], query: Tensor, key: Tensor
 ) -> Tensor:
-    """Built on the device, without a wait for the lists' values."""
+    """Built on the device at every call: no version count sees all the writes to the lists."""
     batch, heads, q_len, _ = query.shape
     rows, columns = -(-q_len // block_size[0]), -(-key.shape[2] // block_size[1])
     shape = (1, 1, *lists[0].shape)[-3:]

@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING, Any
 import torch
 from torch import Tensor
 
-from lanewise._block_cache import kept_table
-from lanewise._block_mask import block_lists
+from lanewise._block_mask import block_lists, block_table
 from lanewise._core import refuse_gradients, unwatched
 from lanewise._flex_mods import trace_mods
 from lanewise._flex_op import flex_op, launch_flex
@@ -85,7 +84,7 @@ def flex_attention(
         if mods.captured:
             refuse_gradients(*mods.captured)
         if unwatched((query, key, value, *mods.captured, *lists)):
-            table = kept_table(block_mask, lists, block_size, query, key) if lists else None
+            table = block_table(lists, block_size, query, key) if lists else None
             results = launch_flex(query, key, value, with_lse, scale, mods, table)
         else:
             results = flex_op(query, key, value, with_lse, scale, *mods, lists, block_size)

@@ -232,8 +232,6 @@ def test_block_lists(device, specs, wrap):
         out = function(*tensors, block_mask=mask)
         assert_close(out, reference(*tensors, mask_mod=listed_blocks(mask))[0])
         mask.full_kv_indices.data[0, 0, 0, 0] = 3
-        if wrap is not compiled:
-            torch.autograd.graph.increment_version(mask.full_kv_indices)
     assert len(specs) == 1
 
 

@@ -13,7 +13,7 @@ from flex_reference import assert_close, inputs, listed_blocks, reference
 from torch.nn.attention import flex_attention as peer
 
 import lanewise
-from lanewise import _block_cache, _flex_mods
+from lanewise import _flex_mods
 
 CPU = torch.device("cpu")
 WIDTH = 1
@@ -207,8 +207,8 @@ def test_no_tensor_is_kept_alive_and_gradients_are_still_refused(recordings):
 
 
 @pytest.mark.parametrize("inference", [False, True])
-def test_block_table_follows_its_lists(device, monkeypatch, inference):
-    builds, tensors = count_calls(monkeypatch, _block_cache, "block_table"), inputs(device)
+def test_block_table_follows_its_lists(device, inference):
+    tensors = inputs(device)
     with torch.inference_mode(inference):
         mask = peer.create_block_mask(causal, None, None, 48, 48, device, BLOCK_SIZE=16)
         changes = [
@@ -222,15 +222,3 @@ def test_block_table_follows_its_lists(device, monkeypatch, inference):
             expected = reference(*tensors, mask_mod=listed_blocks(mask))[0]
             for _ in range(2):
                 assert_close(lanewise.flex_attention(*tensors, block_mask=mask), expected)
-    assert len(builds) == len(changes) * (2 if inference else 1)
-
-
-def test_block_table_is_not_shared_between_streams(cuda, monkeypatch):
-    builds, tensors = count_calls(monkeypatch, _block_cache, "block_table"), inputs(cuda)
-    mask = peer.create_block_mask(causal, None, None, 48, 48, cuda, BLOCK_SIZE=16)
-    lanewise.flex_attention(*tensors, block_mask=mask)
-    torch.cuda.synchronize()
-    with torch.cuda.stream(torch.cuda.Stream()):
-        lanewise.flex_attention(*tensors, block_mask=mask)
-    torch.cuda.synchronize()
-    assert len(builds) == 2
