@@ -4,6 +4,7 @@
 #include "compiler/Analysis/Mods.h"
 #include "compiler/Analysis/Passes.h"
 #include "compiler/Frontend/Import.h"
+#include "dialects/Lw/Masks.h"
 #include "runtime/Error.h"
 
 #include "mlir/IR/BuiltinOps.h"
@@ -97,6 +98,10 @@ Datum readDefault(Operation *load, ArrayRef<int64_t>) {
 
 TileClass classifyTile(Block &bounds, const TileGrid &grid, int64_t q, int64_t kv) {
   SmallVector<Datum, 16> box(bounds.getNumArguments(), int64_t{0});
+  for (const lw::Probe &probe : lw::probesOf(cast<lw::AttentionOp>(bounds.getParentOp()))) {
+    box[probe.argument] = probe.least;
+    box[probe.argument + 1] = probe.greatest;
+  }
   const auto set = [&](lw::ModArg name, int64_t lo, int64_t hi) {
     box[2 * name] = lo;
     box[2 * name + 1] = hi;

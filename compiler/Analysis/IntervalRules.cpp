@@ -17,8 +17,15 @@ IntervalBuilder::Rule IntervalBuilder::integerRule(Operation *op) {
   // Rules for numbers do not hold for an i1, whose set bit is -1 to a signed op.
   const bool number = !result.getType().isInteger(1);
   const bool exact = number && !ranges.mayWrap(result);
-  if (const Value x = absoluteOperand(op); x && exact)
-    return absolute((*this)[x]);
+  if (const Value x = absoluteOperand(op)) {
+    const Interval ends = absolute((*this)[x]);
+    if (exact)
+      return ends;
+    // Only the least integer wraps.
+    const Wide lowest = Range::ofWidth(x.getType().getIntOrFloatBitWidth()).lo;
+    const Value isLeast = atMost((*this)[x].lo, constant(x.getType(), lowest));
+    return choose(isLeast, unknown(result), ends);
+  }
   const auto when = [&](bool valid, ArrayRef<Slope> slopes) {
     return valid ? monotone(op, slopes) : Rule();
   };
@@ -52,11 +59,15 @@ IntervalBuilder::Rule IntervalBuilder::sum(Operation *op, Slope second) {
   const auto span = [&](Value value) {
     return (*this)[value].isPoint() ? 0 : ranges[value].hi - ranges[value].lo;
   };
-  const Wide period = Wide{1} << result.getType().getIntOrFloatBitWidth();
-  if (span(op->getOperand(0)) + span(op->getOperand(1)) >= period)
-    return {};
+  const Type type = result.getType();
+  const Wide period = Wide{1} << type.getIntOrFloatBitWidth();
   const Interval ends = monotone(op, {Slope::Up, second});
-  const Value ordered = atMost(ends.lo, ends.hi);
+  Value ordered = atMost(ends.lo, ends.hi);
+  if (span(op->getOperand(0)) + span(op->getOperand(1)) >= period)
+    for (const Value term : op->getOperands()) { // Such as `q % w`, which is short in a launch.
+      const Value length = make<arith::SubIOp>((*this)[term].hi, (*this)[term].lo);
+      ordered = least(ordered, atMost(constant(type, 0), length));
+    }
   return choose(ordered, ends, unknown(result));
 }
 

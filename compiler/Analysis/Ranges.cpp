@@ -1,6 +1,7 @@
 #include "compiler/Analysis/Ranges.h"
 
 #include "compiler/Analysis/Mods.h"
+#include "dialects/Lw/Masks.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -171,9 +172,11 @@ Range operator+(Range lhs, Range rhs) { return {lhs.lo + rhs.lo, lhs.hi + rhs.hi
 Range operator*(Range lhs, Range rhs) { return corners(lhs, rhs, std::multiplies<>()); }
 
 Ranges::Ranges(Block &block) {
-  for (Value argument : block.getArguments())
-    if (isa<IntegerType>(argument.getType()))
-      ranges[argument] = nameRange;
+  for (const BlockArgument argument : block.getArguments())
+    if (const auto type = dyn_cast<IntegerType>(argument.getType()))
+      ranges[argument] = argument.getArgNumber() < lw::boundsArguments
+                             ? nameRange
+                             : Range::ofWidth(type.getWidth()); // A probe's.
   for (Operation &op : block)
     for (Value result : op.getResults()) {
       const auto type = dyn_cast<IntegerType>(result.getType());

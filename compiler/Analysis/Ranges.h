@@ -38,8 +38,8 @@ Range operator*(Range lhs, Range rhs);
 /// `x`, if `op` is `math.absi x` or the maximum of `x` and `0 - x`; otherwise null.
 mlir::Value absoluteOperand(mlir::Operation *op);
 
-/// The range of each integer in a mod's block. Integer arguments lie in [0, maxExtent + 1024], a
-/// load in its element type's range, and a scalar anywhere.
+/// The range of each integer in a mod's block. Names lie in [0, maxExtent + 1024], a load in its
+/// element type's range, and a scalar or a probe anywhere.
 class Ranges {
 public:
   explicit Ranges(mlir::Block &block);

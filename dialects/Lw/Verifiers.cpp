@@ -1,5 +1,5 @@
 // A .mlir file is a user's input, so these checks are as strict as those of a JSON spec.
-#include "dialects/Lw/Lw.h"
+#include "dialects/Lw/Masks.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -266,10 +266,19 @@ LogicalResult AttentionOp::verifyRegions() {
   Builder builder(getContext());
   const Type i1 = builder.getI1Type();
   const SmallVector<Type> names(ModArg::Score, builder.getI64Type());
-  const SmallVector<Type> intervals(2 * names.size(), builder.getI64Type());
+  SmallVector<Type> intervals(boundsArguments, builder.getI64Type());
+  SmallVector<Type> answers(boundsResults, i1);
+  if (!getBounds().empty() && (*this)->hasAttr(probesAttr)) {
+    // No template reads these before `-lw-mask-bounds` has written them anew.
+    const auto addProbes = [](SmallVector<Type> &types, TypeRange all) {
+      llvm::append_range(types, all.drop_front(std::min(types.size(), all.size())));
+    };
+    addProbes(intervals, getBounds().getArgumentTypes());
+    addProbes(answers, getBounds().front().getTerminator()->getOperandTypes());
+  }
   return success(succeeded(verifyMod(getMask(), "mask", names, {i1})) &&
                  succeeded(verifyScoreMod(getScore())) &&
-                 succeeded(verifyMod(getBounds(), "bounds", intervals, {i1, i1})));
+                 succeeded(verifyMod(getBounds(), "bounds", intervals, answers)));
 }
 
 LogicalResult SparseMlaOp::verify() {

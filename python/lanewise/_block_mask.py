@@ -37,7 +37,7 @@ def masked_by_blocks(mask: Expr, block_size: Sequence[int], *, has_full: bool) -
         raise ValueError(f"block_mask's BLOCK_SIZE must be positive, but is {(rows, columns)}")
     block = Expr(f"{TABLE}[b, h, {{0}} // {rows}, {{1}} // {columns}]", Expr("q"), Expr("kv"))
     if has_full:
-        return Expr(f"({{0}} == {_FULL} or {{0}} == {_PARTIAL} and {{1}})", block, mask)
+        return Expr(f"({{0}} != 0 and ({{0}} == {_FULL} or {{1}}))", block, mask)
     return Expr("({0} != 0 and {1})", block, mask)
 
 

@@ -10,6 +10,7 @@
 #include "templates/Attention/PlannedOrder.h"
 #include "templates/Attention/Results.h"
 #include "templates/Attention/Scaling.h"
+#include "templates/Masks/MaskAids.h"
 #include "templates/Mods/AuxTensor.h"
 
 using namespace mlir;
@@ -160,20 +161,22 @@ void buildAttention(ModuleOp variant, lw::AttentionOp op, const AttentionSchedul
       guard += " && " + AuxTensor(loads[index]).isAligned(entry.run);
 
   const Operands tensors(op, target);
-  Formula workspace = "0";
+  const MaskAids aids(op, schedule, target);
   if (schedule.planned()) {
     const Planner planner(tensors, schedule);
     guard += " && " + planner.fits();
-    workspace = planner.workspaceBytes();
     planner.buildKernel(variant, target);
+    aids.buildKernels(variant);
     buildKernel(variant, op, tensors, schedule, staged,
                 PlannedOrder(tensors, planner, schedule.rows), &planner, target);
     buildSplitMerge(variant, "merge_" + schedule.name, tensors, planner, target);
   } else {
+    aids.buildKernels(variant);
     buildKernel(variant, op, tensors, schedule, staged, DenseOrder(tensors, schedule.rows, target),
                 nullptr, target);
   }
-  tile::launch::setOnVariant(variant, guard, workspace, schedule.describe());
+  tile::launch::setOnVariant(variant, guard, aids.workspaceBytes,
+                             schedule.describe() + aids.describe());
 }
 
 } // namespace lanewise

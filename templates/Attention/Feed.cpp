@@ -23,7 +23,7 @@ public:
   void run(Compute compute) override {
     order.forEach(k, [&](const Work &next) {
       work = next;
-      walk.emplace(k, op, work, schedule.cols);
+      walk.emplace(k, op, work, schedule);
       compute(work, walk->hasNext());
       walk.reset();
     });
@@ -124,7 +124,7 @@ private:
   }
 
   void produceWork(const Work &work) {
-    TileWalk walk(k, op, work, schedule.cols);
+    TileWalk walk(k, op, work, schedule);
     const Val live = walk.hasNext();
     Vals message = order.pack(work);
     message.push_back(select(live, int{Live}, int{Empty}));

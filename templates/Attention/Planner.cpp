@@ -1,5 +1,7 @@
 #include "templates/Attention/Planner.h"
 
+#include "templates/Ir/Lanes.h"
+
 #include "llvm/Support/FormatVariadic.h"
 
 using llvm::formatv;
@@ -29,12 +31,6 @@ Val recordAddress(KernelBuilder &k, const Val &batch) {
 /// The header holds the queue's counter, then each list's size.
 Val sizeAddress(KernelBuilder &k, Planner::List list) {
   return k.wideArgument("workspace") + 4 * (1 + static_cast<int>(list));
-}
-
-Val fromLane(KernelBuilder &k, const Val &value, const Val &lane) {
-  if (!value.type().isInteger(64))
-    return k.shuffle(value, lane);
-  return k.shuffle(value.i32(), lane).u64() | k.shuffle((value >> 32).i32(), lane).u64() << 32;
 }
 
 } // namespace

@@ -1,55 +1,152 @@
 #include "templates/Attention/TileWalk.h"
 
-#include "templates/Mods/Inline.h"
+#include "templates/Ir/Lanes.h"
+#include "templates/Masks/TileJudge.h"
 
 namespace lanewise {
 
-TileWalk::TileWalk(KernelBuilder &k, lw::AttentionOp op, const Work &work, int cols)
-    : k(k), bounds(op.getBounds()), work(work), cols(cols), upcoming(firstLiveFrom(work.kvBegin)) {}
+class TileWalk::Search {
+public:
+  virtual ~Search() = default;
+  virtual Val hasNext() const = 0;
+  virtual KvTile next() = 0;
+};
 
-TileWalk::Bounds TileWalk::boundsOver(const Val &begin, const Val &end) const {
-  if (bounds.empty())
-    return {k.flag(true), k.flag(true)};
-  mlir::IRMapping known;
-  auto bind = [&](lw::ModArg name, const Val &least, const Val &greatest) {
-    known.map(bounds.getArgument(2 * name), mlir::Value(least.i64()));
-    known.map(bounds.getArgument(2 * name + 1), mlir::Value(greatest.i64()));
-  };
-  bind(lw::H, work.head, work.head + work.heads - 1);
-  bind(lw::Q, work.rowBegin / work.heads, (work.rowEnd - 1) / work.heads);
-  bind(lw::Kv, begin, min(end, work.kvEnd) - 1);
-  for (const auto &[name, value] : work.fixedNames())
-    bind(name, value, value);
-  const Vals answers = inlineMod(k, bounds.front(), known);
-  return {answers[0], answers[1]};
+namespace {
+
+/// For a mask that arithmetic alone judges, or for none.
+class Gallop final : public TileWalk::Search {
+public:
+  Gallop(KernelBuilder &k, std::unique_ptr<TileJudge> judge, const Work &work, int cols)
+      : k(k), judge(std::move(judge)), work(work), cols(cols),
+        upcoming(firstLiveFrom(work.kvBegin)) {}
+
+  Val hasNext() const override { return upcoming < work.kvEnd; }
+
+  KvTile next() override {
+    const Val begin = upcoming;
+    const Val end = begin + cols;
+    upcoming = firstLiveFrom(end);
+    const Val kept = judge ? judge->over(begin, end, k.flag(false)).all : k.flag(true);
+    return {begin, kept & (end <= work.kvEnd), hasNext()};
+  }
+
+private:
+  /// Skips ever longer empty spans, then bisects the first that may not be empty, so a gap costs
+  /// the logarithm of its length.
+  Val firstLiveFrom(const Val &from) const {
+    if (!judge)
+      return from;
+    Var at = from;
+    Var span = k.i32(cols);
+    Var bisecting = k.flag(false);
+    Var found = k.flag(false);
+    k.loop([&] { return (at < work.kvEnd) & !found; },
+           [&] {
+             const Val live = judge->over(at, at + span, k.flag(true)).any;
+             found = live & (span == cols);
+             at = select(live, at, at + span);
+             bisecting = bisecting | live;
+             const Val longer = select(span <= lw::maxExtent / 4, span * 4, span);
+             span = select(bisecting, max(span / 2, cols), longer);
+           });
+    return at;
+  }
+
+  KernelBuilder &k;
+  std::unique_ptr<TileJudge> judge;
+  Work work;
+  int cols;
+  Var upcoming;
+};
+
+/// For a mask whose judge reads memory. Each lane judges a tile, or a whole group of tiles, so that
+/// many share the wait for one read.
+///
+/// A live tile is held as a mark: twice its first key, plus 1 unless it is full.
+class Sweep final : public TileWalk::Search {
+public:
+  Sweep(KernelBuilder &k, std::unique_ptr<TileJudge> judge, const Work &work, int cols)
+      : k(k), judge(std::move(judge)), work(work), cols(cols), judged(work.kvBegin),
+        own(k.i32(none)), upcoming(k.i32(none)) {
+    sweep();
+  }
+
+  Val hasNext() const override { return upcoming != none; }
+
+  KvTile next() override {
+    const Val mark = upcoming;
+    upcoming = acrossLanes(k, select(own > mark, own, none), min);
+    sweep();
+    return {mark >> 1, (mark & 1) == 0, hasNext()};
+  }
+
+private:
+  static constexpr int none = std::numeric_limits<int32_t>::max();
+
+  int groupKeys() const { return groupTiles(k.target) * cols; }
+  Val isFarFromEnd() const { return work.kvEnd - judged > 2 * groupKeys(); }
+
+  /// The first key of the group that is `ahead` groups after the one that holds `judged`.
+  Val groupStart(const Val &ahead) const {
+    const Val origin = judge->aids().summaries ? k.i32(0) : work.kvBegin;
+    return origin + ((judged - origin) / groupKeys() + ahead) * groupKeys();
+  }
+
+  Val markOfThisLane(const Val &groups) const {
+    const Val lane = laneId(k);
+    const Val begin = select(groups, max(groupStart(lane), judged), judged + lane * cols);
+    const Val end = select(groups, groupStart(lane + 1), begin + cols);
+    Var mark = k.i32(none);
+    k.when(begin < work.kvEnd, [&] {
+      const Verdict verdict = judge->over(begin, end, groups);
+      const Val full = verdict.all & (end <= work.kvEnd);
+      mark = select(verdict.any, 2 * begin + select(full, 0, 1), none);
+    });
+    return mark;
+  }
+
+  /// Judges further keys until a tile is upcoming, or none is left.
+  void sweep() {
+    const int lanes = k.target.lanes;
+    Var groups = isFarFromEnd();
+    k.loop([&] { return (upcoming == none) & (judged < work.kvEnd); },
+           [&] {
+             own = markOfThisLane(groups);
+             const Val first = acrossLanes(k, own, min);
+             const Val pastGaps = select(first == none, groupStart(k.i32(lanes)), first >> 1);
+             upcoming = select(groups, none, first);
+             judged = select(groups, pastGaps, judged + lanes * cols);
+             groups = (first == none) & isFarFromEnd();
+           });
+  }
+
+  KernelBuilder &k;
+  std::unique_ptr<TileJudge> judge;
+  Work work;
+  int cols;
+  Var judged; ///< The keys before this have been.
+  Var own;    ///< The mark of the tile that this lane judged last.
+  Var upcoming;
+};
+
+} // namespace
+
+TileWalk::TileWalk(KernelBuilder &k, lw::AttentionOp op, const Work &work,
+                   const AttentionSchedule &schedule) {
+  std::unique_ptr<TileJudge> judge;
+  if (!op.getBounds().empty())
+    judge = std::make_unique<TileJudge>(k, op, work, schedule);
+  if (judge && judge->aids().any())
+    search = std::make_unique<Sweep>(k, std::move(judge), work, schedule.cols);
+  else
+    search = std::make_unique<Gallop>(k, std::move(judge), work, schedule.cols);
 }
 
-/// Skips ever longer empty spans, then bisects the first that may not be empty, so a gap costs the
-/// logarithm of its length.
-Val TileWalk::firstLiveFrom(const Val &from) const {
-  if (bounds.empty())
-    return from;
-  Var at = from;
-  Var span = k.i32(cols);
-  Var bisecting = k.flag(false);
-  Var found = k.flag(false);
-  k.loop([&] { return (at < work.kvEnd) & !found; },
-         [&] {
-           const Val live = boundsOver(at, at + span).any;
-           found = live & (span == cols);
-           at = select(live, at, at + span);
-           bisecting = bisecting | live;
-           const Val longer = select(span <= lw::maxExtent / 4, span * 4, span);
-           span = select(bisecting, max(span / 2, cols), longer);
-         });
-  return at;
-}
+TileWalk::~TileWalk() = default;
 
-KvTile TileWalk::next() {
-  const Val begin = upcoming;
-  const Val end = begin + cols;
-  upcoming = firstLiveFrom(end);
-  return {begin, boundsOver(begin, end).all & (end <= work.kvEnd), hasNext()};
-}
+Val TileWalk::hasNext() const { return search->hasNext(); }
+
+KvTile TileWalk::next() { return search->next(); }
 
 } // namespace lanewise

@@ -1,6 +1,9 @@
 #pragma once
 
+#include "templates/Attention/Schedule.h"
 #include "templates/Attention/Work.h"
+
+#include <memory>
 
 namespace lanewise {
 
@@ -11,27 +14,20 @@ struct KvTile {
   Val more;  ///< Another live tile follows.
 };
 
-/// Steps through the live tiles of one piece of work, by the mask's bounds alone.
+/// Steps through the live tiles of one piece of work. Whole warps take part.
 class TileWalk {
 public:
-  TileWalk(KernelBuilder &k, lw::AttentionOp op, const Work &work, int cols);
+  class Search;
 
-  Val hasNext() const { return upcoming < work.kvEnd; }
+  TileWalk(KernelBuilder &k, lw::AttentionOp op, const Work &work,
+           const AttentionSchedule &schedule);
+  ~TileWalk();
+
+  Val hasNext() const;
   KvTile next();
 
 private:
-  struct Bounds {
-    Val any, all;
-  };
-
-  Bounds boundsOver(const Val &begin, const Val &end) const;
-  Val firstLiveFrom(const Val &from) const;
-
-  KernelBuilder &k;
-  mlir::Region &bounds;
-  Work work;
-  int cols;
-  Var upcoming;
+  std::unique_ptr<Search> search;
 };
 
 } // namespace lanewise

@@ -1,3 +1,4 @@
+#include "dialects/Lw/Masks.h"
 #include "templates/Signature/Ops.h"
 #include "templates/Signature/Sequences.h"
 
@@ -13,6 +14,22 @@ void addLse(const Sequences &queries) {
   lse.requireSize(rank - 2, queries.heads());
   lse.requireSize(rank - 1, queries.length());
   lse.requireForwardStrides();
+}
+
+Tensor addMaskTiles(const Sequences &queries, const Tensor &keys, llvm::StringRef name,
+                    bool written) {
+  const Tensor table(queries.signature, {name.str(), DType::U8, 4, /*optional=*/true, written});
+  const auto cellsOf = [&](const Tensor &rows) {
+    const std::string size = std::to_string(lw::cellSize);
+    return Size{"ceildiv(" + rows.size(queries.lengthAxis) + ", " + size + ")",
+                rows.param.name + "'s length over " + size + ", rounded up,"};
+  };
+  table.requireSize(0, queries.batch());
+  table.requireSize(1, queries.heads());
+  table.requireSize(2, cellsOf(queries.leader));
+  table.requireSize(3, cellsOf(keys));
+  table.requireForwardStrides();
+  return table;
 }
 
 } // namespace
@@ -34,6 +51,11 @@ void addArguments(Signature &signature, lw::AttentionOp op, const Target &target
     rows->requireBoxStrides(target);
   addLse(queries);
   addSinks(queries);
+  if (lw::takesMaskTiles(op)) {
+    const Tensor kept = addMaskTiles(queries, cache.k, lw::maskTiles, /*written=*/false);
+    addMaskTiles(queries, cache.k, lw::maskTilesOut, /*written=*/true)
+        .require("!" + kept.given(), "must not be given with " + kept.param.name);
+  }
 
   addInteger(signature, "max_seqlen_q", lw::maxExtent);
   addInteger(signature, "max_seqlen_kv", lw::maxExtent);

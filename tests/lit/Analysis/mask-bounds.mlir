@@ -57,10 +57,12 @@ lw.attention bf16 bhsd attributes {head_dim = 64 : i32, v_head_dim = 64 : i32, s
   lw.yield %keep : i1
 }
 
-// Loads over a range leave every tile partial.
+// Loads over a range are probes: the bounds take their ends, and yield them at the least corner.
 // CHECK-LABEL: } bounds {
-// CHECK-NOT: lw.aux_load
-// CHECK: lw.yield %true, %false
+// CHECK-NEXT: ^bb0({{.*}} %arg15: i64, %arg16: i32, %arg17: i32, %arg18: i32, %arg19: i32)
+// CHECK: lw.aux_load @doc[%arg4]
+// CHECK: lw.aux_load @doc[%arg6]
+// CHECK: lw.yield {{.*}} : i1, i1, i32, i32
 lw.attention bf16 bhsd attributes {head_dim = 64 : i32, v_head_dim = 64 : i32, scale = 1.0} mask {
 ^bb0(%b: i64, %h: i64, %q: i64, %kv: i64,
      %q_len: i64, %kv_len: i64, %q_start: i64, %kv_start: i64):

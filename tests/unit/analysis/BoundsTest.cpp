@@ -54,15 +54,27 @@ TEST(Bounds, RandomMasksAreNeverMisjudged) {
 
 TEST(Bounds, UsualMasksAreExact) {
   Random random(3);
-  for (const char *keys :
-       {R"("causal": true)", R"("window": [3, 2])", R"("window": [0, 0])",
-        R"("causal": true, "window": [6, null])", R"("mask_mod": "q - kv <= n")",
-        R"("mask_mod": "kv >= q_pos - n")", R"("mask_mod": "abs(q - kv) < 6")",
-        R"("mask_mod": "q // 8 == kv // 8")", R"("mask_mod": "kv // n <= q // n")",
-        R"("mask_mod": "kv < n * q")", R"("mask_mod": "kv >> 2 != q >> 3")",
-        R"("mask_mod": "kv % 16 < 5")", R"("mask_mod": "kv < bytes[b] % 16")",
-        R"("mask_mod": "not kv > q")", R"("mask_mod": "(q - kv) * -0.5 < x")",
-        R"("mask_mod": "end = q if b % 2 == 0 else q + 3; kv <= end")"}) {
+  for (const char *keys : {R"("causal": true)",
+                           R"("window": [3, 2])",
+                           R"("window": [0, 0])",
+                           R"("causal": true, "window": [6, null])",
+                           R"("mask_mod": "q - kv <= n")",
+                           R"("mask_mod": "kv >= q_pos - n")",
+                           R"("mask_mod": "abs(q - kv) < 6")",
+                           R"("mask_mod": "q // 8 == kv // 8")",
+                           R"("mask_mod": "kv // n <= q // n")",
+                           R"("mask_mod": "kv < n * q")",
+                           R"("mask_mod": "kv >> 2 != q >> 3")",
+                           R"("mask_mod": "kv % 16 < 5")",
+                           R"("mask_mod": "kv < bytes[b] % 16")",
+                           R"("mask_mod": "not kv > q")",
+                           R"("mask_mod": "(q - kv) * -0.5 < x")",
+                           R"("mask_mod": "ints[q] < ints[kv]")",
+                           R"("mask_mod": "flags[bytes[kv // 4] + h]")",
+                           R"("mask_mod": "longs[q] > longs[kv_start + kv] * 3")",
+                           R"j("mask_mod": "flags[q // 16 + kv // 16]")j",
+                           R"j("mask_mod": "q ^ 5 > kv | 2")j",
+                           R"("mask_mod": "end = q if b % 2 == 0 else q + 3; kv <= end")"}) {
     SCOPED_TRACE(keys);
     Module plain(specWith(keys), ""), bounded(specWith(keys), "lw-mask-bounds,lw-narrow-mods");
     for (int sample = 0; sample < 100; ++sample) {

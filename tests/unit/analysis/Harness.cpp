@@ -3,6 +3,7 @@
 #include "compiler/Analysis/Mods.h"
 #include "compiler/Analysis/Passes.h"
 #include "compiler/Frontend/Import.h"
+#include "dialects/Lw/Masks.h"
 
 #include "mlir/Pass/PassManager.h"
 #include "mlir/Pass/PassRegistry.h"
@@ -55,14 +56,76 @@ Datum Position::evaluate(Region &mod) const {
                    [&](Operation *load, ArrayRef<int64_t> at) { return read(load, at); })[0];
 }
 
+namespace {
+
+/// The bounds' arguments for one box, as a kernel finds them.
+class Box {
+public:
+  Box(Region &bounds, const Position &lo, const Position &hi) : bounds(bounds), lo(lo) {
+    for (auto [least, greatest] : llvm::zip_equal(lo.names, hi.names))
+      arguments.append({least, greatest});
+    arguments.resize(bounds.getNumArguments());
+    for (const lw::Probe &probe : lw::probesOf(cast<lw::AttentionOp>(bounds.getParentOp())))
+      fill(probe);
+  }
+
+  int64_t result(unsigned index) const {
+    return std::get<int64_t>(
+        interpret(bounds.front(), arguments,
+                  [&](Operation *load, ArrayRef<int64_t> at) { return lo.read(load, at); })[index]);
+  }
+
+private:
+  /// An argument, and the values that it runs over.
+  struct Side {
+    unsigned argument;
+    int64_t least, greatest;
+  };
+
+  SmallVector<Side> sidesOf(const lw::Probe &probe) const {
+    SmallVector<Side> sides;
+    for (unsigned axis = 0; axis < probe.rank; ++axis)
+      sides.push_back({probe.argument + 2 + axis, result(probe.result + 1 + 2 * axis),
+                       result(probe.result + 2 + 2 * axis)});
+    if (probe.rank == 0)
+      for (const unsigned name : {lw::H, probe.kind == lw::Probe::Kind::Rows ? lw::Q : lw::Kv})
+        sides.push_back({2 * name, std::get<int64_t>(arguments[2 * name]),
+                         std::get<int64_t>(arguments[2 * name + 1])});
+    return sides;
+  }
+
+  void collect(const lw::Probe &probe, ArrayRef<Side> sides, std::vector<int64_t> &values) const {
+    if (sides.empty())
+      return values.push_back(result(probe.result));
+    const Side side = sides.front();
+    if (static_cast<uint64_t>(side.greatest) - static_cast<uint64_t>(side.least) > 8) {
+      values.insert(values.end(), {probe.least, probe.greatest});
+      return;
+    }
+    Box inner = *this;
+    for (int64_t step = 0; step <= side.greatest - side.least; ++step) {
+      inner.arguments[side.argument] = side.least + step;
+      inner.collect(probe, sides.drop_front(), values);
+    }
+  }
+
+  void fill(const lw::Probe &probe) {
+    std::vector<int64_t> values;
+    collect(probe, sidesOf(probe), values);
+    arguments[probe.argument] = std::ranges::min(values);
+    arguments[probe.argument + 1] = std::ranges::max(values);
+  }
+
+  Region &bounds;
+  const Position &lo;
+  SmallVector<Datum, 16> arguments;
+};
+
+} // namespace
+
 Answer bound(Region &bounds, const Position &lo, const Position &hi) {
-  SmallVector<Datum, 16> box;
-  for (auto [least, greatest] : llvm::zip_equal(lo.names, hi.names))
-    box.append({least, greatest});
-  const SmallVector<Datum> answer =
-      interpret(bounds.front(), box,
-                [&](Operation *load, ArrayRef<int64_t> at) { return lo.read(load, at); });
-  return {std::get<int64_t>(answer[0]) != 0, std::get<int64_t>(answer[1]) != 0};
+  const Box box(bounds, lo, hi);
+  return {box.result(0) != 0, box.result(1) != 0};
 }
 
 std::string Random::expand(const std::string &form, int depth) {

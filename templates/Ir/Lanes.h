@@ -1,0 +1,25 @@
+#pragma once
+
+#include "templates/Ir/KernelBuilder.h"
+
+namespace lanewise {
+
+/// `KernelBuilder::shuffle`, for an `i64` too.
+inline Val fromLane(KernelBuilder &k, const Val &value, const Val &lane) {
+  if (!value.type().isInteger(64))
+    return k.shuffle(value, lane);
+  return k.shuffle(value.i32(), lane).u64() | k.shuffle((value >> 32).i32(), lane).u64() << 32;
+}
+
+inline Val laneId(KernelBuilder &k) {
+  return k.target.lanes == 1 ? k.i32(0) : k.threadId() % k.target.lanes;
+}
+
+/// Gives every lane all the lanes' values, joined by `join`.
+inline Val acrossLanes(KernelBuilder &k, Val value, Val (*join)(const Operand &, const Operand &)) {
+  for (int bit = 1; bit < k.target.lanes; bit *= 2)
+    value = join(value, fromLane(k, value, k.threadId() ^ bit));
+  return value;
+}
+
+} // namespace lanewise
