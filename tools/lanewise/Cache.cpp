@@ -1,6 +1,7 @@
 #include "runtime/Cache.h"
 
 #include "runtime/Error.h"
+#include "runtime/Tunings.h"
 #include "tools/lanewise/Commands.h"
 #include "tools/lanewise/Text.h"
 
@@ -31,6 +32,15 @@ int cacheList() {
   for (const CacheEntry &entry : entries)
     std::cout << std::setw(8) << withUnit(double(entry.bytes), "B") << "  " << entry.name << '\n';
   std::cout << summary(entries) << '\n';
+  const Tunings tunings(diskCache().directory());
+  for (const std::string &key : tunings.keys()) {
+    std::cout << "tuning " << key << ": ";
+    try {
+      std::cout << describeTuning(tunings.find(key)) << '\n';
+    } catch (const Error &error) {
+      std::cout << error.what() << '\n';
+    }
+  }
   return exitDone;
 }
 

@@ -49,6 +49,13 @@ struct BenchFlags : LaunchFlags {
 };
 int benchCommand(const BenchFlags &flags);
 
+struct TuneFlags : LaunchFlags {
+  std::string spec;
+  std::vector<std::string> tries; ///< Each "name=value,name=value".
+  bool forget = false;
+};
+int tuneCommand(const TuneFlags &flags);
+
 struct PlanFlags {
   std::string spec, format = "table", output = "-";
   std::optional<std::string> inputs;

@@ -27,6 +27,7 @@ struct Picture {
 struct Explanation {
   Spec spec;
   Cache::Entry artifact;
+  Tuning tuning;
   LaneReport lanes;
   std::optional<Picture> picture; ///< Only attention has a mask.
 };
@@ -106,6 +107,8 @@ Json toJson(const Picture &picture) {
 
 Json toJson(const Explanation &explanation) {
   Json json = {{"op", nameOf(explanation.spec.op)}, {"target", explanation.artifact->target}};
+  if (!explanation.tuning.empty())
+    json["tuning"] = explanation.tuning;
   if (explanation.picture) {
     json["mask_mod"] = toJson(explanation.lanes.mask);
     json["score_mod"] = toJson(explanation.lanes.score);
@@ -185,6 +188,8 @@ void print(const Explanation &explanation) {
   if (spec.kvDType == DType::F8E4M3)
     std::cout << ", e4m3 cache";
   std::cout << ", for " << explanation.artifact->target << '\n';
+  if (!explanation.tuning.empty())
+    std::cout << "stored tuning: " << describeTuning(explanation.tuning) << '\n';
   print("mask_mod", spec.maskMod, explanation.lanes.mask);
   print("score_mod", spec.scoreMod, explanation.lanes.score);
   print("dt_mod", spec.state.dtMod, explanation.lanes.step);
@@ -199,8 +204,9 @@ void print(const Explanation &explanation) {
 
 int explainCommand(const ExplainFlags &flags) {
   Spec spec = readSpec(flags.spec).spec;
-  Cache::Entry artifact = compileCached(spec, compileOptionsOf(flags));
-  Explanation explanation{spec, artifact};
+  Tuning tuning;
+  Cache::Entry artifact = compileCached(spec, compileOptionsOf(flags), Cache::global(), &tuning);
+  Explanation explanation{spec, artifact, tuning};
   if (spec.op == Op::Attention || spec.op == Op::StateUpdate || spec.op == Op::SparseMla)
     explanation.lanes = explainLanes(spec);
   if (spec.op == Op::Attention)

@@ -29,11 +29,15 @@ void addFlags(CLI::App &command, TargetFlags &flags) {
   addSchedule(command, flags.schedule);
 }
 
-void addFlags(CLI::App &command, LaunchFlags &flags) {
+void addDeviceAndInputs(CLI::App &command, LaunchFlags &flags) {
   command.add_option("--device", flags.device, "cpu, cuda[:N] or hip[:N]; by default a GPU if any");
   addSet(command, flags.set);
-  addSchedule(command, flags.schedule);
   command.add_option("--seed", flags.seed, "Seed of random inputs and of a check's sample");
+}
+
+void addFlags(CLI::App &command, LaunchFlags &flags) {
+  addDeviceAndInputs(command, flags);
+  addSchedule(command, flags.schedule);
 }
 
 class CommandLine {
@@ -46,6 +50,7 @@ public:
     addRun();
     addExplain();
     addBench();
+    addTune();
     addPlan();
     addBundle();
     addCache();
@@ -107,6 +112,18 @@ private:
     command.add_flag("--json", bench.json, "Print JSON");
   }
 
+  void addTune() {
+    CLI::App &command = add(app, "tune", "Time schedules, and store the fastest for later compiles",
+                            [this] { return tuneCommand(tune); });
+    command.add_option("SPEC", tune.spec, "A JSON spec")->required();
+    addDeviceAndInputs(command, tune);
+    CLI::Option *forget = command.add_flag("--forget", tune.forget, "Remove the stored tuning");
+    command.add_option("--try", tune.tries, "A schedule to time, in place of the usual candidates")
+        ->type_name("NAME=VALUE,...")
+        ->allow_extra_args(false)
+        ->excludes(forget);
+  }
+
   void addPlan() {
     CLI::App &command = add(app, "plan", "Show how a sparse MLA's work is split among cores",
                             [this] { return planCommand(plan); });
@@ -136,7 +153,7 @@ private:
   void addCache() {
     CLI::App &cache = *app.add_subcommand("cache", "Manage the kernel cache (LANEWISE_CACHE_DIR)");
     cache.require_subcommand(0, 1);
-    add(cache, "list", "List the entries", cacheList);
+    add(cache, "list", "List the entries and the tunings", cacheList);
     add(cache, "verify", "Check each entry's contents", cacheVerify);
     add(cache, "clear", "Remove every entry", cacheClear);
   }
@@ -147,6 +164,7 @@ private:
   RunFlags run;
   ExplainFlags explain;
   BenchFlags bench;
+  TuneFlags tune;
   PlanFlags plan;
   BundleFlags bundle;
 };
