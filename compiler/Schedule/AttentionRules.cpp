@@ -23,6 +23,10 @@ public:
         .name = name.str(), .guard = "partition_size.value == 0", .rows = 64, .cols = 64};
     s.staging = 1;
     s.shortTanh = target.roles;
+    // A bias by position favours the latest keys. Met last, each tile of them would rescale the
+    // sums.
+    s.backwards =
+        target.roles && !op.getScore().empty() && !op.getScore().getArgument(lw::Kv).use_empty();
     if (const auto forced = overrides.find("staging");
         forced == overrides.end() || forced->second != 0)
       s.staged = stagedLoads(guarded);
@@ -170,13 +174,16 @@ private:
       s.rows = std::max(tensors.depth, tensors.width) <= 128 && s.staged.empty() ? 128 : 64;
       return shrinkToFit(s);
     }
-    const bool roomy = tensors.width <= 64 && light && boxesAlone;
+    const bool roomy = tensors.width <= 128 && light && boxesAlone;
     s.rows = roomy && isSmall(op.getMask()) && isSmall(op.getScore()) ? 192 : 128;
     s.cols = tensors.width <= 192 ? 96 : 80;
     if (tensors.width <= 128)
-      s.cols = 128;
+      s.cols = s.rows == 192 && tensors.width > 64 ? 64 : 128;
     else if (!light)
       s.cols = 64;
+    if (s.rows == 192)
+      growToFit(s, s.stages, 4);
+    s.stages = std::max(s.stages, 2);
     shrinkToFit(s);
   }
 

@@ -19,6 +19,7 @@ ArrayRef<std::pair<StringRef, int AttentionSchedule::*>> AttentionSchedule::fiel
       {"baton", &S::baton},
       {"staging", &S::staging},
       {"short_tanh", &S::shortTanh},
+      {"backwards", &S::backwards},
       {"swap", &S::swap},
       {"waves", &S::waves}};
   return table;

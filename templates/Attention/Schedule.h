@@ -26,6 +26,7 @@ struct AttentionSchedule {
   int baton = 0;     ///< Whether matmul groups take turns.
   int staging = 0;   ///< Whether the mods' values may travel through shared memory.
   int shortTanh = 0; ///< See TileMod::shortcutsTanh.
+  int backwards = 0; ///< Whether the last keys come first, unless the mask reads tensors.
   int swap = 0;      ///< Whether the keys are the matmuls' left operand, which suits few rows.
   int waves = 0;     ///< The most pieces that the planner cuts for each core; 0 for no planner.
   /// The loads that travel as tiles, by their place in `auxLoadsOf`.

@@ -85,6 +85,12 @@ SmallVector<StagedValue> linesOf(Block &mod, bool packsHeads, ArrayRef<Value> ti
   return lines;
 }
 
+bool isKv(Value index) {
+  if (auto narrowed = index.getDefiningOp<arith::TruncIOp>())
+    index = narrowed.getIn();
+  return index == index.getParentBlock()->getArgument(lw::Kv);
+}
+
 lw::AuxLoadOp loadOf(Value value) { return value.getDefiningOp<lw::AuxLoadOp>(); }
 
 } // namespace
@@ -110,9 +116,19 @@ void StagedValue::fill(KernelBuilder &k, const AttentionSchedule &schedule, cons
   };
   if (route == Route::Tile) {
     const AuxTensor tensor(loadOf(value));
-    k.gather(buffer, storage(), run, [&](Val row, Val col) {
-      return tensor.run(k, at(loadOf(value)->getOperands(), row, col));
-    });
+    const ValueRange indices = loadOf(value)->getOperands();
+    auto plain = [&](Val row, Val col) {
+      const Val first = tensor.address(k, at(indices, row, k.i32(0)));
+      return Access{first + (col * tile::bytesOf(storage())).u64(), k.flag(true)};
+    };
+    auto clamped = [&](Val row, Val col) { return tensor.run(k, at(indices, row, col)); };
+    // Most tiles lie inside the last axis, and then a run's address needs no clamp of its own.
+    const Val inside = isKv(indices.back())
+                           ? !tensor.run(k, at(indices, k.i32(0), k.i32(schedule.cols - 1))).repeat
+                           : k.flag(false);
+    k.when(
+        inside, [&] { k.gather(buffer, storage(), run, plain); },
+        [&] { k.gather(buffer, storage(), run, clamped); });
     return;
   }
   // A diagonal is evaluated where it enters the tile, so every name keeps to its range.

@@ -14,24 +14,32 @@ public:
 
 namespace {
 
-/// For a mask that arithmetic alone judges, or for none.
+/// For a mask that arithmetic alone judges, or for none. Backwards, it walks the keys' mirror
+/// image.
 class Gallop final : public TileWalk::Search {
 public:
-  Gallop(KernelBuilder &k, std::unique_ptr<TileJudge> judge, const Work &work, int cols)
-      : k(k), judge(std::move(judge)), work(work), cols(cols),
+  Gallop(KernelBuilder &k, std::unique_ptr<TileJudge> judge, const Work &work, int cols,
+         bool backwards)
+      : k(k), judge(std::move(judge)), work(work), cols(cols), backwards(backwards),
         upcoming(firstLiveFrom(work.kvBegin)) {}
 
   Val hasNext() const override { return upcoming < work.kvEnd; }
 
   KvTile next() override {
-    const Val begin = upcoming;
-    const Val end = begin + cols;
-    upcoming = firstLiveFrom(end);
+    const auto [begin, end] = keysAt(upcoming, k.i32(cols));
+    upcoming = firstLiveFrom(upcoming + cols);
     const Val kept = judge ? judge->over(begin, end, k.flag(false)).all : k.flag(true);
     return {begin, kept & (end <= work.kvEnd), hasNext()};
   }
 
 private:
+  std::pair<Val, Val> keysAt(const Val &at, const Val &span) const {
+    if (!backwards)
+      return {at, at + span};
+    const Val end = 2 * work.kvBegin + ceilDiv(work.kvEnd - work.kvBegin, cols) * cols - at;
+    return {max(end - span, work.kvBegin), end};
+  }
+
   /// Skips ever longer empty spans, then bisects the first that may not be empty, so a gap costs
   /// the logarithm of its length.
   Val firstLiveFrom(const Val &from) const {
@@ -43,7 +51,8 @@ private:
     Var found = k.flag(false);
     k.loop([&] { return (at < work.kvEnd) & !found; },
            [&] {
-             const Val live = judge->over(at, at + span, k.flag(true)).any;
+             const auto [begin, end] = keysAt(at, span);
+             const Val live = judge->over(begin, end, k.flag(true)).any;
              found = live & (span == cols);
              at = select(live, at, at + span);
              bisecting = bisecting | live;
@@ -57,6 +66,7 @@ private:
   std::unique_ptr<TileJudge> judge;
   Work work;
   int cols;
+  bool backwards;
   Var upcoming;
 };
 
@@ -140,7 +150,8 @@ TileWalk::TileWalk(KernelBuilder &k, lw::AttentionOp op, const Work &work,
   if (judge && judge->aids().any())
     search = std::make_unique<Sweep>(k, std::move(judge), work, schedule.cols);
   else
-    search = std::make_unique<Gallop>(k, std::move(judge), work, schedule.cols);
+    search =
+        std::make_unique<Gallop>(k, std::move(judge), work, schedule.cols, schedule.backwards != 0);
 }
 
 TileWalk::~TileWalk() = default;

@@ -143,15 +143,16 @@ private:
   }
 
   void load(const Piece &piece, Streams &to) const {
-    k.when(tilesOf(piece, schedule.cols) > 0, [&] {
-      to.query.acquire();
-      gatherQuery(piece);
-      handOver(to.query);
-    });
-    forEachTile(piece, [&](const LatentTile &tile, Val) {
+    forEachTile(piece, [&](const LatentTile &tile, Val index) {
       to.latents.acquire();
       tile.gather(to.latents.stageOf(latents));
       handOver(to.latents);
+      // The query's buffer comes free later than a stage does.
+      k.when(index == 0, [&] {
+        to.query.acquire();
+        gatherQuery(piece);
+        handOver(to.query);
+      });
     });
   }
 
@@ -160,34 +161,21 @@ private:
     Scorer scorer(k, op, piece, schedule.cols);
     const Val tiles = tilesOf(piece, schedule.cols);
     const Val holdsBack = k.flag(schedule.overlap != 0);
-    Var latest = k.convert(k.fill(k.tileType(rows, schedule.cols), 0), operand);
-    Var shrink = k.fill(k.perRow(k.tileType(rows, schedule.cols)), 1);
-    auto putLatest = [&] {
-      weights.acquire();
-      k.put(shrink, weights.stageOf(streams.factorBuffers));
-      k.put(latest, weights.stageOf(streams.weightBuffers));
-    };
-    auto sendLatest = [&] {
-      putLatest();
-      handOver(weights);
-    };
     k.when(tiles > 0, [&] { streams.query.take(/*forMatmul=*/true); });
     forEachTile(piece, [&](const LatentTile &tile, Val index) {
-      const Val owes = holdsBack & (index > 0);
       streams.latents.take(/*forMatmul=*/true);
-      const Val started = k.matmulTransposed(query, streams.latents.stageOf(latents));
-      k.when(owes, putLatest);
-      const Val products = k.wait(started);
-      k.when(owes, [&] { handOver(weights); });
+      const Val products = k.wait(k.matmulTransposed(query, streams.latents.stageOf(latents)));
+      k.when(holdsBack & (index > 0), [&] { handOver(weights); });
       giveBack(streams.latents);
       k.when(index == tiles - 1, [&] { giveBack(streams.query); });
 
       const OnlineSoftmax::Step step = scorer.weigh(products, tile);
-      latest = k.convert(step.weights, operand);
-      shrink = step.shrink;
-      k.when(!holdsBack, sendLatest);
+      weights.acquire();
+      k.put(step.shrink, weights.stageOf(streams.factorBuffers));
+      k.put(k.convert(step.weights, operand), weights.stageOf(streams.weightBuffers));
+      k.when(!holdsBack, [&] { handOver(weights); });
     });
-    k.when(holdsBack & (tiles > 0), sendLatest);
+    k.when(holdsBack & (tiles > 0), [&] { handOver(weights); });
 
     const OnlineSoftmax::Totals totals = scorer.finish();
     weights.acquire();
