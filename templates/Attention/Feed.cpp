@@ -1,5 +1,7 @@
 #include "templates/Attention/Feed.h"
 
+#include "templates/Masks/MaskAids.h"
+
 namespace lanewise {
 namespace {
 
@@ -58,7 +60,8 @@ public:
   }
 
   void run(Compute compute) override {
-    const RegisterSplit registers = splitRegisters(schedule, k.target);
+    const RegisterSplit registers =
+        splitRegisters(schedule, k.target, MaskAids(op, schedule, k.target).any());
     k.roles({{schedule.consumers(k.target), registers.consumer, [&] { consume(compute); }},
              {schedule.loaders, registers.producer, [&] { produce(); }}});
   }

@@ -62,13 +62,14 @@ std::string AttentionSchedule::describe() const {
   return text;
 }
 
-RegisterSplit splitRegisters(const AttentionSchedule &schedule, const Target &target) {
+RegisterSplit splitRegisters(const AttentionSchedule &schedule, const Target &target, bool sweeps) {
   const int groups = schedule.groups(target);
   if (!target.movesRegisters || groups == 1)
     return {};
   if (groups == 3)
     return {160, 32};
-  return schedule.loaders > target.lanes ? RegisterSplit{224, 56} : RegisterSplit{232, 40};
+  return schedule.loaders > target.lanes || sweeps ? RegisterSplit{224, 56}
+                                                   : RegisterSplit{232, 40};
 }
 
 } // namespace lanewise

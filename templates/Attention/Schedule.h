@@ -55,6 +55,7 @@ struct RegisterSplit {
   int producer = 0;
 };
 
-RegisterSplit splitRegisters(const AttentionSchedule &schedule, const Target &target);
+/// With `sweeps`, the producer reads memory to find the live tiles.
+RegisterSplit splitRegisters(const AttentionSchedule &schedule, const Target &target, bool sweeps);
 
 } // namespace lanewise

@@ -32,10 +32,14 @@ void TileJudge::probeRows(int rows) {
       continue;
     Extremes found(k, Bounds::typeOf(op, probe));
     dealToLanes(k, rows, [&](const Val &index) {
-      const Row row = work.row(min(index, work.rowEnd - work.rowBegin - 1));
       Bounds point(k, op, work);
-      point.bind(lw::H, row.head);
-      point.bind(lw::Q, row.q);
+      if (probe.byHead) {
+        const Row row = work.row(min(index, work.rowEnd - work.rowBegin - 1));
+        point.bind(lw::H, row.head);
+        point.bind(lw::Q, row.q);
+      } else {
+        point.bind(lw::Q, min(queries.least + index, queries.greatest));
+      }
       found.include(point.value(probe));
     });
     ofRows.bind(probe, found.ofAllLanes(k));

@@ -57,12 +57,14 @@ HostTensor cellsFor(const Shape &shape) {
   return {DType::U8, {shape.batch, shape.qHeads, (shape.qLen + 63) / 64, (shape.kvLen + 63) / 64}};
 }
 
+// Long enough for whole groups of tiles to be skipped.
 TEST_P(SmallMasks, Documents) {
-  Case call(sharpSpec(documents), {2, 1, 1, 70, 300});
+  Case call(sharpSpec(documents), {1, 1, 1, 70, 12300});
+  call.scalars["max_seqlen_kv"] = int64_t(1); // Picks the prefill variant.
   // Their low halves are all 0.
-  fill(call, [](const Dims &at) { return (at[1] >= 128 * (at[0] + 1) ? -3 : at[0]) * 0x1p40; });
+  fill(call, [](const Dims &at) { return at[1] < 128 || at[1] == 12287 ? 0 : -0x1p40; });
   expectMatch(call);
-  EXPECT_UNREAD(call, {0, 70}, {256, 300});
+  EXPECT_UNREAD(call, {0, 70}, {128, 12160});
 }
 
 TEST_P(SmallMasks, PackedDocuments) {
@@ -107,7 +109,7 @@ TEST_P(Masks, DocumentsOfEachRow) {
 
 TEST_P(Masks, DocumentsFarApart) {
   Case call(sharpSpec(documents), {1, 1, 1, 70, 40000});
-  call.scalars["max_seqlen_kv"] = int64_t(1); // Picks the prefill variant.
+  call.scalars["max_seqlen_kv"] = int64_t(1);
   fill(call, [](const Dims &at) { return at[1] >= 70 && at[1] != 24575 && at[1] < 39990; });
   expectMatch(call);
   EXPECT_UNREAD(call, {0, 70}, {128, 24448});
@@ -177,6 +179,12 @@ TEST_P(Masks, CellsOfAHash) {
     expectMatch(call);
     EXPECT_UNREAD(call, {0, qLen}, {512, 700});
   }
+}
+
+TEST_P(Masks, ASpecMayCallItsOwnTensorMaskTiles) {
+  expectMatch({sharpSpec(R"("mask_mod": "mask_tiles[q, kv]",
+    "aux": {"mask_tiles": {"dtype": "bool", "shape": ["?", "?"]}})"),
+               {1, 2, 1, 70, 130}});
 }
 
 TEST_P(Masks, WrongCellsAreRefused) {

@@ -235,6 +235,22 @@ def test_block_lists(device, specs, wrap):
     assert len(specs) == 1
 
 
+def test_masked_blocks_are_not_loaded(device):
+    def first_block(b, h, q, kv):
+        return kv < 128
+
+    dtype = torch.float32 if device == "cpu" else torch.float16
+    q, k, v = (torch.randn(1, 2, 384, 64, device=device, dtype=dtype) for _ in range(3))
+    mask = peer.create_block_mask(first_block, None, None, 384, 384, device)
+    # The lists alone say which blocks are masked.
+    mask.mask_mod = peer.noop_mask
+    expected = flex(q, k, v, block_mask=mask)
+    kept = (t[:, :, :128].float() for t in (k, v))
+    assert_close(expected, F.scaled_dot_product_attention(q.float(), *kept))
+    v[:, :, 128:] = math.nan
+    assert torch.equal(flex(q, k, v, block_mask=mask), expected)
+
+
 def test_block_mask_and_mask_mod_both_apply(device):
     def even(b, h, q, kv):
         return (kv + h) % 2 == 0
