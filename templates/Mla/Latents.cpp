@@ -10,8 +10,13 @@ using namespace mlir;
 namespace lanewise {
 namespace {
 
-Val tilesOf(const Piece &piece, size_t source, int cols) {
-  return ceilDiv(piece.end[source] - piece.begin[source], cols);
+Val placesOf(const Piece &piece, size_t source) { return piece.end[source] - piece.begin[source]; }
+Val placesOf(const Piece &piece) { return placesOf(piece, 0) + placesOf(piece, 1); }
+
+/// What `of` gives for a key's source.
+Val own(const Val &compressed, function_ref<Val(size_t)> of) {
+  const Val original = of(0);
+  return select(compressed, of(1), original);
 }
 
 /// Whether `value` is from 0 up to `end`.
@@ -21,42 +26,56 @@ Val isBelow(const Val &value, const Val &end) {
 
 } // namespace
 
-Val tilesOf(const Piece &piece, int cols) {
-  return tilesOf(piece, 0, cols) + tilesOf(piece, 1, cols);
-}
+Val tilesOf(const Piece &piece, int cols) { return ceilDiv(placesOf(piece), cols); }
 
 LatentTile::LatentTile(KernelBuilder &k, const Pieces &pieces, const Piece &piece, int cols,
                        const Val &index)
-    : k(k), pieces(pieces), piece(piece), cols(cols), compressed(index >= tilesOf(piece, 0, cols)) {
-  begin = own([&](size_t s) { return piece.begin[s]; }) +
-          (index - select(compressed, tilesOf(piece, 0, cols), 0)) * cols;
-  end = own([&](size_t s) { return piece.end[s]; });
-  first = own([&](size_t s) { return piece.visible[s].first; });
-  keys = own([&](size_t s) { return piece.visible[s].end; }) - first;
-  listed = argument("{0}_sparse_indices.given", k.getI32Type()) != 0;
-  list = own([&](size_t s) {
+    : k(k), pieces(pieces), piece(piece), cols(cols), begin(index * cols) {}
+
+Val LatentTile::argument(const Val &compressed, const char *formula, Type type) const {
+  return own(compressed,
+             [&](size_t s) { return k.argument(llvm::formatv(formula, sourceNames[s]), type); });
+}
+
+Val LatentTile::isListed(const Val &compressed) const {
+  return argument(compressed, "{0}_sparse_indices.given", k.getI32Type()) != 0;
+}
+
+Val LatentTile::isFull() const {
+  const Val originals = placesOf(piece, 0);
+  return (begin + cols <= placesOf(piece)) & !isListed(begin >= originals) &
+         !isListed(begin + cols > originals);
+}
+
+Val LatentTile::isMixed() const {
+  return (begin < placesOf(piece, 0)) & (min(begin + cols, placesOf(piece)) > placesOf(piece, 0));
+}
+
+LatentTile::Key LatentTile::key(const Val &col, bool mixed) const {
+  const Val place = min(begin + col, placesOf(piece) - 1);
+  const Val compressed = (mixed ? place : begin) >= placesOf(piece, 0);
+  const Val within =
+      place + select(compressed, piece.begin[1] - placesOf(piece, 0), piece.begin[0]);
+  const Val first = own(compressed, [&](size_t s) { return piece.visible[s].first; });
+  const Val keys =
+      own(compressed, [&](size_t s) { return piece.visible[s].end - piece.visible[s].first; });
+  const Val list = own(compressed, [&](size_t s) {
     return pieces.reach
         .likeQueries(sourceNames[s] + std::string("_sparse_indices"), k.getI32Type(), 1)
         .address(k, piece.batch, k.i32(0), piece.qStart + piece.q);
   });
-}
-
-Val LatentTile::argument(const char *formula, Type type) const {
-  return own([&](size_t s) { return k.argument(llvm::formatv(formula, sourceNames[s]), type); });
-}
-
-std::pair<Val, Val> LatentTile::key(const Val &col) const {
   // With no list, the read is of an address that is always there.
-  const Val offset = select(listed, min(begin + col, end - 1), 0).u64() * 4;
+  const Val listed = isListed(compressed);
   const Val entry =
-      k.read(select(listed, list, k.wideArgument("q.address")) + offset, k.getI32Type());
-  const Val key = select(listed, entry, first + begin + col);
-  return {key, (col < end - begin) & isBelow(key - first, keys)};
+      k.read(select(listed, list + within.u64() * 4, k.wideArgument("q.address")), k.getI32Type());
+  const Val offset = select(listed, entry - first, within);
+  const Val seen = (begin + col == place) & isBelow(offset, keys);
+  return {compressed, first + select(seen, offset, 0), seen};
 }
 
-Val LatentTile::kv(const Val &col) const {
-  const auto [index, seen] = key(col);
-  return select(seen, index + select(compressed, piece.kvLen, 0), -1);
+Val LatentTile::kv(const Val &col, bool mixed) const {
+  const Key at = key(col, mixed);
+  return select(at.seen, at.index + select(at.compressed, piece.kvLen, 0), -1);
 }
 
 void LatentTile::gather(const Val &buffer) const {
@@ -64,27 +83,30 @@ void LatentTile::gather(const Val &buffer) const {
   const Type wide = k.getI64Type();
   const lw::CacheLayout layout = pieces.reach.layout;
   gatherRows(k, buffer, pieces.q.element, pieces.q.cols, [&](Val col) {
-    auto [token, valid] = key(col);
-    token = select(valid, token, first);
+    const Key at = key(col, /*mixed=*/true);
+    auto source = [&](const char *formula, Type type) {
+      return argument(at.compressed, formula, type);
+    };
+    Val token = at.index;
+    Val valid = at.seen;
     Val offset;
     if (layout == lw::CacheLayout::Packed) {
-      token = token + own([&](size_t s) { return piece.start[s]; });
-      offset = token.u64() * argument("{0}_kv.stride[0]", wide);
+      token = token + own(at.compressed, [&](size_t s) { return piece.start[s]; });
+      offset = token.u64() * source("{0}_kv.stride[0]", wide);
     } else {
       Val outer = piece.batch;
       if (layout == lw::CacheLayout::Paged) {
-        const Val pageSize = argument("{0}_kv.size[1]", word);
+        const Val pageSize = source("{0}_kv.size[1]", word);
         const Val column = token / pageSize;
-        const Val entry = outer.u64() * argument("{0}_block_table.stride[0]", wide) + column.u64();
-        outer = k.read(argument("{0}_block_table.address", wide) + entry * 4, word);
+        const Val entry = outer.u64() * source("{0}_block_table.stride[0]", wide) + column.u64();
+        outer = k.read(source("{0}_block_table.address", wide) + entry * 4, word);
         token = token - column * pageSize;
-        valid = valid & isBelow(outer, argument("{0}_kv.size[0]", word));
+        valid = valid & isBelow(outer, source("{0}_kv.size[0]", word));
       }
-      offset = outer.u64() * argument("{0}_kv.stride[0]", wide) +
-               token.u64() * argument("{0}_kv.stride[1]", wide);
+      offset = outer.u64() * source("{0}_kv.stride[0]", wide) +
+               token.u64() * source("{0}_kv.stride[1]", wide);
     }
-    return Access{argument("{0}_kv.address", wide) + offset * tile::bytesOf(pieces.q.element),
-                  valid};
+    return Access{source("{0}_kv.address", wide) + offset * tile::bytesOf(pieces.q.element), valid};
   });
 }
 

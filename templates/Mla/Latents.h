@@ -4,7 +4,7 @@
 
 namespace lanewise {
 
-/// How many tiles of `cols` places a piece has. No tile mixes the two sources.
+/// How many tiles of `cols` places a piece has: the original source's, then the compressed one's.
 Val tilesOf(const Piece &piece, int cols);
 
 /// One tile of a piece's latents: which key each column is, and where that key lies.
@@ -17,26 +17,30 @@ public:
   void gather(const Val &buffer) const;
 
   /// Whether every column is surely seen.
-  Val isFull() const { return !listed & (end - begin >= cols); }
-  /// The column's `kv` as mods know it, or -1 if it is not seen.
-  Val kv(const Val &col) const;
+  Val isFull() const;
+  /// Whether it has places of both sources.
+  Val isMixed() const;
+  /// The column's `kv` as mods know it, or -1 if it is not seen. That costs far less in a tile that
+  /// is known not to be `mixed`.
+  Val kv(const Val &col, bool mixed) const;
 
 private:
-  /// What `of` gives for this tile's source.
-  Val own(llvm::function_ref<Val(size_t)> of) const { return select(compressed, of(1), of(0)); }
+  struct Key {
+    Val compressed;
+    Val index; ///< Within its source. If it is not seen, that of another key, which is.
+    Val seen;
+  };
+
+  Key key(const Val &col, bool mixed) const;
   /// The value of a formula in which {0} stands for the source's name.
-  Val argument(const char *formula, mlir::Type type) const;
-  /// The key within its source, and whether it is seen.
-  std::pair<Val, Val> key(const Val &col) const;
+  Val argument(const Val &compressed, const char *formula, mlir::Type type) const;
+  Val isListed(const Val &compressed) const;
 
   KernelBuilder &k;
   const Pieces &pieces;
   const Piece &piece;
   int cols;
-  Val compressed;
-  Val begin, end;  ///< The tile's first place, and the end of the piece's places.
-  Val first, keys; ///< The keys that may be seen.
-  Val listed, list;
+  Val begin; ///< The tile's first place among the piece's.
 };
 
 } // namespace lanewise

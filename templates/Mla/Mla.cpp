@@ -31,17 +31,20 @@ public:
   }
 
   OnlineSoftmax::Step weigh(const Val &products, const LatentTile &tile) {
-    auto keys = [&] {
-      return k.map(type, {}, [&](Val, Val col, const Vals &) { return Vals{tile.kv(col)}; })[0];
+    auto keys = [&](bool mixed) {
+      return k.map(type, {},
+                   [&](Val, Val col, const Vals &) { return Vals{tile.kv(col, mixed)}; })[0];
     };
     Var scores =
-        mod ? mod->applyAt(products, keys(),
+        mod ? mod->applyAt(products, keys(/*mixed=*/true),
                            [&](Val product, auto apply) { return apply(scaling.times(product)); })
             : scaling.apply(products);
-    k.when(!tile.isFull(), [&] {
-      scores = k.map({scores, keys()},
+    auto mask = [&](bool mixed) {
+      scores = k.map({scores, keys(mixed)},
                      [](const Vals &x) { return select(x[1] >= 0, x[0], minusInfinity); });
-    });
+    };
+    k.when(!tile.isFull(),
+           [&] { k.when(tile.isMixed(), [&] { mask(true); }, [&] { mask(false); }); });
     return softmax.absorb(scores);
   }
 
@@ -111,10 +114,15 @@ private:
     Val weightBuffers, factorBuffers;
   };
 
-  /// `body` takes the tile and its index.
+  /// `body` takes the tile and the count of those before it. Neighbouring queries mostly share
+  /// their latents, so every other one goes backwards and starts with those that the cache still
+  /// holds.
   void forEachTile(const Piece &piece, function_ref<void(const LatentTile &, Val)> body) const {
-    k.forRange(k.i32(0), tilesOf(piece, schedule.cols), 1,
-               [&](Val index) { body(LatentTile(k, pieces, piece, schedule.cols, index), index); });
+    const Val tiles = tilesOf(piece, schedule.cols);
+    k.forRange(k.i32(0), tiles, 1, [&](Val done) {
+      const Val index = select((piece.q & 1) == 1, tiles - 1 - done, done);
+      body(LatentTile(k, pieces, piece, schedule.cols, index), done);
+    });
   }
 
   void gatherQuery(const Piece &piece) const {
@@ -143,16 +151,15 @@ private:
   }
 
   void load(const Piece &piece, Streams &to) const {
-    forEachTile(piece, [&](const LatentTile &tile, Val index) {
+    k.when(tilesOf(piece, schedule.cols) > 0, [&] {
+      to.query.acquire();
+      gatherQuery(piece);
+      handOver(to.query);
+    });
+    forEachTile(piece, [&](const LatentTile &tile, Val) {
       to.latents.acquire();
       tile.gather(to.latents.stageOf(latents));
       handOver(to.latents);
-      // The query's buffer comes free later than a stage does.
-      k.when(index == 0, [&] {
-        to.query.acquire();
-        gatherQuery(piece);
-        handOver(to.query);
-      });
     });
   }
 

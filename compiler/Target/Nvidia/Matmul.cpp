@@ -53,6 +53,11 @@ Vals NvidiaLowering::multiplyByGroup(tile::MatmulOp op) {
   SmallVector<int32_t> lhsSteps;
   const Val group = warp / (target.groupThreads / lanes);
   const tile::Coord groupStep = layoutOf(op).ofThread(target.groupThreads);
+  if (isa<tile::BufferType>(op.getLhs().getType())) {
+    const Swizzle buffer = swizzleOf(op.getLhs());
+    lhs = {descriptor(lhs[0] + group * buffer.offset(groupStep.row, 0), buffer)};
+    lhsSteps = steps(buffer, depth, false);
+  }
   const Swizzle rhs = swizzleOf(op.getRhs());
   const bool rowsAreDepth = !op.getTransposed();
   const Val start = scalar(op.getRhs()) + group * rhs.offset(0, 2 * groupStep.col);
@@ -63,20 +68,6 @@ Vals NvidiaLowering::multiplyByGroup(tile::MatmulOp op) {
   const int values = layoutOf(op).valueCount();
   const bool halved = values == widest && rowsAreDepth && widest + besideResults > launchRegisters;
   const int count = halved ? values / 2 : values;
-  if (isa<tile::BufferType>(op.getLhs().getType())) {
-    const Swizzle buffer = swizzleOf(op.getLhs());
-    const Val own = lhs.pop_back_val() + group * buffer.offset(groupStep.row, 0);
-    if (halved) { // Both chains then share one read of it.
-      const Val lane = thread % lanes;
-      const BlockReader reader(own, buffer, warp % (target.groupThreads / lanes) * 16 + lane % 16,
-                               lane / 16 * 16);
-      for (int at = 0; at < depth; at += stepDepth)
-        lhs.append(reader.read(0, at, false));
-    } else {
-      lhs = {descriptor(own, buffer)};
-      lhsSteps = steps(buffer, depth, false);
-    }
-  }
   Vals results;
   for (int first = 0; first < values; first += count) {
     auto product = e.make<ptx::WgmmaOp>(
