@@ -174,7 +174,11 @@ private:
       s.rows = std::max(tensors.depth, tensors.width) <= 128 && s.staged.empty() ? 128 : 64;
       return shrinkToFit(s);
     }
-    const bool roomy = tensors.width <= 128 && light && boxesAlone;
+    // Three groups leave the producer too few registers to judge tiles by loaded values.
+    const bool judgesByLoads =
+        llvm::any_of(op.getMask().getOps<lw::AuxLoadOp>(),
+                     [](lw::AuxLoadOp load) { return variesWith(load, "q"); });
+    const bool roomy = tensors.width <= 128 && light && boxesAlone && !judgesByLoads;
     s.rows = roomy && isSmall(op.getMask()) && isSmall(op.getScore()) ? 192 : 128;
     s.cols = tensors.width <= 192 ? 96 : 80;
     if (tensors.width <= 128)

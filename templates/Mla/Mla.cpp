@@ -101,8 +101,8 @@ public:
         pieces.forEach(k, [&](const Piece &piece) { (this->*step)(piece, streams); });
       };
     };
-    k.roles({{2 * group, 168, role(&MlaKernel::sum)},
-             {group, 96, role(&MlaKernel::score)},
+    k.roles({{2 * group, 160, role(&MlaKernel::sum)},
+             {group, 112, role(&MlaKernel::score)},
              {group, 80, role(&MlaKernel::load)}});
   }
 
