@@ -30,8 +30,8 @@ func.func @product() attributes {tile.threads = 128 : i32} {
 
 // A thread has 2 rows and 4 columns. The compare needs no index for each column.
 // CHECK-LABEL: @once
-// CHECK-COUNT-2: arith.subi {{.*}} : i64
-// CHECK-NOT: arith.subi
+// CHECK-COUNT-2: arith.minui {{.*}} : i32
+// CHECK-NOT: arith.minui
 // CHECK: return
 func.func @once(%begin: i32) attributes {tile.threads = 128 : i32} {
   %t = tile.map : () -> tensor<64x16xi1, #acc> {

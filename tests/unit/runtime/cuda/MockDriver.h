@@ -25,7 +25,7 @@ struct MockDriver {
   int liveHandles = 0; ///< Allocations, streams, events and graphs.
   bool capturing = false;
   CUstreamCaptureMode captureMode = CU_STREAM_CAPTURE_MODE_GLOBAL; ///< The thread's.
-  std::string image;     ///< Of the last module loaded.
+  std::string image;                                               ///< Of the last module loaded.
   int earlyLaunches = 0; ///< Those that may overlap the kernel before them.
   CUresult launchResult = CUDA_SUCCESS;
 
