@@ -178,17 +178,21 @@ private:
     const bool judgesByLoads =
         llvm::any_of(op.getMask().getOps<lw::AuxLoadOp>(),
                      [](lw::AuxLoadOp load) { return variesWith(load, "q"); });
-    const bool roomy = tensors.width <= 128 && light && boxesAlone && !judgesByLoads;
+    // Past 64 columns of output, they also leave a consumer only enough for our own `cols`.
+    const bool roomy = tensors.width <= (overrides.contains("cols") ? 64 : 128) && light &&
+                       boxesAlone && !judgesByLoads;
     s.rows = roomy && isSmall(op.getMask()) && isSmall(op.getScore()) ? 192 : 128;
     s.cols = tensors.width <= 192 ? 96 : 80;
     if (tensors.width <= 128)
       s.cols = s.rows == 192 && tensors.width > 64 ? 64 : 128;
     else if (!light)
       s.cols = 64;
-    if (s.rows == 192)
-      growToFit(s, s.stages, 4);
-    s.stages = std::max(s.stages, 2);
     shrinkToFit(s);
+    applyOverrides(s, overrides);
+    if (s.rows == 192) {
+      growToFit(s, s.stages, 4);
+      s.stages = std::max(s.stages, 2);
+    }
   }
 
   int64_t sharedBytes(const AttentionSchedule &s) const {

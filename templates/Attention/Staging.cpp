@@ -27,6 +27,18 @@ struct Variation {
   bool isLine() const { return byColumn != byDiagonal; }
 };
 
+/// Names fit 32 bits. Any other narrowing, or a narrow sum, may wrap and then has no slope.
+bool narrowsName(Operation &op) {
+  return isa<arith::TruncIOp>(op) && isa<BlockArgument>(op.getOperand(0)) &&
+         op.getResult(0).getType().isInteger(32);
+}
+
+bool isTrueSum(Operation &op) {
+  return isa<arith::AddIOp, arith::SubIOp>(op) &&
+         (op.getResult(0).getType().isInteger(64) ||
+          cast<arith::ArithIntegerOverflowFlagsInterface>(op).hasNoSignedWrap());
+}
+
 Variation variationOf(Operation &op, const DenseMap<Value, Variation> &known) {
   Variation result;
   for (const Value operand : op.getOperands()) {
@@ -41,10 +53,9 @@ Variation variationOf(Operation &op, const DenseMap<Value, Variation> &known) {
   result.slopes.reset();
   const auto first = known.lookup(op.getOperand(0)).slopes;
   const auto last = known.lookup(op.getOperands().back()).slopes;
-  if (isa<arith::TruncIOp, arith::ExtSIOp>(op))
+  if (isa<arith::ExtSIOp>(op) || narrowsName(op))
     result.slopes = first;
-  if (const int sign = isa<arith::SubIOp>(op) ? -1 : 1;
-      isa<arith::AddIOp, arith::SubIOp>(op) && first && last) {
+  if (const int sign = isa<arith::SubIOp>(op) ? -1 : 1; isTrueSum(op) && first && last) {
     const std::array sum = {(*first)[0] + sign * (*last)[0], (*first)[1] + sign * (*last)[1]};
     if (std::abs(sum[0]) <= 1 && std::abs(sum[1]) <= 1)
       result.slopes = sum;
@@ -86,8 +97,8 @@ SmallVector<StagedValue> linesOf(Block &mod, bool packsHeads, ArrayRef<Value> ti
 }
 
 bool isKv(Value index) {
-  if (auto narrowed = index.getDefiningOp<arith::TruncIOp>())
-    index = narrowed.getIn();
+  if (Operation *op = index.getDefiningOp(); op && narrowsName(*op))
+    index = op->getOperand(0);
   return index == index.getParentBlock()->getArgument(lw::Kv);
 }
 

@@ -158,7 +158,8 @@ private:
     add(cache, "clear", "Remove every entry", cacheClear);
   }
 
-  CLI::App app{"Lanewise compiles attention kernels for GPUs and CPUs.", "lanewise"};
+  CLI::App app{"Lanewise compiles attention and state-space kernels for GPUs and CPUs.",
+               "lanewise"};
   std::function<int()> action;
   CompileFlags compile;
   RunFlags run;
