@@ -178,13 +178,18 @@ private:
     const bool judgesByLoads =
         llvm::any_of(op.getMask().getOps<lw::AuxLoadOp>(),
                      [](lw::AuxLoadOp load) { return variesWith(load, "q"); });
+    // A packed batch gathers only its queries, which the producer's few registers allow.
+    const bool packedBoxes = tensors.geometry.packed() && !tensors.geometry.paged() &&
+                             !tensors.geometry.quantised() && tensors.width > 64 &&
+                             tensors.depth <= 128;
     // Past 64 columns of output, they also leave a consumer only enough for our own `cols`.
     const bool roomy = tensors.width <= (overrides.contains("cols") ? 64 : 128) && light &&
-                       boxesAlone && !judgesByLoads;
+                       (boxesAlone || packedBoxes) && !judgesByLoads;
     s.rows = roomy && isSmall(op.getMask()) && isSmall(op.getScore()) ? 192 : 128;
+    const int narrowCols = packedBoxes ? 80 : 64;
     s.cols = tensors.width <= 192 ? 96 : 80;
     if (tensors.width <= 128)
-      s.cols = s.rows == 192 && tensors.width > 64 ? 64 : 128;
+      s.cols = s.rows == 192 && tensors.width > 64 ? narrowCols : 128;
     else if (!light)
       s.cols = 64;
     shrinkToFit(s);
