@@ -100,7 +100,7 @@ TEST_P(SmallMasks, CellsAreWrittenAndRead) {
 
 TEST_P(Masks, DocumentsOfEachRow) {
   Case call(sharpSpec(documents), {2, 2, 1, 901, 901});
-  fill(call, [](const Dims &at) { return -((at[1] + 100 * at[0]) / 350) * 0x1p33; });
+  fill(call, [](const Dims &at) { return -((at[1] + 100 * at[0]) / 350 << 33); });
   expectMatch(call);
   EXPECT_UNREAD(call, {0, 120}, {384, 901});
   EXPECT_UNREAD(call, {800, 901}, {0, 128});
