@@ -168,8 +168,7 @@ void Planner::buildKernel(mlir::ModuleOp variant, const Target &target) const {
 
   Var cost = k.f32(0);
   forEachSequence([&](const Sequence &sequence, Val) { cost = cost + costOf(k, sequence); });
-  for (int bit = 1; bit < target.lanes; bit *= 2)
-    cost = cost + k.shuffle(cost, k.threadId() ^ bit);
+  cost = acrossLanes(k, cost, operator+);
 
   Var pieces = k.i32(0);
   Var tasks = k.i32(0);

@@ -40,6 +40,19 @@ Val fromOwner(const Share &share, const Val &owned, int token, int row) {
 
 } // namespace
 
+Share Share::at(KernelBuilder &k, lw::StateUpdateOp op, const StateSchedule &schedule,
+                const Val &first) {
+  const int dim = static_cast<int>(op.getDim());
+  const int run = stateRun(op);
+  return {.k = k,
+          .lanes = schedule.lanes,
+          .rows = schedule.rows,
+          .run = run,
+          .runs = dealt(k, schedule.lanes, run, static_cast<int>(op.getDstate())),
+          .firstRow = first + k.threadId() / schedule.lanes * schedule.rows,
+          .rowLimit = dim % schedule.rowsAtOnce() == 0 ? Val() : k.i32(dim)};
+}
+
 SmallVector<Share::Run> Share::dealt(KernelBuilder &k, int lanes, int run, int dstate) {
   const Val own = k.threadId() % lanes * run;
   SmallVector<Run> runs;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "templates/Ir/KernelBuilder.h"
+#include "templates/State/Schedule.h"
 
 namespace lanewise {
 
@@ -20,6 +21,9 @@ struct Share {
     Val live;
   };
 
+  /// This thread's share of the rows that its block takes at once, from row `first`.
+  static Share at(KernelBuilder &k, lw::StateUpdateOp op, const StateSchedule &schedule,
+                  const Val &first);
   /// Deals the `dstate / run` runs of a row to the team's lanes in turn.
   static llvm::SmallVector<Run> dealt(KernelBuilder &k, int lanes, int run, int dstate);
 

@@ -93,20 +93,10 @@ void buildSimpleUpdate(ModuleOp variant, lw::StateUpdateOp op, const StateSchedu
   const Head head = Head::at(k, k.blockId() / blocksPerHead);
   const Request request(k, op, schedule.promises, head.request);
 
-  auto shareAt = [&](const Val &first) -> Share {
-    const int run = stateRun(op);
-    return {.k = k,
-            .lanes = schedule.lanes,
-            .rows = schedule.rows,
-            .run = run,
-            .runs = Share::dealt(k, schedule.lanes, run, static_cast<int>(op.getDstate())),
-            .firstRow = first + k.threadId() / schedule.lanes * schedule.rows,
-            .rowLimit = dim % schedule.rowsAtOnce() == 0 ? Val() : k.i32(dim),
-            .tokens = std::gcd(schedule.unroll, schedule.lanes / schedule.rows)};
-  };
   const bool atOnce = schedule.promises.regular && schedule.unroll == tokens;
   auto pass = [&](Val first) {
-    const Share share = shareAt(first);
+    Share share = Share::at(k, op, schedule, first);
+    share.tokens = std::gcd(schedule.unroll, schedule.lanes / schedule.rows);
     const Update update(op, schedule, request, head, share);
     if (atOnce)
       update.allAtOnce(tokens);

@@ -77,8 +77,8 @@ class TmaUpdate {
 public:
   TmaUpdate(ModuleOp variant, lw::StateUpdateOp op, const StateSchedule &schedule,
             const Target &target)
-      : op(op), schedule(schedule), dim(static_cast<int>(op.getDim())),
-        tilesInHead(llvm::divideCeilSigned(dim, schedule.rowsAtOnce())),
+      : op(op), schedule(schedule),
+        tilesInHead(llvm::divideCeilSigned(static_cast<int>(op.getDim()), schedule.rowsAtOnce())),
         tiles(formatv("({0}) * {1}", headCount(), tilesInHead)),
         residents(residentBlocks(op, schedule, target)),
         k(variant, "state_update", target, schedule.threads + target.lanes,
@@ -99,18 +99,8 @@ private:
     const Val number = pass * k.blockCount() + k.blockId();
     const Head head = Head::at(k, number / tilesInHead);
     const Val firstRow = number % tilesInHead * schedule.rowsAtOnce();
-    return {head, firstRow, Request(k, op, schedule.promises, head.request), shareAt(firstRow)};
-  }
-
-  Share shareAt(const Val &firstRow) {
-    const int run = stateRun(op);
-    return {.k = k,
-            .lanes = schedule.lanes,
-            .rows = schedule.rows,
-            .run = run,
-            .runs = Share::dealt(k, schedule.lanes, run, static_cast<int>(op.getDstate())),
-            .firstRow = firstRow + k.threadId() / schedule.lanes * schedule.rows,
-            .rowLimit = dim % schedule.rowsAtOnce() == 0 ? Val() : k.i32(dim)};
+    return {head, firstRow, Request(k, op, schedule.promises, head.request),
+            Share::at(k, op, schedule, firstRow)};
   }
 
   /// Skips the tiles of a request that has no token.
@@ -157,7 +147,6 @@ private:
 
   lw::StateUpdateOp op;
   const StateSchedule &schedule;
-  int dim;
   int tilesInHead;
   Formula tiles;
   int residents;
