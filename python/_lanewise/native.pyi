@@ -1,5 +1,6 @@
-from collections.abc import Mapping
-from typing import Protocol
+from collections.abc import Callable, Mapping
+from types import CodeType
+from typing import Any, Protocol
 
 from torch import Tensor
 
@@ -10,6 +11,18 @@ class _Fallback(Protocol):
         """The handle of a GPU's current stream."""
     def allocate(self, size: int, gpu: int) -> Tensor:
         """Bytes on a GPU, or for -1 on the CPU."""
+
+class _Rules(Protocol):
+    reads_of: Callable[[CodeType], tuple[int, tuple[tuple[str | int, tuple[str, ...]], ...]] | None]
+    attribute: Callable[[Any, str], object]
+    pure: dict[Any, Any]  # Each function that a mod may call unseen, under itself.
+    tensor_attributes: frozenset[str]
+    # The types that Python's stable ABI cannot name.
+    function: type
+    partial: type
+    size: type
+    dtype: type
+    device: type
 
 def bind(tensor: type, parameter: type, exchange: object, fallback: _Fallback, /) -> None:
     """Names the tensor library. `exchange` is its `__dlpack_c_exchange_api__`, or None."""
@@ -27,5 +40,14 @@ def has_rows(tensor: Tensor, /) -> bool:
 
 def plain(value: object, /) -> bool:
     """Whether each tensor in it, through lists and tuples, is just the values in its memory."""
+
+def bind_rules(rules: _Rules, /) -> None:
+    """Gives `mod_inputs` its rules."""
+
+def mod_inputs(mods: tuple[object, ...], /) -> tuple[bytes, list[Tensor]] | None:
+    """What the mods can read: a key of everything but tensors' elements, and the tensors.
+
+    None if a mod reaches something whose effect on it cannot be told without calling it.
+    """
 
 def version() -> str: ...

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from lanewise._block_mask import masked_by_blocks
 from lanewise._trace import Mod, Program, Tape, lower
-from lanewise._trace_inputs import Inputs, OpaqueError, Watch
+from lanewise._trace_inputs import Inputs, Watch, inputs_of
 from lanewise._trace_text import Expr, render
 
 _MAX_TAPES = 512
@@ -100,13 +100,19 @@ def _prove(
     with Watch() as watch:
         watching = torch._C._is_torch_function_mode_enabled()
         mods = _record(device, functions, block_size, has_full)
-    places = {id(tensor): place for place, tensor in enumerate(inputs.tensors)}
-    try:
-        if watching and not watch.computed and Inputs(functions).key == inputs.key:
-            return mods, (mods._replace(captured=[]), [places[id(t)] for t in mods.captured])
-    except (OpaqueError, KeyError):  # The inputs changed during the recording.
-        pass
-    return mods, None
+    places = {id(tensor): place for place, tensor in enumerate(inputs[1])}
+    after = inputs_of(functions) if watching and not watch.computed else None
+    if after is None or after[0] != inputs[0] or any(id(t) not in places for t in mods.captured):
+        return mods, None
+    return mods, (mods._replace(captured=[]), [places[id(t)] for t in mods.captured])
+
+
+def _rebind(kept: _Kept, tensors: list[Tensor]) -> Mods:
+    mods, places = kept
+    if not places:
+        return mods
+    captured = [tensors[place] for place in places]
+    return Mods(mods.score_mod, mods.mask_mod, captured, mods.ints, mods.floats)
 
 
 def trace_mods(
@@ -121,21 +127,14 @@ def trace_mods(
     if score_mod is None and mask_mod is None and block_mod is None:
         return _NO_MODS
     functions = score_mod, mask_mod, block_mod
-    try:
-        inputs = None if torch._C._is_torch_function_mode_enabled() else Inputs(functions)
-    except OpaqueError:
-        inputs = None
+    inputs = None if torch._C._is_torch_function_mode_enabled() else inputs_of(functions)
     if inputs is None:
         return _record(device, functions, block_size, has_full)
 
-    key = device, block_size, has_full, *inputs.key
+    key = device, block_size, has_full, inputs[0]
     kept = _kept.get(key)
     if isinstance(kept, tuple):
-        mods, places = kept
-        if not places:
-            return mods
-        captured = [inputs.tensors[place] for place in places]
-        return Mods(mods.score_mod, mods.mask_mod, captured, mods.ints, mods.floats)
+        return _rebind(kept, inputs[1])
     if kept is _Sighting.ONCE:
         mods, proof = _prove(inputs, device, functions, block_size, has_full)
         _kept[key] = proof or _Sighting.UNPROVED

@@ -7,8 +7,9 @@ from __future__ import annotations
 
 import dis
 import functools
-from dataclasses import dataclass
+import itertools
 from types import CodeType
+from typing import NamedTuple
 
 from torch import Tensor
 
@@ -57,10 +58,11 @@ _LOCAL = frozenset(
 Path = tuple[str | int, tuple[str, ...]]
 
 
-@dataclass(frozen=True, eq=False)
-class Reads:
-    """Stands for one code object in a key, where it hashes faster."""
+_serials = itertools.count()
 
+
+class Reads(NamedTuple):
+    serial: int  # Stands for the code in a key. No other code ever has it.
     paths: tuple[Path, ...]
 
 
@@ -89,4 +91,4 @@ def reads_of(code: CodeType) -> Reads | None:
         else:
             return None
         after_none = name == "LOAD_CONST" and value is None
-    return Reads(tuple(dict.fromkeys(paths)))
+    return Reads(next(_serials), tuple(dict.fromkeys(paths)))

@@ -1,5 +1,6 @@
 // The module _lanewise.native. native.pyi describes its functions.
 #include "python/native/Launcher.h"
+#include "python/native/ModInputs.h"
 
 #include "lanewise/lanewise.h"
 
@@ -11,21 +12,31 @@ namespace {
 
 using Values = std::span<PyObject *const>;
 
-/// Never freed, since a launch on another thread may be using it.
-const Framework *bound = nullptr;
+/// Never freed, since a call on another thread may be using them.
+const Framework *boundFramework = nullptr;
+const InputRules *boundRules = nullptr;
 
-const Framework &framework() {
+template <typename T> const T &require(const T *bound) {
   if (!bound)
     raiseError(PyExc_RuntimeError, "%s", "import lanewise first");
   return *bound;
 }
 
+const Framework &framework() { return require(boundFramework); }
+
 Owned truth(bool value) { return share(value ? Py_True : Py_False); }
 
 Owned bindFramework(Values values) {
-  bound = new Framework(values[0], values[1], values[2], values[3]);
+  boundFramework = new Framework(values[0], values[1], values[2], values[3]);
   return share(Py_None);
 }
+
+Owned bindRules(Values values) {
+  boundRules = new InputRules(values[0]);
+  return share(Py_None);
+}
+
+Owned listInputs(Values values) { return modInputs(framework(), require(boundRules), values[0]); }
 
 Owned launchSpec(Values values) {
   launch(framework(), values[0], values[1], values.size() > 2 ? values[2] : nullptr);
@@ -91,9 +102,11 @@ PyMethodDef method(const char *name) {
 // NOLINTNEXTLINE(readability-identifier-naming): Python looks for this name.
 PyMODINIT_FUNC PyInit_native() {
   using namespace lanewise::python;
-  static std::array methods = {method<bindFramework, 4>("bind"), method<launchSpec, 2, 3>("launch"),
-                               method<hasRows, 1>("has_rows"),   method<plain, 1>("plain"),
-                               method<version, 0>("version"),    PyMethodDef{}};
+  static std::array methods = {
+      method<bindFramework, 4>("bind"),   method<launchSpec, 2, 3>("launch"),
+      method<hasRows, 1>("has_rows"),     method<plain, 1>("plain"),
+      method<bindRules, 1>("bind_rules"), method<listInputs, 1>("mod_inputs"),
+      method<version, 0>("version"),      PyMethodDef{}};
   static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "_lanewise.native", nullptr, -1,
                                    methods.data()};
   return PyModule_Create(&definition);

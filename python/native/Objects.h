@@ -34,6 +34,12 @@ inline Owned share(PyObject *object) {
   return Owned(object);
 }
 
+inline Owned intern(const char *text) { return own(PyUnicode_InternFromString(text)); }
+
+inline Owned get(PyObject *owner, const Owned &name) {
+  return own(PyObject_GetAttr(owner, name.get()));
+}
+
 /// Valid while `text` lives.
 inline const char *utf8(PyObject *text) {
   Py_ssize_t size = 0;

@@ -1,5 +1,6 @@
 """What flex_attention keeps between calls is used when it may be, and is never stale."""
 
+import copy
 import functools
 import gc
 import itertools
@@ -14,6 +15,7 @@ from torch.nn.attention import flex_attention as peer
 
 import lanewise
 from lanewise import _flex_mods
+from lanewise._trace_inputs import inputs_of
 
 CPU = torch.device("cpu")
 WIDTH = 1
@@ -121,6 +123,41 @@ def test_attributes_containers_and_helpers(recordings):
         lambda: helper.keywords.update(by=2),
     )
     assert len(recordings) == 2 * 8
+
+
+def test_inputs_differ_whenever_values_do():
+    def key(value):
+        return inputs_of((lambda: value,))[0]
+
+    numbers = [0, 0.0, -0.0, False, 1, True, 2**64, 2**65, hex(2**64), math.inf, None]
+    names = ["", "a", "a\0", "cpu", CPU, torch.device("meta"), torch.int8, torch.uint8, int, abs]
+    nests = [(), [], {}, (1,), [1], torch.Size([1]), ((), 1), ((1,),), {1: 0}, {0: 1}, (1, 0)]
+    tensors = [torch.zeros(()), torch.zeros(1), torch.zeros(1, 1), torch.zeros(1).int()]
+    values = [*numbers, *names, *nests, *tensors]
+    assert len({key(value) for value in values}) == len(values)
+    assert [key(copy.deepcopy(value)) for value in values] == [key(value) for value in values]
+
+
+def test_inputs_that_cannot_be_listed():
+    class Number(int):
+        pass
+
+    def unset():
+        return later
+
+    assert inputs_of((unset,)) is None
+    later = 1
+    assert inputs_of((unset,)) is not None
+    assert inputs_of((lambda: math.nothing,)) is None
+    assert inputs_of((eval("lambda: nothing", {}),)) is None
+    many = [[[n] for n in range(16)] for _ in range(3)]
+    for value in (Number(1), "\ud800", {1}, list(range(17)), many, object(), [].append):
+        assert inputs_of((lambda v=value: v,)) is None
+
+
+def test_code_at_a_freed_address_is_not_taken_for_the_old():
+    keys = {inputs_of((eval(f"lambda: {n}"),))[0] for n in range(3000)}
+    assert len(keys) == 3000
 
 
 def test_tensors_that_change_kind_or_become_one(recordings):

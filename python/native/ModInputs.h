@@ -1,0 +1,17 @@
+#pragma once
+
+#include "python/native/Framework.h"
+
+namespace lanewise::python {
+
+/// What Python decides about the things that a mod reaches. native.pyi describes the fields.
+struct InputRules {
+  explicit InputRules(PyObject *rules);
+
+  Owned readsOf, attribute, pure, tensorAttributes, function, partial, size, dtype, device;
+};
+
+/// A key of all that the tuple of `mods` can read, and a list of the tensors among it; or None.
+Owned modInputs(const Framework &framework, const InputRules &rules, PyObject *mods);
+
+} // namespace lanewise::python
