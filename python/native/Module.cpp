@@ -1,5 +1,6 @@
 // The module _lanewise.native. native.pyi describes its functions.
 #include "python/native/Launcher.h"
+#include "python/native/Layouts.h"
 #include "python/native/ModInputs.h"
 
 #include "lanewise/lanewise.h"
@@ -43,37 +44,9 @@ Owned launchSpec(Values values) {
   return share(Py_None);
 }
 
-Owned hasRows(Values values) {
-  const View view = framework().view(values[0]);
-  const DLTensor &tensor = view.tensor;
-  const int64_t bytes = tensor.dtype.bits / 8;
-  int64_t alignment = tensor.dtype.code == e4m3Code ? 8 : 16;
-  if (tensor.device.device_type == kDLCPU)
-    alignment = std::max<int64_t>(bytes, 1);
-  bool suits = (reinterpret_cast<uintptr_t>(tensor.data) + tensor.byte_offset) % alignment == 0;
-  for (int axis = 0; tensor.strides && axis < tensor.ndim; ++axis) {
-    const int64_t stride = tensor.strides[axis];
-    if (tensor.shape[axis] > 1)
-      suits &= axis == tensor.ndim - 1 ? stride == 1 : stride * bytes % alignment == 0;
-  }
-  return truth(suits);
-}
+Owned rows(Values values) { return truth(hasRows(framework(), values[0])); }
 
-bool isPlain(PyObject *value) {
-  static PyObject *const isMeta = own(PyUnicode_InternFromString("is_meta")).release();
-  static PyObject *const isNeg = own(PyUnicode_InternFromString("is_neg")).release();
-  if (framework().isBaseTensor(value))
-    return own(PyObject_GetAttr(value, isMeta)).get() == Py_False &&
-           own(PyObject_CallMethodObjArgs(value, isNeg, nullptr)).get() == Py_False;
-  if (!PyTuple_CheckExact(value) && !PyList_CheckExact(value))
-    return !framework().isTensor(value);
-  for (Py_ssize_t i = 0; i < PySequence_Size(value); ++i)
-    if (!isPlain(own(PySequence_GetItem(value, i)).get()))
-      return false;
-  return true;
-}
-
-Owned plain(Values values) { return truth(isPlain(values[0])); }
+Owned plain(Values values) { return truth(isPlain(framework(), values[0])); }
 
 Owned version(Values) { return own(PyUnicode_FromString(lw_version())); }
 
@@ -104,7 +77,7 @@ PyMODINIT_FUNC PyInit_native() {
   using namespace lanewise::python;
   static std::array methods = {
       method<bindFramework, 4>("bind"),   method<launchSpec, 2, 3>("launch"),
-      method<hasRows, 1>("has_rows"),     method<plain, 1>("plain"),
+      method<rows, 1>("has_rows"),        method<plain, 1>("plain"),
       method<bindRules, 1>("bind_rules"), method<listInputs, 1>("mod_inputs"),
       method<version, 0>("version"),      PyMethodDef{}};
   static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "_lanewise.native", nullptr, -1,
