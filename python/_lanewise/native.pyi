@@ -35,6 +35,28 @@ def launch(
     None leaves a tensor out. Bad input is a ValueError, and any other failure a RuntimeError.
     """
 
+def prepare(
+    spec: str,
+    places: Mapping[str, int],
+    scalars: Mapping[str, int | float],
+    makers: Mapping[str, Callable[[], Tensor]],
+    inputs: tuple[Tensor | None, ...],
+    /,
+) -> object:
+    """A launch that reads the inputs at `places`, and writes new tensors from `makers`.
+
+    It keeps no tensor, and serves inputs with the `layout` of these.
+    """
+
+def replay(prepared: object, inputs: tuple[Tensor | None, ...], /) -> list[Tensor]:
+    """Launches on the current stream, and returns the new tensors."""
+
+def layout(tensors: tuple[Tensor | None, ...], with_gradients: bool, /) -> bytes | None:
+    """A key of their devices, dtypes, shapes, strides and alignments, and of which are one object.
+
+    None if one is not `plain` or, `with_gradients`, requires them.
+    """
+
 def has_rows(tensor: Tensor, /) -> bool:
     """Whether its last stride is 1, and its rows are aligned as its device's kernels need."""
 

@@ -118,11 +118,16 @@ _function_modes = torch._C._is_torch_function_mode_enabled
 _transforms = torch._C._are_functorch_transforms_active
 
 
+def watched() -> bool:
+    """Whether a compiler, tracer, mode or transform would see an op."""
+    return bool(
+        _compiling() or _dispatch_modes() or _function_modes() or _transforms() or _tracing()
+    )
+
+
 def unwatched(arguments: tuple[object, ...]) -> bool:
     """Whether no compiler, tracer, mode, transform or subclass would see an op on these."""
-    if _compiling() or _dispatch_modes() or _function_modes() or _transforms() or _tracing():
-        return False
-    return native.plain(arguments)
+    return not watched() and native.plain(arguments)
 
 
 def define_op(

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor
 
+from lanewise import _replay
 from lanewise._block_mask import block_lists, block_table
-from lanewise._core import refuse_gradients, unwatched
-from lanewise._flex_mods import trace_mods
+from lanewise._core import refuse_gradients, unwatched, watched
+from lanewise._flex_mods import Functions, kept_mods, trace_mods
 from lanewise._flex_op import flex_op, launch_flex
 from lanewise._trace import Mod
+from lanewise._trace_inputs import inputs_of
 
 if TYPE_CHECKING:
     from torch.nn.attention.flex_attention import AuxRequest, BlockMask
@@ -37,6 +39,66 @@ def _check_options(kernel_options: Mapping[str, Any]) -> None:
             raise ValueError(f"kernel_options[{name!r}] is for PyTorch's kernels; leave it out")
 
 
+def _repeat(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    functions: Functions,
+    scale: float | None,
+    enable_gqa: bool,
+    with_lse: bool,
+) -> list[Tensor] | None:
+    """The results of a call whose mods need no recording and whose tensors are plain, else None."""
+    inputs = inputs_of(functions)
+    if inputs is None:
+        return None
+    given = query, key, value, *inputs[1]
+    situation = _replay.situation(query, given)
+    if situation is None:
+        return None
+    call = "flex", situation, inputs[0], scale, bool(enable_gqa), with_lse
+    if replay := _replay.find(call):
+        return _replay.run(replay, given)
+    _check_shapes(query, key, value, enable_gqa)
+    mods = kept_mods(query.device, functions, inputs)
+    if mods is None:
+        return None
+    remember = _replay.recorder(call, given)
+    return launch_flex(query, key, value, with_lse, scale, mods, None, remember)
+
+
+def _attend(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    score_mod: Mod | None,
+    mask_mod: Mod | None,
+    block_mask: BlockMask | None,
+    scale: float | None,
+    with_lse: bool,
+) -> Sequence[Tensor]:
+    refuse_gradients(query, key, value)
+    lists: list[Tensor] = []
+    block_size: tuple[int, ...] = ()
+    block_mod = None
+    if block_mask is not None:
+        lists = block_lists(block_mask, query, key)
+        block_size, block_mod = tuple(block_mask.BLOCK_SIZE), block_mask.mask_mod
+
+    if torch.compiler.is_dynamo_compiling():
+        from lanewise._flex_compile import attend
+
+        functions = score_mod, mask_mod, block_mod
+        return attend(query, key, value, with_lse, scale, functions, lists, block_size)
+    mods = trace_mods(query.device, score_mod, mask_mod, block_mod, block_size, len(lists) > 2)
+    if mods.captured:
+        refuse_gradients(*mods.captured)
+    if unwatched((query, key, value, *mods.captured, *lists)):
+        table = block_table(lists, block_size, query, key) if lists else None
+        return launch_flex(query, key, value, with_lse, scale, mods, table)
+    return flex_op(query, key, value, with_lse, scale, *mods, lists, block_size)
+
+
 def flex_attention(
     query: Tensor,
     key: Tensor,
@@ -55,8 +117,6 @@ def flex_attention(
 
     Returns the output; with `return_lse` also the log-sum-exp, or with `return_aux` an `AuxOutput`.
     """
-    _check_shapes(query, key, value, enable_gqa)
-    refuse_gradients(query, key, value)
     if kernel_options:
         _check_options(kernel_options)
     with_lse = bool(return_lse)
@@ -67,27 +127,14 @@ def flex_attention(
             raise ValueError("return_aux cannot ask for max_scores")
         with_lse = return_aux.lse
 
-    lists: list[Tensor] = []
-    block_size: tuple[int, ...] = ()
-    block_mod = None
-    if block_mask is not None:
-        lists = block_lists(block_mask, query, key)
-        block_size, block_mod = tuple(block_mask.BLOCK_SIZE), block_mask.mask_mod
-
-    if torch.compiler.is_dynamo_compiling():
-        from lanewise._flex_compile import attend
-
-        functions = score_mod, mask_mod, block_mod
-        results = attend(query, key, value, with_lse, scale, functions, lists, block_size)
-    else:
-        mods = trace_mods(query.device, score_mod, mask_mod, block_mod, block_size, len(lists) > 2)
-        if mods.captured:
-            refuse_gradients(*mods.captured)
-        if unwatched((query, key, value, *mods.captured, *lists)):
-            table = block_table(lists, block_size, query, key) if lists else None
-            results = launch_flex(query, key, value, with_lse, scale, mods, table)
-        else:
-            results = flex_op(query, key, value, with_lse, scale, *mods, lists, block_size)
+    results: Sequence[Tensor] | None = None
+    if block_mask is None and not watched():
+        results = _repeat(
+            query, key, value, (score_mod, mask_mod, None), scale, enable_gqa, with_lse
+        )
+    if results is None:
+        _check_shapes(query, key, value, enable_gqa)
+        results = _attend(query, key, value, score_mod, mask_mod, block_mask, scale, with_lse)
 
     if return_aux is not None:
         from torch.nn.attention.flex_attention import AuxOutput

@@ -115,6 +115,14 @@ def _rebind(kept: _Kept, tensors: list[Tensor]) -> Mods:
     return Mods(mods.score_mod, mods.mask_mod, captured, mods.ints, mods.floats)
 
 
+def kept_mods(device: torch.device, functions: Functions, inputs: Inputs) -> Mods | None:
+    """The mods of a call with no BlockMask, if its inputs are proved to settle them."""
+    if functions[0] is None and functions[1] is None:
+        return _NO_MODS
+    kept = _kept.get((device, (), False, inputs[0]))
+    return _rebind(kept, inputs[1]) if isinstance(kept, tuple) else None
+
+
 def trace_mods(
     device: torch.device,
     score_mod: Mod | None,

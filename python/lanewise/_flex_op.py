@@ -9,6 +9,7 @@ from torch import Tensor
 
 from lanewise._block_mask import TABLE, block_table
 from lanewise._core import define_op, dtype_name, launch, rows
+from lanewise._replay import Remember
 
 _INTEGERS = (torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64)
 _READABLE = frozenset([torch.bool, *_INTEGERS, torch.float16, torch.bfloat16, torch.float32])
@@ -104,6 +105,7 @@ def launch_flex(
     scale: float | None,
     mods: tuple[str, str, Sequence[Tensor], Sequence[int], Sequence[float]],
     table: Tensor | None,
+    remember: Remember | None = None,
 ) -> list[Tensor]:
     score_mod, mask_mod, captured, ints, floats = mods
     tensors = {}
@@ -128,7 +130,10 @@ def launch_flex(
     tensors["q"], tensors["k"], tensors["v"], tensors["out"] = rows(query), key, value, results[0]
     if with_lse:
         tensors["lse"] = results[1]
-    launch(spec, tensors, named_scalars(ints, floats) if ints or floats else {})
+    scalars = named_scalars(ints, floats) if ints or floats else {}
+    launch(spec, tensors, scalars)
+    if remember:
+        remember(spec, tensors, scalars)
     return results
 
 

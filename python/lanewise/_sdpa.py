@@ -8,7 +8,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from lanewise._core import define_op, dtype_name, launch, refuse_gradients, rows
+from lanewise import _replay
+from lanewise._core import define_op, dtype_name, launch, refuse_gradients, rows, watched
 from lanewise._padding import padded, padded_inputs
 
 # The values of torch.nn.attention.bias.CausalVariant. Importing that module loads all of Dynamo.
@@ -70,14 +71,14 @@ def _fake(query: Tensor, key: Tensor, value: Tensor, *_: object) -> Tensor:
     return _new_output(query, query.shape, value.shape[3])
 
 
-@define_op("scaled_dot_product_attention", fake=_fake)
-def _attend(
+def _launch(
     query: Tensor,
     key: Tensor,
     value: Tensor,
     attn_mask: Tensor | None,
     causal: int,
     scale: float | None,
+    remember: _replay.Remember | None,
 ) -> Tensor:
     shape, v_width = query.shape, value.shape[3]
     width = shape[3]
@@ -94,8 +95,23 @@ def _attend(
         tensors["attn_mask"] = _dense_mask(attn_mask, key.shape[2])
         mask_dtype = attn_mask.dtype
     widths = width + -width % 8, v_width + -v_width % 8
-    launch(_spec(query.dtype, *widths, scale, causal, mask_dtype), tensors)
+    spec = _spec(query.dtype, *widths, scale, causal, mask_dtype)
+    launch(spec, tensors)
+    if remember:
+        remember(spec, tensors, {})
     return _new_output(query, shape, v_width).copy_(out[..., :v_width]) if v_width % 8 else out
+
+
+@define_op("scaled_dot_product_attention", fake=_fake)
+def _attend(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    attn_mask: Tensor | None,
+    causal: int,
+    scale: float | None,
+) -> Tensor:
+    return _launch(query, key, value, attn_mask, causal, scale, None)
 
 
 def _fold(tensor: Tensor, batch: tuple[int, ...], heads: int) -> Tensor:
@@ -162,6 +178,11 @@ def _causal_variant(bias: Any, query: Tensor, key: Tensor) -> int:
     return _UPPER_LEFT if bias.variant == _UPPER_LEFT else _LOWER_RIGHT
 
 
+def _autocast_dtype(query: Tensor) -> torch.dtype | None:
+    device_type = "cuda" if query.is_cuda else "cpu"
+    return torch.get_autocast_dtype(device_type) if torch.is_autocast_enabled(device_type) else None
+
+
 def _autocast(tensor: Tensor, dtype: torch.dtype) -> Tensor:
     eligible = tensor.is_floating_point() and tensor.dtype != torch.float64
     return tensor.to(dtype) if eligible else tensor
@@ -186,16 +207,23 @@ def scaled_dot_product_attention(
         raise NotImplementedError(f"Lanewise has no dropout; dropout_p is {dropout_p}")
     if is_causal and attn_mask is not None:
         raise ValueError("give attn_mask or is_causal=True, not both")
-    if query.is_nested or key.is_nested or value.is_nested:
-        raise NotImplementedError("nested tensors are not supported; use flash_attn_varlen_func")
     bias = None
     if attn_mask is not None and hasattr(attn_mask, "seq_len_kv"):
         bias, attn_mask = attn_mask, None
-    refuse_gradients(query, key, value, attn_mask)
+    dtype = _autocast_dtype(query)
 
-    device_type = "cuda" if query.is_cuda else "cpu"
-    if torch.is_autocast_enabled(device_type):
-        dtype = torch.get_autocast_dtype(device_type)
+    given, remember = (query, key, value, attn_mask), None
+    situation = None if watched() or bias is not None else _replay.situation(query, given)
+    if situation:
+        call = "sdpa", situation, dtype, bool(is_causal), scale, bool(enable_gqa)
+        if replay := _replay.find(call):
+            return _replay.run(replay, given)[0]
+        remember = _replay.recorder(call, given)
+
+    if query.is_nested or key.is_nested or value.is_nested:
+        raise NotImplementedError("nested tensors are not supported; use flash_attn_varlen_func")
+    refuse_gradients(query, key, value, attn_mask)
+    if dtype is not None:
         query, key, value = _autocast(query, dtype), _autocast(key, dtype), _autocast(value, dtype)
         attn_mask = None if attn_mask is None else _autocast(attn_mask, dtype)
 
@@ -215,5 +243,8 @@ def scaled_dot_product_attention(
         causal = _causal_variant(bias, query, key)
     if attn_mask is not None:
         attn_mask = _fold_mask(attn_mask, (*leading, q[-2], k[-2]), query.dtype)
-    out = _attend(query, key, value, attn_mask, causal, scale)
+    if situation:
+        out = _launch(query, key, value, attn_mask, causal, scale, remember)
+    else:
+        out = _attend(query, key, value, attn_mask, causal, scale)
     return out if len(leading) == 2 else out.reshape(*leading, q[-2], v[-1])

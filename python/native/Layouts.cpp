@@ -1,9 +1,14 @@
 #include "python/native/Layouts.h"
 
+#include "python/native/Key.h"
+
 #include <algorithm>
 
 namespace lanewise::python {
 namespace {
+
+/// The most that a kernel asks of an address.
+constexpr int widestAlignment = 16;
 
 uintptr_t addressOf(const DLTensor &tensor) {
   return reinterpret_cast<uintptr_t>(tensor.data) + tensor.byte_offset;
@@ -14,13 +19,36 @@ bool isNegated(PyObject *tensor) {
   return own(PyObject_CallMethodObjArgs(tensor, isNeg, nullptr)).get() != Py_False;
 }
 
+bool requiresGradients(PyObject *tensor) {
+  static PyObject *const requiresGrad = intern("requires_grad").release();
+  return own(PyObject_GetAttr(tensor, requiresGrad)).get() != Py_False;
+}
+
+/// False for a tensor that DLPack cannot show, such as a meta, sparse or nested one.
+bool addLayout(const Framework &framework, PyObject *tensor, Key &key) {
+  View view;
+  try {
+    view = framework.view(tensor);
+  } catch (const Raised &) {
+    if (!PyErr_ExceptionMatches(PyExc_Exception))
+      throw;
+    PyErr_Clear();
+    return false;
+  }
+  const DLTensor &viewed = view.tensor;
+  key.add(viewed.device, viewed.dtype, addressOf(viewed) % widestAlignment);
+  key.addAll(viewed.shape, viewed.ndim);
+  key.addAll(viewed.strides, viewed.strides ? viewed.ndim : 0);
+  return true;
+}
+
 } // namespace
 
 bool hasRows(const Framework &framework, PyObject *tensor) {
   const View view = framework.view(tensor);
   const DLTensor &viewed = view.tensor;
   const int64_t bytes = viewed.dtype.bits / 8;
-  int64_t alignment = viewed.dtype.code == e4m3Code ? 8 : 16;
+  int64_t alignment = viewed.dtype.code == e4m3Code ? 8 : widestAlignment;
   if (viewed.device.device_type == kDLCPU)
     alignment = std::max<int64_t>(bytes, 1);
   bool suits = addressOf(viewed) % alignment == 0;
@@ -42,6 +70,26 @@ bool isPlain(const Framework &framework, PyObject *value) {
     if (!isPlain(framework, own(PySequence_GetItem(value, i)).get()))
       return false;
   return true;
+}
+
+Owned layoutOf(const Framework &framework, PyObject *tensors, bool withGradients) {
+  const Py_ssize_t count = PyTuple_Size(tensors);
+  if (count < 0)
+    throw Raised();
+  Key key;
+  for (Py_ssize_t i = 0; i < count; ++i) {
+    PyObject *tensor = PyTuple_GetItem(tensors, i);
+    Py_ssize_t first = 0;
+    while (PyTuple_GetItem(tensors, first) != tensor)
+      ++first;
+    key.add(tensor == Py_None ? -1 : first);
+    if (tensor == Py_None || first < i)
+      continue;
+    if (!framework.isBaseTensor(tensor) || (withGradients && requiresGradients(tensor)) ||
+        isNegated(tensor) || !addLayout(framework, tensor, key))
+      return share(Py_None);
+  }
+  return key.bytes();
 }
 
 } // namespace lanewise::python

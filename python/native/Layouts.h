@@ -7,5 +7,6 @@ namespace lanewise::python {
 
 bool hasRows(const Framework &framework, PyObject *tensor);
 bool isPlain(const Framework &framework, PyObject *value);
+Owned layoutOf(const Framework &framework, PyObject *tensors, bool withGradients);
 
 } // namespace lanewise::python

@@ -2,6 +2,7 @@
 #include "python/native/Launcher.h"
 #include "python/native/Layouts.h"
 #include "python/native/ModInputs.h"
+#include "python/native/Replay.h"
 
 #include "lanewise/lanewise.h"
 
@@ -44,6 +45,14 @@ Owned launchSpec(Values values) {
   return share(Py_None);
 }
 
+Owned prepare(Values values) {
+  return prepareReplay(framework(), values[0], values[1], values[2], values[3], values[4]);
+}
+
+Owned replay(Values values) { return runReplay(framework(), values[0], values[1]); }
+
+Owned layout(Values values) { return layoutOf(framework(), values[0], values[1] == Py_True); }
+
 Owned rows(Values values) { return truth(hasRows(framework(), values[0])); }
 
 Owned plain(Values values) { return truth(isPlain(framework(), values[0])); }
@@ -75,11 +84,17 @@ PyMethodDef method(const char *name) {
 // NOLINTNEXTLINE(readability-identifier-naming): Python looks for this name.
 PyMODINIT_FUNC PyInit_native() {
   using namespace lanewise::python;
-  static std::array methods = {
-      method<bindFramework, 4>("bind"),   method<launchSpec, 2, 3>("launch"),
-      method<rows, 1>("has_rows"),        method<plain, 1>("plain"),
-      method<bindRules, 1>("bind_rules"), method<listInputs, 1>("mod_inputs"),
-      method<version, 0>("version"),      PyMethodDef{}};
+  static std::array methods = {method<bindFramework, 4>("bind"),
+                               method<launchSpec, 2, 3>("launch"),
+                               method<prepare, 5>("prepare"),
+                               method<replay, 2>("replay"),
+                               method<layout, 2>("layout"),
+                               method<rows, 1>("has_rows"),
+                               method<plain, 1>("plain"),
+                               method<bindRules, 1>("bind_rules"),
+                               method<listInputs, 1>("mod_inputs"),
+                               method<version, 0>("version"),
+                               PyMethodDef{}};
   static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "_lanewise.native", nullptr, -1,
                                    methods.data()};
   return PyModule_Create(&definition);

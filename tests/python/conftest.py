@@ -3,6 +3,8 @@ import re
 import pytest
 import torch
 
+from lanewise import _replay
+
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
 
 
@@ -15,6 +17,12 @@ def device(request):
 def cuda(request):
     """For a test that has no meaning on the CPU."""
     return request.param
+
+
+@pytest.fixture(autouse=True)
+def _no_replays():
+    """A test that spies on launches must not find them replayed from an earlier one."""
+    _replay.forget()
 
 
 @pytest.hookimpl(tryfirst=True)

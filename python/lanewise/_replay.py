@@ -1,0 +1,71 @@
+"""Repeats a call's launch without the Python that checked its arguments and worked the launch out.
+
+An op keys a call by all that this Python depends on, so an equal key would pass the same checks
+and come to the same launch. The launch itself still checks its tensors.
+"""
+
+import functools
+from collections.abc import Callable, Hashable, Mapping
+
+import torch
+from torch import Tensor
+from torch.autograd import forward_ad
+
+from _lanewise import native
+
+Given = tuple[Tensor | None, ...]
+# Takes the arguments of a launch that has just run.
+Remember = Callable[[str, Mapping[str, Tensor], Mapping[str, int | float]], None]
+
+_MAX_CALLS = 1024
+_OUTPUTS = ("out", "lse")
+_replays: dict[Hashable, object] = {}
+_sightings: dict[Hashable, int] = {}
+
+find = _replays.get
+run = native.replay
+
+
+def situation(query: Tensor, given: Given) -> Hashable | None:
+    """The tensors' part of a key, or None if they need more than a launch. Not while `watched`."""
+    layout = native.layout(given, torch.is_grad_enabled())
+    if layout is None or forward_ad._current_level >= 0:
+        return None
+    return layout, query.is_cuda and torch._C._cuda_getDevice()
+
+
+def forget() -> None:
+    _replays.clear()
+    _sightings.clear()
+
+
+def _maker(like: Tensor) -> Callable[[], Tensor]:
+    """Inductor's allocators skip the dispatcher, but serve only the current GPU."""
+    shape, strides, device = tuple(like.shape), like.stride(), like.device
+    direct = getattr(torch._C._dynamo.guards, f"_empty_strided_{device.type}", None)
+    if direct and (like.is_cpu or device.index == torch._C._cuda_getDevice()):
+        return functools.partial(direct, shape, strides, like.dtype)
+    return functools.partial(torch.empty_strided, shape, strides, dtype=like.dtype, device=device)
+
+
+def _remember(
+    key: Hashable,
+    given: Given,
+    spec: str,
+    tensors: Mapping[str, Tensor],
+    scalars: Mapping[str, int | float],
+) -> None:
+    known = {id(tensor): place for place, tensor in enumerate(given)}
+    places = {name: known.get(id(t), -1) for name, t in tensors.items() if name not in _OUTPUTS}
+    if -1 not in places.values():  # A copy or a view would have to be made again.
+        makers = {name: _maker(tensors[name]) for name in _OUTPUTS if name in tensors}
+        _replays[key] = native.prepare(spec, places, scalars, makers, given)
+
+
+def recorder(key: Hashable, given: Given) -> Remember | None:
+    """For a call that found no replay. Making one is slow, so it waits until a key comes again."""
+    seen = _sightings.get(key, 0)
+    if not seen and len(_sightings) >= _MAX_CALLS:
+        forget()
+    _sightings[key] = seen + 1
+    return functools.partial(_remember, key, given) if seen == 1 else None

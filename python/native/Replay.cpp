@@ -1,0 +1,85 @@
+#include "python/native/Replay.h"
+
+#include "python/native/Arguments.h"
+#include "python/native/Kernels.h"
+
+#include <tuple>
+
+namespace lanewise::python {
+namespace {
+
+constexpr const char *capsuleName = "lanewise.replay";
+
+class Replay {
+public:
+  Replay(const Framework &framework, PyObject *spec, PyObject *places, PyObject *scalars,
+         PyObject *makers, PyObject *inputs)
+      : places(snapshot(places)), makers(snapshot(makers)), scalars(scalars) {
+    const Tensors tensors = gather(framework, inputs, own(PyList_New(0)).get());
+    compiled = &compile(spec, tensors.device());
+    const lw_arguments arguments = tensors.with(this->scalars);
+    check(lw_workspace_size(compiled->kernel, &arguments, &workspaceBytes));
+  }
+
+  Owned run(const Framework &framework, PyObject *inputs) const {
+    Owned outputs = own(PyList_New(0));
+    const Tensors tensors = gather(framework, inputs, outputs.get());
+    lw_arguments arguments = tensors.with(scalars);
+    Memory workspace;
+    if (workspaceBytes > 0)
+      workspace = framework.allocate(workspaceBytes, tensors.device());
+    arguments.workspace = workspace.address;
+    arguments.workspace_bytes = workspaceBytes;
+    check(compiled->launch(arguments));
+    return outputs;
+  }
+
+private:
+  /// Makes the outputs, and appends them to that list.
+  Tensors gather(const Framework &framework, PyObject *inputs, PyObject *outputs) const {
+    Tensors tensors(framework, PyDict_Size(places.get()) + PyDict_Size(makers.get()));
+    PyObject *name = nullptr, *value = nullptr;
+    for (Py_ssize_t at = 0; PyDict_Next(places.get(), &at, &name, &value);) {
+      PyObject *input = PyTuple_GetItem(inputs, PyLong_AsSsize_t(value));
+      if (!input)
+        throw Raised();
+      tensors.add(name, input);
+    }
+    for (Py_ssize_t at = 0; PyDict_Next(makers.get(), &at, &name, &value);) {
+      const Owned output = own(PyObject_CallNoArgs(value));
+      if (PyList_Append(outputs, output.get()) != 0)
+        throw Raised();
+      tensors.add(name, output.get());
+    }
+    return tensors;
+  }
+
+  Owned places, makers;
+  Scalars scalars;
+  const Compiled *compiled = nullptr;
+  size_t workspaceBytes = 0;
+};
+
+Replay *replayIn(PyObject *capsule) {
+  return static_cast<Replay *>(PyCapsule_GetPointer(capsule, capsuleName));
+}
+
+} // namespace
+
+Owned prepareReplay(const Framework &framework, PyObject *spec, PyObject *places, PyObject *scalars,
+                    PyObject *makers, PyObject *inputs) {
+  auto replay = std::make_unique<Replay>(framework, spec, places, scalars, makers, inputs);
+  Owned capsule =
+      own(PyCapsule_New(replay.get(), capsuleName, [](PyObject *dead) { delete replayIn(dead); }));
+  std::ignore = replay.release();
+  return capsule;
+}
+
+Owned runReplay(const Framework &framework, PyObject *replay, PyObject *inputs) {
+  const Replay *held = replayIn(replay);
+  if (!held)
+    throw Raised();
+  return held->run(framework, inputs);
+}
+
+} // namespace lanewise::python
