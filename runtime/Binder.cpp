@@ -74,9 +74,10 @@ Binder::Binder(const Signature &signature, DLDevice home)
   }
   for (const ScalarParam &param : signature.scalars)
     scalarSlots.push_back(declare(param.name + ".value"));
-  checks.emplace(names);
+  Program program(names);
   for (const Check &check : signature.checks)
-    checkSlots.push_back(checks->add(check.holds));
+    checkSlots.push_back(program.add(check.holds));
+  checks.emplace(std::move(program), names);
 }
 
 Slot Binder::declare(const std::string &name) {

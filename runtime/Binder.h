@@ -2,7 +2,7 @@
 #pragma once
 
 #include "lanewise/lanewise.h"
-#include "runtime/Program.h"
+#include "runtime/ProgramMemo.h"
 
 #include <array>
 #include <optional>
@@ -48,7 +48,7 @@ private:
   DLDevice home;
   Inputs names;
   std::vector<Slot> tensorSlots, scalarSlots, checkSlots;
-  std::optional<Program> checks;
+  std::optional<ProgramMemo> checks;
 };
 
 } // namespace lanewise

@@ -15,13 +15,13 @@ constexpr size_t maxWords = maxKernelArgs + maxTensorMaps * 3 * maxMapRank;
 
 /// The formulas of one kernel's launch.
 struct KernelPlan {
-  KernelPlan(const Kernel &kernel, const Inputs &inputs)
-      : program(inputs), startsEarly(kernel.startsEarly) {
+  KernelPlan(const Kernel &kernel, const Inputs &inputs) : startsEarly(kernel.startsEarly) {
+    Program program(inputs);
     grid = program.add(kernel.grid);
     size_t maps = 0;
     for (const KernelArg &arg : kernel.args) {
       if (const auto *map = std::get_if<TensorMap>(&arg)) {
-        add(*map);
+        add(*map, program);
         ++maps;
       } else {
         words.push_back(program.add(std::get<WordArg>(arg).value));
@@ -31,9 +31,10 @@ struct KernelPlan {
       throw badInput("kernel '" + kernel.name + "' needs more than " +
                      std::to_string(maxKernelArgs) + " arguments or " +
                      std::to_string(maxTensorMaps) + " tensor maps; use fewer aux tensors");
+    memo = std::make_unique<ProgramMemo>(std::move(program), inputs);
   }
 
-  void add(const TensorMap &map) {
+  void add(const TensorMap &map, Program &program) {
     const size_t rank = map.sizes.size();
     if (rank > maxMapRank || map.byteStrides.size() + 1 != rank || map.box.size() != rank)
       throw Error(Error::Kind::Internal, "the tensor map of '" + map.address + "' is malformed");
@@ -43,7 +44,7 @@ struct KernelPlan {
         words.push_back(program.add(formula));
   }
 
-  Program program;
+  std::unique_ptr<const ProgramMemo> memo;
   bool startsEarly;
   Slot grid = 0;
   std::vector<Slot> words;
@@ -86,16 +87,17 @@ int32_t blocksOf(int64_t grid) {
 class Executable::State {
 public:
   State(std::shared_ptr<const Artifact> source, Device &device)
-      : artifact(std::move(source)), binder(artifact->signature, device.id()),
-        choice(binder.inputs()) {
+      : artifact(std::move(source)), binder(artifact->signature, device.id()) {
+    Program program(binder.inputs());
     for (const Variant &variant : artifact->variants) {
       VariantPlan &plan = variants.emplace_back();
-      plan.guard = choice.add(variant.guard);
-      plan.workspaceBytes = choice.add(variant.workspaceBytes);
+      plan.guard = program.add(variant.guard);
+      plan.workspaceBytes = program.add(variant.workspaceBytes);
       plan.guardReadsAddresses = variant.guard.find(".address") != Formula::npos;
       for (const Kernel &kernel : variant.kernels)
         plan.kernels.emplace_back(kernel, binder.inputs());
     }
+    choice.emplace(std::move(program), binder.inputs());
     load(device);
   }
 
@@ -108,7 +110,7 @@ public:
       code = &load(Device::get(device));
     slots[Binder::coresSlot] = code->cores;
     binder.check(tensors, slots);
-    choice.run(slots);
+    choice->run(slots);
     return *code;
   }
 
@@ -152,7 +154,7 @@ private:
   }
 
   Binder binder;
-  Program choice;
+  std::optional<ProgramMemo> choice;
   /// A list that only grows at its head, so launches read it through `newest` with no lock.
   std::unique_ptr<const Loaded> loaded;
   std::atomic<const Loaded *> newest = nullptr;
@@ -199,7 +201,7 @@ void Executable::launch(const lw_arguments &arguments) const {
   bool follows = false;
   for (size_t i = 0; i < variant.kernels.size(); ++i) {
     const KernelPlan &kernel = variant.kernels[i];
-    kernel.program.run(slots);
+    kernel.memo->run(slots);
     const int32_t blocks = blocksOf(slots[kernel.grid]);
     if (blocks == 0)
       continue;

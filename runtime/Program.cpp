@@ -178,19 +178,32 @@ private:
 Slot Program::add(const Formula &formula) { return Parser(*this, formula).parse(); }
 
 Slot Program::emit(Op op, Slot a, Slot b, Slot c, int64_t constant) {
-  const size_t next = first + instructions.size();
+  const size_t next = slotCount();
   if (next >= std::tuple_size_v<Slots>)
     throw badInput("the kernel has too many tensors and axes for a launch to check");
   const auto [found, added] = emitted.try_emplace({op, a, b, c, constant}, next);
   if (added)
-    instructions.push_back({op, a, b, c, constant});
+    instructions.push_back({op, found->second, a, b, c, constant});
   return found->second;
+}
+
+Program Program::readersOf(std::span<const Slot> changed) const {
+  std::vector<bool> varies(slotCount());
+  for (const Slot slot : changed)
+    varies[slot] = true;
+  Program part(*inputs);
+  for (const Instruction &each : instructions)
+    if (varies[each.a] || varies[each.b] || varies[each.c]) {
+      varies[each.result] = true;
+      part.instructions.push_back(each);
+    }
+  return part;
 }
 
 void Program::run(Slots &slots) const {
   int64_t *const in = slots.data();
-  int64_t *out = in + first;
-  for (const auto &[op, a, b, c, constant] : instructions) {
+  for (const auto &[op, result, a, b, c, constant] : instructions) {
+    int64_t *const out = in + result;
     // clang-format off
     switch (op) {
     case Op::Constant:   *out = constant; break;
@@ -211,7 +224,6 @@ void Program::run(Slots &slots) const {
     case Op::Select:     *out = in[a] != 0 ? in[b] : in[c]; break;
     }
     // clang-format on
-    ++out;
   }
 }
 

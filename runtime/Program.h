@@ -6,6 +6,7 @@
 #include <array>
 #include <cstdint>
 #include <map>
+#include <span>
 #include <string>
 #include <tuple>
 #include <vector>
@@ -42,7 +43,7 @@ public:
     Select
   };
 
-  /// `inputs` must outlive the calls to `add`.
+  /// `inputs` must outlive the calls to `add` and `readersOf`.
   explicit Program(const Inputs &inputs) : inputs(&inputs), first(inputs.size()) {}
 
   /// The slot in which `run` leaves the formula's value. A malformed one is an internal Error.
@@ -50,12 +51,19 @@ public:
 
   void run(Slots &slots) const;
 
+  /// Inputs and results.
+  [[nodiscard]] size_t slotCount() const { return first + instructions.size(); }
+
+  /// The part that depends on the inputs in `changed`. It is only to be run, on slots that hold
+  /// the results of the rest.
+  [[nodiscard]] Program readersOf(std::span<const Slot> changed) const;
+
 private:
   class Parser;
 
   struct Instruction {
     Op op;
-    Slot a, b, c;
+    Slot result, a, b, c;
     int64_t constant;
   };
 

@@ -112,6 +112,7 @@ TEST(Launch, NamesTheArgumentAtFault) {
       {[](Call &c) { c.arguments.scalar("gain", 1e300); }, "'gain' is too large"}};
   const Executable kernel = scaler();
   for (const auto &[spoil, message] : cases) {
+    kernel.launch(Call().arguments.view()); // What this leaves behind must hide no fault.
     Call call;
     spoil(call);
     EXPECT_TRUE(fails([&] { kernel.launch(call.arguments.view()); }, message));

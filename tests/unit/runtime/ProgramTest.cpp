@@ -52,6 +52,17 @@ TEST(Program, SharesCommonParts) {
   EXPECT_EQ(program.add("cores * 2 + 1"), program.add("(cores*2)+1"));
 }
 
+TEST(Program, RunsOnlyTheReadersOfAnInput) {
+  Program program(inputs);
+  const Slot reader = program.add("cores * 2 + q.size[2]"), other = program.add("min.value + 1");
+  Slots slots = {132, 1000, -7};
+  program.run(slots);
+  slots[1] = slots[2] = 1;
+  program.readersOf(std::array<Slot, 1>{1}).run(slots);
+  EXPECT_EQ(slots[reader], 265);
+  EXPECT_EQ(slots[other], -6);
+}
+
 TEST(Program, RefusesMalformedFormulas) {
   const std::vector<std::pair<Formula, std::string>> cases = {
       {"", "expected a value"},
