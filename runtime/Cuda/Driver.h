@@ -61,6 +61,7 @@ struct Driver : Api {
   Function<EncodedMap *, int, uint32_t, void *, const uint64_t *, const uint64_t *,
            const uint32_t *, const uint32_t *, int, int, int, int>
       encodeMap{library, "cuTensorMapEncodeTiled"};
+  Function<EncodedMap *, void *> replaceMapAddress{library, "cuTensorMapReplaceAddress"};
   Function<const LaunchConfig *, Handle, void **, void **> launch{library, "cuLaunchKernelEx"};
 };
 

@@ -94,6 +94,7 @@ TEST(Cuda, AllocatesNothingInALaunch) {
   arguments.tensor("x", x).scalar("gain", 2);
   const int before = allocations;
   kernel.launch(arguments.view());
+  kernel.launch(arguments.view());
   EXPECT_EQ(allocations, before);
   EXPECT_EQ(std::bit_cast<float>(mock().first), 2.0F);
 }
@@ -107,6 +108,37 @@ TEST(Cuda, MapsUnitBroadcastAndEmptyAxes) {
   const int launches = mock().launches;
   launch(kernel, onCard(0, {0, 9, 64}));
   EXPECT_EQ(mock().launches, launches);
+}
+
+TEST(Cuda, EncodesAMapAgainOnlyForAnotherShape) {
+  const Executable kernel = load("code with its own maps");
+  const auto encodings = [&](uintptr_t address, int64_t rows, int64_t stride) {
+    const Tensor x(address, DType::BF16, {2, rows, 64}, {40000, stride, 1}, {kDLCUDA, 0});
+    mock().mapsEncoded = 0;
+    launch(kernel, x);
+    EXPECT_EQ(mock().map.address, x.data);
+    EXPECT_EQ(mock().map.sizes[1], static_cast<cuuint64_t>(rows));
+    EXPECT_EQ(mock().map.strides[0], static_cast<cuuint64_t>(2 * stride));
+    return mock().mapsEncoded;
+  };
+  EXPECT_EQ(encodings(4096, 9, 64), 1);
+  EXPECT_EQ(encodings(4096, 9, 64), 0);
+  EXPECT_EQ(encodings(8192, 9, 64), 0);
+  EXPECT_EQ(encodings(4096, 9, 64), 0);
+  EXPECT_EQ(encodings(4096, 8, 64), 1);
+  EXPECT_EQ(encodings(4096, 8, 72), 1);
+
+  // An empty or refused map leaves the last good one as it was.
+  launch(kernel, onCard(0, {2, 0, 64}));
+  for (int twice = 0; twice < 2; ++twice) {
+    EXPECT_TRUE(fails([&] { encodings(4096, 8, 65); }, "map of x.address", Error::Kind::Device));
+    EXPECT_TRUE(fails([&] { encodings(4098, 8, 72); }, "map of x.address", Error::Kind::Device));
+  }
+  EXPECT_EQ(encodings(8192, 8, 72), 0);
+
+  mock().replaceResult = CUDA_ERROR_INVALID_VALUE;
+  EXPECT_EQ(encodings(16384, 8, 72), 1);
+  mock().replaceResult = CUDA_SUCCESS;
 }
 
 TEST(Cuda, LoadsOnceForEachCardAndRestoresTheContext) {

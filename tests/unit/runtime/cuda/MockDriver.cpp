@@ -1,6 +1,7 @@
 #include "tests/unit/runtime/cuda/MockDriver.h"
 
 #include <algorithm>
+#include <cstddef>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
@@ -122,7 +123,9 @@ CUresult cuTensorMapEncodeTiled(CUtensorMap *map, CUtensorMapDataType type, cuui
                                 const cuuint32_t *box, const cuuint32_t *steps,
                                 CUtensorMapInterleave interleave, CUtensorMapSwizzle swizzle,
                                 CUtensorMapL2promotion promotion, CUtensorMapFloatOOBfill fill) {
-  if (reinterpret_cast<uintptr_t>(map) % alignof(CUtensorMap) != 0 || rank != 3 ||
+  ++mock().mapsEncoded;
+  if (reinterpret_cast<uintptr_t>(map) % alignof(CUtensorMap) != 0 ||
+      reinterpret_cast<uintptr_t>(address) % 16 != 0 || rank != 3 ||
       std::count(steps, steps + 3, 1) != 3 || std::count(sizes, sizes + 3, 0) != 0 ||
       strides[0] % 16 != 0 || strides[1] % 16 != 0 || interleave != CU_TENSOR_MAP_INTERLEAVE_NONE ||
       swizzle != CU_TENSOR_MAP_SWIZZLE_128B || promotion != CU_TENSOR_MAP_L2_PROMOTION_L2_128B ||
@@ -134,6 +137,14 @@ CUresult cuTensorMapEncodeTiled(CUtensorMap *map, CUtensorMapDataType type, cuui
                                        {strides[0], strides[1]},
                                        {box[0], box[1], box[2]}};
   std::memcpy(map, &fields, sizeof fields);
+  return inContext();
+}
+
+CUresult cuTensorMapReplaceAddress(CUtensorMap *map, void *address) {
+  if (mock().replaceResult != CUDA_SUCCESS)
+    return mock().replaceResult;
+  std::memcpy(reinterpret_cast<char *>(map) + offsetof(lanewise::test::MockMap, address), &address,
+              sizeof address);
   return inContext();
 }
 

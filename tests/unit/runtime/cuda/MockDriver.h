@@ -21,13 +21,13 @@ struct MockMap {
 
 struct MockDriver {
   std::vector<intptr_t> contexts; ///< The stack. A card's primary context is its index plus 1.
-  int modulesLoaded = 0, launches = 0, sharedLimit = 0;
+  int modulesLoaded = 0, launches = 0, mapsEncoded = 0, sharedLimit = 0;
   int liveHandles = 0; ///< Allocations, streams, events and graphs.
   bool capturing = false;
   CUstreamCaptureMode captureMode = CU_STREAM_CAPTURE_MODE_GLOBAL; ///< The thread's.
   std::string image;                                               ///< Of the last module loaded.
   int earlyLaunches = 0; ///< Those that may overlap the kernel before them.
-  CUresult launchResult = CUDA_SUCCESS;
+  CUresult launchResult = CUDA_SUCCESS, replaceResult = CUDA_SUCCESS;
 
   // Of the last launch, which takes a 32-bit word, a map of rank 3 and a 64-bit word.
   CUlaunchConfig config{};
