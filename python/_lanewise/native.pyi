@@ -45,7 +45,8 @@ def prepare(
 ) -> object:
     """A launch that reads the inputs at `places`, and writes new tensors from `makers`.
 
-    It keeps no tensor, and serves inputs with the `layout` of these.
+    It keeps no tensor, and serves inputs with the `layout` of these. One of no dimensions is
+    read as a vector of one element.
     """
 
 def replay(prepared: object, inputs: tuple[Tensor | None, ...], /) -> list[Tensor]:

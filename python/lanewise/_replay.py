@@ -48,6 +48,20 @@ def _maker(like: Tensor) -> Callable[[], Tensor]:
     return functools.partial(torch.empty_strided, shape, strides, dtype=like.dtype, device=device)
 
 
+def _place(tensor: Tensor, given: Given) -> int:
+    """Which of `given` a launch's tensor is, or -1 if it would have to be made again."""
+    found = [place for place, each in enumerate(given) if each is tensor]
+    if found:
+        return found[0]
+    # A tensor of no dimensions is launched as a view with one. Its address must leave no doubt.
+    found = [
+        place
+        for place, each in enumerate(given)
+        if each is not None and not each.dim() and each.data_ptr() == tensor.data_ptr()
+    ]
+    return found[0] if tensor.shape == (1,) and len(found) == 1 else -1
+
+
 def _remember(
     key: Hashable,
     given: Given,
@@ -55,9 +69,8 @@ def _remember(
     tensors: Mapping[str, Tensor],
     scalars: Mapping[str, int | float],
 ) -> None:
-    known = {id(tensor): place for place, tensor in enumerate(given)}
-    places = {name: known.get(id(t), -1) for name, t in tensors.items() if name not in _OUTPUTS}
-    if -1 not in places.values():  # A copy or a view would have to be made again.
+    places = {name: _place(t, given) for name, t in tensors.items() if name not in _OUTPUTS}
+    if -1 not in places.values():
         makers = {name: _maker(tensors[name]) for name in _OUTPUTS if name in tensors}
         _replays[key] = native.prepare(spec, places, scalars, makers, given)
 

@@ -46,10 +46,12 @@ Tensors::Tensors(const Framework &framework, size_t count) : framework(framework
   tensors.reserve(count);
 }
 
-void Tensors::add(PyObject *name, PyObject *tensor) {
+DLTensor &Tensors::add(PyObject *name, PyObject *tensor) {
   if (!framework.isTensor(tensor))
     raiseError(PyExc_TypeError, "%R must be a tensor; it is a %R", name, Py_TYPE(tensor));
-  tensors.push_back({utf8(name), &views.emplace_back(framework.view(tensor)).tensor});
+  DLTensor &viewed = views.emplace_back(framework.view(tensor)).tensor;
+  tensors.push_back({utf8(name), &viewed});
+  return viewed;
 }
 
 DLDevice Tensors::device() const {

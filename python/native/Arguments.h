@@ -30,8 +30,8 @@ public:
   /// There is room for `count`, and no more may be added.
   Tensors(const Framework &framework, size_t count);
 
-  /// `name` must outlive this.
-  void add(PyObject *name, PyObject *tensor);
+  /// `name` must outlive this. The result is what the launch will see.
+  DLTensor &add(PyObject *name, PyObject *tensor);
 
   /// That of the first.
   [[nodiscard]] DLDevice device() const;

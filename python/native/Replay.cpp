@@ -10,6 +10,14 @@ namespace {
 
 constexpr const char *capsuleName = "lanewise.replay";
 
+void giveAnAxis(DLTensor &tensor) {
+  static int64_t one = 1;
+  if (tensor.ndim > 0)
+    return;
+  tensor.ndim = 1;
+  tensor.shape = tensor.strides = &one;
+}
+
 class Replay {
 public:
   Replay(const Framework &framework, PyObject *spec, PyObject *places, PyObject *scalars,
@@ -43,7 +51,7 @@ private:
       PyObject *input = PyTuple_GetItem(inputs, PyLong_AsSsize_t(value));
       if (!input)
         throw Raised();
-      tensors.add(name, input);
+      giveAnAxis(tensors.add(name, input));
     }
     for (Py_ssize_t at = 0; PyDict_Next(makers.get(), &at, &name, &value);) {
       const Owned output = own(PyObject_CallNoArgs(value));

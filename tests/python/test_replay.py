@@ -138,6 +138,23 @@ def test_flex_with_other_arguments_and_captures(device, replays):
     assert len(replays) == WARM + 1
 
 
+def test_captures_of_no_dimensions(device, replays):
+    q, k, v = inputs(device)
+    bounds = torch.tensor([3, 20], device=device)
+
+    def call(behind, ahead):
+        return lambda: flex(q, k, v, mask_mod=lambda b, h, i, j: (i - j < behind) & (j - i < ahead))
+
+    # Two views of one element, and then of two that lie the same way.
+    wide = bounds.repeat_interleave(2)
+    assert_repeats(call(wide[0], wide[0]), call(wide[0], wide[2]), call(torch.tensor(5), wide[2]))
+    warm(call(bounds[0], bounds[1]))
+    replays.clear()
+    bounds += 2
+    assert_repeats(call(bounds[0], bounds[1]))
+    assert len(replays) == WARM + 1
+
+
 def test_a_mod_that_computes_is_never_replayed(device, replays):
     q, k, v = inputs(device)
     gain = torch.ones(1, device=device)
