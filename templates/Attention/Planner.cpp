@@ -35,16 +35,6 @@ Val sizeAddress(KernelBuilder &k, Planner::List list) {
 
 } // namespace
 
-Val numberLanes(KernelBuilder &k, const Val &entries, Var &soFar) {
-  const Val lane = k.threadId() % k.target.lanes;
-  Val through = entries;
-  for (int step = 1; step < k.target.lanes; step *= 2)
-    through = through + select(lane >= step, fromLane(k, through, lane - step), 0);
-  const Val first = soFar + through - entries;
-  soFar = soFar + fromLane(k, through, k.i32(k.target.lanes - 1));
-  return first;
-}
-
 Val lastReached(KernelBuilder &k, const Val &count, llvm::function_ref<Val(const Val &)> reached) {
   Var last = k.i32(0);
   Var end = count;

@@ -15,9 +15,6 @@
 
 namespace lanewise {
 
-/// Numbers the lanes' entries in order, after those so far. Gives this lane's first.
-Val numberLanes(KernelBuilder &k, const Val &entries, Var &soFar);
-
 /// The last index below `count` at which `reached`, which holds up to some index, holds; or 0.
 Val lastReached(KernelBuilder &k, const Val &count, llvm::function_ref<Val(const Val &)> reached);
 

@@ -22,4 +22,15 @@ inline Val acrossLanes(KernelBuilder &k, Val value, Val (*join)(const Operand &,
   return value;
 }
 
+/// Numbers the lanes' entries in order, after those so far. Gives this lane's first.
+inline Val numberLanes(KernelBuilder &k, const Val &entries, Var &soFar) {
+  const Val lane = laneId(k);
+  Val through = entries;
+  for (int step = 1; step < k.target.lanes; step *= 2)
+    through = through + select(lane >= step, fromLane(k, through, lane - step), 0);
+  const Val first = soFar + through - entries;
+  soFar = soFar + fromLane(k, through, k.i32(k.target.lanes - 1));
+  return first;
+}
+
 } // namespace lanewise

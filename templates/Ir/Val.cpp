@@ -112,6 +112,10 @@ Val operator!=(const Operand &lhs, const Operand &rhs) {
   return compare(lhs, rhs, arith::CmpIPredicate::ne, arith::CmpFPredicate::UNE);
 }
 
+Val isBelow(const Val &value, const Val &end) {
+  return value.emitter().fold<arith::CmpIOp>(arith::CmpIPredicate::ult, value, end);
+}
+
 Val min(const Operand &lhs, const Operand &rhs) {
   return binary<arith::MinSIOp, arith::MinNumFOp>(lhs, rhs);
 }

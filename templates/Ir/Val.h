@@ -66,6 +66,9 @@ Val operator>=(const Operand &lhs, const Operand &rhs);
 Val operator==(const Operand &lhs, const Operand &rhs);
 Val operator!=(const Operand &lhs, const Operand &rhs);
 
+/// Whether an integer is from 0 up to `end`, which is not negative.
+Val isBelow(const Val &value, const Val &end);
+
 Val min(const Operand &lhs, const Operand &rhs);
 Val max(const Operand &lhs, const Operand &rhs);
 Val clamp(const Val &value, const Operand &low, const Operand &high);

@@ -1,6 +1,7 @@
 #include "templates/Mla/Cuts.h"
 
 #include "templates/Attention/Planner.h"
+#include "templates/Ir/Lanes.h"
 
 namespace lanewise {
 namespace {
@@ -35,6 +36,7 @@ std::pair<Val, Val> addUp(KernelBuilder &k, const Val &cost) {
 }
 
 /// A thread's run of the query tokens. Long and short sequences then take the threads equally long.
+/// Where there are threads to spare, a team of them has each token, and takes its cuts in turn.
 class TokenRun {
 public:
   TokenRun(KernelBuilder &k, const Reach &reach)
@@ -42,7 +44,9 @@ public:
     const Val tokens = k.intArgument(reach.tokens);
     const Val all = reach.packedQueries ? clamp(offsetOf(batches), 0, tokens) : batches * tokens;
     const Val share = ceilDiv(all, threadsOf(k.target));
-    begin = min(k.threadId() * share, all);
+    team = max(threadsOf(k.target) / max(all, 1), 1);
+    member = k.threadId() % team;
+    begin = min(k.threadId() / team * share, all);
     end = min(begin + share, all);
     firstBatch = reach.packedQueries ? batchOf(begin) : begin / max(tokens, 1);
   }
@@ -63,6 +67,8 @@ public:
              batch = batch + 1;
            });
   }
+
+  Val team, member;
 
 private:
   Val offsetOf(const Val &batch) const {
@@ -90,11 +96,11 @@ void Cuts::buildKernel(mlir::ModuleOp variant, const Reach &reach, const Formula
 
   Var own = k.i64(0);
   run.forEach([&](Val, Val, Val keys) { own = own + (keys + 1).u64() * headBlocks.u64(); });
-  const auto [before, total] = addUp(k, own);
+  const auto [before, total] = addUp(k, select(run.member == run.team - 1, own, 0));
   const Val quota = max(ceilDiv(total, k.wideArgument(cores)), 1);
   const Val step = min(quota, 1 << 30).i32(); // The same wherever a block has two cuts.
 
-  Var core = ceilDiv(before, quota).i32();
+  Var core = ceilDiv(before, quota).i32() + run.member;
   Var ahead = core.u64() * quota - before; // From the present query block to the next cut.
   run.forEach([&](Val batch, Val q, Val keys) {
     k.forRange(zero, headBlocks, 1, [&](Val headBlock) {
@@ -106,8 +112,8 @@ void Cuts::buildKernel(mlir::ModuleOp variant, const Reach &reach, const Formula
                record[lw::CutFirst] = select(inside, core - earlier - 1, 0);
                record[lw::CutParts] = select(inside, earlier + (keys - ahead.i32()) / step + 2, 0);
                write(k, *this, core, record);
-               core = core + 1;
-               ahead = ahead + quota;
+               core = core + run.team;
+               ahead = ahead + quota * run.team.u64();
              });
       ahead = ahead - (keys + 1).u64();
     });

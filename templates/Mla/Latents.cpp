@@ -2,7 +2,6 @@
 
 #include "templates/Attention/Loader.h"
 
-#include "mlir/Dialect/Arith/IR/Arith.h"
 #include "llvm/Support/FormatVariadic.h"
 
 using namespace mlir;
@@ -17,11 +16,6 @@ Val placesOf(const Piece &piece) { return placesOf(piece, 0) + placesOf(piece, 1
 Val own(const Val &compressed, function_ref<Val(size_t)> of) {
   const Val original = of(0);
   return select(compressed, of(1), original);
-}
-
-/// Whether `value` is from 0 up to `end`.
-Val isBelow(const Val &value, const Val &end) {
-  return value.emitter().fold<arith::CmpIOp>(arith::CmpIPredicate::ult, value, end);
 }
 
 } // namespace

@@ -17,10 +17,6 @@ Val quotient(KernelBuilder &k, const Val &dividend, const Formula &divisor) {
   return estimate + (dividend - estimate * exact >= exact).i32();
 }
 
-Val below(const Val &index, const Val &size) {
-  return index.emitter().fold<arith::CmpIOp>(arith::CmpIPredicate::ult, index, size);
-}
-
 } // namespace
 
 Formula headCount() {
@@ -111,7 +107,7 @@ std::pair<Val, Val> Request::place(const Val &t) const {
 }
 
 Slot Request::inState(const Val &index) const {
-  return {index, below(index, k.intArgument("state.size[0]")) &
+  return {index, isBelow(index, k.intArgument("state.size[0]")) &
                      (index.u64() != k.wideArgument("pad_slot_id.value"))};
 }
 
@@ -142,7 +138,8 @@ Slot Request::destination(const Val &t) const {
 Slot Request::bufferRow() const {
   const Slot origin = source();
   const Val index = valueOf(buffered, origin.index);
-  return {index, origin.valid & below(index, k.intArgument("intermediate_states_buffer.size[0]"))};
+  return {index,
+          origin.valid & isBelow(index, k.intArgument("intermediate_states_buffer.size[0]"))};
 }
 
 } // namespace lanewise
