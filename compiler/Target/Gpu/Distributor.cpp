@@ -117,7 +117,7 @@ void Distributor::lower(tile::MapOp op) {
   const tile::Layout layout = layoutOf(op.getResult(0));
   const auto [firstRow, firstCol] = originOf(layout);
   const auto inputLayouts = llvm::map_to_vector(op.getInputs(), layoutOf);
-  Unroller unroller(e, op.getBody(), outer);
+  Unroller unroller(e, op.getBody(), outer, Unroller::Columns::of(layout));
   DenseMap<int, Val> rows;
 
   std::vector<Vals> results(op.getNumResults());
@@ -126,7 +126,7 @@ void Distributor::lower(tile::MapOp op) {
     Val &row = rows[at.row];
     if (!row.exists())
       row = firstRow + at.row;
-    SmallVector<Unroller::Term> arguments = {{row, true}, {.base = firstCol, .pending = at.col}};
+    SmallVector<Unroller::Term> arguments = {{row, true}, {.base = firstCol, .slope = 1}};
     for (auto [input, inputLayout] : llvm::zip_equal(op.getInputs(), inputLayouts)) {
       const bool whole = inputLayout.valueCount() == layout.valueCount();
       arguments.push_back(
