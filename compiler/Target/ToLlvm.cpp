@@ -37,7 +37,11 @@ LogicalResult convertToLlvmDialect(ModuleOp module) {
   ub::populateUBToLLVMConversionPatterns(types, patterns);
   LLVMConversionTarget target(*context);
   target.addLegalOp<ModuleOp>();
-  return applyFullConversion(module, target, std::move(patterns));
+  // Both are slow, and neither is needed: no pattern fails halfway, and LLVM folds.
+  ConversionConfig config;
+  config.allowPatternRollback = false;
+  config.foldingMode = DialectConversionFoldingMode::AfterPatterns;
+  return applyFullConversion(module, target, std::move(patterns), config);
 }
 
 } // namespace
