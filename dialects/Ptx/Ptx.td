@@ -76,19 +76,20 @@ def Ptx_GridWaitOp : Ptx_BareOp<"grid_wait"> {
 
 def Ptx_Function : Ptx_Enum<"Function", "a function of the special function unit", [
     I32EnumAttrCase<"Ex2", 0, "ex2">, I32EnumAttrCase<"Lg2", 1, "lg2">,
-    I32EnumAttrCase<"Tanh", 2, "tanh">, I32EnumAttrCase<"Sin", 3, "sin">,
-    I32EnumAttrCase<"Cos", 4, "cos">, I32EnumAttrCase<"Rsqrt", 5, "rsqrt">,
-    I32EnumAttrCase<"Sqrt", 6, "sqrt">, I32EnumAttrCase<"Rcp", 7, "rcp">]>;
+    I32EnumAttrCase<"Sin", 2, "sin">, I32EnumAttrCase<"Cos", 3, "cos">,
+    I32EnumAttrCase<"Rsqrt", 4, "rsqrt">, I32EnumAttrCase<"Sqrt", 5, "sqrt">,
+    I32EnumAttrCase<"Rcp", 6, "rcp">]>;
 
 def Ptx_ApproxOp : Ptx_Op<"approx", [Pure]> {
-  let summary = "`ex2.approx.ftz.f32`, `tanh.approx.f32` and their kin";
+  let summary = "`ex2.approx.ftz.f32`, `lg2.approx.f32` and their kin";
   let arguments = (ins Ptx_Function:$function, F32:$input);
   let results = (outs F32:$result);
   let assemblyFormat = "$function $input attr-dict";
 }
 
-def Ptx_PackOp : Ptx_Op<"pack", [Pure]> {
+def Ptx_PackOp : Ptx_Op<"pack"> {
   let summary = "`cvt.rn.f16x2.f32` or `cvt.rn.bf16x2.f32`";
+  let description = [{ It is not pure, or LLVM would delay it and keep twice the registers alive. }];
   let arguments = (ins TypeAttr:$element, F32:$low, F32:$high);
   let results = (outs I32:$result);
   let assemblyFormat = "$element $low `,` $high attr-dict";

@@ -18,14 +18,14 @@ Bits toE4m3(float value) {
 
 /// The host's functions stand for the unit's, which differ from them in the last bits.
 Semantics approximate(const Op &op) {
-  static const std::vector<float (*)(float)> functions = {[](float x) { return flushed(std::exp2(x)); },
-                                                          [](float x) { return std::log2(x); },
-                                                          [](float x) { return std::tanh(x); },
-                                                          [](float x) { return std::sin(x); },
-                                                          [](float x) { return std::cos(x); },
-                                                          [](float x) { return 1 / std::sqrt(x); },
-                                                          [](float x) { return std::sqrt(x); },
-                                                          [](float x) { return flushed(1 / flushed(x)); }};
+  static const std::vector<float (*)(float)> functions = {
+      [](float x) { return flushed(std::exp2(x)); },
+      [](float x) { return std::log2(x); },
+      [](float x) { return std::sin(x); },
+      [](float x) { return std::cos(x); },
+      [](float x) { return 1 / std::sqrt(x); },
+      [](float x) { return std::sqrt(x); },
+      [](float x) { return flushed(1 / flushed(x)); }};
   return [function = functions.at(op.integer("function"))](Warp &warp) {
     return warp.fill([&, x = warp.in(0)](int lane) { return bitsOf(function(toFloat(x[lane]))); });
   };
