@@ -3,7 +3,9 @@
 #include "templates/Attention/Operands.h"
 #include "templates/Attention/Staging.h"
 #include "templates/Mods/AuxTensor.h"
+#include "templates/Mods/Forms.h"
 
+#include "mlir/Dialect/Math/IR/Math.h"
 #include "llvm/Support/FormatVariadic.h"
 
 using namespace mlir;
@@ -21,18 +23,19 @@ public:
   AttentionSchedule prefill(StringRef name, bool guarded) const {
     AttentionSchedule s{
         .name = name.str(), .guard = "partition_size.value == 0", .rows = 64, .cols = 64};
-    s.staging = 1;
-    s.shortTanh = target.roles;
+    s.shortTanh = s.ramp = target.roles;
     // A bias by position favours the latest keys. Met last, each tile of them would rescale the
     // sums.
     s.backwards =
         target.roles && !op.getScore().empty() && !op.getScore().getArgument(lw::Kv).use_empty();
-    if (const auto forced = overrides.find("staging");
-        forced == overrides.end() || forced->second != 0)
+    s.staging = chosen("staging", 1);
+    s.waves = chosen("waves", isDense() ? 0 : 4);
+    if (s.staging)
       s.staged = stagedLoads(guarded);
-    else
-      s.staging = 0;
-    s.waves = isDense() ? 0 : 4;
+    const bool boxable = llvm::all_of(
+        s.staged, [&](int index) { return AuxTensor(loads[index]).boxRowAxis().has_value(); });
+    s.auxBoxes = guarded && target.boxCopies && !s.planned() && !s.staged.empty() && boxable &&
+                 chosen("aux_boxes", 1);
     if (target.roles)
       choosePipelined(s);
     else if (target.lanes > 1)
@@ -47,7 +50,8 @@ public:
     AttentionSchedule s{.name = "decode", .rows = 16, .cols = 64, .waves = 16};
     if (target.lanes > 1) {
       s.rows = 64;
-      s.cols = tensors.width <= 128 && target.asyncMatmul ? 128 : 64;
+      // A function's code is repeated for each of a thread's scores, and is slow to compile.
+      s.cols = tensors.width <= 128 && target.asyncMatmul && !hasFunctionOfScore() ? 128 : 64;
       s.loaders = target.roles ? 128 : 0;
       s.stages = target.roles ? 2 : 1;
       shrinkToFit(s);
@@ -105,6 +109,8 @@ public:
       return refuse() << "overlap and baton need a target whose matmul is asynchronous";
     if (s.baton && (!s.overlap || s.rows == target.groupRows))
       return refuse() << "baton needs overlap, and rows for two groups or more";
+    if (s.ramp && (!target.roles || s.swap))
+      return refuse() << "ramp needs an NVIDIA target, and no swap";
     if (s.waves > 64 || (!s.planned() && (!isDense() || s.name == "decode")))
       return refuse() << "waves must be from 1 to 64, or 0 for dense prefill";
     if (sharedBytes(s) > target.sharedBytes)
@@ -116,15 +122,23 @@ public:
 private:
   bool isDense() const { return !tensors.geometry.packed() && !tensors.geometry.paged(); }
 
+  /// A prefill field's override, for the rules that depend on it.
+  int chosen(StringRef field, int otherwise) const {
+    const auto forced = overrides.find(field.str());
+    return forced == overrides.end() ? otherwise : forced->second;
+  }
+
   void finish(AttentionSchedule &s, StringRef prefix) const {
+    const int auxBoxes = s.auxBoxes; // An override can forbid them, but not make them possible.
     applyOverrides(s, overrides, prefix.str());
+    s.auxBoxes = auxBoxes;
     if (target.roles && !overrides.contains((prefix + "query_stages").str()))
       growToFit(s, s.queryStages, 2);
   }
 
   void finishWithDeepStages(AttentionSchedule &s, StringRef prefix) const {
     applyOverrides(s, overrides, prefix.str());
-    if (target.roles && !overrides.contains((prefix + "stages").str()))
+    if (target.roles)
       growToFit(s, s.stages, 8);
     finish(s, prefix);
   }
@@ -160,41 +174,59 @@ private:
     return llvm::any_of(loads, [](lw::AuxLoadOp load) { return variesWith(load, "kv"); });
   }
 
+  bool hasFunctionOfScore() const {
+    return !op.getScore().empty() &&
+           llvm::any_of(opsOnScore(op.getScore().front()),
+                        [](Operation *each) { return isa<math::MathDialect>(each->getDialect()); });
+  }
+
   /// Three groups leave a thread 160 registers, with few to spare for a mod.
   static bool isSmall(Region &mod) { return llvm::range_size(mod.getOps()) <= 20; }
 
+  /// Whether one warp can bring K, V and the aux tiles, since it only starts the copy engine.
+  bool boxesAlone(const AttentionSchedule &s) const {
+    return target.boxCopies && (s.staged.empty() || s.auxBoxes) && !tensors.geometry.paged() &&
+           !tensors.geometry.quantised();
+  }
+
+  /// Three groups leave a consumer 160 registers and the producer 32.
+  bool suitsThreeGroups(const AttentionSchedule &s) const {
+    // Past 64 columns of output they take narrow tiles, which do not suit a long mod.
+    const int widest = overrides.contains("cols") || hasFunctionOfScore() ? 64 : 128;
+    if (!boxesAlone(s) || tensors.width > widest || !isSmall(op.getMask()) ||
+        !isSmall(op.getScore()))
+      return false;
+    if (isDense()) // Its tiles are dealt by rule, and a mask that loads makes their costs uneven.
+      return !loadsInLoop() &&
+             llvm::none_of(op.getMask().getOps<lw::AuxLoadOp>(),
+                           [](lw::AuxLoadOp load) { return variesWith(load, "q"); });
+    const SmallVector<StagedValue> staged = stagedValues(op, s);
+    const auto varying =
+        llvm::count_if(loads, [](lw::AuxLoadOp load) { return variesWith(load, "kv"); });
+    const bool lone = varying == 1 && staged.size() == 1 && areOfMask(staged);
+    return (varying == 0 || lone) && tensors.width > 64 && tensors.depth <= 128;
+  }
+
+  int colsFor(const AttentionSchedule &s) const {
+    if (tensors.width > 128)
+      return loadsInLoop() ? 64 : tensors.width <= 192 ? 96 : 80;
+    return s.rows == 192 && tensors.width > 64 ? 64 : 128;
+  }
+
   void choosePipelined(AttentionSchedule &s) const {
-    const bool light = !loadsInLoop();
     s.stages = s.auxStages = 2;
     s.overlap = s.baton = target.asyncMatmul;
-    const bool boxesAlone =
-        target.boxCopies && s.staged.empty() && !s.planned() && !tensors.geometry.quantised();
-    s.loaders = boxesAlone ? target.lanes : 128;
+    s.loaders = boxesAlone(s) ? target.lanes : 128;
     if (!target.movesRegisters) { // Every thread then has 168 registers, or with 64 rows 255.
       s.rows = std::max(tensors.depth, tensors.width) <= 128 && s.staged.empty() ? 128 : 64;
       return shrinkToFit(s);
     }
-    // Three groups leave the producer too few registers to judge tiles by loaded values.
-    const bool judgesByLoads =
-        llvm::any_of(op.getMask().getOps<lw::AuxLoadOp>(),
-                     [](lw::AuxLoadOp load) { return variesWith(load, "q"); });
-    // A packed batch gathers only its queries, which the producer's few registers allow.
-    const bool packedBoxes = tensors.geometry.packed() && !tensors.geometry.paged() &&
-                             !tensors.geometry.quantised() && tensors.width > 64 &&
-                             tensors.depth <= 128;
-    // Past 64 columns of output, they also leave a consumer only enough for our own `cols`.
-    const bool roomy = tensors.width <= (overrides.contains("cols") ? 64 : 128) && light &&
-                       (boxesAlone || packedBoxes) && !judgesByLoads;
-    s.rows = roomy && isSmall(op.getMask()) && isSmall(op.getScore()) ? 192 : 128;
-    const int narrowCols = packedBoxes ? 80 : 64;
-    s.cols = tensors.width <= 192 ? 96 : 80;
-    if (tensors.width <= 128)
-      s.cols = s.rows == 192 && tensors.width > 64 ? narrowCols : 128;
-    else if (!light)
-      s.cols = 64;
+    s.rows = chosen("rows", suitsThreeGroups(s) ? 192 : 128);
+    s.cols = colsFor(s);
     shrinkToFit(s);
-    applyOverrides(s, overrides);
-    if (s.rows == 192) {
+    s.cols = chosen("cols", s.cols);
+    if (s.rows == 192) { // A second stage of queries is worth more than a fourth of keys.
+      s.queryStages = chosen("query_stages", 2);
       growToFit(s, s.stages, 4);
       s.stages = std::max(s.stages, 2);
     }
@@ -211,7 +243,8 @@ private:
                                 buffer(s.cols, tensors.width, element));
     for (const StagedValue &entry : stagedValues(op, s)) {
       const auto [rows, cols] = entry.shape(s);
-      total += cols == 1 ? static_cast<int64_t>(llvm::alignTo(s.auxStages * rows * 4, 1024))
+      total += cols == 1 ? static_cast<int64_t>(llvm::alignTo(
+                               s.auxStages * rows * tile::bytesOf(entry.storage()), 1024))
                          : s.auxStages * buffer(rows, cols, tile::bytesOf(entry.storage()));
     }
     if (s.swap) // The weights, and the warps' shares of a vote and two reductions.
@@ -242,7 +275,7 @@ scheduleAttention(lw::AttentionOp op, const Target &target, const Overrides &ove
   const Rules rules(op, target, overrides);
   std::vector<AttentionSchedule> variants = {rules.prefill("prefill", /*guarded=*/false)};
   if (AttentionSchedule aligned = rules.prefill("prefill_aligned", /*guarded=*/true);
-      aligned.staged != variants[0].staged)
+      aligned.staged != variants[0].staged || aligned.auxBoxes)
     variants.insert(variants.begin(), std::move(aligned));
   variants.insert(variants.begin(), rules.decode());
   if (std::optional<AttentionSchedule> narrow = rules.narrow())

@@ -145,7 +145,8 @@ def Tile_MapOp : Tile_Op<"map", [RecursiveMemoryEffects]> {
   let summary = "Computes tiles element by element";
   let description = [{
     The body takes the `i32` row and column, then an element of each input, and yields an element of
-    each result. Inputs of shape Rx1 are broadcast. It holds only `arith`, `math` and `tile.read`,
+    each result. Inputs of shape Rx1 are broadcast, as are those with a column for each thread
+    that shares a row. It holds only `arith`, `math` and `tile.read`,
     and may use scalars from outside. An op that ignores the row, or the column, runs once for all
     the elements of a thread that agree in the other.
 
@@ -292,7 +293,7 @@ def Tile_GatherOp : Tile_Op<"gather"> {
 
 def Tile_TabulateOp : Tile_Op<"tabulate"> {
   let summary = "Fills a buffer of one column, as part of a turn, with what the body gives each row";
-  let description = [{ The body is like a map's, takes the `i32` row, and yields 32 bits. }];
+  let description = [{ The body is like a map's, takes the `i32` row, and yields 32 or 64 bits. }];
   let arguments = (ins Tile_Buffer:$buffer);
   let regions = (region SizedRegion<1>:$body);
   let assemblyFormat = "$buffer attr-dict `:` qualified(type($buffer)) $body";
@@ -313,7 +314,7 @@ def Tile_SpreadOp : Tile_Op<"spread", [MemoryEffects<[MemRead]>]> {
 def Tile_CopyBoxOp : Tile_Op<"copy_box"> {
   let summary = "Has the copy engine fill a buffer's first `rows` rows, as part of a turn";
   let description = [{
-    `coordinates` place the box on each of the map's axes but the first, which the columns cover.
+    `coordinates` place the box on each of the map's axes. The columns run along the first.
   }];
   let arguments = (ins Tile_TensorMap:$map, Variadic<I32>:$coordinates, Tile_Buffer:$buffer,
                        I32:$rows, Tile_Pipeline:$pipeline, I32:$turn);
@@ -329,7 +330,8 @@ def Tile_RolesOp : Tile_Op<"roles"> {
   let summary = "Splits the block's threads among regions that run side by side";
   let description = [{
     `threads` and `registers` hold a number for each region; 0 registers leaves the share as it was
-    at launch. This op ends the kernel.
+    at launch. Roles that fit in one matmul group together share it, and must agree in `registers`.
+    This op ends the kernel.
   }];
   let arguments = (ins DenseI32ArrayAttr:$threads, DenseI32ArrayAttr:$registers);
   let regions = (region VariadicRegion<SizedRegion<1>>:$roles);

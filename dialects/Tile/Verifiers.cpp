@@ -28,6 +28,15 @@ LogicalResult verifyAlike(Operation *op, StringRef name, Type tile, Value buffer
   return success();
 }
 
+/// Whether `part` has one column for each thread that shares a row of `whole`.
+bool isPerThread(Type part, Type whole) {
+  auto layoutOf = [](Type type) {
+    return dyn_cast_if_present<LayoutAttr>(cast<RankedTensorType>(type).getEncoding());
+  };
+  return layoutOf(part) && layoutOf(whole) &&
+         layoutOf(part).getLayout() == layoutOf(whole).getLayout().perThread();
+}
+
 } // namespace
 
 LogicalResult MapOp::verify() {
@@ -37,7 +46,8 @@ LogicalResult MapOp::verify() {
   SmallVector<Type> takes(2, IntegerType::get(getContext(), 32));
   SmallVector<Type> yields;
   for (Type type : getOperandTypes()) {
-    if (shapeOf(type) != shape && shapeOf(type) != Coord{shape.row, 1})
+    if (shapeOf(type) != shape && shapeOf(type) != Coord{shape.row, 1} &&
+        !isPerThread(type, getType(0)))
       return emitOpError("input ") << type << " does not broadcast to the result's shape";
     takes.push_back(elementOf(type));
   }
@@ -107,8 +117,8 @@ LogicalResult GatherOp::verify() {
 
 LogicalResult TabulateOp::verify() {
   const BufferType buffer = getBuffer().getType();
-  if (buffer.getCols() != 1 || bytesOf(buffer.getElement()) != 4)
-    return emitOpError("needs a buffer of one column of 32-bit numbers");
+  if (buffer.getCols() != 1 || bytesOf(buffer.getElement()) < 4)
+    return emitOpError("needs a buffer of one column of 32-bit or 64-bit numbers");
   return verifyBody(*this, {IntegerType::get(getContext(), 32)}, {buffer.getElement()});
 }
 

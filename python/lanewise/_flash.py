@@ -46,7 +46,8 @@ def _spec(
     if alibi:
         # A mod's index is clamped, so one row of slopes serves every sequence.
         spec["aux"] = {"alibi_slopes": {"dtype": "f32", "shape": ["?", "?"]}}
-        score += " - alibi_slopes[b, h] * abs(q_pos - kv)"
+        # With no key after its query the bias is linear, which is faster.
+        score += " - alibi_slopes[b, h] * " + ("(q_pos - kv)" if right == 0 else "abs(q_pos - kv)")
     if softcap or alibi:
         spec["score_mod"] = score
     return json.dumps(spec)

@@ -9,7 +9,7 @@
 #include "templates/Attention/OnlineSoftmax.h"
 #include "templates/Attention/PlannedOrder.h"
 #include "templates/Attention/Results.h"
-#include "templates/Attention/Scaling.h"
+#include "templates/Attention/ScoreMod.h"
 #include "templates/Masks/MaskAids.h"
 #include "templates/Mods/AuxTensor.h"
 
@@ -25,16 +25,11 @@ public:
          const AttentionSchedule &schedule, ArrayRef<StagedValue> staged, Feed &feed,
          const Work &work)
       : k(k), tensors(tensors), schedule(schedule), feed(feed), work(work),
-        scaling(k, op.getScale().convertToDouble(),
-                op.getScore().empty() && !tensors.geometry.quantised()),
+        maskAloneStages(areOfMask(staged)), scaling(scalingOf(op)),
         scoreType(k.tileType(schedule.rows, schedule.cols)),
-        softmax(k, scoreType, scaling.folded()),
+        scoreMod(ScoreMod::create(k, op.getScore(), work, schedule, staged, scaling)),
+        softmax(k, scoreType, scaling.folded(), scoreMod->leavesScale()),
         out(k.fill(k.tileType(schedule.rows, tensors.width), 0)) {
-    if (tensors.geometry.quantised())
-      scaling.include(cacheScale(k, "k_scale", work.kvHead));
-    if (!op.getScore().empty())
-      scoreMod.emplace(k, op.getScore(), work, scoreType, staged).shortcutsTanh =
-          schedule.shortTanh;
     if (!op.getMask().empty())
       maskMod.emplace(k, op.getMask(), work, scoreType, staged);
   }
@@ -45,38 +40,50 @@ public:
     k.loop([&] { return more; },
            [&] {
              const KvTile tile = feed.nextTile();
-             const OnlineSoftmax::Step step = weigh(k.wait(startScores(query)), tile);
-             OnlineSoftmax::rescale(k, out, step);
-             finishValues(startValues(k.convert(step.weights, tensors.operand)));
+             finishValues(startValues(weigh(scoresOf(k.wait(startScores(query)), tile))));
              more = tile.more;
            });
   }
 
-  /// Each tile's softmax runs while the tile before is multiplied by its values.
+  /// A tile's keys are multiplied together with the values of the tile before, under which its mods
+  /// run. The loop starts at the mods, so that they are built only once.
   void overlapped() {
     const Val query = feed.take(Input::Query)[0];
     const KvTile first = feed.nextTile();
-    Var weights = k.convert(weigh(k.wait(startScores(query)), first).weights, tensors.operand);
-    Var more = first.more;
-    k.loop([&] { return more; },
-           [&] {
-             const KvTile tile = feed.nextTile();
-             baton(tile::BatonStep::Take);
-             const Val scores = startScores(query);
-             const Val product = startValues(weights);
-             baton(tile::BatonStep::Pass);
-             const OnlineSoftmax::Step step = weigh(k.wait(scores, 1), tile);
-             finishValues(product);
-             weights = k.convert(step.weights, tensors.operand);
-             OnlineSoftmax::rescale(k, out, step);
-             more = tile.more;
-           });
-    finishValues(startValues(weights));
+    Var begin = first.begin, full = first.full, more = first.more;
+    Var products = k.wait(startScores(query));
+    Var summing = k.flag(false);
+    const Vals last = k.loopAndAHalf(
+        [&] {
+          const Scores scores = scoresOf(products, {begin, full, more});
+          out = k.wait(out);
+          feed.releaseIf(Input::Values, summing);
+          return Vals{more, weigh(scores)};
+        },
+        [&](const Vals &weights) {
+          const KvTile tile = feed.nextTile();
+          baton(tile::BatonStep::Take);
+          const Val started = startScores(query);
+          out = startValues(weights[0]);
+          baton(tile::BatonStep::Pass);
+          products = k.wait(started, 1);
+          begin = tile.begin, full = tile.full, more = tile.more;
+          summing = k.flag(true);
+        });
+    finishValues(startValues(last[0]));
   }
 
   void store(const Planner *planner) { storeResults(k, tensors, planner, work, softmax, out); }
 
 private:
+  Scaling scalingOf(lw::AttentionOp op) const {
+    const bool quantised = tensors.geometry.quantised();
+    Scaling found(k, op.getScale().convertToDouble(), /*mayFold=*/!quantised);
+    if (quantised)
+      found.include(cacheScale(k, "k_scale", work.kvHead));
+    return found;
+  }
+
   Val startScores(const Val &query) { return k.matmulTransposed(query, feed.take(Input::Keys)[0]); }
   Val startValues(const Val &weights) {
     return k.matmul(weights, feed.take(Input::Values)[0], out);
@@ -84,38 +91,50 @@ private:
 
   void finishValues(const Val &product) {
     out = k.wait(product);
-    feed.release(Input::Values);
+    release(Input::Values);
   }
+
+  void release(Input input) { feed.releaseIf(input, k.flag(true)); }
 
   void baton(tile::BatonStep step) {
     if (schedule.baton)
       k.make<tile::BatonOp>(step);
   }
 
-  OnlineSoftmax::Step weigh(const Val &products, const KvTile &tile) {
-    feed.release(Input::Keys);
-    feed.releaseQuery(!tile.more);
-    const Vals aux = feed.take(Input::Aux);
-    Var scores = modified(products, tile, aux);
-    k.when(!tile.full, [&] { mask(scores, tile, aux); });
-    feed.release(Input::Aux);
-    return softmax.absorb(scores);
+  Val weigh(const Scores &scores) {
+    return softmax.absorb(scores, tensors.operand,
+                          [&](const Val &factors) { out = scaleRows(k, out, factors); });
   }
 
-  Val modified(const Val &products, const KvTile &tile, const Vals &aux) {
-    if (scoreMod)
-      return scoreMod->apply(products, tile.begin, aux,
-                             [&](Val product, auto mod) { return mod(scaling.times(product)); });
-    return scaling.apply(products);
+  Scores scoresOf(const Val &products, const KvTile &tile) {
+    release(Input::Keys);
+    feed.releaseIf(Input::Query, !tile.more);
+    const Vals aux = maskAloneStages ? Vals() : feed.take(Input::Aux);
+    const Scores modified = scoreMod->apply(products, tile.begin, aux);
+    Var scores = modified.values;
+    k.when(!tile.full, [&] {
+      mask(scores, tile, maskAloneStages ? feed.take(Input::Aux) : aux);
+      if (maskAloneStages)
+        release(Input::Aux);
+    });
+    if (!maskAloneStages)
+      release(Input::Aux);
+    return {scores, modified.offsets};
   }
 
+  /// Few tiles reach past the keys' end, so a mask that costs much for each score is spared that
+  /// test.
   void mask(Var &scores, const KvTile &tile, const Vals &aux) {
-    if (maskMod)
-      scores = maskMod->apply(scores, tile.begin, aux, [](Val score, auto mod) {
-        return select(mod(score), score, minusInfinity);
-      });
     const Val keys = work.kvEnd - tile.begin;
-    k.when(maskMod ? keys < schedule.cols : k.flag(true), [&] {
+    const bool together = maskMod && !maskMod->loads();
+    if (maskMod)
+      scores = maskMod->mapAt(maskMod->keysFrom(tile.begin, aux), {scores},
+                              [&](IRMapping &known, const Val &col, ArrayRef<Val> x) {
+                                const Val kept = maskMod->result(known);
+                                return select(together ? kept & (col < keys) : kept, x[0],
+                                              minusInfinity);
+                              });
+    k.when(maskMod && !together ? keys < schedule.cols : k.flag(!together), [&] {
       scores = k.map(scoreType, {scores}, [&](Val, Val col, const Vals &x) {
         return Vals{select(col < keys, x[0], minusInfinity)};
       })[0];
@@ -127,11 +146,13 @@ private:
   const AttentionSchedule &schedule;
   Feed &feed;
   const Work &work;
+  bool maskAloneStages; ///< Then only partial tiles have a turn of the aux pipeline.
   Scaling scaling;
   Type scoreType;
+  std::unique_ptr<ScoreMod> scoreMod;
   OnlineSoftmax softmax;
   Var out;
-  std::optional<TileMod> scoreMod, maskMod;
+  std::optional<TileMod> maskMod;
 };
 
 void buildKernel(ModuleOp variant, lw::AttentionOp op, const Operands &tensors,
@@ -142,9 +163,10 @@ void buildKernel(ModuleOp variant, lw::AttentionOp op, const Operands &tensors,
   k.swapsOperands = schedule.swap;
   const Loader loader(k, tensors, schedule, staged);
   const std::unique_ptr<Feed> feed = Feed::create(k, op, schedule, order, loader);
-  feed->run([&](const Work &work, const Val &live) {
+  feed->run([&](const Work &work) {
     Attend attend(k, op, tensors, schedule, staged, *feed, work);
-    k.when(live, [&] { schedule.overlap ? attend.overlapped() : attend.oneTileAtATime(); });
+    k.when(feed->hasTiles(),
+           [&] { schedule.overlap ? attend.overlapped() : attend.oneTileAtATime(); });
     attend.store(planner);
   });
 }
@@ -155,12 +177,16 @@ void buildAttention(ModuleOp variant, lw::AttentionOp op, const AttentionSchedul
                     const Target &target) {
   const SmallVector<lw::AuxLoadOp> loads = auxLoadsOf(op);
   const SmallVector<StagedValue> staged = stagedValues(op, schedule);
-  Formula guard = schedule.guard;
-  for (const auto &[index, entry] : llvm::zip_first(schedule.staged, staged))
-    if (stagedRun(loads[index], /*guarded=*/false) == 0)
-      guard += " && " + AuxTensor(loads[index]).isAligned(entry.run);
-
   const Operands tensors(op, target);
+  Formula guard = schedule.guard;
+  for (const auto &[index, entry] : llvm::zip_first(schedule.staged, staged)) {
+    const AuxTensor tensor(loads[index]);
+    if (schedule.auxBoxes)
+      guard += " && " + tensor.takesBoxes(tensors.q.tokens(), tensors.k.tokens());
+    else if (stagedRun(loads[index], /*guarded=*/false) == 0)
+      guard += " && " + tensor.isAligned(entry.run);
+  }
+
   const MaskAids aids(op, schedule, target);
   if (schedule.planned()) {
     const Planner planner(tensors, schedule);
@@ -172,7 +198,7 @@ void buildAttention(ModuleOp variant, lw::AttentionOp op, const AttentionSchedul
     buildSplitMerge(variant, "merge_" + schedule.name, tensors, planner, target);
   } else {
     aids.buildKernels(variant);
-    buildKernel(variant, op, tensors, schedule, staged, DenseOrder(tensors, schedule.rows, target),
+    buildKernel(variant, op, tensors, schedule, staged, DenseOrder(op, tensors, schedule, target),
                 nullptr, target);
   }
   tile::launch::setOnVariant(variant, guard, aids.workspaceBytes,

@@ -1,20 +1,34 @@
 #include "templates/Attention/DenseOrder.h"
 
+#include "templates/Masks/MaskAids.h"
+#include "templates/Mods/AuxTensor.h"
+
 #include "llvm/Support/FormatVariadic.h"
 
 using llvm::formatv;
 
 namespace lanewise {
 
-DenseOrder::DenseOrder(const Operands &tensors, int rows, const Target &target)
-    : tensors(tensors), rows(rows), persistent(target.roles) {
+DenseOrder::DenseOrder(lw::AttentionOp op, const Operands &tensors,
+                       const AttentionSchedule &schedule, const Target &target)
+    : tensors(tensors), rows(schedule.rows), persistent(target.roles) {
   tiles = formatv("ceildiv({0}, {1})", tensors.q.tokens(), rows);
   heads = formatv("({0} * {1})", tensors.q.batches(), tensors.q.heads());
   total = formatv("({0} * {1})", tiles, heads);
-  const Formula cached = formatv("{0} / ({1} * {2}) * {3}", target.cacheBytes, tensors.k.tokens(),
+  // Small sections read less twice. Large ones even out costs that follow no rule.
+  const int room =
+      MaskAids(op, schedule, target).any() ? target.cacheBytes : target.cacheBytes / 8 * 3;
+  const Formula cached = formatv("{0} / ({1} * {2}) * {3}", room, tensors.k.tokens(),
                                  tensors.keyBytes(), tensors.group());
   // The back and forth evens costs out only where a section lasts about two rounds or more.
-  const Formula fitting = formatv("max(1, max({0}, 2 * cores / {1}))", cached, tiles);
+  Formula fitting = formatv("max(1, max({0}, 2 * cores / {1}))", cached, tiles);
+  // With no mask all tiles cost the same, so those that read the same keys can run side by side. So
+  // should a few that may read the same tiles of an aux tensor.
+  if (op.getMask().empty())
+    fitting = schedule.staged.empty() ? "1" : "8";
+  const llvm::SmallVector<lw::AuxLoadOp> loads = auxLoadsOf(op);
+  for (const int index : schedule.staged)
+    batchFirst |= variesWith(loads[index], "h") && !variesWith(loads[index], "b");
   span = formatv("ceildiv({0}, ceildiv({0}, {1}))", heads, fitting);
 }
 
@@ -24,11 +38,13 @@ Work DenseOrder::decode(KernelBuilder &k, const Val &index) const {
   const Place place =
       placeInSections(index, k.intArgument(heads), k.intArgument(tiles), k.intArgument(span),
                       k.intArgument(formatv("ceildiv({0}, {1})", heads, span)));
-  const Val perBatch = k.intArgument(tensors.q.heads());
-  const Sequence sequence = tensors.sequences.at(k, place.head / perBatch);
+  const Val inner = k.intArgument(batchFirst ? tensors.q.batches() : tensors.q.heads());
+  const Val slow = place.head / inner;
+  const Val fast = place.head - slow * inner;
+  const Sequence sequence = tensors.sequences.at(k, batchFirst ? fast : slow);
   const Val end = sequence.qLen - place.fromEnd * rows;
-  return unpack(k, {sequence.batch, place.head - sequence.batch * perBatch, max(end - rows, 0), end,
-                    sequence.kvLen});
+  return unpack(
+      k, {sequence.batch, batchFirst ? slow : fast, max(end - rows, 0), end, sequence.kvLen});
 }
 
 void DenseOrder::forEach(KernelBuilder &k, llvm::function_ref<void(const Work &)> body) const {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "templates/Attention/Schedule.h"
 #include "templates/Attention/Work.h"
 
 namespace lanewise {
@@ -7,7 +8,8 @@ namespace lanewise {
 /// Deals a dense batch's tiles, one head each, by a fixed rule: no plan, workspace or atomics.
 class DenseOrder final : public WorkOrder {
 public:
-  DenseOrder(const Operands &tensors, int rows, const Target &target);
+  DenseOrder(lw::AttentionOp op, const Operands &tensors, const AttentionSchedule &schedule,
+             const Target &target);
 
   Formula grid() const override;
   void forEach(KernelBuilder &k, llvm::function_ref<void(const Work &)> body) const override;
@@ -21,6 +23,7 @@ private:
   const Operands &tensors;
   int rows;
   bool persistent;
+  bool batchFirst = false; ///< Whether neighbours in the order differ in batch row, not in head.
   Formula tiles, heads, total, span;
 };
 

@@ -26,21 +26,21 @@ public:
     order.forEach(k, [&](const Work &next) {
       work = next;
       walk.emplace(k, op, work, schedule);
-      compute(work, walk->hasNext());
+      compute(work);
       walk.reset();
     });
   }
 
+  Val hasTiles() override { return walk->hasNext(); }
   KvTile nextTile() override { return tile = walk->next(); }
 
   Vals take(Input input) override {
     const Vals &filled = buffers[static_cast<size_t>(input)];
-    loader.fill(input, filled, work, tile.begin, nullptr);
+    loader.fill(input, filled, work, tile, nullptr);
     return filled;
   }
 
-  void release(Input) override {}
-  void releaseQuery(const Val &) override {}
+  void releaseIf(Input, const Val &) override {}
 
 private:
   std::vector<Vals> buffers;
@@ -51,19 +51,38 @@ private:
 
 class PipelinedFeed final : public Feed, Parts {
 public:
-  explicit PipelinedFeed(const Parts &parts) : Parts(parts) {
+  explicit PipelinedFeed(const Parts &parts)
+      : Parts(parts), dispatchers(schedule.dispatchers(k.target)) {
     open(Input::Query, schedule.queryStages, order.words() + 1);
     open(Input::Keys, schedule.stages, 2);
     open(Input::Values, schedule.stages, 0);
     if (loader.stagesAux())
       open(Input::Aux, schedule.auxStages, 0);
+    if (dispatchers > 0)
+      orders.emplace(k, k.getType<tile::PipelineType>(2, dispatchers, schedule.loaders,
+                                                      order.words() + 1, /*gathers=*/false));
   }
 
   void run(Compute compute) override {
     const RegisterSplit registers =
         splitRegisters(schedule, k.target, MaskAids(op, schedule, k.target).any());
-    k.roles({{schedule.consumers(k.target), registers.consumer, [&] { consume(compute); }},
-             {schedule.loaders, registers.producer, [&] { produce(); }}});
+    const auto consumer = [&] { consume(compute); };
+    const auto dispatcher = [&] { dispatch(); };
+    const auto follower = [&] { follow(); };
+    const Role consumers{schedule.consumers(k.target), registers.consumer, consumer};
+    if (orders)
+      k.roles({consumers,
+               {schedule.loaders, registers.producer, follower},
+               {dispatchers, registers.producer, dispatcher}});
+    else
+      k.roles({consumers, {schedule.loaders, registers.producer, dispatcher}});
+  }
+
+  Val hasTiles() override {
+    const Val none = (stream(Input::Keys)->ring.take(/*forMatmul=*/true)[1] & int{None}) != 0;
+    releaseIf(Input::Keys, none);
+    releaseIf(Input::Query, none);
+    return !none;
   }
 
   KvTile nextTile() override {
@@ -79,20 +98,17 @@ public:
     return stream(input)->stage();
   }
 
-  void release(Input input) override {
+  void releaseIf(Input input, const Val &condition) override {
     if (!stream(input))
       return;
-    stream(input)->ring.release();
-    stream(input)->ring.advance();
-  }
-
-  void releaseQuery(const Val &last) override {
-    k.when(last, [&] { stream(Input::Query)->ring.release(); });
+    Ring &ring = stream(input)->ring;
+    k.when(condition, [&] { ring.release(); });
+    if (input != Input::Query) // Its turn lasts as long as the work.
+      ring.advanceIf(condition);
   }
 
 private:
-  enum TileFlag { Full = 1, More = 2 };
-  enum WorkState { Finished, Empty, Live };
+  enum TileFlag { Full = 1, More = 2, None = 4 };
 
   struct Stream {
     Stream(KernelBuilder &k, tile::PipelineType type, Vals buffers)
@@ -109,29 +125,30 @@ private:
   std::optional<Stream> &stream(Input input) { return streams[static_cast<size_t>(input)]; }
 
   void open(Input input, int stages, int words) {
-    const auto type = k.getType<tile::PipelineType>(
-        stages, schedule.loaders, schedule.consumers(k.target), words, loader.gathers(input));
+    const int producers = input == Input::Query && dispatchers > 0 ? dispatchers : schedule.loaders;
+    const auto type = k.getType<tile::PipelineType>(stages, producers, schedule.consumers(k.target),
+                                                    words, loader.gathers(input));
     stream(input).emplace(k, type, loader.allocate(input, stages));
   }
 
-  /// One turn of an input's pipeline, which copies nothing unless `wanted` holds.
-  void send(Input input, const Work &work, const Val &begin, const Vals &message,
-            const Val &wanted) {
-    std::optional<Stream> &to = stream(input);
-    if (!to)
-      return;
-    to->ring.acquire();
-    k.when(wanted, [&] { loader.fill(input, to->stage(), work, begin, &to->ring); });
-    to->ring.commit(message);
-    to->ring.advance();
+  /// One turn of a pipeline, with no copies.
+  static void tell(Ring &ring, const Vals &message) {
+    ring.acquire();
+    ring.commit(message);
+    ring.advance();
   }
 
-  void produceWork(const Work &work) {
+  void send(Input input, const Work &work, const KvTile &tile, const Vals &message = {}) {
+    Stream &to = *stream(input);
+    to.ring.acquire();
+    loader.fill(input, to.stage(), work, tile, &to.ring);
+    to.ring.commit(message);
+    to.ring.advance();
+  }
+
+  void sendTiles(const Work &work) {
     TileWalk walk(k, op, work, schedule);
-    const Val live = walk.hasNext();
-    Vals message = order.pack(work);
-    message.push_back(select(live, int{Live}, int{Empty}));
-    send(Input::Query, work, {}, message, live);
+    k.when(!walk.hasNext(), [&] { tell(stream(Input::Keys)->ring, {k.i32(0), k.i32(None)}); });
 
     // Under overlap a tile's values are needed after the next tile's keys, so they go in that
     // order.
@@ -139,18 +156,21 @@ private:
     k.loop([&] { return walk.hasNext() | (owed >= 0); },
            [&] {
              Var sent = k.i32(-1);
+             Var full = k.flag(true);
              k.when(walk.hasNext(), [&] {
                const KvTile tile = walk.next();
                const Val flags = select(tile.full, int{Full}, 0) | select(tile.more, int{More}, 0);
-               send(Input::Keys, work, tile.begin, {tile.begin, flags}, k.flag(true));
+               send(Input::Keys, work, tile, {tile.begin, flags});
                sent = tile.begin;
+               full = tile.full;
              });
              auto sendValues = [&](const Val &begin) {
-               k.when(begin >= 0, [&] { send(Input::Values, work, begin, {}, k.flag(true)); });
+               k.when(begin >= 0, [&] { send(Input::Values, work, {begin}); });
              };
              if (schedule.overlap)
                sendValues(owed);
-             k.when(sent >= 0, [&] { send(Input::Aux, work, sent, {}, k.flag(true)); });
+             const KvTile tile{sent, full};
+             k.when((sent >= 0) & loader.needsAux(tile), [&] { send(Input::Aux, work, tile); });
              if (schedule.overlap)
                owed = sent;
              else
@@ -158,30 +178,56 @@ private:
            });
   }
 
-  void produce() {
-    order.forEach(k, [&](const Work &work) { produceWork(work); });
-    send(Input::Query, {}, {}, Vals(order.words() + 1, k.i32(Finished)), k.flag(false));
+  /// A message of work ends in a 1. All zeros say that there is no more.
+  void dispatch() {
+    Ring &queries = stream(Input::Query)->ring;
+    order.forEach(k, [&](const Work &work) {
+      Vals message = order.pack(work);
+      message.push_back(k.i32(1));
+      if (orders)
+        tell(*orders, message);
+      send(Input::Query, work, {}, message);
+      if (!orders)
+        sendTiles(work);
+      else if (schedule.queryStages > 1) // Claiming work any sooner would share it out less evenly.
+        queries.acquire();
+    });
+    const Vals finished(order.words() + 1, k.i32(0));
+    if (orders)
+      tell(*orders, finished);
+    tell(queries, finished);
+  }
+
+  void forEachMessage(Ring &ring, Compute body) {
+    k.loopAndAHalf(
+        [&] {
+          Vals message = ring.take(/*forMatmul=*/true);
+          const Val going = message.pop_back_val() != 0;
+          message.insert(message.begin(), going);
+          return message;
+        },
+        [&](const Vals &message) {
+          body(order.unpack(k, message));
+          ring.advance();
+        });
+  }
+
+  void follow() {
+    forEachMessage(*orders, [&](const Work &work) {
+      orders->release();
+      sendTiles(work);
+    });
   }
 
   void consume(Compute compute) {
     if (schedule.baton)
       k.make<tile::BatonOp>(tile::BatonStep::Start);
-    Ring &queries = stream(Input::Query)->ring;
-    Var going = k.flag(true);
-    k.loop([&] { return going; },
-           [&] {
-             const Vals message = queries.take(/*forMatmul=*/true);
-             going = message.back() != int{Finished};
-             k.when(going, [&] {
-               const Val live = message.back() == int{Live};
-               releaseQuery(!live);
-               compute(order.unpack(k, message), live);
-               queries.advance();
-             });
-           });
+    forEachMessage(stream(Input::Query)->ring, compute);
   }
 
+  int dispatchers;
   std::array<std::optional<Stream>, inputs.size()> streams;
+  std::optional<Ring> orders; ///< From the dispatchers to the producer.
 };
 
 } // namespace

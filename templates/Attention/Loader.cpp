@@ -23,22 +23,32 @@ Vals Loader::allocate(Input input, int stages) const {
                   input == Input::Values ? tensors.width : tensors.depth, tensors.operand)};
 }
 
+Val Loader::needsAux(const KvTile &tile) const {
+  if (staged.empty())
+    return k.flag(false);
+  return areOfMask(staged) ? !tile.full : k.flag(true);
+}
+
 bool Loader::gathers(Input input) const {
-  if (input == Input::Aux || !k.target.boxCopies)
+  if (input == Input::Aux)
+    return !schedule.staged.empty() && !schedule.auxBoxes;
+  if (!k.target.boxCopies)
     return true;
   if (input == Input::Query)
     return schedule.planned(); // Its rows cover several heads.
   return tensors.geometry.paged() || tensors.geometry.quantised();
 }
 
-void Loader::fill(Input input, const Vals &buffers, const Work &work, const Val &begin,
+void Loader::fill(Input input, const Vals &buffers, const Work &work, const KvTile &tile,
                   const Ring *ring) const {
   if (input == Input::Query)
     return fillQuery(buffers[0], work, ring);
   if (input != Input::Aux)
-    return fillCache(input, buffers[0], work, begin, ring);
-  for (auto [entry, buffer] : llvm::zip_equal(staged, buffers))
-    entry.fill(k, schedule, buffer, work, begin);
+    return fillCache(input, buffers[0], work, tile.begin, ring);
+  for (size_t i = 0; i < staged.size(); ++i)
+    k.when(staged[i].isOfMask() ? !tile.full : k.flag(true), [&] {
+      staged[i].fill(k, schedule, buffers[i], work, tile.begin, ring, tensors.q.tokens());
+    });
 }
 
 void Loader::fillQuery(const Val &buffer, const Work &work, const Ring *ring) const {

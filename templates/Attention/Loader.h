@@ -2,6 +2,7 @@
 
 #include "templates/Attention/Schedule.h"
 #include "templates/Attention/TileMod.h"
+#include "templates/Attention/TileWalk.h"
 #include "templates/Ir/Ring.h"
 
 namespace lanewise {
@@ -23,10 +24,12 @@ public:
   /// The first stage of each buffer that `input` needs.
   Vals allocate(Input input, int stages) const;
   bool stagesAux() const { return !staged.empty(); }
+  /// Whether a tile has a turn of the aux pipeline.
+  Val needsAux(const KvTile &tile) const;
   /// Whether the input's pipeline must allow gathers.
   bool gathers(Input input) const;
-  /// `begin` is the tile's first key. `ring` is null where there are no roles.
-  void fill(Input input, const Vals &buffers, const Work &work, const Val &begin,
+  /// `ring` is null where there are no roles.
+  void fill(Input input, const Vals &buffers, const Work &work, const KvTile &tile,
             const Ring *ring) const;
 
 private:

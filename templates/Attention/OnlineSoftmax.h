@@ -8,20 +8,26 @@ namespace lanewise {
 
 constexpr double minusInfinity = -std::numeric_limits<double>::infinity();
 
-/// Softmax over a row's tiles one at a time, of scores that are yet to be multiplied by `scale`.
+Val scaleRows(KernelBuilder &k, const Val &tile, const Val &factors);
+
+/// A tile's scores are `values`, plus for each thread and row its `offsets` where those exist.
+struct Scores {
+  Val values, offsets;
+};
+
+/// Softmax over a row's tiles one at a time, of scores that are yet to be multiplied by a scale.
 class OnlineSoftmax {
 public:
   /// Whether a scale can be left to this class, where it costs nothing.
   static bool folds(double scale) { return scale >= 0x1p-20 && scale <= 0x1p20; }
 
-  OnlineSoftmax(KernelBuilder &k, mlir::Type scores, double scale);
+  /// `scale` counts as 1 unless `scaled` holds, on which threads that share rows must agree.
+  OnlineSoftmax(KernelBuilder &k, mlir::Type scores, double scale, const Val &scaled);
 
-  /// A tile's weights, and how the output so far must shrink before they are added to it.
-  struct Step {
-    Val weights, shrink, shrinks;
-  };
-  Step absorb(const Val &scores);
-  static void rescale(KernelBuilder &k, Var &out, const Step &step);
+  /// Takes the factor by which each row of the output so far must shrink.
+  using Shrink = llvm::function_ref<void(const Val &)>;
+  /// Gives a tile's weights as `element`. It may first `shrink`, even twice, but mostly does not.
+  Val absorb(const Scores &scores, mlir::Type element, Shrink shrink);
 
   /// For each row, what normalises the output, and the log of the sum.
   struct Totals {
@@ -31,16 +37,22 @@ public:
   Totals finish(const Val &sinks) const;
 
 private:
-  Val isOutgrown(const Val &peak, const Val &highest) const;
   /// Whether a peak is subtracted from the scores before they are scaled.
   Val isLarge(const Val &peak) const;
-  Val exponentiate(const Val &scores) const;
+  void raisePeaks(const Val &highest, Shrink shrink);
+  void settle(Var &values, std::optional<Var> &offsets, const Val &retrying, const Val &lastSums,
+              Shrink shrink);
+  /// These two give the weights, and each thread's sums of them.
+  Vals weighHopefully(const Scores &scores, mlir::Type element, Shrink shrink);
+  Vals weighExactly(const Val &scores, Shrink shrink);
 
   KernelBuilder &k;
-  double scale;
-  double toLog2;
-  Var peak; ///< What each row's weights are relative to: its maximum, or not far below.
-  Var sum;  ///< Each thread's part of each row's sum.
+  Val scale, toLog2;
+  Var peak;      ///< What each row's weights are relative to: its maximum, or not far below.
+  Var base;      ///< What makes a scaled score relative to the peak.
+  Var sum;       ///< Each thread's part of each row's sum.
+  Var unsettled; ///< Whether each row must find the next tile's maximum before it weighs the tile.
+  Var anyUnsettled;
 };
 
 } // namespace lanewise

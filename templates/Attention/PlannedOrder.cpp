@@ -11,7 +11,8 @@ namespace {
 
 constexpr std::array messageFields = std::to_array<Val Work::*>(
     {&Work::batch, &Work::qStart, &Work::qLen, &Work::kvStart, &Work::kvLen, &Work::kvHead,
-     &Work::rowBegin, &Work::rowEnd, &Work::kvEnd, &Work::split, &Work::splits, &Work::part});
+     &Work::rowBegin, &Work::rowEnd, &Work::kvBegin, &Work::kvEnd, &Work::split, &Work::splits,
+     &Work::part});
 
 /// Sets the query heads from the kv head.
 void packHeads(KernelBuilder &k, const Operands &tensors, Work &work) {

@@ -12,10 +12,6 @@ Val sinksOf(KernelBuilder &k, const Work &work, mlir::Type rows) {
   return values;
 }
 
-Val scaleRows(KernelBuilder &k, const Val &tile, const Val &factors) {
-  return k.map({tile, factors}, [](const Vals &x) { return x[0] * x[1]; });
-}
-
 void storeRows(KernelBuilder &k, const Work &work, const RowTensor &tensor, const Val &rows,
                const Val &wanted, llvm::function_ref<Val(Val)> part) {
   auto whole = [&] {

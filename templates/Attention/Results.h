@@ -14,8 +14,6 @@ void storeResults(KernelBuilder &k, const Operands &tensors, const Planner *plan
 /// Each row's sink. It joins the first range alone, so it counts once however the keys are cut.
 Val sinksOf(KernelBuilder &k, const Work &work, mlir::Type rows);
 
-Val scaleRows(KernelBuilder &k, const Val &tile, const Val &factors);
-
 /// Writes the work's `rows` to `tensor` if that is `wanted`. Where the keys are cut, they go as f32
 /// to the address that `part` gives for a row's index.
 void storeRows(KernelBuilder &k, const Work &work, const RowTensor &tensor, const Val &rows,

@@ -9,12 +9,13 @@ namespace lanewise {
 /// Turns products into scores, unless the softmax can do that for nothing.
 class Scaling {
 public:
-  /// `mayFold` says that nothing else needs the scores, and that there is no other factor.
+  /// `mayFold` says that there is no other factor.
   Scaling(KernelBuilder &k, double scale, bool mayFold)
       : k(k), scale(scale), folds(mayFold && OnlineSoftmax::folds(scale)), factor(k.f32(scale)) {}
 
   void include(const Val &other) { factor = factor * other; }
-  /// What is left for the softmax to multiply by.
+  bool isFolded() const { return folds; }
+  /// What `apply` leaves for the softmax to multiply by.
   double folded() const { return folds ? scale : 1; }
 
   /// One score, for a mod.

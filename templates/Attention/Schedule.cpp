@@ -18,7 +18,9 @@ ArrayRef<std::pair<StringRef, int AttentionSchedule::*>> AttentionSchedule::fiel
       {"overlap", &S::overlap},
       {"baton", &S::baton},
       {"staging", &S::staging},
+      {"aux_boxes", &S::auxBoxes},
       {"short_tanh", &S::shortTanh},
+      {"ramp", &S::ramp},
       {"backwards", &S::backwards},
       {"swap", &S::swap},
       {"waves", &S::waves}};
@@ -58,7 +60,7 @@ std::string AttentionSchedule::describe() const {
   if (planned())
     text += ", heads packed, planned";
   if (!staged.empty())
-    text += llvm::formatv(", {0} aux loads as tiles", staged.size());
+    text += llvm::formatv(", {0} aux loads as tiles{1}", staged.size(), auxBoxes ? " by TMA" : "");
   return text;
 }
 
@@ -67,9 +69,9 @@ RegisterSplit splitRegisters(const AttentionSchedule &schedule, const Target &ta
   if (!target.movesRegisters || groups == 1)
     return {};
   if (groups == 3)
-    return {160, 32};
-  return schedule.loaders > target.lanes || sweeps ? RegisterSplit{224, 56}
-                                                   : RegisterSplit{232, 40};
+    return sweeps ? RegisterSplit{152, 56} : RegisterSplit{160, 32};
+  return schedule.loaders > target.lanes || schedule.planned() || sweeps ? RegisterSplit{224, 56}
+                                                                         : RegisterSplit{232, 40};
 }
 
 } // namespace lanewise

@@ -25,7 +25,9 @@ struct AttentionSchedule {
   int overlap = 0;   ///< Whether a tile's softmax runs under the matmul of the tile before.
   int baton = 0;     ///< Whether matmul groups take turns.
   int staging = 0;   ///< Whether the mods' values may travel through shared memory.
-  int shortTanh = 0; ///< See TileMod::shortcutsTanh.
+  int auxBoxes = 0;  ///< Whether the copy engine brings the loads that travel as tiles.
+  int shortTanh = 0; ///< Whether a score mod may take these two forms; see ScoreMod.
+  int ramp = 0;
   int backwards = 0; ///< Whether the last keys come first, unless the mask reads tensors.
   int swap = 0;      ///< Whether the keys are the matmuls' left operand, which suits few rows.
   int waves = 0;     ///< The most pieces that the planner cuts for each core; 0 for no planner.
@@ -42,6 +44,13 @@ struct AttentionSchedule {
   int groups(const Target &target) const { return swap ? 1 : rows / target.groupRows; }
   int consumers(const Target &target) const {
     return target.lanes > 1 ? groups(target) * target.groupThreads : 1;
+  }
+  /// Threads of a role that picks the work and loads its queries, a whole piece ahead. They are the
+  /// warps that the producer leaves of its group. With none, the producer does that too.
+  int dispatchers(const Target &target) const {
+    if (loaders == 0 || loaders >= target.groupThreads)
+      return 0;
+    return planned() ? target.groupThreads - loaders : target.lanes;
   }
   /// Of the whole block. The producer role is padded to a whole group.
   int threads(const Target &target) const {

@@ -3,7 +3,6 @@
 #include "templates/Ir/Ring.h"
 #include "templates/Signature.h"
 
-#include "mlir/Dialect/Arith/IR/Arith.h"
 #include "llvm/Support/FormatVariadic.h"
 
 using namespace mlir;
@@ -52,7 +51,8 @@ void RowTensor::copyBox(KernelBuilder &k, const Ring &ring, const Val &buffer, c
        .sizes = {std::to_string(cols), tokens(), heads(), batches()},
        .byteStrides = {byteStride(tokenAxis), byteStride(headAxis), byteStride(batchAxis)},
        .box = {std::to_string(panel), std::to_string(rows), "1", "1"}});
-  ring.copyBox(map, {token, head, batchAxis == noAxis ? k.i32(0) : batch}, buffer, k.i32(rows));
+  ring.copyBox(map, {k.i32(0), token, head, batchAxis == noAxis ? k.i32(0) : batch}, buffer,
+               k.i32(rows));
 }
 
 RowTensor Geometry::likeQueries(std::string name, int cols) const {
@@ -110,7 +110,7 @@ Access Sequences::row(KernelBuilder &k, const RowTensor &cache, const Sequence &
   const Val column = min(kv / geometry.pageSize, k.intArgument("block_table.size[1] - 1"));
   const Val page = k.read(table + column.u64() * 4, k.getI32Type());
   return {cache.address(k, page, head, kv % geometry.pageSize),
-          k.fold<arith::CmpIOp>(arith::CmpIPredicate::ult, page, k.intArgument(cache.batches()))};
+          isBelow(page, k.intArgument(cache.batches()))};
 }
 
 Val cacheScale(KernelBuilder &k, const std::string &name, const Val &kvHead) {

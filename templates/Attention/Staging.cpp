@@ -2,6 +2,7 @@
 
 #include "templates/Attention/TileMod.h"
 #include "templates/Mods/AuxTensor.h"
+#include "templates/Mods/Forms.h"
 #include "templates/Mods/Inline.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -13,10 +14,10 @@ namespace {
 
 using Route = StagedValue::Route;
 
-/// Each takes a consumer about half as many registers as the scores do.
+/// In one mod. Each takes a consumer about half as many registers as the scores do.
 constexpr size_t mostLines = 2;
 
-/// How a value of a score mod varies within a tile.
+/// How a value of a mod varies within a tile.
 struct Variation {
   bool byColumn = true, byDiagonal = true; ///< It is a function of kv alone, or of kv - q alone.
   bool loads = false;                      ///< It needs a load that varies.
@@ -26,18 +27,6 @@ struct Variation {
   bool isFixed() const { return byColumn && byDiagonal; }
   bool isLine() const { return byColumn != byDiagonal; }
 };
-
-/// Names fit 32 bits. Any other narrowing, or a narrow sum, may wrap and then has no slope.
-bool narrowsName(Operation &op) {
-  return isa<arith::TruncIOp>(op) && isa<BlockArgument>(op.getOperand(0)) &&
-         op.getResult(0).getType().isInteger(32);
-}
-
-bool isTrueSum(Operation &op) {
-  return isa<arith::AddIOp, arith::SubIOp>(op) &&
-         (op.getResult(0).getType().isInteger(64) ||
-          cast<arith::ArithIntegerOverflowFlagsInterface>(op).hasNoSignedWrap());
-}
 
 Variation variationOf(Operation &op, const DenseMap<Value, Variation> &known) {
   Variation result;
@@ -74,8 +63,9 @@ SmallVector<StagedValue> linesOf(Block &mod, bool packsHeads, ArrayRef<Value> ti
   DenseMap<Value, Variation> known = {
       {mod.getArgument(lw::Q), packsHeads ? other : Variation{false, false, false, {{1, 0}}}},
       {mod.getArgument(lw::Kv), {true, false, false, {{0, 1}}}},
-      {mod.getArgument(lw::H), packsHeads ? other : Variation()},
-      {mod.getArgument(lw::Score), other}};
+      {mod.getArgument(lw::H), packsHeads ? other : Variation()}};
+  if (mod.getNumArguments() > lw::Score)
+    known[mod.getArgument(lw::Score)] = other;
   for (Operation &op : mod.without_terminator())
     known[op.getResult(0)] =
         llvm::is_contained(tiles, op.getResult(0)) ? other : variationOf(op, known);
@@ -87,8 +77,7 @@ SmallVector<StagedValue> linesOf(Block &mod, bool packsHeads, ArrayRef<Value> ti
     const Value value = op.getResult(0);
     if (!needed.contains(value))
       continue;
-    if (const Variation how = known[value];
-        how.isLine() && how.loads && !value.getType().isInteger(64) && lines.size() < mostLines)
+    if (const Variation how = known[value]; how.isLine() && how.loads && lines.size() < mostLines)
       lines.push_back({value, how.byColumn ? Route::Columns : Route::Diagonals});
     else
       needed.insert_range(op.getOperands());
@@ -96,36 +85,39 @@ SmallVector<StagedValue> linesOf(Block &mod, bool packsHeads, ArrayRef<Value> ti
   return lines;
 }
 
-bool isKv(Value index) {
-  if (Operation *op = index.getDefiningOp(); op && narrowsName(*op))
-    index = op->getOperand(0);
-  return index == index.getParentBlock()->getArgument(lw::Kv);
-}
-
 lw::AuxLoadOp loadOf(Value value) { return value.getDefiningOp<lw::AuxLoadOp>(); }
 
 } // namespace
 
 tile::Coord StagedValue::shape(const AttentionSchedule &schedule) const {
-  if (route == Route::Tile)
+  if (isTile())
     return {schedule.rows, schedule.cols};
   return {schedule.cols + (route == Route::Diagonals ? schedule.rows : 0), 1};
 }
 
+bool StagedValue::isOfMask() const {
+  return value.getDefiningOp()->getBlock()->getNumArguments() <= lw::Score;
+}
+
 Type StagedValue::storage() const {
-  if (route == Route::Tile)
+  if (isTile())
     return AuxTensor(loadOf(value)).storage();
-  return value.getType().isInteger() ? IntegerType::get(value.getContext(), 32) : value.getType();
+  return tile::bytesOf(value.getType()) < 4 ? IntegerType::get(value.getContext(), 32)
+                                            : value.getType();
 }
 
 void StagedValue::fill(KernelBuilder &k, const AttentionSchedule &schedule, const Val &buffer,
-                       const Work &work, const Val &begin) const {
+                       const Work &work, const Val &begin, const Ring *ring,
+                       const Formula &queries) const {
   Block &mod = *value.getDefiningOp()->getBlock();
   auto at = [&](ValueRange wanted, const Val &row, const Val &col) {
     IRMapping known = namesAt(mod, work, work.row(row), begin + col);
     return inlineMod(k, mod, wanted, known);
   };
-  if (route == Route::Tile) {
+  if (route == Route::Box)
+    return AuxTensor(loadOf(value))
+        .copyBox(k, *ring, buffer, at(loadOf(value)->getOperands(), k.i32(0), k.i32(0)), queries);
+  if (route == Route::Runs) {
     const AuxTensor tensor(loadOf(value));
     const ValueRange indices = loadOf(value)->getOperands();
     auto plain = [&](Val row, Val col) {
@@ -134,7 +126,7 @@ void StagedValue::fill(KernelBuilder &k, const AttentionSchedule &schedule, cons
     };
     auto clamped = [&](Val row, Val col) { return tensor.run(k, at(indices, row, col)); };
     // Most tiles lie inside the last axis, and then a run's address needs no clamp of its own.
-    const Val inside = isKv(indices.back())
+    const Val inside = isName(indices.back(), lw::Kv)
                            ? !tensor.run(k, at(indices, k.i32(0), k.i32(schedule.cols - 1))).repeat
                            : k.flag(false);
     k.when(
@@ -152,14 +144,14 @@ void StagedValue::fill(KernelBuilder &k, const AttentionSchedule &schedule, cons
 }
 
 Val StagedValue::read(KernelBuilder &k, const Val &buffer, Type scores) const {
-  if (route == Route::Tile)
+  if (isTile())
     return k.load(buffer);
   return k.wrap(k.make<tile::SpreadOp>(cast<RankedTensorType>(scores).clone(storage()), buffer,
                                        route == Route::Diagonals));
 }
 
 Val StagedValue::widen(const Val &stored) const {
-  return route == Route::Tile ? AuxTensor(loadOf(value)).widen(stored) : stored.to(value.getType());
+  return isTile() ? AuxTensor(loadOf(value)).widen(stored) : stored.to(value.getType());
 }
 
 SmallVector<StagedValue> stagedValues(lw::AttentionOp op, const AttentionSchedule &schedule) {
@@ -168,11 +160,13 @@ SmallVector<StagedValue> stagedValues(lw::AttentionOp op, const AttentionSchedul
   SmallVector<Value> tiles;
   for (const int index : schedule.staged) {
     lw::AuxLoadOp load = loads[index];
-    staged.push_back({load.getResult(), Route::Tile, stagedRun(load, /*guarded=*/true)});
+    staged.push_back({load.getResult(), schedule.auxBoxes ? Route::Box : Route::Runs,
+                      stagedRun(load, /*guarded=*/true)});
     tiles.push_back(load.getResult());
   }
-  if (schedule.staging && schedule.loaders > 0 && !op.getScore().empty())
-    staged.append(linesOf(op.getScore().front(), schedule.planned(), tiles));
+  for (Region *mod : {&op.getMask(), &op.getScore()})
+    if (schedule.staging && schedule.loaders > 0 && !mod->empty())
+      staged.append(linesOf(mod->front(), schedule.planned(), tiles));
   return staged;
 }
 

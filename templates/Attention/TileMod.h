@@ -13,32 +13,50 @@ mlir::IRMapping namesAt(mlir::Block &mod, const Work &work, const Row &row, cons
 /// once for the work or once for each row, so that only the rest runs in the kv loop.
 class TileMod {
 public:
-  /// Takes a score and a function that runs the mod on a score; gives the new score.
-  using Use = llvm::function_ref<Val(Val, llvm::function_ref<Val(Val)>)>;
+  /// What a value varies with. Each level includes those before it.
+  enum class Level { Work, Row, Score };
 
   TileMod(KernelBuilder &k, mlir::Region &mod, const Work &work, mlir::Type scores,
           llvm::ArrayRef<StagedValue> staged);
 
-  /// Lets a score mod's tanh take a shorter form where all of a warp's arguments are small. A row's
-  /// last bits then depend on its neighbours.
-  bool shortcutsTanh = false;
+  bool loads() const { return !mod.getOps<lw::AuxLoadOp>().empty(); }
+  Level levelOf(mlir::Value value) const { return levels.lookup(value); }
+  /// What the rest of the mod needs of its values that hold for the whole work.
+  const mlir::IRMapping &ofWork() const { return uniform; }
 
-  /// `buffers` holds a buffer for each of the staged values.
-  Val apply(const Val &scores, const Val &begin, const Vals &buffers, Use use) const;
-  /// The same for any `keys`, a tile in which -1 marks a score that will not be used.
-  Val applyAt(const Val &scores, const Val &keys, Use use) const;
+  /// Takes all of the mod that ignores kv, the column, and an element of each input.
+  using Body = llvm::function_ref<Vals(mlir::IRMapping &, const Val &, llvm::ArrayRef<Val>)>;
+  Vals map(mlir::Type shape, llvm::ArrayRef<Val> inputs, Body body) const;
+  void bindKey(mlir::IRMapping &known, const Val &begin, const Val &col) const;
+
+  /// A tile of adjacent keys, with this mod's staged values for it.
+  struct Keys {
+    Val begin;
+    llvm::SmallVector<std::pair<StagedValue, Val>> staged;
+  };
+  /// `buffers` holds a buffer for each of the staged values, if any of them is this mod's.
+  Keys keysFrom(const Val &begin, const Vals &buffers) const;
+  /// A tile like the scores. `body` takes all of the mod that ignores the score, or what it needs
+  /// to build that, the column, and an element of each input.
+  Val mapAt(
+      const Keys &keys, llvm::ArrayRef<Val> inputs,
+      llvm::function_ref<Val(mlir::IRMapping &, const Val &, llvm::ArrayRef<Val>)> body) const;
+
+  /// What the mod yields, in a body of `mapAt`.
+  Val result(mlir::IRMapping &known) const;
+
+  /// A score mod's results for any `keys`, a tile in which -1 marks one that will not be used.
+  Val applyAt(const Val &scores, const Val &keys, llvm::function_ref<Val(Val)> scale) const;
 
 private:
-  /// `bindRest` takes the column and the elements of `inputs`, and gives the score's kv.
-  Val applyWith(
-      const Val &scores, const Vals &inputs, Use use,
-      llvm::function_ref<Val(mlir::IRMapping &, const Val &, llvm::ArrayRef<Val>)> bindRest) const;
-  void hoist(const Work &work, mlir::Type scores);
+  void hoist(const Work &work);
   bool isStaged(mlir::Operation *op) const;
 
   KernelBuilder &k;
   mlir::Block &mod;
+  mlir::Type type; ///< Of the scores.
   llvm::ArrayRef<StagedValue> staged;
+  llvm::DenseMap<mlir::Value, Level> levels;
   mlir::IRMapping uniform;
   llvm::SmallVector<mlir::Value> perRow; ///< Values of the mod, and the tiles that hold them.
   Vals rowTiles;

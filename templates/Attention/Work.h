@@ -51,7 +51,7 @@ public:
   /// Builds the loop over one block's work.
   virtual void forEach(KernelBuilder &k, llvm::function_ref<void(const Work &)> body) const = 0;
 
-  /// Work as a message of `words` integers, and back. `kvBegin` does not travel.
+  /// Work as a message of `words` integers, and back.
   virtual int words() const = 0;
   virtual Vals pack(const Work &work) const = 0;
   virtual Work unpack(KernelBuilder &k, const Vals &message) const = 0;

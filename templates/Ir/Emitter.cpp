@@ -101,31 +101,39 @@ void Emitter::when(const Val &condition, Body then, Body otherwise) {
 }
 
 void Emitter::loop(function_ref<Val()> condition, Body body) {
-  // Which Vars the body assigns is known only once it is built, so the draft carries them all.
+  loopAndAHalf([&] { return Vals{condition()}; }, [&](const Vals &) { body(); });
+}
+
+Vals Emitter::loopAndAHalf(function_ref<Vals()> head, function_ref<void(const Vals &)> tail) {
+  // Which Vars the loop assigns is known only once it is built, so the draft carries them all.
   const SmallVector<Value> initial = snapshot();
-  const auto types = llvm::to_vector(ValueRange(initial).getTypes());
+  auto types = llvm::to_vector(ValueRange(initial).getTypes());
   auto draft = make<scf::WhileOp>(TypeRange{}, ValueRange{});
-  Value going;
-  inBlock(draft.getBefore(), types, [&](const Vals &carried) {
+  SmallVector<Value> given;
+  const SmallVector<Value> halfway = inBlock(draft.getBefore(), types, [&](const Vals &carried) {
     restore(valuesOf(carried));
-    going = condition();
+    given = valuesOf(head());
   });
+  const ValueRange extras = ValueRange(given).drop_front();
+  llvm::append_range(types, extras.getTypes());
   const SmallVector<Value> next = inBlock(draft.getAfter(), types, [&](const Vals &carried) {
-    restore(valuesOf(carried));
-    body();
+    restore(valuesOf(ArrayRef(carried).take_front(initial.size())));
+    tail(Vals(llvm::drop_begin(carried, initial.size())));
   });
   BitVector changed(initial.size());
   for (unsigned i = 0; i < initial.size(); ++i)
-    changed[i] = next[i] != draft.getAfterArguments()[i];
+    changed[i] =
+        halfway[i] != draft.getBeforeArguments()[i] || next[i] != draft.getAfterArguments()[i];
 
-  const SmallVector<Value> carried = pick(initial, changed);
-  auto result = make<scf::WhileOp>(ValueRange(carried).getTypes(), carried);
+  SmallVector<Value> passed = pick(halfway, changed);
+  llvm::append_range(passed, extras);
+  auto result = make<scf::WhileOp>(ValueRange(passed).getTypes(), pick(initial, changed));
   result.getBefore().takeBody(draft.getBefore());
   result.getAfter().takeBody(draft.getAfter());
   draft.erase();
   const InsertionGuard guard(*this);
   setInsertionPointToEnd(result.getBeforeBody());
-  make<scf::ConditionOp>(going, pick(result.getBeforeArguments(), changed));
+  make<scf::ConditionOp>(given[0], passed);
   setInsertionPointToEnd(result.getAfterBody());
   make<scf::YieldOp>(pick(next, changed));
 
@@ -133,9 +141,12 @@ void Emitter::loop(function_ref<Val()> condition, Body body) {
   for (Block *block : {result.getBeforeBody(), result.getAfterBody()}) {
     for (const unsigned index : fixed.set_bits())
       block->getArgument(index).replaceAllUsesWith(initial[index]);
-    block->eraseArguments(fixed);
+    block->eraseArguments([&](BlockArgument argument) {
+      return argument.getArgNumber() < fixed.size() && fixed[argument.getArgNumber()];
+    });
   }
   restore(replace(initial, changed, result.getResults()));
+  return wrapAll(result.getResults().take_back(extras.size()));
 }
 
 void Emitter::forRange(const Val &begin, const Operand &end, const Operand &step,

@@ -54,8 +54,10 @@ public:
 
   /// A constant condition builds only the side that runs.
   void when(const Val &condition, Body then, Body otherwise = nullptr);
-  /// `condition` assigns no Var.
   void loop(llvm::function_ref<Val()> condition, Body body);
+  /// A loop that leaves in the middle. `head` gives whether to go on, then values for `tail`, which
+  /// are also the loop's results.
+  Vals loopAndAHalf(llvm::function_ref<Vals()> head, llvm::function_ref<void(const Vals &)> tail);
   void forRange(const Val &begin, const Operand &end, const Operand &step,
                 llvm::function_ref<void(Val)> body);
 

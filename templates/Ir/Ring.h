@@ -16,6 +16,7 @@ public:
   }
   bool gathers() const { return type.getGathers(); }
   void advance() { turn = turn + 1; }
+  void advanceIf(const Val &condition) { turn = turn + condition.i32(); }
 
   void acquire() const { k.make<tile::AcquireOp>(pipeline, turn); }
   void copyBox(const Val &map, llvm::ArrayRef<Val> at, const Val &buffer, const Val &rows) const {

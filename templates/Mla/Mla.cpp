@@ -24,28 +24,28 @@ class Scorer {
 public:
   Scorer(KernelBuilder &k, lw::SparseMlaOp op, const Piece &piece, int cols)
       : k(k), piece(piece), type(k.tileType(rows, cols)),
-        scaling(k, op.getScale().convertToDouble(), op.getScore().empty()),
-        softmax(k, type, scaling.folded()) {
+        scaling(k, op.getScale().convertToDouble(), /*mayFold=*/true),
+        softmax(k, type, scaling.folded(), k.flag(op.getScore().empty())) {
     if (!op.getScore().empty())
       mod.emplace(k, op.getScore(), piece, type, ArrayRef<StagedValue>());
   }
 
-  OnlineSoftmax::Step weigh(const Val &products, const LatentTile &tile) {
+  Val weigh(const Val &products, const LatentTile &tile, Type element,
+            OnlineSoftmax::Shrink shrink) {
     auto keys = [&](bool mixed) {
       return k.map(type, {},
                    [&](Val, Val col, const Vals &) { return Vals{tile.kv(col, mixed)}; })[0];
     };
-    Var scores =
-        mod ? mod->applyAt(products, keys(/*mixed=*/true),
-                           [&](Val product, auto apply) { return apply(scaling.times(product)); })
-            : scaling.apply(products);
+    Var scores = mod ? mod->applyAt(products, keys(/*mixed=*/true),
+                                    [&](Val product) { return scaling.times(product); })
+                     : scaling.apply(products);
     auto mask = [&](bool mixed) {
       scores = k.map({scores, keys(mixed)},
                      [](const Vals &x) { return select(x[1] >= 0, x[0], minusInfinity); });
     };
     k.when(!tile.isFull(),
            [&] { k.when(tile.isMixed(), [&] { mask(true); }, [&] { mask(false); }); });
-    return softmax.absorb(scores);
+    return softmax.absorb({scores}, element, shrink);
   }
 
   OnlineSoftmax::Totals finish() const { return softmax.finish(sinksOf(k, piece, k.perRow(type))); }
@@ -75,9 +75,9 @@ public:
       gatherQuery(piece);
       forEachTile(piece, [&](const LatentTile &tile, Val) {
         tile.gather(latents);
-        const OnlineSoftmax::Step step = scorer.weigh(k.matmulTransposed(query, latents), tile);
-        OnlineSoftmax::rescale(k, out, step);
-        out = k.matmul(step.weights, latents, out);
+        const Val weights = scorer.weigh(k.matmulTransposed(query, latents), tile, operand,
+                                         [&](const Val &by) { out = scaleRows(k, out, by); });
+        out = k.matmul(weights, latents, out);
       });
       const OnlineSoftmax::Totals totals = scorer.finish();
       storeOutput(piece, out, totals.factor);
@@ -176,10 +176,12 @@ private:
       giveBack(streams.latents);
       k.when(index == tiles - 1, [&] { giveBack(streams.query); });
 
-      const OnlineSoftmax::Step step = scorer.weigh(products, tile);
+      Var shrink = k.fill(k.perRow(products.type()), 1);
+      const Val weighed = scorer.weigh(products, tile, operand,
+                                       [&](const Val &by) { shrink = scaleRows(k, shrink, by); });
       weights.acquire();
-      k.put(step.shrink, weights.stageOf(streams.factorBuffers));
-      k.put(k.convert(step.weights, operand), weights.stageOf(streams.weightBuffers));
+      k.put(shrink, weights.stageOf(streams.factorBuffers));
+      k.put(weighed, weights.stageOf(streams.weightBuffers));
       k.when(!holdsBack, [&] { handOver(weights); });
     });
     k.when(holdsBack & (tiles > 0), [&] { handOver(weights); });
@@ -201,7 +203,7 @@ private:
       from.latents.take(/*forMatmul=*/true);
       const Val shrink = takeFactor();
       const Val shrinks = k.any(k.map({shrink}, [](const Vals &x) { return x[0] != 1.0; }));
-      OnlineSoftmax::rescale(k, out, {.shrink = shrink, .shrinks = shrinks});
+      k.when(shrinks, [&] { out = scaleRows(k, out, shrink); });
       out = k.wait(
           k.matmul(from.weights.stageOf(from.weightBuffers), from.latents.stageOf(latents), out));
       giveBack(from.latents);

@@ -1,11 +1,31 @@
 #include "templates/Mods/AuxTensor.h"
 
+#include "templates/Mods/Forms.h"
+#include "templates/Signature.h"
+
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "llvm/Support/FormatVariadic.h"
 
 using namespace mlir;
 
 namespace lanewise {
+namespace {
+
+/// Whether a value of a mod depends on q, kv or the score.
+bool variesInTile(Value value) {
+  SetVector<Value> sources;
+  sources.insert(value);
+  for (size_t next = 0; next < sources.size(); ++next) {
+    if (Operation *op = sources[next].getDefiningOp())
+      sources.insert_range(op->getOperands());
+    else if (llvm::is_contained<unsigned>({lw::Q, lw::Kv, lw::Score},
+                                          cast<BlockArgument>(sources[next]).getArgNumber()))
+      return true;
+  }
+  return false;
+}
+
+} // namespace
 
 AuxTensor::AuxTensor(lw::AuxLoadOp load)
     : load(load), aux(SymbolTable::lookupNearestSymbolFrom<lw::AuxOp>(load, load.getTensorAttr())) {
@@ -43,16 +63,20 @@ Formula AuxTensor::stride(size_t axis) const {
   return llvm::formatv("{0}.stride[{1}]", aux.getSymName(), axis);
 }
 
-Val AuxTensor::address(KernelBuilder &k, const Vals &indices) const {
+Val AuxTensor::clamped(KernelBuilder &k, size_t axis, const Val &index) const {
   const auto nonNegative = load.getNonNegative();
+  const Val extent = k.argument(size(axis), index.type());
+  const Val wrapped = nonNegative && (*nonNegative)[axis]
+                          ? index
+                          : max(select(index < 0, index + extent, index), 0);
+  return min(wrapped, extent - 1).i32();
+}
+
+Val AuxTensor::address(KernelBuilder &k, const Vals &indices) const {
   Val address = k.wideArgument(aux.getSymName().str() + ".address");
-  for (auto [axis, given] : llvm::enumerate(indices)) {
-    const Val extent = k.argument(size(axis), given.type());
-    Val index = given;
-    if (!nonNegative || !(*nonNegative)[axis])
-      index = max(select(index < 0, index + extent, index), 0);
+  for (auto [axis, index] : llvm::enumerate(indices)) {
     const Val step = k.wideArgument(stride(axis)) * tile::bytesOf(storage());
-    address = address + min(index, extent - 1).i32().u64() * step;
+    address = address + clamped(k, axis, index).u64() * step;
   }
   return address;
 }
@@ -70,6 +94,55 @@ Formula AuxTensor::isAligned(int elements) const {
   for (size_t axis = 0; axis < last; ++axis)
     holds += llvm::formatv(" && {0} % {1} == 0", stride(axis), elements);
   return holds;
+}
+
+std::optional<size_t> AuxTensor::boxRowAxis() const {
+  constexpr size_t mostAxes = 5;
+  const OperandRange indices = load.getIndices();
+  if (indices.size() > mostAxes || !isName(indices.back(), lw::Kv))
+    return std::nullopt;
+  std::optional<size_t> found;
+  for (auto [axis, index] : llvm::enumerate(indices.drop_back())) {
+    if (!found && isName(index, lw::Q))
+      found = axis;
+    else if (variesInTile(index))
+      return std::nullopt;
+  }
+  return found;
+}
+
+Formula AuxTensor::takesBoxes(const Formula &queries, const Formula &keys) const {
+  const int bytes = tile::bytesOf(storage());
+  const size_t last = aux.getShape().size() - 1;
+  Formula holds = llvm::formatv("{0} && {1} >= {2} && ({3} == 1 || {3} >= {4})",
+                                isAligned(tile::Swizzle::chunkBytes / bytes), size(last), keys,
+                                size(boxRowAxis().value_or(0)), queries);
+  for (size_t axis = 0; axis < last; ++axis)
+    holds += llvm::formatv(" && {0} >= 0 && {0} < {1}", stride(axis), (int64_t{1} << 40) / bytes);
+  return holds;
+}
+
+void AuxTensor::copyBox(KernelBuilder &k, const Ring &ring, const Val &buffer, const Vals &indices,
+                        const Formula &queries) const {
+  const int bytes = tile::bytesOf(storage());
+  const int rows = tile::shapeOf(buffer.type()).row;
+  const size_t last = indices.size() - 1, rowAxis = boxRowAxis().value_or(0);
+  // A lone row stands for every query's.
+  TensorMap map{.dtype = dtypeOf(storage()),
+                .address = aux.getSymName().str() + ".address",
+                .sizes = {size(last), queries},
+                .byteStrides = {llvm::formatv("({0} > 1 ? {1} * {2} : 0)", size(rowAxis),
+                                              stride(rowAxis), bytes)},
+                .box = {std::to_string(tile::Swizzle::panelBytes / bytes), std::to_string(rows)}};
+  Vals corner = {indices[last].i32(), indices[rowAxis].i32()};
+  for (size_t axis = 0; axis < last; ++axis)
+    if (axis != rowAxis) {
+      map.sizes.push_back(size(axis));
+      map.byteStrides.push_back(llvm::formatv("{0} * {1}", stride(axis), bytes));
+      map.box.emplace_back("1");
+      corner.push_back(clamped(k, axis, indices[axis]));
+    }
+  ring.copyBox(k.tensorMap(map), corner, buffer, k.i32(rows));
 }
 
 bool variesWith(lw::AuxLoadOp load, StringRef name) {

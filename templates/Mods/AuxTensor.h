@@ -1,7 +1,7 @@
 #pragma once
 
 #include "dialects/Lw/Lw.h"
-#include "templates/Ir/KernelBuilder.h"
+#include "templates/Ir/Ring.h"
 
 namespace lanewise {
 
@@ -21,7 +21,17 @@ public:
   /// Holds if runs of `elements` along the last axis are aligned and never straddle its end.
   Formula isAligned(int elements) const;
 
+  /// The axis that q indexes, if the copy engine can bring the load's tiles: kv must index the last
+  /// axis, and nothing else vary within a tile.
+  std::optional<size_t> boxRowAxis() const;
+  /// Holds if it can at this launch, for so many queries and keys, with no index to clamp.
+  Formula takesBoxes(const Formula &queries, const Formula &keys) const;
+  /// Has it fill `buffer` with the tile whose first element is at `indices`.
+  void copyBox(KernelBuilder &k, const Ring &ring, const Val &buffer, const Vals &indices,
+               const Formula &queries) const;
+
 private:
+  Val clamped(KernelBuilder &k, size_t axis, const Val &index) const;
   Formula size(size_t axis) const;
   Formula stride(size_t axis) const;
 

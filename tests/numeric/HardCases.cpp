@@ -81,6 +81,41 @@ TEST_P(HardCases, ScoresThatKeepRising) {
   expectMatch(call);
 }
 
+TEST_P(HardCases, ARowsBitsIgnoreItsNeighboursLeaps) {
+  Case call(sharpSpec(f32Bias), {1, 1, 1, 130, 700});
+  auto outputWith = [&](double leap) {
+    call["bias"].generate([&](const Dims &index, int64_t) {
+      const int64_t row = index[1], kv = index[2];
+      return row % 2 == 0 ? 0.001 * double(row * kv) : leap * double(kv / 150 % 3 * kv);
+    });
+    expectMatch(call);
+    return call["out"].clone();
+  };
+  const HostTensor calm = outputWith(0);
+  for (const double leap : {0.1, 1e20}) {
+    const HostTensor stirred = outputWith(leap);
+    for (int64_t row = 0; row < 130; row += 2)
+      for (int64_t col = 0; col < 64; ++col)
+        ASSERT_EQ(stirred.get({0, 0, row, col}), calm.get({0, 0, row, col})) << row << " " << leap;
+  }
+}
+
+TEST_P(HardCases, RampsOfEverySlope) {
+  Case call(specOf("f16", 64, R"j("score_mod": "score + slope[h] * (kv - q + far)",
+    "scalars": {"far": 0}, "mask_mod": "kv <= q",
+    "aux": {"slope": {"dtype": "f32", "shape": ["?"]}})j"),
+            {1, 8, 1, 300, 300});
+  call.add("slope", DType::F32, {0, 1e-40, 1, -1, 1.001, 12345.678, 1e30, -1e30});
+  expectMatch(call);
+  // These scores are exact in float32, and so large that the peak must come off before the scale.
+  call.add("slope", DType::F32, {0.5, 1, -1, 0.25, 2, -0.5, 0, 1});
+  call["q"].fill(0);
+  for (const int64_t far : {100000, -100000}) {
+    call.scalars["far"] = far;
+    expectMatch(call);
+  }
+}
+
 TEST_P(HardCases, HugeInputs) {
   for (const std::string &json : {specOf("f16", 64, causal), specOf("bf16", 64, causal)}) {
     Case call(json, {1, 2, 1, 130, 300});

@@ -44,6 +44,41 @@ TEST_P(Mods, SoftcapOfLargeScores) {
                {1, 2, 2, 200, 200}});
 }
 
+TEST_P(Mods, SoftcapsOfEverySize) {
+  Case call(sharpSpec(R"j("score_mod": "-tanh((score + kv / 64) * gain) * cap + 1",
+    "scalars": {"cap": 1.0, "gain": 1.0})j"),
+            {1, 2, 2, 100, 200});
+  for (const auto [cap, gain] :
+       {std::pair{20.0, 0.01}, {-20.0, -0.01}, {1e9, 1e-9}, {1e-9, 1e9}, {0.0, 0.0}, {3.0, 1.0}}) {
+    SCOPED_TRACE(cap);
+    call.scalars["cap"] = cap;
+    call.scalars["gain"] = gain;
+    expectMatch(call);
+  }
+}
+
+TEST_P(Mods, EveryCompareOfKvBothWaysRound) {
+  expectMatchAtRaggedShapes(
+      sharpSpec(R"j("mask_mod": ")j"
+                "kv < q - 90 and q - 200 <= kv or kv == q or "
+                "(q + 9 < kv and q + 70 > kv and kv != q + 30) or "
+                "(kv - q > 99 and not q - kv >= -120 and 130 != kv - q and h == 1)"
+                " or (7 - kv >= 0 and 3 - kv != 0) or 300 - kv == q\""));
+}
+
+TEST_P(Mods, BiasWithItsAxesInAnyOrderOrBroadcast) {
+  Case call(sharpSpec(R"("causal": true, "score_mod": "score + bias[q, h - 1, b, kv]",
+    "aux": {"bias": {"dtype": "bf16", "shape": ["?", "?", "?", "?*8"]}})"),
+            {2, 3, 1, 200, 300});
+  // The last two are too short, so that an index clamps inside a tile.
+  for (const Dims &shape :
+       {Dims{200, 3, 2, 304}, {1, 3, 1, 304}, {150, 2, 2, 304}, {200, 3, 2, 200}}) {
+    call["bias"].shape = shape;
+    call.restride("bias", {shape[1] * shape[2] * shape[3], shape[2] * shape[3], shape[3], 1});
+    expectOutputsMatch(call);
+  }
+}
+
 TEST_P(Mods, RelativeTable) {
   expectMatchAtRaggedShapes(sharpSpec(R"(
     "score_mod": "score + near[h, clamp(kv - q_pos, -32, 31) + 32] + all[kv - q]",

@@ -31,6 +31,37 @@ TEST_P(Small, SoftcapNearAndFar) {
   expectMatch(call);
 }
 
+TEST_P(Small, SoftcapOfAConstant) {
+  expectMatch({sharpSpec(R"j("score_mod": "4 * tanh(score / 4)")j"), {1, 1, 1, 70, 140}});
+}
+
+// The second slope is too steep for the short way, and the third falls towards the query.
+TEST_P(Small, Ramps) {
+  const std::string mod = R"j(, "score_mod": "score - (q_pos - kv) * slope[h] / 2",
+    "aux": {"slope": {"dtype": "f32", "shape": ["?"]}})j";
+  for (Case call : {Case(sharpSpec(causal + mod), {1, 3, 1, 70, 270}),
+                    Case(sharpSpec(packed + mod), ragged(3, 3, {70, 3}, {150, 9}))}) {
+    call.add("slope", DType::F32, {0.3, 5000.3, -0.4});
+    expectMatch(call);
+  }
+}
+
+TEST_P(Small, ScoresThatLeap) {
+  Case call(sharpSpec(R"j("score_mod": "score + leap[q] * (kv // 100)",
+    "aux": {"leap": {"dtype": "f32", "shape": ["?"]}})j"),
+            {1, 1, 1, 70, 400});
+  call["leap"].generate([](const Dims &index, int64_t) { return 12.0 * double(index[0] % 5 - 2); });
+  expectMatch(call);
+}
+
+TEST_P(Small, DocumentsWithWideIds) {
+  Case call(sharpSpec(R"("mask_mod": "kv <= q and doc[q] == doc[kv]",
+    "aux": {"doc": {"dtype": "i64", "shape": ["?"]}})"),
+            {1, 1, 1, 400, 400});
+  call["doc"].generate([](const Dims &index, int64_t) { return index[0] < 10 ? 0 : 0x1p32; });
+  expectMatch(call);
+}
+
 // Over only a dozen rows, plain attention's largest error is too noisy to be a yardstick.
 TEST_P(Small, DenseDecode) { expectMatch({sharpSpec(causal), decode(6, 2, 5, {600, 5})}); }
 

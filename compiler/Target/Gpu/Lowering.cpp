@@ -139,18 +139,21 @@ void GpuLowering::lower(tile::TabulateOp op) {
   for (int first = 0; first < rows; first += threads)
     entries.push_back(
         unroller.build({first, 0}, {{min(thread + first, rows - 1), true, false}})[0]);
-  const Val own = scalar(op.getBuffer()) + thread * 4;
+  const int bytes = tile::bytesOf(entries[0].type());
+  const Val own = scalar(op.getBuffer()) + thread * bytes;
   for (int first = 0; first < rows; first += threads)
     e.when(first + threads <= rows ? e.flag(true) : thread < rows - first,
-           [&] { store(own + first * 4, {entries[first / threads]}); });
+           [&] { store(own + first * bytes, {entries[first / threads]}); });
 }
 
 void GpuLowering::lower(tile::SpreadOp op) {
   const tile::Layout layout = layoutOf(op);
   const auto [row, col] = originOf(layout);
   const bool diagonal = op.getDiagonal();
+  const Type element = op.getType().getElementType();
+  const int bytes = tile::bytesOf(element);
   const Val own =
-      scalar(op.getBuffer()) + (diagonal ? col + (layout.shape().row - 1) - row : col) * 4;
+      scalar(op.getBuffer()) + (diagonal ? col + (layout.shape().row - 1) - row : col) * bytes;
   DenseMap<int, Val> loaded;
   Vals values;
   for (int value = 0; value < layout.valueCount(); ++value) {
@@ -158,8 +161,7 @@ void GpuLowering::lower(tile::SpreadOp op) {
     const int offset = at.col - (diagonal ? at.row : 0);
     // A thread's columns come in aligned pairs, which its diagonals do not.
     if (!loaded.contains(offset))
-      for (auto [i, word] :
-           llvm::enumerate(load(op.getType().getElementType(), diagonal ? 1 : 2, own + offset * 4)))
+      for (auto [i, word] : llvm::enumerate(load(element, diagonal ? 1 : 2, own + offset * bytes)))
         loaded[offset + static_cast<int>(i)] = word;
     values.push_back(loaded[offset]);
   }

@@ -22,8 +22,8 @@ void NvidiaLowering::lower(tile::CopyBoxOp op) {
     e.make<ptx::MbarrierExpectOp>(full,
                                   scalar(op.getRows()) * (buffer.panels() * Swizzle::panelBytes));
     for (int panel = 0; panel < buffer.panels(); ++panel) {
-      Vals at = {e.i32(panel * panelCols)};
-      llvm::append_range(at, scalars(op.getCoordinates()));
+      Vals at = scalars(op.getCoordinates());
+      at[0] = at[0] + panel * panelCols;
       e.make<ptx::TmaLoadOp>(scalar(op.getBuffer()) + panel * buffer.panelStride(), full,
                              scalar(op.getMap()), valuesOf(at));
     }

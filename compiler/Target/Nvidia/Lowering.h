@@ -26,6 +26,8 @@ private:
   Val packPair(mlir::Type element, const Val &low, const Val &high) override;
 
   // TileToPtx.cpp
+  void branchByWarp(const Val &warp, size_t count, llvm::function_ref<int(size_t)> endOf,
+                    llvm::function_ref<void(size_t)> branch);
   void lower(tile::RolesOp op);
   void lower(tile::BatonOp op);
   void lower(tile::AllowNextOp op);

@@ -44,11 +44,19 @@ std::string textOf(ptx::WgmmaOp op) {
   const size_t rhs = results + op.getLhs().size();
   const bool lhsIsShared = !op.getLhsSteps().empty();
   const std::string lhsBit = lhsIsShared ? std::to_string(int{op.getLhsRowsAreDepth()}) + ", " : "";
-  std::string text = "{\n\t.reg .b64 a, b;\n\twgmma.fence.sync.aligned;\n\t";
+  // A step never carries into a descriptor's high word, and a wide sum would cost twice as much.
+  auto stepped = [](char name, size_t operand, int offset) {
+    return formatv("mov.b64 {{low, high}, ${1};\n\tadd.s32 low, low, {2};\n\t"
+                   "mov.b64 {0}, {{low, high};\n\t",
+                   name, operand, offset)
+        .str();
+  };
+  std::string text =
+      "{\n\t.reg .b64 a, b;\n\t.reg .b32 low, high;\n\twgmma.fence.sync.aligned;\n\t";
   for (auto [step, offset] : llvm::enumerate(op.getRhsSteps())) {
     if (lhsIsShared)
-      text += formatv("add.s64 a, ${0}, {1};\n\t", results, op.getLhsSteps()[step]);
-    text += formatv("add.s64 b, ${0}, {1};\n\t", rhs, offset);
+      text += stepped('a', results, op.getLhsSteps()[step]);
+    text += stepped('b', rhs, offset);
     text +=
         formatv("wgmma.mma_async.sync.aligned.m64n{0}k16.f32.{1}.{1} {2}, {3}, b, {4}, 1, 1, "
                 "{5}{6};\n\t",

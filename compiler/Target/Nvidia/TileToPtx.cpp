@@ -116,8 +116,19 @@ void NvidiaLowering::lower(tile::AwaitPriorOp /*op*/) {
   kernel->setAttr(tile::launch::startsEarly, e.getUnitAttr());
 }
 
-/// Each role starts on a matmul group, whose spare warps only give their registers up. ptxas
-/// honours setmaxnreg only where the roles are the branches of one if-else chain.
+/// Runs the one of `count` branches whose range of warps, which ends at `endOf`, holds `warp`.
+void NvidiaLowering::branchByWarp(const Val &warp, size_t count, function_ref<int(size_t)> endOf,
+                                  function_ref<void(size_t)> branch) {
+  const std::function<void(size_t)> from = [&](size_t index) {
+    if (index + 1 == count)
+      return branch(index);
+    e.when(warp < endOf(index) / lanes, [&] { branch(index); }, [&] { from(index + 1); });
+  };
+  from(0);
+}
+
+/// Registers move between whole matmul groups, whose spare warps only give theirs up. ptxas honours
+/// setmaxnreg only where the groups are the branches of one if-else chain.
 void NvidiaLowering::lower(tile::RolesOp op) {
   const Val blockThread = thread;
   const Val blockWarp = warp;
@@ -126,26 +137,44 @@ void NvidiaLowering::lower(tile::RolesOp op) {
   fenceForMatmul();
   meet();
 
-  auto lowerRole = [&](size_t role, int first) {
-    barrier = 1 + batonBarriers + static_cast<int>(role);
-    registers = target.movesRegisters ? op.getRegisters()[role] : 0;
+  struct Seat {
+    size_t role;
+    int begin, end;
+  };
+  auto padded = [&](int end) { return static_cast<int>(llvm::alignTo(end, groupThreads)); };
+  SmallVector<SmallVector<Seat>> teams; // Each has whole groups to itself.
+  int end = 0;
+  for (auto [role, size] : llvm::enumerate(op.getThreads())) {
+    if (end + size > padded(end)) {
+      teams.emplace_back();
+      end = padded(end);
+    }
+    teams.back().push_back({role, end, end + size});
+    end += size;
+  }
+
+  auto lowerRole = [&](const Seat &seat) {
+    barrier = 1 + batonBarriers + static_cast<int>(seat.role);
+    threads = seat.end - seat.begin;
+    thread = blockThread - seat.begin;
+    warp = blockWarp - seat.begin / lanes;
+    lowerBlock(op.getRoles()[seat.role].front());
+  };
+  auto lowerTeam = [&](ArrayRef<Seat> team) {
+    registers = target.movesRegisters ? op.getRegisters()[team[0].role] : 0;
     if (registers > 0)
       e.make<ptx::SetMaxNRegOp>(registers, registers > launchRegisters);
-    threads = op.getThreads()[role];
-    thread = blockThread - first;
-    warp = blockWarp - first / lanes;
-    e.when(threads % groupThreads == 0 ? e.flag(true) : warp < threads / lanes,
-           [&] { lowerBlock(op.getRoles()[role].front()); });
+    branchByWarp(
+        blockWarp, team.size() + (team.back().end % groupThreads != 0),
+        [&](size_t index) { return team[index].end; },
+        [&](size_t index) {
+          if (index < team.size())
+            lowerRole(team[index]);
+        });
   };
-  const std::function<void(size_t, int)> lowerFrom = [&](size_t role, int first) {
-    if (role + 1 == op.getNumRegions())
-      return lowerRole(role, first);
-    const int next = first + static_cast<int>(llvm::alignTo(op.getThreads()[role], groupThreads));
-    e.when(
-        blockWarp < next / lanes, [&] { lowerRole(role, first); },
-        [&] { lowerFrom(role + 1, next); });
-  };
-  lowerFrom(0, 0);
+  branchByWarp(
+      blockWarp, teams.size(), [&](size_t index) { return padded(teams[index].back().end); },
+      [&](size_t index) { lowerTeam(teams[index]); });
 }
 
 /// Group g waits on named barrier 1 + g, at which the group before it arrives.

@@ -41,13 +41,18 @@ TEST_P(Planted, DroppedWaitForACopy) {
     else
       held = last;
   });
-  // Consumers that are ahead release a stage before its copy is issued, and its phases slip.
-  const bool consumersLead = GetParam() == 0;
-  EXPECT_PRED2(has, fault, consumersLead ? "deadlock" : "while a copy to it is in flight");
+  EXPECT_PRED2(has, fault, "while a copy to it is in flight");
 }
 
 TEST_P(Planted, DroppedRelease) {
-  const std::string fault = faultAfter(droppingAfter("scf.if", "ptx.mbarrier_arrive"));
+  // The consumers' code lies between their taking registers and the producers' giving them up.
+  const std::string fault = faultAfter([drop = droppingAfter("scf.if", "ptx.mbarrier_arrive"),
+                                        consuming = false](std::string &line) mutable {
+    if (has(line, "ptx.setmaxnreg"))
+      consuming = has(line, "raise = true");
+    if (consuming)
+      drop(line);
+  });
   EXPECT_PRED2(has, fault, "deadlock");
   EXPECT_PRED2(has, fault, "(ptx.mbarrier_wait) waiting for phase 0 of the mbarrier");
   EXPECT_PRED2(has, fault, "lacks 12 of 12 arrivals");

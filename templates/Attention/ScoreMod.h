@@ -1,0 +1,29 @@
+#pragma once
+
+#include "templates/Attention/Scaling.h"
+#include "templates/Attention/TileMod.h"
+
+#include <memory>
+
+namespace lanewise {
+
+/// Turns the products of one piece of work into scores.
+///
+/// An operation on each score costs about 5% of a prefill, so two common forms of score mod have a
+/// shorter way. Whether it is taken is decided for a whole warp, so a row's last bits then depend
+/// on its neighbours.
+class ScoreMod {
+public:
+  /// `mod` may be empty.
+  static std::unique_ptr<ScoreMod> create(KernelBuilder &k, mlir::Region &mod, const Work &work,
+                                          const AttentionSchedule &schedule,
+                                          llvm::ArrayRef<StagedValue> staged,
+                                          const Scaling &scaling);
+  virtual ~ScoreMod() = default;
+
+  /// Whether the scores are left for the softmax to multiply by `Scaling::folded`.
+  virtual Val leavesScale() const = 0;
+  virtual Scores apply(const Val &products, const Val &begin, const Vals &buffers) const = 0;
+};
+
+} // namespace lanewise

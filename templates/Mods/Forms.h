@@ -1,0 +1,28 @@
+// What can be told from the form of a mod's values.
+#pragma once
+
+#include "dialects/Lw/Lw.h"
+
+namespace lanewise {
+
+/// Whether `op` narrows a name, all of which fit 32 bits.
+bool narrowsName(mlir::Operation &op);
+/// Whether `value` is just that name.
+bool isName(mlir::Value value, lw::ModArg name);
+/// Whether `op` is an integer sum or difference that does not wrap.
+bool isTrueSum(mlir::Operation &op);
+
+/// The ops of a mod that depend on the score.
+llvm::SmallVector<mlir::Operation *> opsOnScore(mlir::Block &mod);
+
+/// Whether a value counts as a constant.
+using IsFixed = llvm::function_ref<bool(mlir::Value)>;
+
+/// The operand that `op` multiplies by a fixed factor, or null.
+mlir::Value scaledBy(mlir::Operation *op, IsFixed isFixed);
+/// The simplest value of which `value` is a fixed multiple.
+mlir::Value withoutFactors(mlir::Value value, IsFixed isFixed);
+/// 1 or -1 if an integer is that times kv, plus something fixed. Otherwise 0.
+int slopeAlongKv(mlir::Value integer, IsFixed isFixed);
+
+} // namespace lanewise
