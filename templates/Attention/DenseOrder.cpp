@@ -15,9 +15,11 @@ DenseOrder::DenseOrder(lw::AttentionOp op, const Operands &tensors,
   tiles = formatv("ceildiv({0}, {1})", tensors.q.tokens(), rows);
   heads = formatv("({0} * {1})", tensors.q.batches(), tensors.q.heads());
   total = formatv("({0} * {1})", tiles, heads);
-  // Small sections read less twice. Large ones even out costs that follow no rule.
-  const int room =
-      MaskAids(op, schedule, target).any() ? target.cacheBytes : target.cacheBytes / 8 * 3;
+  const MaskAids aids(op, schedule, target);
+  if (aids.summaries)
+    queue = aids.summaries->counter();
+  // Small sections read less twice. With no queue, large ones even out costs that follow no rule.
+  const int room = aids.any() && !aids.summaries ? target.cacheBytes : target.cacheBytes / 8 * 3;
   const Formula cached = formatv("{0} / ({1} * {2}) * {3}", room, tensors.k.tokens(),
                                  tensors.keyBytes(), tensors.group());
   // The back and forth evens costs out only where a section lasts about two rounds or more.
@@ -55,7 +57,12 @@ void DenseOrder::forEach(KernelBuilder &k, llvm::function_ref<void(const Work &)
   k.loop([&] { return index < k.intArgument(total); },
          [&] {
            body(decode(k, index));
-           index = nextBackAndForth(k, index, round);
+           const Val counter = k.wideArgument(queue);
+           auto claim = [&] {
+             k.make<tile::AwaitPriorOp>();
+             index = k.blockCount() + k.wrap(k.make<tile::ClaimOp>(counter));
+           };
+           k.when(counter != 0, claim, [&] { index = nextBackAndForth(k, index, round); });
            round = round + 1;
          });
 }

@@ -5,7 +5,9 @@
 
 namespace lanewise {
 
-/// Deals a dense batch's tiles, one head each, by a fixed rule: no plan, workspace or atomics.
+/// Deals a dense batch's tiles, one head each, with no plan. Blocks take them by a fixed rule, or
+/// from a queue where a mask's tensors decide their costs and a kernel before this one can start
+/// it.
 class DenseOrder final : public WorkOrder {
 public:
   DenseOrder(lw::AttentionOp op, const Operands &tensors, const AttentionSchedule &schedule,
@@ -25,6 +27,7 @@ private:
   bool persistent;
   bool batchFirst = false; ///< Whether neighbours in the order differ in batch row, not in head.
   Formula tiles, heads, total, span;
+  Formula queue = "0"; ///< The address of its counter, or 0.
 };
 
 } // namespace lanewise

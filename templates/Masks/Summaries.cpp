@@ -61,7 +61,13 @@ Formula Summaries::groups() const {
   return formatv("({0} > 0 && {1} > 0 ? {2} : 0)", count, tensors.sequences.queryTokens(), all);
 }
 
-Formula Summaries::bytes() const {
+Formula Summaries::bytes() const { return formatv("({0} > 0 ? {0} + 4 : 0)", recordBytes()); }
+
+Formula Summaries::counter() const {
+  return formatv("{0} > 0 ? workspace + {1} + {0} : 0", recordBytes(), offset);
+}
+
+Formula Summaries::recordBytes() const {
   return formatv("{0} * {1} * {2}", groups(), headSlices(),
                  (groupTiles(target) + 1) * entryBytes());
 }
@@ -162,6 +168,8 @@ void Summaries::buildKernel(ModuleOp variant) const {
                   groups() + " * " + headSlices());
   k.make<tile::AllowNextOp>();
   k.make<tile::AwaitPriorOp>(); // The next kernel waits for this one alone.
+  k.when((k.blockId() == 0) & (k.threadId() == 0),
+         [&] { k.write(k.wideArgument(counter()), k.i32(0)); });
   const Val group = k.blockId() / k.intArgument(headSlices());
   const Sequence sequence = tensors.sequences.at(k, sequenceOf(k, group));
   const Val length = byBatch ? sequence.kvLen : k.intArgument(tensors.sequences.capacity());

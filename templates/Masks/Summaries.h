@@ -3,7 +3,7 @@
 //
 // There is a record for each group, and within that for each head if a probe varies with heads. A
 // record has an entry for each tile and then one for the group; an entry has both ends of each
-// probe.
+// probe. A counter follows the records.
 #pragma once
 
 #include "templates/Attention/Schedule.h"
@@ -23,6 +23,8 @@ public:
 
   Formula bytes() const;
   void buildKernel(mlir::ModuleOp variant) const;
+  /// The address of a counter that the kernel sets to 0, or 0 where the kernel does not run.
+  Formula counter() const;
 
   /// Binds the probes to their ends over the tile that holds `key`, or with `whole` over its group.
   void read(KernelBuilder &k, Bounds &bounds, const Work &work, const Val &key,
@@ -31,6 +33,7 @@ public:
 private:
   int groupKeys() const { return groupTiles(target) * schedule.cols; }
   int entryBytes() const;
+  Formula recordBytes() const;
   Formula groups() const;
   Formula headSlices() const;
   Val firstGroup(KernelBuilder &k, const Sequence &sequence) const;
