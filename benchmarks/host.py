@@ -1,20 +1,22 @@
 """Measures how long the host spends in a warm call. On the CPU that includes the kernel."""
 
-import ctypes
 import importlib
 import statistics
 import sys
 import time
 from collections.abc import Callable, Sequence
+from ctypes import byref, c_void_p
 from functools import partial
 
 from torch.nn.functional import scaled_dot_product_attention
 
 from .attention import Attention
 from .devices import Device
+from .empty_launch import empty_launch
 from .library import Launch, Library, Spec
 from .measure import Timing, attempt
 from .report import Row
+from .results import EMPTY_LAUNCH
 from .workload import Call, Problem, Workload
 
 BURST = 100  # Few enough that the driver's queue never fills, so no call waits for the GPU.
@@ -22,7 +24,7 @@ BURSTS = 31
 
 
 class Host:
-    figures = ()
+    figures = (EMPTY_LAUNCH,)
     columns = ("lw_launch", "lanewise sdpa", "lanewise flex")
 
     def __init__(self, library: Library, device: Device) -> None:
@@ -47,14 +49,17 @@ class Host:
     def time_peer(self, problem: Problem, name: str) -> Timing:
         return self.time_call(partial(problem.peers[name](), problem.inputs[0]))
 
+    def seconds_in_c(self, call: partial[int]) -> float:
+        """Less the time that ctypes takes to pass as many arguments to an empty function."""
+        nothing = partial(self.library.c.lw_kernel_free, c_void_p(), *call.args[1:])
+        return self.seconds(call) - self.seconds(nothing)
+
     def time_launch(self, problem: Problem, spec: Spec) -> Timing:
-        """Less the time that ctypes takes to pass the same arguments to an empty function."""
         kernel = self.library.compile(spec, self.device.kind, {})
         launch = Launch(kernel, {**problem.inputs[0], **problem.outputs}, problem.scalars)
         launch.run(self.device.stream())
-        arguments, c = ctypes.byref(launch.arguments), self.library.c
-        empty = self.seconds(partial(c.lw_kernel_free, ctypes.c_void_p(), arguments))
-        return self.seconds(partial(c.lw_launch, kernel.handle, arguments)) - empty, launch.result
+        call = partial(self.library.c.lw_launch, kernel.handle, byref(launch.arguments))
+        return self.seconds_in_c(call), launch.result
 
     def measure(self, workload: Workload, peers: Sequence[str], row: Row) -> None:
         assert isinstance(workload, Attention)
@@ -82,6 +87,9 @@ class Host:
             theirs = {"sdpa": partial(self.time_call, sdpa), **theirs}
         for name, run in ours.items():
             row["ours"][name] = attempt(f"{workload.name}, {name}", problem, run)
+        if self.device.kind == "cuda":
+            floor = self.seconds_in_c(empty_launch(self.device.stream()))
+            row["figures"] = {EMPTY_LAUNCH: floor * 1e6}
         for name, run in theirs.items():
             if name in peers:
                 row["peers"][name] = attempt(f"{workload.name}, {name}", problem, run)

@@ -42,6 +42,7 @@ OURS = "lanewise"  # The column of the default schedule.
 FASTEST = "fastest"
 # Headings of `figures`.
 FLOOR, ERROR, WORKSPACE = "floor / ours", "error / plain", "workspace, MB"
+EMPTY_LAUNCH = "an empty launch, µs"
 DISK_HIT, PEAK_MEMORY = "disk hit, ms", "peak memory of a compile, MB"
 
 

@@ -2,7 +2,7 @@
 
 import statistics
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 from .results import (
@@ -143,7 +143,8 @@ def latency(table: Table) -> Iterator[Target]:
 def host(table: Table) -> Iterator[Target]:
     launches = (seconds(row, "lw_launch") for row in table["rows"])
     yield highest("slowest lw_launch", launches, 4, " µs")
-    yield lowest(table, 1, "sdpa", "lanewise sdpa")
+    for column in ("lanewise sdpa", "lanewise flex"):
+        yield replace(lowest(table, 1, "sdpa", column), what=f"{column}, lowest against sdpa")
 
 
 TARGETS: dict[str, Callable[[Table], Iterable[Target]]] = {
