@@ -209,8 +209,12 @@ private:
 
   int colsFor(const AttentionSchedule &s) const {
     if (tensors.width > 128)
-      return loadsInLoop() ? 64 : tensors.width <= 192 ? 96 : 80;
-    return s.rows == 192 && tensors.width > 64 ? 64 : 128;
+      return tensors.width <= 192 && !loadsInLoop() ? 96 : 64;
+    if (s.rows < 192)
+      return 128;
+    if (tensors.width > 64)
+      return 64;
+    return hasFunctionOfScore() ? 112 : 128;
   }
 
   void choosePipelined(AttentionSchedule &s) const {

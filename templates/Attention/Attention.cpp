@@ -27,7 +27,7 @@ public:
       : k(k), tensors(tensors), schedule(schedule), feed(feed), work(work),
         maskAloneStages(areOfMask(staged)), scaling(scalingOf(op)),
         scoreType(k.tileType(schedule.rows, schedule.cols)),
-        scoreMod(ScoreMod::create(k, op.getScore(), work, schedule, staged, scaling)),
+        scoreMod(ScoreMod::create(k, op, work, schedule, staged, scaling)),
         softmax(k, scoreType, scaling.folded(), scoreMod->leavesScale()),
         out(k.fill(k.tileType(schedule.rows, tensors.width), 0)) {
     if (!op.getMask().empty())
@@ -110,7 +110,7 @@ private:
     release(Input::Keys);
     feed.releaseIf(Input::Query, !tile.more);
     const Vals aux = maskAloneStages ? Vals() : feed.take(Input::Aux);
-    const Scores modified = scoreMod->apply(products, tile.begin, aux);
+    Scores modified = scoreMod->apply(products, tile.begin, aux);
     Var scores = modified.values;
     k.when(!tile.full, [&] {
       mask(scores, tile, maskAloneStages ? feed.take(Input::Aux) : aux);
@@ -119,7 +119,8 @@ private:
     });
     if (!maskAloneStages)
       release(Input::Aux);
-    return {scores, modified.offsets};
+    modified.values = scores;
+    return modified;
   }
 
   /// Few tiles reach past the keys' end, so a mask that costs much for each score is spared that

@@ -5,12 +5,11 @@
 namespace lanewise {
 namespace {
 
-/// A row's peak stays while each thread's weights in a tile sum to no more than this. It is inside
-/// f16's range.
+/// A row's peak stays while each thread's weights in a tile sum to no more than this, which is
+/// inside f16's range. Or, where the maximum is found first, while that is within so many
+/// doublings.
 constexpr double heaviest = 0x1p14;
-
-/// A peak that rose by so many doublings may well do so again, as under a bias by position.
-constexpr double steepRise = 8;
+constexpr double slack = 12;
 
 /// `score * c - peak * c` in one instruction is off by the rounding of the second product. Up to
 /// this size that is under 2^-10 of a weight; past it, the peak is subtracted first.
@@ -30,9 +29,7 @@ OnlineSoftmax::OnlineSoftmax(KernelBuilder &k, mlir::Type scores, double scale, 
     : k(k), scale(select(scaled, scale, 1.0)),
       toLog2(select(scaled, scale * std::numbers::log2e, std::numbers::log2e)),
       peak(k.fill(k.perRow(scores), minusInfinity)), base(k.fill(peak.type(), 0)),
-      sum(k.fill(k.perThread(scores), 0)),
-      unsettled(k.map({peak}, [&](const Vals &) { return k.flag(true); })),
-      anyUnsettled(k.flag(true)) {}
+      sum(k.fill(k.perThread(scores), 0)), unsettled(k.flag(true)) {}
 
 Val OnlineSoftmax::isLarge(const Val &peak) const {
   return (abs(peak) * toLog2 > fusedLimit) & (peak != minusInfinity);
@@ -49,66 +46,78 @@ void OnlineSoftmax::raisePeaks(const Val &highest, Shrink shrink) {
   k.when(k.any(raised[2]), [&] { shrink(raised[1]); });
 }
 
-/// Raises the peaks of the unsettled rows, or when `retrying` those of the rows that were too
-/// heavy. Other rows stay as they are, so no row's bits depend on its neighbours.
-void OnlineSoftmax::settle(Var &values, std::optional<Var> &offsets, const Val &retrying,
-                           const Val &lastSums, Shrink shrink) {
-  Val own = k.reduce(tile::Reduction::Max, values, sum.type());
-  if (offsets)
-    own = added(k, own, *offsets);
-  const Val due = k.map({own, lastSums, unsettled}, [&](const Vals &x) {
-    return select(select(retrying, x[1] > heaviest, x[2]), x[0], minusInfinity);
-  });
-  const Val before = peak;
-  raisePeaks(k.reduce(tile::Reduction::Max, due, peak.type()), shrink);
+Val OnlineSoftmax::highestOf(const Weighing &tile) const {
+  const Val own = k.reduce(tile::Reduction::Max, tile.values, sum.type());
+  return tile.offsets ? added(k, own, *tile.offsets) : own;
+}
 
-  const Vals rows = k.map(peak.type(), {peak, before, unsettled}, [&](Val, Val, const Vals &x) {
-    const Val baseless = (x[0] == minusInfinity) | isLarge(x[0]);
-    const Val climbs = ((x[0] - x[1]) * toLog2 > steepRise) & (x[1] != minusInfinity);
-    const Val shifts = isLarge(x[0]) & ((!retrying) | (x[0] != x[1]));
-    return Vals{baseless | climbs | (retrying & x[2]), select(baseless, 0.0, x[0] * -toLog2),
-                shifts, select(shifts, x[0], 0.0)};
+/// Raises a row's peak to the `highest` scores of its threads that are `due`. Other rows stay as
+/// they are, so no row's bits depend on its neighbours. The tile may have been here once `before`.
+void OnlineSoftmax::settle(Weighing &tile, const Val &highest, const Val &due, const Val &before,
+                           Shrink shrink) {
+  const Val counted =
+      k.map({highest, due}, [](const Vals &x) { return select(x[1], x[0], minusInfinity); });
+  const Val old = peak;
+  raisePeaks(k.reduce(tile::Reduction::Max, counted, peak.type()), shrink);
+
+  const Vals rows = k.map(peak.type(), {peak, old}, [&](Val, Val, const Vals &x) {
+    const Val shifts = isLarge(x[0]) & ((!before) | (x[0] != x[1]));
+    return Vals{hasNoBase(x[0]), select(hasNoBase(x[0]), 0.0, x[0] * -toLog2), shifts,
+                select(shifts, x[0], 0.0)};
   });
-  unsettled = rows[0];
-  anyUnsettled = k.any(unsettled);
+  unsettled = k.any(rows[0]);
   base = rows[1];
   k.when(k.any(rows[2]), [&] {
-    if (offsets) { // They go in first, so that the peak is exactly one of the values.
-      const Vals parts = k.map(sum.type(), {*offsets, rows[2]}, [](Val, Val, const Vals &x) {
+    if (tile.offsets) { // They go in first, so that the peak is exactly one of the values.
+      const Vals parts = k.map(sum.type(), {*tile.offsets, rows[2]}, [](Val, Val, const Vals &x) {
         return Vals{select(x[1], x[0], 0.0), select(x[1], 0.0, x[0])};
       });
-      values = added(k, values, parts[0]);
-      *offsets = parts[1];
+      tile.values = added(k, tile.values, parts[0]);
+      *tile.offsets = parts[1];
     }
-    values = k.map({values, rows[3]}, [](const Vals &x) { return x[0] - x[1]; });
+    tile.values = k.map({tile.values, rows[3]}, [](const Vals &x) { return x[0] - x[1]; });
   });
+}
+
+Vals OnlineSoftmax::weigh(const Weighing &tile, mlir::Type element) const {
+  const Val start = tile.offsets ? k.map({*tile.offsets, base},
+                                         [&](const Vals &x) { return fma(x[0], toLog2, x[1]); })
+                                 : Val(base);
+  const Val weights =
+      k.map({tile.values, start}, [&](const Vals &x) { return exp2(fma(x[0], toLog2, x[1])); });
+  return {k.convert(weights, element), k.reduce(tile::Reduction::Sum, weights, sum.type())};
 }
 
 /// Looks for no maximum in most tiles. It weighs them against the peaks that it has, sees from the
 /// sums whether that will do, and if not tries once more.
-Vals OnlineSoftmax::weighHopefully(const Scores &scores, mlir::Type element, Shrink shrink) {
-  Var values = scores.values;
-  std::optional<Var> offsets;
-  if (scores.offsets.exists())
-    offsets.emplace(scores.offsets);
+Vals OnlineSoftmax::weighHopefully(Weighing &tile, mlir::Type element, Shrink shrink) {
   Var retrying = k.flag(false);
   Var lastSums = k.fill(sum.type(), 0);
   auto attempt = [&] {
-    k.when(anyUnsettled | retrying, [&] { settle(values, offsets, retrying, lastSums, shrink); });
-    const Val start =
-        offsets ? k.map({*offsets, base}, [&](const Vals &x) { return fma(x[0], toLog2, x[1]); })
-                : Val(base);
-    const Val weights =
-        k.map({values, start}, [&](const Vals &x) { return exp2(fma(x[0], toLog2, x[1])); });
-    const Val rounded = k.convert(weights, element);
-    const Val sums = k.reduce(tile::Reduction::Sum, weights, sum.type());
-    const Val heavy = k.any(k.map({sums}, [](const Vals &x) { return x[0] > heaviest; }));
-    return Vals{heavy & (!retrying), rounded, sums};
+    k.when(unsettled | retrying, [&] {
+      const Val due = k.map({lastSums, peak}, [&](const Vals &x) {
+        return select(retrying, x[0] > heaviest, hasNoBase(x[1]));
+      });
+      settle(tile, highestOf(tile), due, retrying, shrink);
+    });
+    const Vals tried = weigh(tile, element);
+    const Val heavy = k.any(k.map({tried[1]}, [](const Vals &x) { return x[0] > heaviest; }));
+    return Vals{heavy & (!retrying), tried[0], tried[1]};
   };
   return k.loopAndAHalf(attempt, [&](const Vals &tried) {
     retrying = k.flag(true);
     lastSums = tried[1];
   });
+}
+
+/// Most tiles move no peak even so, which each thread can tell from its own scores.
+Vals OnlineSoftmax::weighWarily(Weighing &tile, mlir::Type element, Shrink shrink) {
+  const Val highest = highestOf(tile);
+  const Val due = k.map({highest, peak}, [&](const Vals &x) {
+    return ((x[0] - x[1]) * toLog2 > slack) | isLarge(x[1]); // NaN while a row has only -inf.
+  });
+  k.when(k.any(due), [&] { settle(tile, highest, due, k.flag(false), shrink); });
+  return weigh(tile, element);
 }
 
 Vals OnlineSoftmax::weighExactly(const Val &scores, Shrink shrink) {
@@ -120,10 +129,16 @@ Vals OnlineSoftmax::weighExactly(const Val &scores, Shrink shrink) {
   return {weights, k.reduce(tile::Reduction::Sum, weights, sum.type())};
 }
 
-/// Weights far above 1 would cost f32 results their last bits.
 Val OnlineSoftmax::absorb(const Scores &scores, mlir::Type element, Shrink shrink) {
-  const Vals weighed = k.target.halfMatmul ? weighHopefully(scores, element, shrink)
-                                           : weighExactly(scores.values, shrink);
+  Weighing tile{scores.values};
+  if (scores.offsets.exists())
+    tile.offsets.emplace(scores.offsets);
+  Vals weighed;
+  if (!k.target.halfMatmul) // Weights far above 1 would cost f32 results their last bits.
+    weighed = weighExactly(scores.values, shrink);
+  else
+    weighed = scores.mayClimb ? weighWarily(tile, element, shrink)
+                              : weighHopefully(tile, element, shrink);
   sum = added(k, sum, weighed[1]);
   return weighed[0];
 }

@@ -13,6 +13,7 @@ Val scaleRows(KernelBuilder &k, const Val &tile, const Val &factors);
 /// A tile's scores are `values`, plus for each thread and row its `offsets` where those exist.
 struct Scores {
   Val values, offsets;
+  bool mayClimb = false; ///< Whether one tile after another may well be far above the last.
 };
 
 /// Softmax over a row's tiles one at a time, of scores that are yet to be multiplied by a scale.
@@ -37,13 +38,23 @@ public:
   Totals finish(const Val &sinks) const;
 
 private:
+  struct Weighing {
+    Var values;
+    std::optional<Var> offsets;
+  };
+
   /// Whether a peak is subtracted from the scores before they are scaled.
   Val isLarge(const Val &peak) const;
+  Val hasNoBase(const Val &peak) const { return (peak == minusInfinity) | isLarge(peak); }
+  /// For each thread and row.
+  Val highestOf(const Weighing &tile) const;
   void raisePeaks(const Val &highest, Shrink shrink);
-  void settle(Var &values, std::optional<Var> &offsets, const Val &retrying, const Val &lastSums,
-              Shrink shrink);
-  /// These two give the weights, and each thread's sums of them.
-  Vals weighHopefully(const Scores &scores, mlir::Type element, Shrink shrink);
+  void settle(Weighing &tile, const Val &highest, const Val &due, const Val &before, Shrink shrink);
+
+  /// These give the weights, and each thread's sums of them.
+  Vals weigh(const Weighing &tile, mlir::Type element) const;
+  Vals weighHopefully(Weighing &tile, mlir::Type element, Shrink shrink);
+  Vals weighWarily(Weighing &tile, mlir::Type element, Shrink shrink);
   Vals weighExactly(const Val &scores, Shrink shrink);
 
   KernelBuilder &k;
@@ -51,8 +62,7 @@ private:
   Var peak;      ///< What each row's weights are relative to: its maximum, or not far below.
   Var base;      ///< What makes a scaled score relative to the peak.
   Var sum;       ///< Each thread's part of each row's sum.
-  Var unsettled; ///< Whether each row must find the next tile's maximum before it weighs the tile.
-  Var anyUnsettled;
+  Var unsettled; ///< Whether a row that runs in step with this thread's has no base.
 };
 
 } // namespace lanewise

@@ -1,5 +1,6 @@
 #include "templates/Attention/ScoreMod.h"
 
+#include "templates/Attention/TileWalk.h"
 #include "templates/Mods/Forms.h"
 #include "templates/Mods/Inline.h"
 
@@ -36,7 +37,8 @@ public:
 
   Val leavesScale() const override { return k.flag(false); }
   Scores apply(const Val &products, const Val &begin, const Vals &buffers) const override {
-    return {valuesOf(result(), tiles.keysFrom(begin, buffers), products)};
+    return {
+        valuesOf(result(), tiles.keysFrom(begin, buffers), products), {}, tiles.biasesByPosition()};
   }
 
 protected:
@@ -91,7 +93,8 @@ public:
     return sign != 0 ? std::optional(Form{distance, sign}) : std::nullopt;
   }
 
-  Ramp(const AnyMod &any, Form form, Type scores) : AnyMod(any), form(form) {
+  Ramp(const AnyMod &any, Form form, Type scores, bool backwards)
+      : AnyMod(any), form(form), backwards(backwards) {
     const Vals rows = tiles.map(k.perRow(scores), {}, [&](IRMapping &known, Val, ArrayRef<Val>) {
       known.map(score(), Value(k.f32(0)));
       const Val slope = valueWith(result(), known, form.distance, k.f32(1));
@@ -119,7 +122,7 @@ public:
           })[0];
     };
     k.when(steep, [&] { values = AnyMod::apply(products, begin, buffers).values; }, gently);
-    return {values, offsets};
+    return {values, offsets, /*mayClimb=*/!backwards}; // A ramp mostly favours the last keys.
   }
 
 private:
@@ -134,6 +137,7 @@ private:
   }
 
   Form form;
+  bool backwards;
   Val steep;
   Val slopes; ///< For each row, over the scale.
 };
@@ -201,9 +205,12 @@ public:
       values = ofProducts ? valuesOf(form.outer, keys, products)
                           : valuesOf(form.outer, keys, products, form.inner, values);
     };
-    k.when(k.any(k.map({values}, [&](const Vals &x) { return abs(x[0]) > limit; })), anywhere,
+    const Val largest =
+        k.reduce(tile::Reduction::Max, k.map({values}, [](const Vals &x) { return abs(x[0]); }),
+                 k.perThread(products.type()));
+    k.when(k.any(k.map({largest}, [&](const Vals &x) { return x[0] > limit; })), anywhere,
            nearZero);
-    return {valuesOf(result(), keys, products, form.outer, values)};
+    return {valuesOf(result(), keys, products, form.outer, values), {}, tiles.biasesByPosition()};
   }
 
 private:
@@ -226,9 +233,10 @@ private:
 
 } // namespace
 
-std::unique_ptr<ScoreMod> ScoreMod::create(KernelBuilder &k, Region &mod, const Work &work,
+std::unique_ptr<ScoreMod> ScoreMod::create(KernelBuilder &k, lw::AttentionOp op, const Work &work,
                                            const AttentionSchedule &schedule,
                                            ArrayRef<StagedValue> staged, const Scaling &scaling) {
+  Region &mod = op.getScore();
   if (mod.empty())
     return std::make_unique<NoMod>(k, scaling);
   const Type scores = k.tileType(schedule.rows, schedule.cols);
@@ -236,7 +244,8 @@ std::unique_ptr<ScoreMod> ScoreMod::create(KernelBuilder &k, Region &mod, const 
   const AnyMod any(k, mod.front(), tiles, scaling);
   if (const auto form = Ramp::match(mod.front(), tiles);
       form && schedule.ramp && scaling.isFolded())
-    return std::make_unique<Ramp>(any, *form, scores);
+    return std::make_unique<Ramp>(any, *form, scores,
+                                  TileWalk::goesBackwards(op, schedule, k.target));
   if (const auto form = Softcap::match(mod.front(), tiles); form && schedule.shortTanh)
     return std::make_unique<Softcap>(any, *form);
   return std::make_unique<AnyMod>(any);

@@ -14,8 +14,8 @@ namespace lanewise {
 /// on its neighbours.
 class ScoreMod {
 public:
-  /// `mod` may be empty.
-  static std::unique_ptr<ScoreMod> create(KernelBuilder &k, mlir::Region &mod, const Work &work,
+  /// The op need not have one.
+  static std::unique_ptr<ScoreMod> create(KernelBuilder &k, lw::AttentionOp op, const Work &work,
                                           const AttentionSchedule &schedule,
                                           llvm::ArrayRef<StagedValue> staged,
                                           const Scaling &scaling);

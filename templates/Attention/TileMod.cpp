@@ -55,6 +55,12 @@ TileMod::TileMod(KernelBuilder &k, Region &mod, const Work &work, Type scores,
   hoist(work);
 }
 
+bool TileMod::biasesByPosition() const {
+  return llvm::any_of(mod.getOps<arith::SIToFPOp>(), [&](arith::SIToFPOp op) {
+    return levelOf(op) == Level::Score && !op.getIn().getDefiningOp<lw::AuxLoadOp>();
+  });
+}
+
 bool TileMod::isStaged(Operation *op) const {
   return llvm::any_of(staged,
                       [&](const StagedValue &entry) { return entry.value.getDefiningOp() == op; });

@@ -20,6 +20,8 @@ public:
           llvm::ArrayRef<StagedValue> staged);
 
   bool loads() const { return !mod.getOps<lw::AuxLoadOp>().empty(); }
+  /// Whether it computes a float from the key's place.
+  bool biasesByPosition() const;
   Level levelOf(mlir::Value value) const { return levels.lookup(value); }
   /// What the rest of the mod needs of its values that hold for the whole work.
   const mlir::IRMapping &ofWork() const { return uniform; }

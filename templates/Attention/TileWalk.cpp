@@ -156,6 +156,11 @@ TileWalk::TileWalk(KernelBuilder &k, lw::AttentionOp op, const Work &work,
 
 TileWalk::~TileWalk() = default;
 
+bool TileWalk::goesBackwards(lw::AttentionOp op, const AttentionSchedule &schedule,
+                             const Target &target) {
+  return schedule.backwards && !MaskAids(op, schedule, target).any();
+}
+
 Val TileWalk::hasNext() const { return search->hasNext(); }
 
 KvTile TileWalk::next() { return search->next(); }

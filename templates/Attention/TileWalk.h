@@ -23,6 +23,9 @@ public:
            const AttentionSchedule &schedule);
   ~TileWalk();
 
+  static bool goesBackwards(lw::AttentionOp op, const AttentionSchedule &schedule,
+                            const Target &target);
+
   Val hasNext() const;
   KvTile next();
 

@@ -45,7 +45,7 @@ public:
     };
     k.when(!tile.isFull(),
            [&] { k.when(tile.isMixed(), [&] { mask(true); }, [&] { mask(false); }); });
-    return softmax.absorb({scores}, element, shrink);
+    return softmax.absorb({scores, {}, mod && mod->biasesByPosition()}, element, shrink);
   }
 
   OnlineSoftmax::Totals finish() const { return softmax.finish(sinksOf(k, piece, k.perRow(type))); }

@@ -46,12 +46,16 @@ TEST_P(Small, Ramps) {
   }
 }
 
+// The kernel can foresee the first mod's leaps, but not the second's.
 TEST_P(Small, ScoresThatLeap) {
-  Case call(sharpSpec(R"j("score_mod": "score + leap[q] * (kv // 100)",
-    "aux": {"leap": {"dtype": "f32", "shape": ["?"]}})j"),
-            {1, 1, 1, 70, 400});
-  call["leap"].generate([](const Dims &index, int64_t) { return 12.0 * double(index[0] % 5 - 2); });
-  expectMatch(call);
+  for (const std::string step : {"(kv // 100)", "step[kv]"}) {
+    Case call(sharpSpec(R"("score_mod": "score + leap[q] * )" + step + R"(", "aux": {
+      "leap": {"dtype": "f32", "shape": ["?"]}, "step": {"dtype": "f32", "shape": [400]}})"),
+              {1, 1, 1, 70, 400});
+    call["leap"].generate([](const Dims &at, int64_t) { return 12.0 * double(at[0] % 5 - 2); });
+    call["step"].generate([](const Dims &at, int64_t) { return double(at[0] / 100); });
+    expectMatch(call);
+  }
 }
 
 TEST_P(Small, DocumentsWithWideIds) {
