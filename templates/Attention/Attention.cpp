@@ -163,7 +163,8 @@ void buildKernel(ModuleOp variant, lw::AttentionOp op, const Operands &tensors,
                   order.grid());
   k.swapsOperands = schedule.swap;
   const Loader loader(k, tensors, schedule, staged);
-  const std::unique_ptr<Feed> feed = Feed::create(k, op, schedule, order, loader);
+  const Feed::Parts parts{k, op, schedule, order, loader};
+  const std::unique_ptr<Feed> feed = target.roles ? Feed::pipelined(parts) : Feed::serial(parts);
   feed->run([&](const Work &work) {
     Attend attend(k, op, tensors, schedule, staged, *feed, work);
     k.when(feed->hasTiles(),

@@ -8,16 +8,20 @@
 namespace lanewise {
 
 /// Brings work, live tiles and their data to the code that computes.
-///
-/// Where the target has roles, producers run ahead: they alone decide what comes next, and their
-/// decisions travel as the pipelines' messages. Elsewhere each step is done when it is asked for.
 class Feed {
 public:
   using Compute = llvm::function_ref<void(const Work &)>;
 
-  static std::unique_ptr<Feed> create(KernelBuilder &k, lw::AttentionOp op,
-                                      const AttentionSchedule &schedule, const WorkOrder &order,
-                                      const Loader &loader);
+  struct Parts {
+    KernelBuilder &k;
+    lw::AttentionOp op;
+    const AttentionSchedule &schedule;
+    const WorkOrder &order;
+    const Loader &loader;
+  };
+
+  static std::unique_ptr<Feed> serial(const Parts &parts);
+  static std::unique_ptr<Feed> pipelined(const Parts &parts);
   virtual ~Feed() = default;
 
   /// Builds the whole kernel. `compute` asks `hasTiles` once. If so it takes and releases the query

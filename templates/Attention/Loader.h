@@ -9,6 +9,7 @@ namespace lanewise {
 
 /// What travels from global memory to a block's buffers.
 enum class Input { Query, Keys, Values, Aux };
+constexpr std::array allInputs = {Input::Query, Input::Keys, Input::Values, Input::Aux};
 
 /// Fills `buffer` with rows of `cols` elements, and with zeros beyond them.
 tile::GatherOp gatherRows(KernelBuilder &k, const Val &buffer, mlir::Type element, int cols,

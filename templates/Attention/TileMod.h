@@ -22,6 +22,7 @@ public:
   bool loads() const { return !mod.getOps<lw::AuxLoadOp>().empty(); }
   /// Whether it computes a float from the key's place.
   bool biasesByPosition() const;
+  mlir::Type scoreType() const { return type; }
   Level levelOf(mlir::Value value) const { return levels.lookup(value); }
   /// What the rest of the mod needs of its values that hold for the whole work.
   const mlir::IRMapping &ofWork() const { return uniform; }

@@ -1,6 +1,7 @@
 #include "templates/Mods/Forms.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/IR/Matchers.h"
 
 using namespace mlir;
 
@@ -50,6 +51,15 @@ Value withoutFactors(Value value, IsFixed isFixed) {
   while (const Value inner = scaledBy(value.getDefiningOp(), isFixed))
     value = inner;
   return value;
+}
+
+Value insideAbs(Value integer) {
+  auto larger = integer.getDefiningOp<arith::MaxSIOp>();
+  auto negation = larger ? larger.getRhs().getDefiningOp<arith::SubIOp>() : nullptr;
+  const bool isAbs = negation && isTrueSum(*negation) &&
+                     matchPattern(negation.getLhs(), m_Zero()) &&
+                     negation.getRhs() == larger.getLhs();
+  return isAbs ? larger.getLhs() : Value();
 }
 
 int slopeAlongKv(Value integer, IsFixed isFixed) {

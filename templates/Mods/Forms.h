@@ -22,6 +22,8 @@ using IsFixed = llvm::function_ref<bool(mlir::Value)>;
 mlir::Value scaledBy(mlir::Operation *op, IsFixed isFixed);
 /// The simplest value of which `value` is a fixed multiple.
 mlir::Value withoutFactors(mlir::Value value, IsFixed isFixed);
+/// The x of an integer `abs(x)`, or null.
+mlir::Value insideAbs(mlir::Value integer);
 /// 1 or -1 if an integer is that times kv, plus something fixed. Otherwise 0.
 int slopeAlongKv(mlir::Value integer, IsFixed isFixed);
 

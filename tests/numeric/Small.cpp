@@ -46,6 +46,16 @@ TEST_P(Small, Ramps) {
   }
 }
 
+TEST_P(Small, RampsBothWaysFromTheQuery) {
+  for (const std::string gap : {"q_pos - kv", "kv - q - 130"}) {
+    Case call(sharpSpec(R"("score_mod": "score - slope[h] * abs()" + gap + R"j()",
+      "aux": {"slope": {"dtype": "f32", "shape": ["?"]}})j"),
+              {1, 3, 1, 70, 400});
+    call.add("slope", DType::F32, {0.01, 3.3, -0.02});
+    expectMatch(call);
+  }
+}
+
 // The kernel can foresee the first mod's leaps, but not the second's.
 TEST_P(Small, ScoresThatLeap) {
   for (const std::string step : {"(kv // 100)", "step[kv]"}) {

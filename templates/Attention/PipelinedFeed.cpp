@@ -1,55 +1,13 @@
-#include "templates/Attention/Feed.h"
+// Where there are roles, the dispatchers pick the work and bring its queries, and the producer
+// finds its live tiles and brings those. They alone decide, and their decisions travel as messages.
 
+#include "templates/Attention/Feed.h"
 #include "templates/Masks/MaskAids.h"
 
 namespace lanewise {
 namespace {
 
-constexpr std::array inputs = {Input::Query, Input::Keys, Input::Values, Input::Aux};
-
-struct Parts {
-  KernelBuilder &k;
-  lw::AttentionOp op;
-  const AttentionSchedule &schedule;
-  const WorkOrder &order;
-  const Loader &loader;
-};
-
-class SerialFeed final : public Feed, Parts {
-public:
-  explicit SerialFeed(const Parts &parts) : Parts(parts) {
-    for (const Input input : inputs)
-      buffers.push_back(loader.allocate(input, 1));
-  }
-
-  void run(Compute compute) override {
-    order.forEach(k, [&](const Work &next) {
-      work = next;
-      walk.emplace(k, op, work, schedule);
-      compute(work);
-      walk.reset();
-    });
-  }
-
-  Val hasTiles() override { return walk->hasNext(); }
-  KvTile nextTile() override { return tile = walk->next(); }
-
-  Vals take(Input input) override {
-    const Vals &filled = buffers[static_cast<size_t>(input)];
-    loader.fill(input, filled, work, tile, nullptr);
-    return filled;
-  }
-
-  void releaseIf(Input, const Val &) override {}
-
-private:
-  std::vector<Vals> buffers;
-  Work work;
-  std::optional<TileWalk> walk;
-  KvTile tile;
-};
-
-class PipelinedFeed final : public Feed, Parts {
+class PipelinedFeed final : public Feed, Feed::Parts {
 public:
   explicit PipelinedFeed(const Parts &parts)
       : Parts(parts), dispatchers(schedule.dispatchers(k.target)) {
@@ -226,19 +184,14 @@ private:
   }
 
   int dispatchers;
-  std::array<std::optional<Stream>, inputs.size()> streams;
+  std::array<std::optional<Stream>, allInputs.size()> streams;
   std::optional<Ring> orders; ///< From the dispatchers to the producer.
 };
 
 } // namespace
 
-std::unique_ptr<Feed> Feed::create(KernelBuilder &k, lw::AttentionOp op,
-                                   const AttentionSchedule &schedule, const WorkOrder &order,
-                                   const Loader &loader) {
-  const Parts parts{k, op, schedule, order, loader};
-  if (k.target.roles)
-    return std::make_unique<PipelinedFeed>(parts);
-  return std::make_unique<SerialFeed>(parts);
+std::unique_ptr<Feed> Feed::pipelined(const Parts &parts) {
+  return std::make_unique<PipelinedFeed>(parts);
 }
 
 } // namespace lanewise
