@@ -63,7 +63,7 @@ TEST_P(Small, ScoresThatLeap) {
       "leap": {"dtype": "f32", "shape": ["?"]}, "step": {"dtype": "f32", "shape": [400]}})"),
               {1, 1, 1, 70, 400});
     call["leap"].generate([](const Dims &at, int64_t) { return 12.0 * double(at[0] % 5 - 2); });
-    call["step"].generate([](const Dims &at, int64_t) { return double(at[0] / 100); });
+    call["step"].generate([](const Dims &at, int64_t) { return std::floor(double(at[0]) / 100); });
     expectMatch(call);
   }
 }
