@@ -72,21 +72,25 @@ Encoded StateCache::fetch() const {
 
 void StateCache::writeTo(const std::string &tensor, const std::string &scales, ArrayRef<Val> place,
                          const Val &noise, const ShareRows &state) const {
-  auto store = [&](const Encoded &encoded) {
+  // Each row leaves as soon as it is ready, which frees its registers.
+  auto storeRows = [&](function_ref<Vals(size_t)> vectorsOf) {
     for (auto [i, offset] : llvm::enumerate(rowOffsets(tensor, place)))
-      for (auto [vector, run] : llvm::zip_equal(encoded.vectors[i], share.runs))
+      for (auto [vector, run] : llvm::zip_equal(vectorsOf(i), share.runs))
         k.when(share.live(k.i32(static_cast<int64_t>(i))) & run.live,
                [&] { k.write(runAddress(tensor, offset, run), vector); });
+  };
+  auto randomly = [&] {
+    const int rounds = static_cast<int>(op.getPhiloxRounds());
+    const Vals counters = rowOffsets("state", {noise});
+    storeRows([&](size_t i) { return encodeRandomly(share, state[i], seed, rounds, counters[i]); });
+  };
+  auto nearest = [&] {
+    const Encoded encoded = encode(share, state, element);
+    storeRows([&](size_t i) { return encoded.vectors[i]; });
     if (encoded.scale.exists())
       k.when(share.writesOwn(), [&] { k.write(scaleAddress(scales, place), encoded.scale); });
   };
-  k.when(
-      seed.exists() ? k.intArgument("rand_seed.given") != 0 : k.flag(false),
-      [&] {
-        const int rounds = static_cast<int>(op.getPhiloxRounds());
-        store(encodeRandomly(share, state, seed, rounds, rowOffsets("state", {noise})));
-      },
-      [&] { store(encode(share, state, element)); });
+  k.when(seed.exists() ? k.intArgument("rand_seed.given") != 0 : k.flag(false), randomly, nearest);
 }
 
 void StateCache::write(const Val &t, const ShareRows &state) const {

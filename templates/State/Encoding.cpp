@@ -115,20 +115,19 @@ Encoded encode(const Share &share, const ShareRows &state, Type element) {
           Val()};
 }
 
-Encoded encodeRandomly(const Share &share, const ShareRows &state, const Val &seed, int rounds,
-                       ArrayRef<Val> offsets) {
-  Encoded encoded;
-  for (auto [row, offset] : llvm::zip_equal(state, offsets)) {
-    Vals &vectors = encoded.vectors.emplace_back();
-    for (auto [index, run] : llvm::enumerate(share.runs)) {
-      Vals words;
-      for (int first = 0; first < share.run; first += 4)
-        llvm::append_range(words, philox(seed, offset + run.column.u64() + first, rounds));
-      vectors.push_back(
-          roundRun(share.k, ArrayRef(row).slice(index * share.run, share.run), words));
-    }
+Vals encodeRandomly(const Share &share, ArrayRef<Val> row, const Val &seed, int rounds,
+                    const Val &offset) {
+  Vals vectors;
+  for (auto [index, run] : llvm::enumerate(share.runs)) {
+    // On a GPU a run is aligned. Its counters then plainly share a high word, and part of a round.
+    const Val start = offset + run.column.u64();
+    Vals words;
+    for (int first = 0; first < share.run; first += 4)
+      llvm::append_range(
+          words, philox(seed, share.k.target.lanes > 1 ? start | first : start + first, rounds));
+    vectors.push_back(roundRun(share.k, row.slice(index * share.run, share.run), words));
   }
-  return encoded;
+  return vectors;
 }
 
 } // namespace lanewise

@@ -15,8 +15,9 @@ ShareRows decode(const Share &share, const Encoded &stored);
 /// Rounds to nearest even; for i16, after scaling each row to fill the range.
 Encoded encode(const Share &share, const ShareRows &state, mlir::Type element);
 
-/// Rounds to f16 stochastically. `seed` is an i64, and `offsets` has each row's offset in `state`.
-Encoded encodeRandomly(const Share &share, const ShareRows &state, const Val &seed, int rounds,
-                       llvm::ArrayRef<Val> offsets);
+/// Rounds one row's runs to f16 stochastically. `seed` is an i64, and `offset` the row's in
+/// `state`.
+Vals encodeRandomly(const Share &share, llvm::ArrayRef<Val> row, const Val &seed, int rounds,
+                    const Val &offset);
 
 } // namespace lanewise

@@ -1,6 +1,8 @@
 // Every template and layout, at sizes that suit a sanitizer and the CPU model of a GPU.
 #include "tests/numeric/State.h"
 
+#include <cmath>
+
 namespace lanewise::numeric {
 namespace {
 
