@@ -196,7 +196,7 @@ private:
     if (!boxesAlone(s) || tensors.width > widest || !isSmall(op.getMask()) ||
         !isSmall(op.getScore()))
       return false;
-    if (isDense()) // Its tiles are dealt by rule, and a mask that loads makes their costs uneven.
+    if (isDense()) // Each row is a query of its own, so tall tiles fit short documents badly.
       return !loadsInLoop() &&
              llvm::none_of(op.getMask().getOps<lw::AuxLoadOp>(),
                            [](lw::AuxLoadOp load) { return variesWith(load, "q"); });
@@ -214,7 +214,7 @@ private:
       return 128;
     if (tensors.width > 64)
       return 64;
-    return hasFunctionOfScore() ? 112 : 128;
+    return hasFunctionOfScore() ? 96 : 128;
   }
 
   void choosePipelined(AttentionSchedule &s) const {

@@ -10,7 +10,6 @@ public:
   AnyMod(KernelBuilder &k, mlir::Block &mod, TileMod tiles, const Scaling &scaling)
       : k(k), mod(mod), tiles(std::move(tiles)), scaling(scaling) {}
 
-  Val leavesScale() const override { return k.flag(false); }
   Scores apply(const Val &products, const Val &begin, const Vals &buffers) const override;
 
   mlir::Value score() const { return mod.getArgument(lw::Score); }

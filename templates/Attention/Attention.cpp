@@ -28,7 +28,7 @@ public:
         maskAloneStages(areOfMask(staged)), scaling(scalingOf(op)),
         scoreType(k.tileType(schedule.rows, schedule.cols)),
         scoreMod(ScoreMod::create(k, op, work, schedule, staged, scaling)),
-        softmax(k, scoreType, scaling.folded(), scoreMod->leavesScale()),
+        softmax(k, scoreType, scoreMod->scaleLeft()),
         out(k.fill(k.tileType(schedule.rows, tensors.width), 0)) {
     if (!op.getMask().empty())
       maskMod.emplace(k, op.getMask(), work, scoreType, staged);

@@ -15,8 +15,9 @@ constexpr double slack = 12;
 /// this size that is under 2^-10 of a weight; past it, the peak is subtracted first.
 constexpr double fusedLimit = 0x1p14;
 
-Val added(KernelBuilder &k, const Val &tile, const Val &other) {
-  return k.map({tile, other}, [](const Vals &x) { return x[0] + x[1]; });
+/// `values` times `factor`, plus `offsets`.
+Val assembled(KernelBuilder &k, const Val &values, const Val &factor, const Val &offsets) {
+  return k.map({values, offsets}, [&](const Vals &x) { return fma(x[0], factor, x[1]); });
 }
 
 } // namespace
@@ -25,14 +26,13 @@ Val scaleRows(KernelBuilder &k, const Val &tile, const Val &factors) {
   return k.map({tile, factors}, [](const Vals &x) { return x[0] * x[1]; });
 }
 
-OnlineSoftmax::OnlineSoftmax(KernelBuilder &k, mlir::Type scores, double scale, const Val &scaled)
-    : k(k), scale(select(scaled, scale, 1.0)),
-      toLog2(select(scaled, scale * std::numbers::log2e, std::numbers::log2e)),
+OnlineSoftmax::OnlineSoftmax(KernelBuilder &k, mlir::Type scores, double scale)
+    : k(k), scale(scale), toLog2(scale * std::numbers::log2e),
       peak(k.fill(k.perRow(scores), minusInfinity)), base(k.fill(peak.type(), 0)),
       sum(k.fill(k.perThread(scores), 0)), unsettled(k.flag(true)) {}
 
 Val OnlineSoftmax::isLarge(const Val &peak) const {
-  return (abs(peak) * toLog2 > fusedLimit) & (peak != minusInfinity);
+  return (abs(peak) > fusedLimit / toLog2) & (peak != minusInfinity);
 }
 
 void OnlineSoftmax::raisePeaks(const Val &highest, Shrink shrink) {
@@ -48,7 +48,7 @@ void OnlineSoftmax::raisePeaks(const Val &highest, Shrink shrink) {
 
 Val OnlineSoftmax::highestOf(const Weighing &tile) const {
   const Val own = k.reduce(tile::Reduction::Max, tile.values, sum.type());
-  return tile.offsets ? added(k, own, *tile.offsets) : own;
+  return tile.offsets ? assembled(k, own, *tile.factor, *tile.offsets) : own;
 }
 
 /// Raises a row's peak to the `highest` scores of its threads that are `due`. Other rows stay as
@@ -69,22 +69,20 @@ void OnlineSoftmax::settle(Weighing &tile, const Val &highest, const Val &due, c
   base = rows[1];
   k.when(k.any(rows[2]), [&] {
     if (tile.offsets) { // They go in first, so that the peak is exactly one of the values.
-      const Vals parts = k.map(sum.type(), {*tile.offsets, rows[2]}, [](Val, Val, const Vals &x) {
-        return Vals{select(x[1], x[0], 0.0), select(x[1], 0.0, x[0])};
-      });
-      tile.values = added(k, tile.values, parts[0]);
-      *tile.offsets = parts[1];
+      tile.values = assembled(k, tile.values, *tile.factor, *tile.offsets);
+      *tile.factor = k.f32(1);
+      *tile.offsets = k.fill(sum.type(), 0);
     }
     tile.values = k.map({tile.values, rows[3]}, [](const Vals &x) { return x[0] - x[1]; });
   });
 }
 
 Vals OnlineSoftmax::weigh(const Weighing &tile, mlir::Type element) const {
-  const Val start = tile.offsets ? k.map({*tile.offsets, base},
-                                         [&](const Vals &x) { return fma(x[0], toLog2, x[1]); })
-                                 : Val(base);
-  const Val weights =
-      k.map({tile.values, start}, [&](const Vals &x) { return exp2(fma(x[0], toLog2, x[1])); });
+  const Val step = k.f32(toLog2);
+  const Val weights = k.map({tile.offsets ? assembled(k, tile.values, *tile.factor * step,
+                                                      assembled(k, *tile.offsets, step, base))
+                                          : assembled(k, tile.values, step, base)},
+                            [](const Vals &x) { return exp2(x[0]); });
   return {k.convert(weights, element), k.reduce(tile::Reduction::Sum, weights, sum.type())};
 }
 
@@ -131,15 +129,17 @@ Vals OnlineSoftmax::weighExactly(const Val &scores, Shrink shrink) {
 
 Val OnlineSoftmax::absorb(const Scores &scores, mlir::Type element, Shrink shrink) {
   Weighing tile{scores.values};
-  if (scores.offsets.exists())
+  if (scores.offsets.exists()) {
+    tile.factor.emplace(scores.factor);
     tile.offsets.emplace(scores.offsets);
+  }
   Vals weighed;
   if (!k.target.halfMatmul) // Weights far above 1 would cost f32 results their last bits.
     weighed = weighExactly(scores.values, shrink);
   else
     weighed = scores.mayClimb ? weighWarily(tile, element, shrink)
                               : weighHopefully(tile, element, shrink);
-  sum = added(k, sum, weighed[1]);
+  sum = k.map({sum, weighed[1]}, [](const Vals &x) { return x[0] + x[1]; });
   return weighed[0];
 }
 

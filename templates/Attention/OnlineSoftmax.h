@@ -10,20 +10,20 @@ constexpr double minusInfinity = -std::numeric_limits<double>::infinity();
 
 Val scaleRows(KernelBuilder &k, const Val &tile, const Val &factors);
 
-/// A tile's scores are `values`, plus for each thread and row its `offsets` where those exist.
+/// A tile's scores are `values`. Or, where the other two exist, they are `values` times a positive
+/// `factor`, plus an offset for each thread and row.
 struct Scores {
-  Val values, offsets;
+  Val values, factor, offsets;
   bool mayClimb = false; ///< Whether one tile after another may well be far above the last.
 };
 
-/// Softmax over a row's tiles one at a time, of scores that are yet to be multiplied by a scale.
+/// Softmax over a row's tiles one at a time, of scores that are yet to be multiplied by `scale`.
 class OnlineSoftmax {
 public:
   /// Whether a scale can be left to this class, where it costs nothing.
   static bool folds(double scale) { return scale >= 0x1p-20 && scale <= 0x1p20; }
 
-  /// `scale` counts as 1 unless `scaled` holds, on which threads that share rows must agree.
-  OnlineSoftmax(KernelBuilder &k, mlir::Type scores, double scale, const Val &scaled);
+  OnlineSoftmax(KernelBuilder &k, mlir::Type scores, double scale);
 
   /// Takes the factor by which each row of the output so far must shrink.
   using Shrink = llvm::function_ref<void(const Val &)>;
@@ -40,7 +40,7 @@ public:
 private:
   struct Weighing {
     Var values;
-    std::optional<Var> offsets;
+    std::optional<Var> factor, offsets;
   };
 
   /// Whether a peak is subtracted from the scores before they are scaled.
@@ -58,7 +58,8 @@ private:
   Vals weighExactly(const Val &scores, Shrink shrink);
 
   KernelBuilder &k;
-  Val scale, toLog2;
+  double scale;
+  double toLog2;
   Var peak;      ///< What each row's weights are relative to: its maximum, or not far below.
   Var base;      ///< What makes a scaled score relative to the peak.
   Var sum;       ///< Each thread's part of each row's sum.

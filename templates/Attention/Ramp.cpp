@@ -11,9 +11,8 @@ using namespace mlir;
 namespace lanewise {
 namespace {
 
-/// The two parts of the bias cancel near the diagonal, which costs a score up to 2^-24 of the slope
-/// for each of a tile's columns. A steeper ramp goes the long way.
-constexpr double steepest = 1;
+/// Past this slope, the bias over the scale could overflow where the bias does not.
+constexpr double steepest = 0x1p20;
 
 struct Form {
   Value distance; ///< The float that the slope multiplies.
@@ -29,44 +28,34 @@ public:
         across(cast<tile::LayoutAttr>(cast<RankedTensorType>(tiles.scoreType()).getEncoding())
                    .getLayout()
                    .threads[0]) {
-    const Vals rows =
-        tiles.map(k.perRow(tiles.scoreType()), {}, [&](IRMapping &known, Val, ArrayRef<Val>) {
-          known.map(score(), Value(k.f32(0)));
-          const Val slope = valueWith(result(), known, form.distance, k.f32(1));
-          return Vals{!(abs(slope) <= steepest), slope * (1 / scaling.folded())};
-        });
-    steep = k.any(rows[0]);
-    slopes = rows[1];
+    slopes = tiles.map(k.perRow(tiles.scoreType()), {}, [&](IRMapping &known, Val, ArrayRef<Val>) {
+      known.map(score(), Value(k.f32(0)));
+      return Vals{valueWith(result(), known, form.distance, k.f32(1))};
+    })[0];
   }
-
-  Val leavesScale() const override { return !steep; }
 
   Scores apply(const Val &products, const Val &begin, const Vals &buffers) const override {
     const Vals own = atFirstColumns(begin);
     Var values = products;
+    Var factor = k.f32(1);
     Var offsets = k.fill(own[0].type(), 0);
     auto shortWay = [&] {
       values = k.map(products.type(), {products, own[0]}, [&](Val, Val col, const Vals &x) {
         const Val place = (col & ~((across.size - 1) * across.stride)) * form.sign;
         return Vals{fma(x[1], place.f32(), x[0])};
       })[0];
+      factor = k.f32(scaling.folded());
       offsets = own[1];
     };
-    auto longWay = [&] {
-      values = AnyMod::apply(products, begin, buffers).values;
-      if (form.absolute) {
-        const Val factor = select(steep, 1.0, 1 / scaling.folded());
-        values = k.map({values}, [&](const Vals &x) { return x[0] * factor; });
-      }
-    };
-    k.when(form.absolute ? steep | k.any(own[2]) : steep, longWay, shortWay);
+    k.when(
+        k.any(own[2]), [&] { values = AnyMod::apply(products, begin, buffers).values; }, shortWay);
     // A plain ramp mostly favours the last keys.
-    return {values, offsets, /*mayClimb=*/form.absolute || !backwards};
+    return {values, factor, offsets, /*mayClimb=*/form.absolute || !backwards};
   }
 
 private:
-  /// For each thread and row: the bias's slope along the gap, its value, and whether the gap may
-  /// change sign within the tile. The first two are over the scale.
+  /// For each thread and row: the bias's slope over the scale, the bias, and whether to go the long
+  /// way. Near zero the gap's size may turn, and the two parts of the bias would cancel.
   Vals atFirstColumns(const Val &begin) const {
     const int cols = tile::shapeOf(tiles.scoreType()).col;
     return tiles.map(k.perThread(tiles.scoreType()), {slopes},
@@ -75,15 +64,16 @@ private:
                        const Val gap = inlineMod(k, mod, form.gap, known)[0].f32();
                        const Val slope = form.absolute ? select(gap < 0.0, -x[0], x[0]) : x[0];
                        const Val ahead = gap * -form.sign;
-                       return Vals{slope, slope * gap, (ahead >= 0.0) & (ahead < cols)};
+                       const Val nearZero = (ahead >= 0.0) & (ahead < 2 * cols);
+                       return Vals{slope * (1 / scaling.folded()), slope * gap,
+                                   nearZero | (!(abs(slope) <= steepest))};
                      });
   }
 
   Form form;
   bool backwards;
   tile::Mode across; ///< The threads that share a row.
-  Val steep;
-  Val slopes; ///< For each row, over the scale.
+  Val slopes;        ///< For each row.
 };
 
 } // namespace

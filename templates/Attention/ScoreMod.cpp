@@ -9,23 +9,22 @@ namespace {
 
 class NoMod final : public ScoreMod {
 public:
-  NoMod(KernelBuilder &k, const Scaling &scaling) : k(k), scaling(scaling) {}
+  explicit NoMod(const Scaling &scaling) : scaling(scaling) {}
 
-  Val leavesScale() const override { return k.flag(true); }
+  double scaleLeft() const override { return scaling.folded(); }
   Scores apply(const Val &products, const Val &, const Vals &) const override {
     return {scaling.apply(products)};
   }
 
 private:
-  KernelBuilder &k;
   const Scaling &scaling;
 };
 
 } // namespace
 
 Scores AnyMod::apply(const Val &products, const Val &begin, const Vals &buffers) const {
-  return {
-      valuesOf(result(), tiles.keysFrom(begin, buffers), products), {}, tiles.biasesByPosition()};
+  return {.values = valuesOf(result(), tiles.keysFrom(begin, buffers), products),
+          .mayClimb = tiles.biasesByPosition()};
 }
 
 Val AnyMod::valuesOf(Value wanted, const TileMod::Keys &keys, const Val &products, Value replaced,
@@ -49,7 +48,7 @@ std::unique_ptr<ScoreMod> ScoreMod::create(KernelBuilder &k, lw::AttentionOp op,
                                            ArrayRef<StagedValue> staged, const Scaling &scaling) {
   Region &mod = op.getScore();
   if (mod.empty())
-    return std::make_unique<NoMod>(k, scaling);
+    return std::make_unique<NoMod>(scaling);
   const AnyMod any(k, mod.front(),
                    TileMod(k, mod, work, k.tileType(schedule.rows, schedule.cols), staged),
                    scaling);

@@ -21,8 +21,8 @@ public:
                                           const Scaling &scaling);
   virtual ~ScoreMod() = default;
 
-  /// Whether the scores are left for the softmax to multiply by `Scaling::folded`.
-  virtual Val leavesScale() const = 0;
+  /// What is left for the softmax to multiply the scores by.
+  virtual double scaleLeft() const { return 1; }
   virtual Scores apply(const Val &products, const Val &begin, const Vals &buffers) const = 0;
 };
 

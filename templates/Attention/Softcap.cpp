@@ -5,9 +5,6 @@
 #include "templates/Mods/Forms.h"
 
 #include "mlir/Dialect/Math/IR/Math.h"
-#include "mlir/IR/Matchers.h"
-
-#include <numbers>
 
 using namespace mlir;
 
@@ -22,9 +19,9 @@ class Softcap final : public AnyMod {
 public:
   Softcap(const AnyMod &any, Form form) : AnyMod(any), form(form) {
     const Val one = k.f32(1);
-    gain = valueWith(form.argument, tiles.ofWork(), form.inner,
-                     form.inner == score() ? scaling.times(one) : one);
-    cap = valueWith(form.outer, tiles.ofWork(), form.tanh, one);
+    const Val gain = valueWith(form.argument, tiles.ofWork(), form.inner,
+                               form.inner == score() ? scaling.times(one) : one);
+    const Val cap = valueWith(form.outer, tiles.ofWork(), form.tanh, one);
     Val power = cap * gain;
     for (const double term : series) {
       coefficients.push_back(power * term);
@@ -49,16 +46,7 @@ public:
         return x[0] * sum;
       });
     };
-    auto byExponential = [&] {
-      values = k.map({values}, [&](const Vals &x) {
-        const Val grown = exp2(x[0] * (gain * (2 * std::numbers::log2e)));
-        const Val rest = k.fold<arith::DivFOp>(k.f32(1), grown + 1.0, arith::FastMathFlags::afn);
-        return fma(rest, cap * -2.0, cap);
-      });
-    };
     auto anywhere = [&] {
-      if (isScoreUnderSmallCap())
-        return byExponential();
       values = ofProducts ? valuesOf(form.outer, keys, products)
                           : valuesOf(form.outer, keys, products, form.inner, values);
     };
@@ -67,7 +55,8 @@ public:
                  k.perThread(products.type()));
     k.when(k.any(k.map({largest}, [&](const Vals &x) { return x[0] > limit; })), anywhere,
            nearZero);
-    return {valuesOf(result(), keys, products, form.outer, values), {}, tiles.biasesByPosition()};
+    return {.values = valuesOf(result(), keys, products, form.outer, values),
+            .mayClimb = tiles.biasesByPosition()};
   }
 
 private:
@@ -75,15 +64,7 @@ private:
   static constexpr std::array series = {1.0, -0.333281587, 0.132053487, -0.044750263};
   static constexpr double reach = 0.5;
 
-  /// Then an error of 2^-21 of the cap will do, even where tanh is near zero.
-  bool isScoreUnderSmallCap() const {
-    APFloat known(0.0F);
-    return form.outer == result() && matchPattern(Value(cap), m_ConstantFloat(&known)) &&
-           std::abs(known.convertToFloat()) <= 64 && matchPattern(Value(gain), m_Constant());
-  }
-
   Form form;
-  Val gain, cap;
   Vals coefficients;
   Val limit; ///< Of the size of x.
 };

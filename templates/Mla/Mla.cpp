@@ -24,8 +24,8 @@ class Scorer {
 public:
   Scorer(KernelBuilder &k, lw::SparseMlaOp op, const Piece &piece, int cols)
       : k(k), piece(piece), type(k.tileType(rows, cols)),
-        scaling(k, op.getScale().convertToDouble(), /*mayFold=*/true),
-        softmax(k, type, scaling.folded(), k.flag(op.getScore().empty())) {
+        scaling(k, op.getScale().convertToDouble(), op.getScore().empty()),
+        softmax(k, type, scaling.folded()) {
     if (!op.getScore().empty())
       mod.emplace(k, op.getScore(), piece, type, ArrayRef<StagedValue>());
   }
@@ -45,7 +45,8 @@ public:
     };
     k.when(!tile.isFull(),
            [&] { k.when(tile.isMixed(), [&] { mask(true); }, [&] { mask(false); }); });
-    return softmax.absorb({scores, {}, mod && mod->biasesByPosition()}, element, shrink);
+    return softmax.absorb({.values = scores, .mayClimb = mod && mod->biasesByPosition()}, element,
+                          shrink);
   }
 
   OnlineSoftmax::Totals finish() const { return softmax.finish(sinksOf(k, piece, k.perRow(type))); }

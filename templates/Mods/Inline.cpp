@@ -3,7 +3,6 @@
 #include "templates/Mods/AuxTensor.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
-#include "mlir/IR/Matchers.h"
 
 using namespace mlir;
 
@@ -21,14 +20,7 @@ Value build(KernelBuilder &k, Operation &op, IRMapping &known) {
   }
   if (auto narrow = dyn_cast<arith::TruncIOp>(op)) // Cancels the widening of a name.
     return k.wrap(known.lookup(narrow.getIn())).to(narrow.getType());
-  Operation *copy = k.clone(op, known);
-  SmallVector<Value> folded;
-  if (copy->getNumOperands() == 0 ||
-      !llvm::all_of(copy->getOperands(), [](Value x) { return matchPattern(x, m_Constant()); }) ||
-      failed(k.tryFold(copy, folded)) || folded.empty())
-    return copy->getResult(0);
-  copy->erase();
-  return folded[0];
+  return k.clone(op, known)->getResult(0);
 }
 
 } // namespace

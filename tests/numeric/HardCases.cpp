@@ -100,13 +100,29 @@ TEST_P(HardCases, ARowsBitsIgnoreItsNeighboursLeaps) {
   }
 }
 
+// With no product to drift, the LSE's tolerance is at its tightest.
+TEST_P(HardCases, OneKeyFarAboveThePeakOfTheFirstTile) {
+  Case call(sharpSpec(f32Bias), {1, 2, 1, 400, 400});
+  call["q"].fill(0);
+  call["bias"].generate([](const Dims &index, int64_t) {
+    const int64_t row = index[1], kv = index[2];
+    return kv == 200 ? 0.013 * double(index[0]) : kv % 399 == 0 ? -0.0301 * double(row) : -40;
+  });
+  expectMatch(call);
+}
+
 TEST_P(HardCases, RampsOfEverySlope) {
-  Case call(specOf("f16", 64, R"j("score_mod": "score + slope[h] * (kv - q + far)",
+  Case call(specOf("f16", 128, R"j("score_mod": "score + slope[h] * (kv - q + far)",
     "scalars": {"far": 0}, "mask_mod": "kv <= q",
     "aux": {"slope": {"dtype": "f32", "shape": ["?"]}})j"),
             {1, 8, 1, 300, 300});
   call.add("slope", DType::F32, {0, 1e-40, 1, -1, 1.001, 12345.678, 1e30, -1e30});
   expectMatch(call);
+  call.add("slope", DType::F32, {0.987, -0.987, 0.0123, 3.21, -45.6, 7.7e5, 0.707, 0.0039});
+  for (const int64_t far : {0, 100, -777}) {
+    call.scalars["far"] = far;
+    expectMatch(call);
+  }
   // These scores are exact in float32, and so large that the peak must come off before the scale.
   call.add("slope", DType::F32, {0.5, 1, -1, 0.25, 2, -0.5, 0, 1});
   call["q"].fill(0);

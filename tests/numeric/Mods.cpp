@@ -44,6 +44,15 @@ TEST_P(Mods, SoftcapOfLargeScores) {
                {1, 2, 2, 200, 200}});
 }
 
+TEST_P(Mods, SoftcapOfSmallScoresBesideLargeOnes) {
+  Case call(sharpSpec(R"j("causal": true, "score_mod": "50 * tanh(score / 50)")j"),
+            {1, 2, 2, 200, 200});
+  call["q"].generate([](const Dims &at, int64_t place) {
+    return (at[2] % 8 == 7 ? 40 : 0.01) * double(place % 3 - 1);
+  });
+  expectMatch(call);
+}
+
 TEST_P(Mods, SoftcapsOfEverySize) {
   Case call(sharpSpec(R"j("score_mod": "-tanh((score + kv / 64) * gain) * cap + 1",
     "scalars": {"cap": 1.0, "gain": 1.0})j"),

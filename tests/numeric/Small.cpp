@@ -43,7 +43,21 @@ TEST_P(Small, Ramps) {
     "aux": {"slope": {"dtype": "f32", "shape": ["?"]}})j";
   for (Case call : {Case(sharpSpec(causal + mod), {1, 3, 1, 70, 270}),
                     Case(sharpSpec(packed + mod), ragged(3, 3, {70, 3}, {150, 9}))}) {
-    call.add("slope", DType::F32, {0.3, 5000.3, -0.4});
+    call.add("slope", DType::F32, {0.3, 5e6, -0.4});
+    expectMatch(call);
+  }
+}
+
+// These scores are exact, and would not be once divided by this scale.
+TEST_P(Small, RampFarFromItsOrigin) {
+  Case call(
+      specOf(
+          "f16", 64,
+          R"j("scale": 0.0883, "score_mod": "score + 0.5 * (kv + far)", "scalars": {"far": 0})j"),
+      {1, 1, 1, 70, 300});
+  call["q"].fill(0);
+  for (const int64_t far : {20000, 400000, -400000}) {
+    call.scalars["far"] = far;
     expectMatch(call);
   }
 }
@@ -53,7 +67,7 @@ TEST_P(Small, RampsBothWaysFromTheQuery) {
     Case call(sharpSpec(R"("score_mod": "score - slope[h] * abs()" + gap + R"j()",
       "aux": {"slope": {"dtype": "f32", "shape": ["?"]}})j"),
               {1, 3, 1, 70, 400});
-    call.add("slope", DType::F32, {0.01, 3.3, -0.02});
+    call.add("slope", DType::F32, {0.01, 3.3e6, -0.02});
     expectMatch(call);
   }
 }

@@ -41,12 +41,9 @@ Val squareRoot(const MathUnit &unit, const Val &x) {
   return refined(root, fma(fma(-root, root, x), unit.rcp(root) * 0.5, root));
 }
 
-/// Likewise exact wherever the quotient is representable, unless the op allows a reciprocal. With
-/// `afn` it is the unit's reciprocal, as it comes.
+/// Likewise exact wherever the quotient is representable, unless the op allows a reciprocal.
 Val divide(const MathUnit &unit, arith::DivFOp op, const Val &x, const Val &y) {
   Emitter &e = x.emitter();
-  if (bitEnumContainsAll(op.getFastmath(), arith::FastMathFlags::afn))
-    return x * unit.rcp(y);
   const bool loose = bitEnumContainsAll(op.getFastmath(), arith::FastMathFlags::arcp);
   if (APFloat known(0.0F); matchPattern(op.getRhs(), m_ConstantFloat(&known))) {
     const float inverse = 1 / known.convertToFloat();

@@ -17,15 +17,6 @@ func.func @tanh(%x: f32) -> f32 {
   return %y : f32
 }
 
-// CHECK-LABEL: @rough
-// CHECK-NEXT: ptx.approx rcp
-// CHECK-NEXT: arith.mulf
-// CHECK-NEXT: return
-func.func @rough(%x: f32, %y: f32) -> f32 {
-  %z = arith.divf %x, %y fastmath<afn> : f32
-  return %z : f32
-}
-
 // A quotient is corrected unless the op allows a reciprocal, or the reciprocal is exact.
 // CHECK-LABEL: @divide
 // CHECK: arith.constant 2.500000e-01

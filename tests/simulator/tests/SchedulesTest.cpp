@@ -1,0 +1,42 @@
+// Kernels whose schedules are not the default, as a user or `tune` may ask for.
+
+#include "tests/simulator/tests/Support.h"
+#include "tools/reference/Check.h"
+
+namespace lanewise::simulator {
+namespace {
+
+using Schedule = std::map<std::string, int64_t>;
+
+void expectRight(const Call &call, const Schedule &schedule) {
+  Model model("sm_90a");
+  runOnce(compileForModel(call.json, {"sm_90a", schedule}), model, call.tensors, {});
+  EXPECT_EQ(reference::check({call.spec, harness::viewsOf(call.tensors), {}}).mismatches,
+            std::vector<std::string>());
+}
+
+class Schedules : public testing::TestWithParam<Schedule> {};
+
+INSTANTIATE_TEST_SUITE_P(
+    Each, Schedules,
+    testing::Values(Schedule{{"loaders", 128}}, Schedule{{"overlap", 0}, {"baton", 0}},
+                    Schedule{{"stages", 1}, {"query_stages", 1}, {"aux_stages", 1}},
+                    Schedule{{"rows", 128}, {"cols", 176}}, Schedule{{"waves", 4}}));
+
+// Near the diagonal the two parts of a ramp's bias would cancel, and cost the LSE its last bits.
+TEST_P(Schedules, KeepARampWithinItsRounding) {
+  const Call call("bf16", 64, R"j(, "causal": true, "score_mod": "score + 0.987 * (kv - q_pos)")j",
+                  {1, 1, 1, 200, 530});
+  expectRight(call, GetParam());
+}
+
+TEST_P(Schedules, ServeDocumentsWithABias) {
+  Call call("bf16", 64, R"(, "mask_mod": "doc[q] == doc[kv]", "score_mod": "score + bias[q, kv]",
+    "aux": {"doc": {"dtype": "i32", "shape": ["?"]}, "bias": {"dtype": "f16", "shape": ["?", "?*8"]}})",
+            {1, 2, 1, 300, 400});
+  call.tensors.at("doc").generate([](const auto &at, int64_t) { return at[0] < 260 ? 1 : 2; });
+  expectRight(call, GetParam());
+}
+
+} // namespace
+} // namespace lanewise::simulator
