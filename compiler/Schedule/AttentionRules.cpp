@@ -41,6 +41,7 @@ public:
     else if (target.lanes > 1)
       shrinkToFit(s);
     finish(s, "");
+    yieldToOverrides(s);
     return s;
   }
 
@@ -113,7 +114,7 @@ public:
       return refuse() << "ramp needs an NVIDIA target, and no swap";
     if (s.waves > 64 || (!s.planned() && (!isDense() || s.name == "decode")))
       return refuse() << "waves must be from 1 to 64, or 0 for dense prefill";
-    if (sharedBytes(s) > target.sharedBytes)
+    if (!fits(s))
       return refuse() << "the tiles need " << sharedBytes(s) << " bytes of shared memory, but "
                       << target.name << " has " << target.sharedBytes;
     return success();
@@ -143,16 +144,34 @@ private:
     finish(s, prefix);
   }
 
+  /// Where overrides leave too little shared memory, the fields that have none give way.
+  void yieldToOverrides(AttentionSchedule &s) const {
+    if (!overrides.contains("cols"))
+      narrowToFit(s);
+    auto isMaskLine = [](const StagedValue &entry) { return entry.isOfMask() && !entry.isTile(); };
+    if (!overrides.contains("staging") && !fits(s) &&
+        llvm::any_of(stagedValues(op, s), isMaskLine)) {
+      s.staging = s.auxBoxes = 0;
+      s.staged.clear();
+    }
+  }
+
+  bool fits(const AttentionSchedule &s) const { return sharedBytes(s) <= target.sharedBytes; }
+
   void growToFit(AttentionSchedule &s, int &field, int most) const {
     field = most;
-    while (field > 1 && sharedBytes(s) > target.sharedBytes)
+    while (field > 1 && !fits(s))
       --field;
   }
 
-  void shrinkToFit(AttentionSchedule &s) const {
-    while (s.cols > 16 && sharedBytes(s) > target.sharedBytes)
+  void narrowToFit(AttentionSchedule &s) const {
+    while (s.cols > 16 && !fits(s))
       s.cols -= 16;
-    while (s.rows > target.groupRows && sharedBytes(s) > target.sharedBytes)
+  }
+
+  void shrinkToFit(AttentionSchedule &s) const {
+    narrowToFit(s);
+    while (s.rows > target.groupRows && !fits(s))
       s.rows /= 2;
   }
 

@@ -21,7 +21,8 @@ INSTANTIATE_TEST_SUITE_P(
     Each, Schedules,
     testing::Values(Schedule{{"loaders", 128}}, Schedule{{"overlap", 0}, {"baton", 0}},
                     Schedule{{"stages", 1}, {"query_stages", 1}, {"aux_stages", 1}},
-                    Schedule{{"rows", 128}, {"cols", 176}}, Schedule{{"waves", 4}}));
+                    Schedule{{"rows", 128}, {"cols", 176}}, Schedule{{"waves", 4}},
+                    Schedule{{"rows", 128}, {"stages", 8}}));
 
 // Near the diagonal the two parts of a ramp's bias would cancel, and cost the LSE its last bits.
 TEST_P(Schedules, KeepARampWithinItsRounding) {
