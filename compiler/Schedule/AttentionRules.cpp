@@ -28,14 +28,14 @@ public:
     // sums.
     s.backwards =
         target.roles && !op.getScore().empty() && !op.getScore().getArgument(lw::Kv).use_empty();
-    s.staging = chosen("staging", 1);
-    s.waves = chosen("waves", isDense() ? 0 : 4);
+    s.staging = forcedOr(overrides, "staging", 1);
+    s.waves = forcedOr(overrides, "waves", isDense() ? 0 : 4);
     if (s.staging)
       s.staged = stagedLoads(guarded);
     const bool boxable = llvm::all_of(
         s.staged, [&](int index) { return AuxTensor(loads[index]).boxRowAxis().has_value(); });
     s.auxBoxes = guarded && target.boxCopies && !s.planned() && !s.staged.empty() && boxable &&
-                 chosen("aux_boxes", 1);
+                 forcedOr(overrides, "aux_boxes", 1);
     if (target.roles)
       choosePipelined(s);
     else if (target.lanes > 1)
@@ -123,12 +123,6 @@ public:
 private:
   bool isDense() const { return !tensors.geometry.packed() && !tensors.geometry.paged(); }
 
-  /// A prefill field's override, for the rules that depend on it.
-  int chosen(StringRef field, int otherwise) const {
-    const auto forced = overrides.find(field.str());
-    return forced == overrides.end() ? otherwise : forced->second;
-  }
-
   void finish(AttentionSchedule &s, StringRef prefix) const {
     const int auxBoxes = s.auxBoxes; // An override can forbid them, but not make them possible.
     applyOverrides(s, overrides, prefix.str());
@@ -188,9 +182,9 @@ private:
     return staged;
   }
 
-  /// Whether the mods hold loaded values in registers beside the scores.
-  bool loadsInLoop() const {
-    return llvm::any_of(loads, [](lw::AuxLoadOp load) { return variesWith(load, "kv"); });
+  /// How many loaded values the mods hold in registers beside the scores.
+  ptrdiff_t loadsInLoop() const {
+    return llvm::count_if(loads, [](lw::AuxLoadOp load) { return variesWith(load, "kv"); });
   }
 
   bool hasFunctionOfScore() const {
@@ -216,19 +210,18 @@ private:
         !isSmall(op.getScore()))
       return false;
     if (isDense()) // Each row is a query of its own, so tall tiles fit short documents badly.
-      return !loadsInLoop() &&
+      return loadsInLoop() == 0 &&
              llvm::none_of(op.getMask().getOps<lw::AuxLoadOp>(),
                            [](lw::AuxLoadOp load) { return variesWith(load, "q"); });
     const SmallVector<StagedValue> staged = stagedValues(op, s);
-    const auto varying =
-        llvm::count_if(loads, [](lw::AuxLoadOp load) { return variesWith(load, "kv"); });
+    const ptrdiff_t varying = loadsInLoop();
     const bool lone = varying == 1 && staged.size() == 1 && areOfMask(staged);
     return (varying == 0 || lone) && tensors.width > 64 && tensors.depth <= 128;
   }
 
   int colsFor(const AttentionSchedule &s) const {
     if (tensors.width > 128)
-      return tensors.width <= 192 && !loadsInLoop() ? 96 : 64;
+      return tensors.width <= 192 && loadsInLoop() == 0 ? 96 : 64;
     if (s.rows < 192)
       return 128;
     if (tensors.width > 64)
@@ -244,12 +237,12 @@ private:
       s.rows = std::max(tensors.depth, tensors.width) <= 128 && s.staged.empty() ? 128 : 64;
       return shrinkToFit(s);
     }
-    s.rows = chosen("rows", suitsThreeGroups(s) ? 192 : 128);
+    s.rows = forcedOr(overrides, "rows", suitsThreeGroups(s) ? 192 : 128);
     s.cols = colsFor(s);
     shrinkToFit(s);
-    s.cols = chosen("cols", s.cols);
+    s.cols = forcedOr(overrides, "cols", s.cols);
     if (s.rows == 192) { // A second stage of queries is worth more than a fourth of keys.
-      s.queryStages = chosen("query_stages", 2);
+      s.queryStages = forcedOr(overrides, "query_stages", 2);
       growToFit(s, s.stages, 4);
       s.stages = std::max(s.stages, 2);
     }

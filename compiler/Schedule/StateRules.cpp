@@ -61,7 +61,8 @@ public:
   std::vector<StateSchedule> tmaVariants(lw::Algorithm algorithm) const {
     auto variant = [&](StringRef name, StatePromises promises) {
       StateSchedule s = {.name = name.str(), .algorithm = algorithm, .promises = promises};
-      shapeTmaUpdate(op, s, [&](StringRef field, int chosen) { return forcedOr(field, chosen); });
+      shapeTmaUpdate(
+          op, s, [&](StringRef field, int chosen) { return forcedOr(overrides, field, chosen); });
       return s;
     };
     return {variant("per_head", {.perHead = true, .aligned = true, .regular = true}),
@@ -94,14 +95,11 @@ public:
   }
 
 private:
-  int forcedOr(const Twine &name, int chosen) const {
-    const auto forced = overrides.find(name.str());
-    return forced == overrides.end() ? chosen : forced->second;
-  }
-
   /// Each value follows from those before it, whether they were chosen or forced.
   StateSchedule simple(StringRef name, StatePromises promises, StringRef prefix = "") const {
-    auto pick = [&](StringRef field, int chosen) { return forcedOr(prefix + field, chosen); };
+    auto pick = [&](StringRef field, int chosen) {
+      return forcedOr(overrides, (prefix + field).str(), chosen);
+    };
     StateSchedule s = {.name = name.str(), .promises = promises};
     s.lanes = pick("lanes", std::min(target.lanes, powerOfTwoFrom(runs)));
     s.rows =
