@@ -109,4 +109,8 @@ Type elementOf(Type type) {
   return cast<RankedTensorType>(type).getElementType();
 }
 
+LayoutAttr encodingOf(Type type) {
+  return dyn_cast_if_present<LayoutAttr>(cast<RankedTensorType>(type).getEncoding());
+}
+
 } // namespace lanewise::tile

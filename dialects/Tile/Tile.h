@@ -25,6 +25,9 @@ Coord shapeOf(mlir::Type type);
 /// The element type of a tile or buffer type.
 mlir::Type elementOf(mlir::Type type);
 
+/// The layout of a tile type, or null if it has none.
+LayoutAttr encodingOf(mlir::Type type);
+
 /// The bytes that a scalar takes in memory.
 inline int bytesOf(mlir::Type scalar) {
   return static_cast<int>(scalar.getIntOrFloatBitWidth() + 7) / 8;

@@ -30,11 +30,8 @@ LogicalResult verifyAlike(Operation *op, StringRef name, Type tile, Value buffer
 
 /// Whether `part` has one column for each thread that shares a row of `whole`.
 bool isPerThread(Type part, Type whole) {
-  auto layoutOf = [](Type type) {
-    return dyn_cast_if_present<LayoutAttr>(cast<RankedTensorType>(type).getEncoding());
-  };
-  return layoutOf(part) && layoutOf(whole) &&
-         layoutOf(part).getLayout() == layoutOf(whole).getLayout().perThread();
+  return encodingOf(part) && encodingOf(whole) &&
+         encodingOf(part).getLayout() == encodingOf(whole).getLayout().perThread();
 }
 
 } // namespace

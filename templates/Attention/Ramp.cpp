@@ -25,9 +25,7 @@ class Ramp final : public AnyMod {
 public:
   Ramp(const AnyMod &any, Form form, bool backwards)
       : AnyMod(any), form(form), backwards(backwards),
-        across(cast<tile::LayoutAttr>(cast<RankedTensorType>(tiles.scoreType()).getEncoding())
-                   .getLayout()
-                   .threads[0]) {
+        across(tile::encodingOf(tiles.scoreType()).getLayout().threads[0]) {
     slopes = tiles.map(k.perRow(tiles.scoreType()), {}, [&](IRMapping &known, Val, ArrayRef<Val>) {
       known.map(score(), Value(k.f32(0)));
       return Vals{valueWith(result(), known, form.distance, k.f32(1))};

@@ -9,7 +9,7 @@ namespace {
 
 RankedTensorType reshaped(Type type, tile::Layout (tile::Layout::*change)() const) {
   auto source = cast<RankedTensorType>(type);
-  auto encoding = cast_if_present<tile::LayoutAttr>(source.getEncoding());
+  const tile::LayoutAttr encoding = tile::encodingOf(type);
   if (!encoding)
     return RankedTensorType::get({source.getDimSize(0), 1}, source.getElementType());
   const tile::Layout layout = (encoding.getLayout().*change)();

@@ -51,7 +51,7 @@ void Distributor::defineLike(ValueRange values, ValueRange like, ValueRange flat
 }
 
 tile::Layout Distributor::layoutOf(Value tile) {
-  return cast<tile::LayoutAttr>(cast<RankedTensorType>(tile.getType()).getEncoding()).getLayout();
+  return tile::encodingOf(tile.getType()).getLayout();
 }
 
 std::pair<Val, Val> Distributor::originOf(const tile::Layout &layout) {
