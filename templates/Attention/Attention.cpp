@@ -200,8 +200,8 @@ void buildAttention(ModuleOp variant, lw::AttentionOp op, const AttentionSchedul
     buildSplitMerge(variant, "merge_" + schedule.name, tensors, planner, target);
   } else {
     aids.buildKernels(variant);
-    buildKernel(variant, op, tensors, schedule, staged, DenseOrder(op, tensors, schedule, target),
-                nullptr, target);
+    buildKernel(variant, op, tensors, schedule, staged,
+                DenseOrder(op, tensors, schedule, aids, target), nullptr, target);
   }
   tile::launch::setOnVariant(variant, guard, aids.workspaceBytes,
                              schedule.describe() + aids.describe());

@@ -1,6 +1,5 @@
 #include "templates/Attention/DenseOrder.h"
 
-#include "templates/Masks/MaskAids.h"
 #include "templates/Mods/AuxTensor.h"
 
 #include "llvm/Support/FormatVariadic.h"
@@ -10,12 +9,12 @@ using llvm::formatv;
 namespace lanewise {
 
 DenseOrder::DenseOrder(lw::AttentionOp op, const Operands &tensors,
-                       const AttentionSchedule &schedule, const Target &target)
+                       const AttentionSchedule &schedule, const MaskAids &aids,
+                       const Target &target)
     : tensors(tensors), rows(schedule.rows), persistent(target.roles) {
   tiles = formatv("ceildiv({0}, {1})", tensors.q.tokens(), rows);
   heads = formatv("({0} * {1})", tensors.q.batches(), tensors.q.heads());
   total = formatv("({0} * {1})", tiles, heads);
-  const MaskAids aids(op, schedule, target);
   if (aids.summaries)
     queue = aids.summaries->counter();
   // Small sections read less twice. With no queue, large ones even out costs that follow no rule.

@@ -2,6 +2,7 @@
 
 #include "templates/Attention/Schedule.h"
 #include "templates/Attention/Work.h"
+#include "templates/Masks/MaskAids.h"
 
 namespace lanewise {
 
@@ -11,7 +12,7 @@ namespace lanewise {
 class DenseOrder final : public WorkOrder {
 public:
   DenseOrder(lw::AttentionOp op, const Operands &tensors, const AttentionSchedule &schedule,
-             const Target &target);
+             const MaskAids &aids, const Target &target);
 
   Formula grid() const override;
   void forEach(KernelBuilder &k, llvm::function_ref<void(const Work &)> body) const override;
