@@ -3,7 +3,6 @@
 
 #include "tests/simulator/Fault.h"
 #include "tests/simulator/tests/Support.h"
-#include "tools/reference/Check.h"
 
 #include <sstream>
 #include <utility>
@@ -37,8 +36,7 @@ protected:
 
   void expectRightUnedited() {
     EXPECT_EQ(faultAfter([](std::string &) {}), "");
-    EXPECT_EQ(reference::check({call.spec, harness::viewsOf(call.tensors), {}}).mismatches,
-              std::vector<std::string>());
+    call.expectRightOutputs();
   }
 
   std::string target;

@@ -1,7 +1,6 @@
 // Kernels whose schedules are not the default, as a user or `tune` may ask for.
 
 #include "tests/simulator/tests/Support.h"
-#include "tools/reference/Check.h"
 
 namespace lanewise::simulator {
 namespace {
@@ -11,8 +10,7 @@ using Schedule = std::map<std::string, int64_t>;
 void expectRight(const Call &call, const Schedule &schedule) {
   Model model("sm_90a");
   runOnce(compileForModel(call.json, {"sm_90a", schedule}), model, call.tensors, {});
-  EXPECT_EQ(reference::check({call.spec, harness::viewsOf(call.tensors), {}}).mismatches,
-            std::vector<std::string>());
+  call.expectRightOutputs();
 }
 
 class Schedules : public testing::TestWithParam<Schedule> {};

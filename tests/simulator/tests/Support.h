@@ -2,6 +2,7 @@
 
 #include "tests/simulator/Model.h"
 #include "tools/harness/Inputs.h"
+#include "tools/reference/Check.h"
 
 #include <gtest/gtest.h>
 
@@ -19,6 +20,11 @@ struct Call {
              std::to_string(headDim) + keys + "}"),
         spec(parseSpec(json, "spec")), tensors(harness::randomInputs(spec, shape, {}, 1)) {
     harness::addOutputs(spec, tensors);
+  }
+
+  void expectRightOutputs() const {
+    EXPECT_EQ(reference::check({spec, harness::viewsOf(tensors), {}}).mismatches,
+              std::vector<std::string>());
   }
 
   std::string json;
