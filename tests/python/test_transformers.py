@@ -1,6 +1,5 @@
 """attn_implementation="lanewise" against eager attention, on tiny random models."""
 
-import copy
 import subprocess
 import sys
 
@@ -8,111 +7,24 @@ import pytest
 import torch
 import transformers as hf
 from transformers import masking_utils
+from transformers_checks import (
+    LENGTH,
+    PROMPT,
+    attend,
+    build,
+    check,
+    half_on_gpu,
+    is_compact,
+    launches,
+    no_gradients,
+    padding,
+    states,
+    tokens,
+)
 
-import lanewise
-from lanewise import _core
+from lanewise import _transformers_mask, _transformers_op
 
-lanewise.register_transformers()
-
-LENGTH, PROMPT, WINDOW = 20, 14, 6
-SIZES = {
-    "vocab_size": 50,
-    "hidden_size": 64,
-    "intermediate_size": 32,
-    "num_hidden_layers": 2,
-    "num_attention_heads": 4,
-    "initializer_range": 0.15,
-    "pad_token_id": 0,
-    "bos_token_id": None,
-    "eos_token_id": None,
-}
-DECODER = {**SIZES, "num_key_value_heads": 2, "head_dim": 16}
-CONFIGS = {
-    "llama": (hf.LlamaConfig, DECODER),
-    "mistral": (hf.MistralConfig, {**DECODER, "sliding_window": WINDOW}),
-    "gemma2": (
-        hf.Gemma2Config,
-        {
-            **DECODER,
-            "sliding_window": WINDOW,
-            "attn_logit_softcapping": 1.0,
-            "query_pre_attn_scalar": 16,
-        },
-    ),
-    # Every token takes both experts, so that rounding cannot change the routing.
-    "gpt_oss": (
-        hf.GptOssConfig,
-        {
-            **DECODER,
-            "sliding_window": WINDOW,
-            "num_local_experts": 2,
-            "num_experts_per_tok": 2,
-            "experts_implementation": "eager",
-            "rope_parameters": {"rope_type": "default", "rope_theta": 1e4},
-        },
-    ),
-    "bert": (hf.BertConfig, SIZES),
-    "modernbert": (
-        hf.ModernBertConfig,
-        {**SIZES, "local_attention": WINDOW, "cls_token_id": 1, "sep_token_id": 2},
-    ),
-    "t5": (hf.T5Config, {**SIZES, "d_kv": 16, "d_ff": 32, "num_decoder_layers": 1}),
-    "doge": (hf.DogeConfig, DECODER),  # It computes with its mask before attention.
-}
-
-
-@pytest.fixture(autouse=True)
-def no_gradients():
-    with torch.no_grad():
-        yield
-
-
-def half_on_gpu(device):
-    return torch.float32 if str(device) == "cpu" else torch.float16
-
-
-def build(name, device, attention="lanewise", dtype=None, auto=hf.AutoModel, **changes):
-    kind, settings = CONFIGS[name]
-    config = kind(**copy.deepcopy({**settings, **changes}))
-    torch.manual_seed(0)
-    model = auto.from_config(config, attn_implementation=attention)
-    for key, weight in model.named_parameters():
-        if key.endswith(("sinks", "relative_attention_bias.weight")):
-            weight.normal_(std=2)
-    return model.eval().to(device, dtype or half_on_gpu(device))
-
-
-def check(name, device, run, *, unlike=None, **changes):
-    """Compares `run(model)` with eager attention's, and shows that `unlike(model)` would fail."""
-    exact = build(name, device, "eager", torch.float32, **changes)
-    expected = run(exact)
-    limit = 2e-5 * expected.abs().max()
-    if half_on_gpu(device) != torch.float32:  # The other layers round too.
-        limit += 3 * (run(build(name, device, "eager", **changes)) - expected).abs().max()
-    assert (run(build(name, device, **changes)) - expected).abs().max() <= limit
-    if unlike:
-        assert (unlike(exact) - expected).abs().max() > 3 * limit
-
-
-def tokens(device, length=LENGTH):
-    return torch.randint(1, 50, (3, length), generator=torch.Generator().manual_seed(1)).to(device)
-
-
-def padding(device, side="left", length=LENGTH):
-    keep = torch.ones(3, length, dtype=torch.long, device=device)
-    spans = {
-        "left": (slice(0, 3), slice(0, 11)),
-        "right": (slice(-3, None), slice(-11, None)),
-        "holes": (slice(2, 5), slice(0, None, 3)),
-    }
-    keep[1, spans[side][0]] = keep[2, spans[side][1]] = 0
-    return keep
-
-
-def states(model, ids, keep=None, **options):
-    """The outputs at real tokens. Those at padding mean nothing, but a NaN there would spread."""
-    out = model(ids, **{"attention_mask": keep, **options}).last_hidden_state.float()
-    return out if keep is None else out * keep[:, -ids.shape[1] :, None]
+__all__ = ["launches", "no_gradients"]  # Fixtures.
 
 
 def stepwise(model, ids, keep, cache, step=None):
@@ -123,23 +35,6 @@ def stepwise(model, ids, keep, cache, step=None):
         forward = step if step and end - start == 1 else model
         parts.append(states(forward, ids[:, start:end], keep[:, :end], past_key_values=cache))
     return torch.cat(parts, 1)
-
-
-@pytest.fixture
-def launches(monkeypatch):
-    """The spec and the tensors of every launch."""
-    seen, launch = [], _core.launch
-
-    def record(spec, tensors, scalars):
-        seen.append((spec, {name for name, tensor in tensors.items() if tensor is not None}))
-        launch(spec, tensors, scalars)
-
-    monkeypatch.setattr(_core, "launch", record)
-    return seen
-
-
-def is_compact(launches):
-    return launches and not any(names & {"seen", "added"} for _, names in launches)
 
 
 @pytest.mark.parametrize("side", ["left", "right", "holes"])
@@ -202,6 +97,83 @@ def test_caches(device, name, static, launches):
     check(name, device, run, unlike=lambda model: states(model, ids) * keep[..., None])
     assert is_compact(launches)
     assert len({spec for spec, _ in launches}) <= 2  # One for each kind of layer.
+
+
+def emptied(device, side):
+    keep = padding(device, side)
+    keep[0] = 0
+    return keep
+
+
+@pytest.mark.parametrize(
+    ("name", "side"),
+    [
+        ("llama", "left"),
+        ("mistral", "right"),
+        ("mistral", "holes"),
+        ("gpt_oss", "left"),
+        ("bert", "right"),
+        ("modernbert", "right"),
+    ],
+)
+@pytest.mark.parametrize("readable", [True, False])
+def test_queries_that_see_no_key(device, name, side, readable, monkeypatch):
+    """Nothing is readable in a compiled graph or a CUDA graph."""
+    monkeypatch.setattr(_transformers_mask, "_can_read", lambda tensor: readable)
+    ids, keep = tokens(device), emptied(device, side)
+    check(name, device, lambda model: model(ids, keep).last_hidden_state.float())
+
+
+@pytest.mark.parametrize("compiled", [False, True])
+def test_wholly_padded_encoder_row(device, compiled):
+    ids, keep = tokens(device), emptied(device, "right")
+
+    def run(model):
+        if compiled and model.config._attn_implementation == "lanewise":
+            torch.compiler.reset()
+            model = torch.compile(model, fullgraph=True, backend="eager")
+        out = model(ids, keep, decoder_input_ids=ids[:, :5], use_cache=False)
+        return out.last_hidden_state.float()
+
+    check("t5", device, run, num_hidden_layers=1)
+
+
+@pytest.mark.parametrize("name", ["llama", "bert"])
+def test_right_padding_needs_no_average(device, name, monkeypatch):
+    averages = []
+    monkeypatch.setattr(_transformers_op, "_average_for", lambda *given: averages.append(given))
+    model = build(name, device)
+    model(tokens(device), padding(device, "right"))
+    assert not averages
+    model(tokens(device), emptied(device, "right"))
+    assert averages
+
+
+@pytest.mark.parametrize("causal", [False, True])
+def test_cuda_graph_finds_queries_that_see_no_key(cuda, causal):
+    """The graph makes its own mask, and is replayed with other padding."""
+    q, k, v = torch.randn(3, 3, 2, LENGTH, 16, device=cuda).half()
+    keep = padding(cuda, "right")
+    sizes = {"batch_size": 3, "q_length": LENGTH, "kv_length": LENGTH, "device": cuda}
+    function = getattr(masking_utils, f"{'causal' if causal else 'bidirectional'}_mask_function")
+
+    def run():
+        make = hf.AttentionMaskInterface()["lanewise"]
+        mask = make(**sizes, mask_function=function, attention_mask=keep.bool(), dtype=q.dtype)
+        return attend(torch.nn.Module(), q, k, v, mask)[0]
+
+    with pytest.MonkeyPatch.context() as patch:  # Compiles the graph's kernels.
+        patch.setattr(_transformers_mask, "_can_read", lambda tensor: False)
+        run()
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        out = run()
+    keep.copy_(emptied(cuda, "left"))
+    graph.replay()
+    seen = keep.bool()[:, None, None].expand(-1, 1, LENGTH, -1)
+    scores = (q.float() @ k.float().mT / 4).masked_fill(~(seen.tril() if causal else seen), -1e30)
+    expected = (scores.softmax(-1) @ v.float()).transpose(1, 2)
+    torch.testing.assert_close(out.float(), expected, atol=3e-3, rtol=0)
 
 
 @pytest.mark.parametrize("name", ["llama", "mistral"])
@@ -307,7 +279,7 @@ def test_without_a_mask(device, causal, window, q_len):
     q, k, v = (torch.randn(2, 2, n, 16).to(device, half_on_gpu(device)) for n in (q_len, 9, 9))
     module = torch.nn.Module()
     module.is_causal = causal
-    out, _ = hf.AttentionInterface()["lanewise"](module, q, k, v, None, sliding_window=window)
+    out, _ = attend(module, q, k, v, None, sliding_window=window)
     behind = (torch.arange(9 - q_len, 9)[:, None] - torch.arange(9)).to(device)
     seen = (behind.abs() < (window or 9)) & ((behind >= 0) | (not causal))
     expected = (q.float() @ k.float().mT / 4).masked_fill(~seen, -torch.inf).softmax(-1) @ v.float()
@@ -377,14 +349,56 @@ def test_generation_with_inductor_and_cuda_graphs(cuda):
     check_compiled_generation("llama", cuda, backend="inductor", mode="reduce-overhead")
 
 
+@pytest.mark.parametrize(("name", "strict"), [("mistral", False), ("bert", False), ("llama", True)])
+def test_export(device, name, strict, launches, tmp_path):
+    """The program takes other lengths and other padding than it was exported with."""
+    ids, keep = tokens(device), emptied(device, "left")
+
+    def run(model):
+        if model.config._attn_implementation == "lanewise":
+            example = {
+                "input_ids": tokens(device, 12),
+                "attention_mask": torch.ones_like(tokens(device, 12)),
+                "use_cache": False,
+            }
+            free = {1: torch.export.Dim.DYNAMIC}
+            shapes = {"input_ids": free, "attention_mask": free, "use_cache": None}
+            with torch.set_grad_enabled(not strict):
+                program = torch.export.export(
+                    model, (), example, dynamic_shapes=shapes, strict=strict
+                )
+            torch.export.save(program, tmp_path / "model.pt2")
+            model = torch.export.load(tmp_path / "model.pt2").module()
+        return model(input_ids=ids, attention_mask=keep, use_cache=False).last_hidden_state.float()
+
+    check(name, device, run, num_hidden_layers=1)
+    assert is_compact(launches)
+
+
+def test_export_keeps_a_change_to_the_mask(device):
+    class Changing(torch.nn.Module):
+        def forward(self, q, k, v):
+            make = hf.AttentionMaskInterface()["lanewise"]
+            mask = make(batch_size=1, q_length=5, kv_length=5, dtype=q.dtype, device=q.device)
+            mask[..., -1] = 0
+            return attend(self, q, k, v, mask)[0]
+
+    q, k, v = (torch.randn(1, 2, 5, 16).to(device, half_on_gpu(device)) for _ in range(3))
+    out = torch.export.export(Changing(), (q, k, v)).module()(q, k, v)
+    seen = torch.ones(5, 5, dtype=torch.bool, device=device).tril()
+    seen[:, -1] = True
+    expected = (q.float() @ k.float().mT / 4).masked_fill(~seen, -torch.inf).softmax(-1) @ v.float()
+    torch.testing.assert_close(out.transpose(1, 2).float(), expected, atol=3e-3, rtol=0)
+
+
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
-def test_row_of_lowest_values_stays_finite(device, dtype):
+def test_row_of_lowest_values_is_an_average(device, dtype):
     """Eager's mask has such rows at left padding, and a NaN there would reach real tokens."""
     q, k, v = (torch.randn(1, 2, 5, 16).to(device, dtype) for _ in range(3))
     mask = torch.full((1, 1, 5, 5), torch.finfo(dtype).min, dtype=dtype, device=device)
     mask[0, 0, 1:, 3] = 0
-    out, _ = hf.AttentionInterface()["lanewise"](torch.nn.Module(), q, k, v, mask)
-    assert out.isfinite().all()
+    out, _ = attend(torch.nn.Module(), q, k, v, mask)
+    torch.testing.assert_close(out[0, 0], v[0].mean(1), atol=1e-3, rtol=1e-2)
     torch.testing.assert_close(out[0, 1:], v[0, :, 3].expand(4, -1, -1))
 
 
@@ -397,6 +411,13 @@ def test_opcheck(device):
     torch.library.opcheck(torch.ops.lanewise.transformers_attention, arguments)
 
 
+def test_opcheck_of_packed_sequences(device):
+    q, k, v = (torch.randn(1, 2, 9, 16).to(device, half_on_gpu(device)) for _ in range(3))
+    starts = torch.tensor([0, 4, 9], dtype=torch.int32, device=device)
+    arguments = (q, k, v, 0.25, None, None, None, 0, starts, starts, 5, 5, False)
+    torch.library.opcheck(torch.ops.lanewise.transformers_packed_attention, arguments)
+
+
 def test_autocast(device):
     ids, keep = tokens(device), padding(device)
     expected = states(build("llama", device, "eager", torch.float32), ids, keep)
@@ -406,21 +427,6 @@ def test_autocast(device):
             out = states(build("llama", device, attention, torch.float32), ids, keep)
         errors.append((out - expected).abs().max())
     assert errors[1] <= 3 * errors[0]
-
-
-@pytest.mark.parametrize(
-    ("options", "message"),
-    [
-        ({"output_attentions": True}, "output_attentions"),
-        ({"head_mask": torch.ones(2, 4)}, "head_mask"),
-        ({"cu_seq_lens_q": torch.tensor([0, LENGTH])}, "cu_seq_lens_q"),
-        ({"attention_mask": torch.zeros(3, 1, LENGTH, 5)}, "must have 4 axes and broadcast"),
-        ({"attention_mask": torch.ones(3, 1, LENGTH, LENGTH).long()}, "cannot be torch.int64"),
-    ],
-)
-def test_refused_arguments(options, message):
-    with pytest.raises(ValueError, match=message):
-        build("llama", "cpu")(tokens("cpu"), **options)
 
 
 def test_dropout_and_gradients_are_refused():
@@ -436,13 +442,3 @@ def test_transformers_is_optional():
     script += "lanewise.register_transformers()"
     result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert "register_transformers needs the transformers package" in result.stderr
-
-
-def test_a_model_with_its_own_attention_warns(recwarn):
-    load = hf.AutoModel.from_config
-    load(hf.LlamaConfig(**DECODER), attn_implementation="lanewise")
-    bloom = {"vocab_size": 50, "hidden_size": 16, "n_layer": 1, "n_head": 2}
-    load(hf.BloomConfig(**bloom), attn_implementation="eager")
-    assert not [warning for warning in recwarn if "lanewise" in str(warning.message)]
-    with pytest.warns(UserWarning, match="BloomModel.*ignores"):
-        load(hf.BloomConfig(**bloom), attn_implementation="lanewise")
