@@ -16,11 +16,11 @@ namespace lanewise {
 ///     ceildiv(q.size[2], 128) * q.size[1] > cores ? cores : 1
 ///
 /// Operators: `+ - * / % < <= > >= == != && || ! ?:`; `/` and `%` by zero give 0.
-/// Functions: `min`, `max`, `ceildiv`.
+/// Functions: `min`, `max`, `ceildiv`; and `fmul` and `fdiv`, which take and give float32 bits.
 /// Of a tensor T: `T.size[i]`, `T.stride[i]` (in elements; 0 on an axis of size 1), `T.address`,
 /// `T.bytes` (of an element), `T.rank` (as given), `T.given`. All are 0 for an optional tensor that
 /// was left out. Of a scalar S: `S.value`, which for a float is its 32 bits. Of the launch: `cores`
-/// (multiprocessors or threads), `workspace` (an address).
+/// (multiprocessors or threads), `workspace` (an address), `fault` (the address of a FaultReport).
 using Formula = std::string;
 
 struct TensorParam {
@@ -46,7 +46,7 @@ struct ScalarParam {
 
 /// Something the kernels assume. `message` follows the subject's name in the error.
 struct Check {
-  std::string subject; ///< A tensor or an integer scalar.
+  std::string subject; ///< A tensor or a scalar.
   Formula holds;
   std::string message;
 };

@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <bit>
 #include <bitset>
+#include <charconv>
 #include <cmath>
 #include <span>
 
@@ -57,10 +58,19 @@ int64_t scalarWord(const ScalarParam &param, const Number &value) {
   return *integer;
 }
 
+std::string describeScalar(const ScalarParam &param, int64_t word) {
+  if (std::holds_alternative<int64_t>(param.fallback))
+    return std::to_string(word);
+  std::array<char, 32> text{};
+  std::to_chars(text.data(), &text.back(), std::bit_cast<float>(static_cast<uint32_t>(word)));
+  return text.data();
+}
+
 } // namespace
 
 Binder::Binder(const Signature &signature, DLDevice home)
-    : signature(signature), home(home), names{{"cores", coresSlot}, {"workspace", workspaceSlot}} {
+    : signature(signature), home(home),
+      names{{"cores", coresSlot}, {"workspace", workspaceSlot}, {"fault", faultSlot}} {
   if (signature.tensors.size() > maxParams || signature.scalars.size() > maxParams)
     throw badInput("a kernel takes at most " + std::to_string(maxParams) +
                    " tensors and as many scalars");
@@ -97,6 +107,7 @@ DLDevice Binder::bind(const lw_arguments &arguments, Data data, Tensors &tensors
   bindScalars(arguments, slots);
   slots[workspaceSlot] =
       data == Data::Required ? reinterpret_cast<intptr_t>(arguments.workspace) : 0;
+  slots[faultSlot] = 0;
   return commonDevice(tensors);
 }
 
@@ -159,7 +170,7 @@ void Binder::refuse(const Check &failed, const Tensors &tensors, const Slots &sl
   for (size_t i = 0; i < scalarSlots.size(); ++i)
     if (signature.scalars[i].name == failed.subject)
       throw badInput("scalar '" + failed.subject + "' " + failed.message + "; it is " +
-                     std::to_string(slots[scalarSlots[i]]));
+                     describeScalar(signature.scalars[i], slots[scalarSlots[i]]));
   const DLTensor *tensor = nullptr;
   for (size_t i = 0; i < tensorSlots.size(); ++i)
     if (signature.tensors[i].name == failed.subject)

@@ -12,8 +12,9 @@ namespace lanewise {
 
 class Binder {
 public:
-  /// The inputs that describe the launch, not an argument. `bind` sets `workspaceSlot` alone.
-  static constexpr Slot coresSlot = 0, workspaceSlot = 1;
+  /// The inputs that describe the launch, not an argument. `bind` leaves `coresSlot` alone, and
+  /// gives no address for a fault.
+  static constexpr Slot coresSlot = 0, workspaceSlot = 1, faultSlot = 2;
   /// The most tensors, and the most scalars, in a signature.
   static constexpr size_t maxParams = 128;
 

@@ -2,6 +2,7 @@
 
 #include "runtime/Binder.h"
 #include "runtime/Error.h"
+#include "runtime/FaultReport.h"
 
 #include <algorithm>
 #include <atomic>
@@ -80,6 +81,14 @@ int32_t blocksOf(int64_t grid) {
   if (grid < 0 || grid > std::numeric_limits<int32_t>::max())
     throw badInput("the tensors are too large: they need " + std::to_string(grid) + " blocks");
   return static_cast<int32_t>(grid);
+}
+
+[[noreturn]] void refuse(const FaultReport &fault) {
+  std::string message(fault.text.begin(), std::ranges::find(fault.text, '\0'));
+  for (const int64_t number : fault.numbers)
+    if (const size_t place = message.find("{}"); place != std::string::npos)
+      message.replace(place, 2, std::to_string(number));
+  throw badInput(message);
 }
 
 } // namespace
@@ -196,6 +205,8 @@ void Executable::launch(const lw_arguments &arguments) const {
   const VariantPlan &variant = state->variants[chosen];
   checkWorkspace(arguments, slots[variant.workspaceBytes]);
 
+  FaultReport fault{};
+  slots[Binder::faultSlot] = reinterpret_cast<intptr_t>(&fault);
   std::array<int64_t, maxWords> words;
   // The first kernel to run must wait for the caller's earlier work, which may write any tensor.
   bool follows = false;
@@ -208,6 +219,8 @@ void Executable::launch(const lw_arguments &arguments) const {
     std::ranges::transform(kernel.words, words.begin(), [&](Slot slot) { return slots[slot]; });
     code.kernels[chosen][i]->launch(blocks, {words.data(), kernel.words.size()}, arguments.stream,
                                     follows && kernel.startsEarly);
+    if (fault.text[0] != '\0')
+      refuse(fault);
     follows = true;
   }
 }

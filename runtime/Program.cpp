@@ -3,6 +3,7 @@
 #include "runtime/Error.h"
 
 #include <algorithm>
+#include <bit>
 #include <charconv>
 #include <string_view>
 
@@ -33,6 +34,13 @@ constexpr std::array<Operator, 13> operators = {{{"||", 1, Op::Or},
                                                  {"/", 6, Op::Divide},
                                                  {"%", 6, Op::Remainder}}};
 
+using Function = std::pair<std::string_view, Op>;
+constexpr std::array<Function, 5> functions = {{{"min", Op::Min},
+                                                {"max", Op::Max},
+                                                {"ceildiv", Op::CeilDivide},
+                                                {"fmul", Op::FloatMultiply},
+                                                {"fdiv", Op::FloatDivide}}};
+
 constexpr int maxDepth = 256;
 
 bool isDigit(char c) { return c >= '0' && c <= '9'; }
@@ -44,6 +52,9 @@ bool inName(char c) {
 }
 
 uint64_t bits(int64_t value) { return static_cast<uint64_t>(value); }
+
+float real(int64_t value) { return std::bit_cast<float>(static_cast<uint32_t>(value)); }
+int64_t word(float value) { return std::bit_cast<uint32_t>(value); }
 
 int64_t quotient(int64_t a, int64_t b) {
   if (b == -1)
@@ -155,7 +166,8 @@ private:
     if (name.empty())
       fail("expected a value");
     const auto input = program.inputs->find(name);
-    if (input == program.inputs->end() && name != "min" && name != "max" && name != "ceildiv")
+    const auto *function = std::ranges::find(functions, name, &Function::first);
+    if (input == program.inputs->end() && function == functions.end())
       fail("unknown name '" + name + "'");
     rest.remove_prefix(name.size());
     if (input != program.inputs->end())
@@ -165,9 +177,7 @@ private:
     expect(",");
     const Slot right = conditional(depth + 1);
     expect(")");
-    if (name == "ceildiv")
-      return program.emit(Op::CeilDivide, left, right);
-    return program.emit(name == "min" ? Op::Min : Op::Max, left, right);
+    return program.emit(function->second, left, right);
   }
 
   Program &program;
@@ -215,6 +225,8 @@ void Program::run(Slots &slots) const {
     case Op::CeilDivide: *out = ceilQuotient(in[a], in[b]); break;
     case Op::Min:        *out = std::min(in[a], in[b]); break;
     case Op::Max:        *out = std::max(in[a], in[b]); break;
+    case Op::FloatMultiply: *out = word(real(in[a]) * real(in[b])); break;
+    case Op::FloatDivide:   *out = word(real(in[a]) / real(in[b])); break;
     case Op::Less:       *out = in[a] < in[b]; break;
     case Op::LessEqual:  *out = in[a] <= in[b]; break;
     case Op::Equal:      *out = in[a] == in[b]; break;

@@ -34,6 +34,8 @@ public:
     CeilDivide,
     Min,
     Max,
+    FloatMultiply,
+    FloatDivide,
     Less,
     LessEqual,
     Equal,

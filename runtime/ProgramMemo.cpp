@@ -8,7 +8,7 @@ namespace {
 std::vector<Slot> addressesIn(const Inputs &inputs) {
   std::vector<Slot> slots;
   for (const auto &[name, slot] : inputs)
-    if (name == "workspace" || name.ends_with(".address"))
+    if (name == "workspace" || name == "fault" || name.ends_with(".address"))
       slots.push_back(slot);
   return slots;
 }

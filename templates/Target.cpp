@@ -36,7 +36,7 @@ tile::Layout amdAccumulator(int rows, int cols) {
 
 std::span<const Target> allTargets() {
   static constexpr std::array<Target, 4> targets = {{
-      {.name = "cpu", .sharedBytes = 1 << 22},
+      {.name = "cpu", .synchronous = true, .sharedBytes = 1 << 22},
       {.name = "sm_90a",
        .lanes = 32,
        .sharedBytes = 227 * 1024,

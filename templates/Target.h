@@ -14,6 +14,8 @@ struct Target {
   std::string_view name;
   /// Threads that run in step; 1 where a block is one thread, which vectorises tiles itself.
   int lanes = 1;
+  /// A kernel is done when its launch returns, so a launch can fail for what a tensor holds.
+  bool synchronous = false;
   /// The most shared memory a block may have.
   int sharedBytes = 0;
   /// How much of the cache that blocks share a kernel can count on.

@@ -23,6 +23,14 @@ Type elementType(Builder &builder, DType dtype) {
   }
 }
 
+Attribute settingAttr(Builder &builder, const std::string &scalar, Attribute stated) {
+  return scalar.empty() ? stated : FlatSymbolRefAttr::get(builder.getContext(), scalar);
+}
+
+Attribute scaleAttr(Builder &builder, const Spec &spec) {
+  return settingAttr(builder, spec.scaleScalar, builder.getF64FloatAttr(spec.scale));
+}
+
 CacheAttrs::CacheAttrs(Builder &builder, const Spec &spec) {
   if (spec.layout != Layout::Bhsd)
     layout = spec.layout == Layout::Bshd ? lw::Layout::Bshd : lw::Layout::Packed;

@@ -15,6 +15,11 @@ void importSparseMlaPlan(mlir::OpBuilder &builder, mlir::Location loc, const Spe
 
 mlir::Type elementType(mlir::Builder &builder, DType dtype);
 
+/// A reference to the scalar of that name or, if the name is empty, `stated`.
+mlir::Attribute settingAttr(mlir::Builder &builder, const std::string &scalar,
+                            mlir::Attribute stated);
+mlir::Attribute scaleAttr(mlir::Builder &builder, const Spec &spec);
+
 /// The attributes that say how K and V are held. One that is absent is null.
 struct CacheAttrs {
   CacheAttrs(mlir::Builder &builder, const Spec &spec);

@@ -4,6 +4,8 @@
 
 #include <nlohmann/json.hpp>
 
+#include <cmath>
+
 namespace lanewise::frontend {
 namespace {
 
@@ -56,6 +58,32 @@ void writeCache(const Spec &spec, nlohmann::json &json) {
   json["layout"] = layouts.at(static_cast<size_t>(spec.layout));
   json["page_size"] = spec.pageSize ? nlohmann::json(*spec.pageSize) : nlohmann::json();
   json["kv_dtype"] = nameOf(spec.kvDType);
+}
+
+std::string readScalarName(const JsonField &field, const Spec &spec, bool isFloat) {
+  if (!field.json().is_string())
+    return "";
+  const auto found = spec.scalars.find(field.string());
+  if (found == spec.scalars.end())
+    field.failWanting("a number, or the name of one of the spec's scalars");
+  if (std::holds_alternative<double>(found->second) != isFloat)
+    field.fail("the scalar " + quote(found->first) + " must have a default that is " +
+               (isFloat ? "a float, such as 1.0" : "an integer"));
+  return found->first;
+}
+
+void readScale(const JsonField &root, const std::string &key, Spec &spec) {
+  spec.scale = 1 / std::sqrt(spec.headDim);
+  if (const auto field = root.find(key)) {
+    spec.scaleScalar = readScalarName(*field, spec, /*isFloat=*/true);
+    if (spec.scaleScalar.empty())
+      spec.scale = field->real();
+  }
+}
+
+void writeScale(const Spec &spec, const std::string &key, nlohmann::json &json) {
+  json[key] =
+      spec.scaleScalar.empty() ? nlohmann::json(spec.scale) : nlohmann::json(spec.scaleScalar);
 }
 
 void readExample(const JsonField &root, std::span<const std::string_view> sizes, Spec &spec) {

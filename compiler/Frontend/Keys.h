@@ -20,6 +20,14 @@ void writeRows(const Spec &spec, nlohmann::json &json);
 void readCache(const JsonField &root, Spec &spec);
 void writeCache(const Spec &spec, nlohmann::json &json);
 
+/// The name in `field` of a declared scalar that is a float, or an integer; empty if `field` is no
+/// string. Follows `readDeclarations`.
+std::string readScalarName(const JsonField &field, const Spec &spec, bool isFloat);
+
+/// The scale under `key`: a number, or a scalar's name. Follows `readDeclarations`.
+void readScale(const JsonField &root, const std::string &key, Spec &spec);
+void writeScale(const Spec &spec, const std::string &key, nlohmann::json &json);
+
 constexpr auto sequenceSizes =
     std::to_array<std::string_view>({"batch", "q_heads", "kv_heads", "q_len", "kv_len"});
 

@@ -39,8 +39,12 @@ struct StateSpec {
   int dim = 0;
   int dstate = 0;
   DType stateDType = DType::BF16;  ///< Of `state` and the intermediate states.
-  DType weightDType = DType::BF16; ///< Of `dt`, `D` and `dt_bias`.
+  DType weightDType = DType::BF16; ///< Of `dt`.
   DType aDType = DType::F32;
+  /// Each is absent where it is the spec's `dtype`.
+  std::optional<DType> bDType, cDType, zDType;
+  /// Each is absent where it is `weightDType`.
+  std::optional<DType> dDType, dtBiasDType;
   bool dtSoftplus = false;
   int tokens = 1; ///< T; with `cu_seqlens`, the most that a row has.
   int philoxRounds = 10;
@@ -72,6 +76,8 @@ struct Spec {
   Rotary rotary = Rotary::None;
   bool causal = false;
   std::optional<int64_t> windowLeft, windowRight;
+  /// The scalars that give the scale and a window's sides at launch; empty for a stated number.
+  std::string scaleScalar, leftScalar, rightScalar;
   std::string maskMod, scoreMod; ///< Empty when absent.
   StateSpec state;
   MlaSpec mla;

@@ -23,6 +23,10 @@ constexpr int64_t maxRows = int64_t{1} << 30;
 
 constexpr int maxPageSize = 1 << 20;
 
+/// A scale in this range is left to the softmax, where it costs nothing. One that a launch gives
+/// has to be in it.
+constexpr double leastScale = 0x1p-20, greatestScale = 0x1p20;
+
 /// `partition_size` is a multiple of the first, and the rotated columns of the second.
 constexpr int partitionStep = 16, rotaryStep = 16;
 

@@ -118,20 +118,26 @@ def Lw_YieldOp : Lw_Op<"yield", [Pure, Terminator]> {
   let hasVerifier = 1;
 }
 
+// A number that an op states, or the `lw.scalar` from which it takes one at each launch.
+class Lw_Setting<Attr stated> : AnyAttrOf<[stated, FlatSymbolRefAttr]>;
+
 def Lw_AttentionOp : Lw_Op<"attention", [IsolatedFromAbove, Lw_Launched]> {
   let summary = "Softmax attention with a mask mod and a score mod";
   let description = [{
     Each region may be empty. `mask` takes the `i64` names of `ModArg` and yields an `i1`; built-in
     masks are written into it. `score` takes those names and then the `f32` score, and yields an
     `f32`. `window_left` repeats the built-in window's left side: keys behind it may hold anything.
+    `window_right` repeats its right side where that is a scalar, which a launch then checks.
     `page_size` makes K and V paged. `kv_dtype` is `f8E4M3FN`, or absent where they are of `dtype`.
 
     `-lw-mask-bounds` fills `bounds`, the mask over intervals. It takes the least and the greatest
     value of each name (`b_min, b_max, h_min, ...`), and yields whether the mask may hold somewhere
     in that box, and whether it surely holds everywhere.
   }];
-  let arguments = (ins TypeAttr:$dtype, I32Attr:$head_dim, I32Attr:$v_head_dim, F64Attr:$scale,
-                       Lw_Layout:$layout, OptionalAttr<I64Attr>:$window_left,
+  let arguments = (ins TypeAttr:$dtype, I32Attr:$head_dim, I32Attr:$v_head_dim,
+                       Lw_Setting<F64Attr>:$scale, Lw_Layout:$layout,
+                       OptionalAttr<Lw_Setting<I64Attr>>:$window_left,
+                       OptionalAttr<FlatSymbolRefAttr>:$window_right,
                        OptionalAttr<I32Attr>:$page_size, OptionalAttr<TypeAttr>:$kv_dtype);
   let regions = (region MaxSizedRegion<1>:$mask, MaxSizedRegion<1>:$score,
                         MaxSizedRegion<1>:$bounds);
@@ -170,10 +176,23 @@ def Lw_StateUpdateOp : Lw_Op<"state_update", [IsolatedFromAbove, Lw_Launched]> {
     yield an `f32`. `step` also takes the `f32` sum of `dt` and `dt_bias`, and gives the step size.
     `gate` also takes the `f32` values `y` and `z`, and gives the output. In a launch without the
     tensor `z`, that value is 0; but with `gate_needs_z` the gate is skipped, and the output is `y`.
+
+    `B`, `C` and `z` have `dtype`, and `D` and `dt_bias` have `weight_dtype`, unless they have an
+    attribute of their own.
   }];
   let arguments = (ins TypeAttr:$dtype, TypeAttr:$state_dtype, TypeAttr:$weight_dtype,
                        TypeAttr:$a_dtype, I32Attr:$dim, I32Attr:$dstate, I32Attr:$tokens,
-                       I32Attr:$philox_rounds, Lw_Algorithm:$algorithm, UnitAttr:$gate_needs_z);
+                       I32Attr:$philox_rounds, Lw_Algorithm:$algorithm, UnitAttr:$gate_needs_z,
+                       OptionalAttr<TypeAttr>:$b_dtype, OptionalAttr<TypeAttr>:$c_dtype,
+                       OptionalAttr<TypeAttr>:$z_dtype, OptionalAttr<TypeAttr>:$d_dtype,
+                       OptionalAttr<TypeAttr>:$dt_bias_dtype);
+  let extraClassDeclaration = [{
+    mlir::Type typeOfB() { return getBDtype().value_or(getDtype()); }
+    mlir::Type typeOfC() { return getCDtype().value_or(getDtype()); }
+    mlir::Type typeOfZ() { return getZDtype().value_or(getDtype()); }
+    mlir::Type typeOfD() { return getDDtype().value_or(getWeightDtype()); }
+    mlir::Type typeOfDtBias() { return getDtBiasDtype().value_or(getWeightDtype()); }
+  }];
   let regions = (region SizedRegion<1>:$step, SizedRegion<1>:$gate);
   let assemblyFormat = "$dtype $algorithm attr-dict-with-keyword `step` $step `gate` $gate";
   let hasVerifier = 1;
@@ -188,8 +207,8 @@ def Lw_CacheLayout : I32EnumAttr<"CacheLayout", "how the caches of a sparse MLA 
 
 // What decides which keys a query of a sparse MLA sees.
 defvar Lw_MlaReach = (ins Lw_CacheLayout:$layout_kv, UnitAttr:$packed_q, I32Attr:$cmp_ratio,
-                          OptionalAttr<I32Attr>:$ori_left, OptionalAttr<I32Attr>:$ori_right,
-                          UnitAttr:$cmp_causal);
+                          OptionalAttr<Lw_Setting<I32Attr>>:$ori_left,
+                          OptionalAttr<Lw_Setting<I32Attr>>:$ori_right, UnitAttr:$cmp_causal);
 
 def Lw_SparseMlaOp : Lw_Op<"sparse_mla", [IsolatedFromAbove, Lw_Launched]> {
   let summary = "Attention over original and compressed latents, each both a key and a value";
@@ -202,7 +221,7 @@ def Lw_SparseMlaOp : Lw_Op<"sparse_mla", [IsolatedFromAbove, Lw_Launched]> {
     the original latents, and compressed entry j has `kv = kv_len + j`.
   }];
   let arguments = !con((ins TypeAttr:$dtype, I32Attr:$head_dim, I32Attr:$v_head_dim,
-                            F64Attr:$scale), Lw_MlaReach);
+                            Lw_Setting<F64Attr>:$scale), Lw_MlaReach);
   let regions = (region MaxSizedRegion<1>:$score);
   let assemblyFormat = "$dtype $layout_kv attr-dict-with-keyword (`score` $score^)?";
   let hasVerifier = 1;

@@ -24,7 +24,7 @@ bool isWideInteger(Type type) { return type.isSignlessInteger(32) || type.isSign
 /// Those of the op beside `declaration`.
 const OpNames &namesBeside(Operation *declaration) {
   Block *block = declaration->getBlock();
-  if (block && !block->getOps<SparseMlaOp>().empty())
+  if (block && !(block->getOps<SparseMlaOp>().empty() && block->getOps<SparseMlaPlanOp>().empty()))
     return mlaNames;
   return block && !block->getOps<StateUpdateOp>().empty() ? stateNames : attentionNames;
 }
@@ -144,16 +144,29 @@ template <typename Op> LogicalResult verifyCache(Op op) {
   return verifyHeadDim(op, "v_head_dim", op.getVHeadDimAttr());
 }
 
+template <typename Fallback>
+LogicalResult verifyScalarOf(Operation *op, StringRef key, FlatSymbolRefAttr name, StringRef type) {
+  auto scalar = SymbolTable::lookupNearestSymbolFrom<ScalarOp>(op->getParentOp(), name);
+  if (scalar && isa<Fallback>(scalar.getFallback()))
+    return success();
+  return op->emitOpError(key) << " is " << name << ", which no " << type << " lw.scalar declares";
+}
+
 template <typename Op> LogicalResult verifyScale(Op op) {
-  if (!std::isfinite(static_cast<float>(op.getScale().convertToDouble())))
+  if (const auto name = dyn_cast<FlatSymbolRefAttr>(op.getScale()))
+    return verifyScalarOf<FloatAttr>(op, "scale", name, "f32");
+  if (!std::isfinite(static_cast<float>(cast<FloatAttr>(op.getScale()).getValueAsDouble())))
     return op.emitOpError("scale must be finite in float32");
   return success();
 }
 
-LogicalResult verifyWindowSide(Operation *op, StringRef name, IntegerAttr side) {
-  if (side && side.getValue().ugt(maxExtent))
-    return op->emitOpError(name) << " must be from 0 to " << maxExtent << ", but is "
-                                 << side.getInt();
+LogicalResult verifyWindowSide(Operation *op, StringRef key, Attribute side) {
+  if (const auto name = dyn_cast_or_null<FlatSymbolRefAttr>(side))
+    return verifyScalarOf<IntegerAttr>(op, key, name, "i64");
+  if (const auto stated = cast_or_null<IntegerAttr>(side);
+      stated && stated.getValue().ugt(maxExtent))
+    return op->emitOpError(key) << " must be from 0 to " << maxExtent << ", but is "
+                                << stated.getInt();
   return success();
 }
 
@@ -255,7 +268,8 @@ LogicalResult YieldOp::verify() {
 LogicalResult AttentionOp::verify() {
   if (failed(verifyAttributeNames(*this)) || failed(verifyRows(*this)) ||
       failed(verifyCache(*this)) || failed(verifyScale(*this)) ||
-      failed(verifyWindowSide(*this, "window_left", getWindowLeftAttr())))
+      failed(verifyWindowSide(*this, "window_left", getWindowLeftAttr())) ||
+      failed(verifyWindowSide(*this, "window_right", getWindowRightAttr())))
     return failure();
   if (getMask().empty() && (getWindowLeft() || !getBounds().empty()))
     return emitOpError("has ") << (getWindowLeft() ? "window_left" : "bounds") << ", but no mask";
@@ -318,6 +332,11 @@ LogicalResult StateUpdateOp::verify() {
   if (failed(verifyAttributeNames(*this)) || failed(verifyFloat(*this, "dtype", getDtype())) ||
       failed(verifyFloat(*this, "weight_dtype", getWeightDtype())) ||
       failed(verifyFloat(*this, "a_dtype", getADtype())) ||
+      failed(verifyFloat(*this, "b_dtype", typeOfB())) ||
+      failed(verifyFloat(*this, "c_dtype", typeOfC())) ||
+      failed(verifyFloat(*this, "z_dtype", typeOfZ())) ||
+      failed(verifyFloat(*this, "d_dtype", typeOfD())) ||
+      failed(verifyFloat(*this, "dt_bias_dtype", typeOfDtBias())) ||
       failed(verifyCount(*this, "dim", getDimAttr(), maxStateDim)) ||
       failed(verifyCount(*this, "tokens", getTokensAttr(), maxStateTokens)) ||
       failed(verifyCount(*this, "philox_rounds", getPhiloxRoundsAttr(), maxPhiloxRounds)))

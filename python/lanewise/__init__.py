@@ -4,6 +4,12 @@ from lanewise import _core
 from lanewise._explain import explain
 from lanewise._flash import flash_attn_func, flash_attn_varlen_func
 from lanewise._flash_cache import flash_attn_with_kvcache
+from lanewise._flash_packed import (
+    flash_attn_kvpacked_func,
+    flash_attn_qkvpacked_func,
+    flash_attn_varlen_kvpacked_func,
+    flash_attn_varlen_qkvpacked_func,
+)
 from lanewise._flex import flex_attention
 from lanewise._mla import sparse_flash_mla, sparse_flash_mla_metadata
 from lanewise._sdpa import scaled_dot_product_attention
@@ -15,7 +21,11 @@ __version__ = _core.VERSION
 __all__ = [
     "explain",
     "flash_attn_func",
+    "flash_attn_kvpacked_func",
+    "flash_attn_qkvpacked_func",
     "flash_attn_varlen_func",
+    "flash_attn_varlen_kvpacked_func",
+    "flash_attn_varlen_qkvpacked_func",
     "flash_attn_with_kvcache",
     "flex_attention",
     "register_transformers",

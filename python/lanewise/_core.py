@@ -68,10 +68,10 @@ def rows(t: Tensor) -> Tensor:
     return t if native.has_rows(t) else t.clone(memory_format=torch.contiguous_format)
 
 
-def dtype_name(dtype: torch.dtype) -> str:
+def dtype_name(dtype: torch.dtype, owner: str = "a tensor") -> str:
     """The type's name in a spec."""
     if dtype not in _DTYPE_NAMES:
-        raise ValueError(f"Lanewise has no kernels for tensors of {dtype}")
+        raise ValueError(f"{owner} is {dtype}, for which Lanewise has no kernels")
     return _DTYPE_NAMES[dtype]
 
 

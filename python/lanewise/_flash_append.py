@@ -6,10 +6,14 @@ import json
 import torch
 from torch import Tensor
 
-from lanewise._core import dtype_name, launch
+from lanewise._arguments import Names
+from lanewise._core import dtype_name
+from lanewise._flash_launch import KEYS
 from lanewise._padding import padded
 
 Rotary = tuple[Tensor, Tensor, bool]  # cos, sin, and whether the pairs are interleaved
+
+_NAMES = Names(**KEYS, k_new="k", v_new="v", k="k_cache", v="v_cache", kv_lens="cache_seqlens")
 
 
 @functools.lru_cache(maxsize=1024)
@@ -19,7 +23,7 @@ def _spec(
     return json.dumps(
         {
             "op": "append",
-            "dtype": dtype_name(dtype),
+            "dtype": dtype_name(dtype, "k_cache"),
             "head_dim": head_dim,
             "v_head_dim": v_head_dim,
             "layout": "bshd",
@@ -29,7 +33,7 @@ def _spec(
     )
 
 
-def _launch(tensors: dict[str, Tensor], rotary: Rotary | None, q_at_start: bool = False) -> None:
+def _launch(tensors: dict[str, Tensor], rotary: Rotary | None, scalars: dict[str, int]) -> None:
     k, v = tensors["k"], tensors["v"]
     pairs = None
     if rotary is not None:
@@ -38,7 +42,15 @@ def _launch(tensors: dict[str, Tensor], rotary: Rotary | None, q_at_start: bool 
         pairs = "interleaved" if rotary[2] else "halves"
     page_size = k.shape[1] if "block_table" in tensors else None
     spec = _spec(k.dtype, k.shape[3], v.shape[3], page_size, pairs)
-    launch(spec, tensors, {"rotate_q_at_start": 1} if q_at_start and "q" in tensors else {})
+    _NAMES.launch(spec, tensors, scalars)
+
+
+def refusing(wrong: Tensor, seqlens: Tensor, rule: str, values: Tensor) -> Tensor:
+    """`seqlens`, with a length that no launch takes in each `wrong` row. The CPU raises instead."""
+    if wrong.is_cpu and wrong.any():
+        row = int(wrong.nonzero()[0])
+        raise ValueError(f"{rule}, but is {int(values[row])} in row {row}")
+    return seqlens.masked_fill(wrong, -1)
 
 
 def _rotate_apart(q: Tensor, starts: Tensor, rotary: Rotary, at_start: bool) -> Tensor:
@@ -58,7 +70,7 @@ def _rotate_apart(q: Tensor, starts: Tensor, rotary: Rotary, at_start: bool) -> 
         "v": keys.new_empty((*keys.shape[:3], 8)),
         "kv_lens": starts.new_full((1,), batch * length),
     }
-    _launch(tensors, (cos[positions], sin[positions], interleaved))
+    _launch(tensors, (cos[positions], sin[positions], interleaved), {})
     return rotated.view(*q.shape[:3], -1)[..., : q.shape[3]]
 
 
@@ -82,13 +94,18 @@ def append(
     v: Tensor,
     k_cache: Tensor,
     v_cache: Tensor,
-    ends: Tensor,
+    starts: Tensor,
     batch_idx: Tensor | None,
     table: Tensor | None,
     rotary: Rotary | None,
     q_at_start: bool,
-) -> Tensor:
-    """Writes `k` and `v` just before the positions `ends`, and returns `q`, rotated if need be."""
+    keys_before: int,
+) -> tuple[Tensor, Tensor]:
+    """Writes `k` and `v` at `starts`. Returns `q`, rotated if need be, and the new lengths.
+
+    A GPU leaves a row as it was, and gives it a length of -1, if its tokens do not fit, or if they
+    or the `keys_before` them have a page outside the cache.
+    """
     width, v_width = k_cache.shape[3], v_cache.shape[3]
     if k.shape[3] != width or v.shape[3] != v_width:
         raise ValueError(
@@ -97,9 +114,11 @@ def append(
         )
     keys = padded(k_cache) if width % 8 else k_cache
     values = padded(v_cache) if v_width % 8 else v_cache
-    tensors = {"k_new": padded(k), "v_new": padded(v), "k": keys, "v": values, "kv_lens": ends}
+    tensors = {"k_new": padded(k), "v_new": padded(v), "k": keys, "v": values}
+    scalars = {}
     if table is not None:
         tensors["block_table"] = table.contiguous()
+        scalars["keys_before"] = keys_before
     elif batch_idx is not None:
         tensors.update(_rows_as_pages(keys, values, batch_idx))
     if rotary is not None:
@@ -108,15 +127,26 @@ def append(
                 f"rotary_cos must have shape (positions, at most {width // 2}); "
                 f"it has {tuple(rotary[0].shape)}"
             )
+        if rotary[1].shape != rotary[0].shape:
+            raise ValueError(
+                f"rotary_sin must have rotary_cos's shape, {tuple(rotary[0].shape)}; "
+                f"it has {tuple(rotary[1].shape)}"
+            )
         if q.shape[1] == k.shape[1]:
             tensors["q"] = padded(q)
             tensors["q_out"] = q = q.new_empty(tensors["q"].shape)
-        else:
-            q = _rotate_apart(q, ends - k.shape[1], rotary, q_at_start)
-    _launch(tensors, rotary, q_at_start)
+            scalars["rotate_q_at_start"] = int(q_at_start)
+        elif q.shape[1]:
+            positions, needed = rotary[0].shape[0], 1 if q_at_start else q.shape[1]
+            rule = f"cache_seqlens must leave q {needed} of rotary_cos's {positions} positions"
+            starts = refusing(starts > positions - needed, starts, rule, starts)
+            q = _rotate_apart(q, starts, rotary, q_at_start)
+    tensors["kv_lens"] = starts = starts.contiguous()
+    tensors["kv_lens_out"] = ends = torch.empty_like(starts)
+    _launch(tensors, rotary, scalars)
     if width % 8:
         k_cache.copy_(keys[..., :width])
         q = q[..., :width]
     if v_width % 8:
         v_cache.copy_(values[..., :v_width])
-    return q
+    return q, ends

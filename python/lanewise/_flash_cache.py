@@ -1,17 +1,33 @@
 """FlashAttention's flash_attn_with_kvcache."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any, cast
 
 import torch
 from torch import Tensor
 
+from _lanewise import native
+from lanewise._arguments import Names, flag, integer
 from lanewise._core import define_op, refuse_gradients
-from lanewise._flash import attend, check_rank, check_slopes, new_results, window
-from lanewise._flash_append import append
+from lanewise._flash_append import append, refusing
+from lanewise._flash_launch import (
+    KEYS,
+    Launch,
+    Scores,
+    attend,
+    check_rank,
+    check_slopes,
+    fake_results,
+    new_results,
+    read_scores,
+)
 from lanewise._padding import check_widths
+from lanewise._settings import Scalars
 
-_LONGEST_PARTITION = 2**29
+_LONGEST = 2**29
+_MAX_REHEARSED = 1024
+_NAMES = Names(**KEYS, k="k_cache", v="v_cache", kv_lens="cache_seqlens")
+_rehearsed: set[Hashable] = set()
 
 
 def _capacity(cache: Tensor, table: Tensor | None) -> int:
@@ -57,53 +73,79 @@ def _check(
             raise ValueError(f"{name} is on {tensor.device}, but q is on {q.device}")
 
 
+def _vetted(
+    cache: Tensor,
+    seqlens: Tensor | None,
+    batch_idx: Tensor | None,
+    leftpad: Tensor | None,
+    new: int,
+) -> Tensor | None:
+    """`seqlens`, refusing the rows that the table of `_attend_to_cache` would misplace."""
+    count, capacity = cache.shape[:2]
+    given = leftpad if batch_idx is None else batch_idx
+    if given is None:
+        return seqlens
+    if seqlens is None:
+        seqlens = torch.full_like(given, capacity)
+    if batch_idx is not None:
+        outside = batch_idx.clamp(0, count - 1) != batch_idx
+        rule = f"cache_batch_idx must name one of the caches' {count} rows"
+        seqlens = refusing(outside if new else outside & (seqlens != 0), seqlens, rule, batch_idx)
+    if leftpad is not None:
+        for name, values in (("cache_seqlens", seqlens), ("cache_leftpad", leftpad)):
+            rule = f"{name} must be from 0 to the caches' length, {capacity}"
+            seqlens = refusing(values.clamp(0, capacity) != values, seqlens, rule, values)
+    return seqlens
+
+
 def _attend_to_cache(
+    launch: Launch,
     q: Tensor,
     k: Tensor,
     v: Tensor,
-    return_lse: bool,
     ends: Tensor | None,
     batch_idx: Tensor | None,
     leftpad: Tensor | None,
     table: Tensor | None,
-    scale: float | None,
-    left: int,
-    right: int,
-    softcap: float,
-    slopes: Tensor | None,
+    scores: Scores,
     num_splits: int,
+    return_lse: bool,
 ) -> list[Tensor]:
     batch = q.shape[0]
     capacity = _capacity(k, table)
-    remapped = batch_idx is not None or leftpad is not None
-    if ends is None and (remapped or table is not None):
+    if ends is None and table is not None:
         ends = q.new_full((batch,), capacity, dtype=torch.int32)
-    if ends is not None and remapped:
+    if ends is not None and (batch_idx is not None or leftpad is not None):
         if batch_idx is None:
             batch_idx = torch.arange(batch, dtype=torch.int32, device=q.device)
         k, v, step = _token_pages(k, v)
         starts = batch_idx * step
         if leftpad is not None:
-            leftpad = leftpad.clamp(0, capacity)
             starts += leftpad
-            ends = ends.clamp(0, capacity) - leftpad
+            ends = ends - torch.minimum(leftpad, ends).clamp_(min=0)
         table = starts[:, None] + torch.arange(capacity, dtype=torch.int32, device=q.device)
     lengths = {
         "kv_lens": None if ends is None else ends.contiguous(),
         "block_table": None if table is None else table.contiguous(),
     }
-    hints = {}
+    hints: Scalars = {}
     if num_splits:
-        hints["partition_size"] = min(-(-capacity // (16 * num_splits)) * 16, _LONGEST_PARTITION)
-    return attend(q, k, v, lengths, hints, scale, left, right, softcap, slopes, return_lse)
+        hints["partition_size"] = min(-(-capacity // (16 * num_splits)) * 16, _LONGEST)
+    return attend(launch, q, k, v, lengths, hints, scores, return_lse)
 
 
-def _fake(q: Tensor, k: Tensor, v: Tensor, return_lse: bool, *_: object) -> list[Tensor]:
-    return new_results(q, v, return_lse)
+def _rehearse(spec: str, tensors: Mapping[str, Tensor | None], scalars: Scalars) -> None:
+    """Compiles and checks a launch, and does not run it."""
+    given = {name: tensor for name, tensor in tensors.items() if tensor is not None}
+    places = {name: place for place, name in enumerate(given)}
+    try:
+        native.prepare(spec, places, scalars, {}, tuple(given.values()))
+    except ValueError as error:
+        raise _NAMES.reword(error) from None
 
 
 # A call that appends nothing has an op of its own, which declares no mutation.
-@define_op("flash_attn_read_kvcache", fake=_fake)
+@define_op("flash_attn_read_kvcache", fake=fake_results)
 def _read(
     q: Tensor,
     k_cache: Tensor,
@@ -122,8 +164,9 @@ def _read(
 ) -> list[Tensor]:
     per_row = {"cache_seqlens": seqlens, "cache_batch_idx": batch_idx, "cache_leftpad": leftpad}
     _check(q, k_cache, v_cache, slopes, **per_row)
-    options = batch_idx, leftpad, table, scale, left, right, softcap, slopes, num_splits
-    return _attend_to_cache(q, k_cache, v_cache, return_lse, seqlens, *options)
+    seqlens = _vetted(k_cache, seqlens, batch_idx, leftpad, 0)
+    options = batch_idx, leftpad, table, Scores(scale, left, right, softcap, slopes), num_splits
+    return _attend_to_cache(_NAMES.launch, q, k_cache, v_cache, seqlens, *options, return_lse)
 
 
 def _as_pair(results: list[Tensor]) -> tuple[Tensor, Tensor]:
@@ -161,11 +204,24 @@ def _append_and_read(
 ) -> tuple[Tensor, Tensor]:
     per_row = {"cache_seqlens": seqlens, "cache_batch_idx": batch_idx, "cache_leftpad": leftpad}
     _check(q, k_cache, v_cache, slopes, **per_row)
-    ends = seqlens + k.shape[1]
+    options = batch_idx, leftpad, table, Scores(scale, left, right, softcap, slopes), num_splits
+    # The caches must not change unless the attention that follows will be launched.
+    layout = native.layout((q, k_cache, v_cache, batch_idx, leftpad, table, slopes), False)
+    call = layout, scale, left, right, softcap, num_splits
+    if layout is None or call not in _rehearsed:
+        _attend_to_cache(_rehearse, q, k_cache, v_cache, seqlens, *options, False)
+        if len(_rehearsed) >= _MAX_REHEARSED:
+            _rehearsed.clear()
+        _rehearsed.add(call)
+
+    starts = cast("Tensor", _vetted(k_cache, seqlens, batch_idx, leftpad, k.shape[1]))
     rotary = None if cos is None or sin is None else (cos, sin, interleaved)
-    q = append(q, k, v, k_cache, v_cache, ends, batch_idx, table, rotary, left < 0 and right < 0)
-    options = batch_idx, leftpad, table, scale, left, right, softcap, slopes, num_splits
-    return _as_pair(_attend_to_cache(q, k_cache, v_cache, return_lse, ends, *options))
+    seen = _LONGEST if left < 0 else min(max(left + q.shape[1] - k.shape[1], 0), _LONGEST)
+    place = starts, batch_idx, table
+    q, ends = append(q, k, v, k_cache, v_cache, *place, rotary, left < 0 and right < 0, seen)
+    return _as_pair(
+        _attend_to_cache(_NAMES.launch, q, k_cache, v_cache, ends, *options, return_lse)
+    )
 
 
 def flash_attn_with_kvcache(
@@ -193,8 +249,10 @@ def flash_attn_with_kvcache(
 
     Returns the output or, with `return_softmax_lse`, that and the (batch, heads, length) LSE.
     """
-    refuse_gradients(q, k_cache, v_cache, k, v, rotary_cos, rotary_sin, alibi_slopes)
     check_rank(4, q=q, k_cache=k_cache, v_cache=v_cache)
+    refuse_gradients(q, k_cache, v_cache, k, v, rotary_cos, rotary_sin, alibi_slopes)
+    num_splits = integer("num_splits", num_splits)
+    return_lse = flag("return_softmax_lse", return_softmax_lse)
     if (k is None) != (v is None):
         raise ValueError("give both k and v, or neither")
     if (rotary_cos is None) != (rotary_sin is None):
@@ -213,21 +271,33 @@ def flash_attn_with_kvcache(
         k_cache, v_cache = k_cache[: q.shape[0]], v_cache[: q.shape[0]]
     if k is not None and v is not None:
         check_rank(4, k=k, v=v)
+    if isinstance(cache_seqlens, Tensor) and not cache_seqlens.dim():
+        if cache_seqlens.is_cpu or cache_seqlens.is_floating_point():
+            cache_seqlens = integer("cache_seqlens", cache_seqlens)
+        else:  # Reading it would synchronise.
+            cache_seqlens = cache_seqlens.clamp(-1, _LONGEST).int().expand(q.shape[0])
     if cache_seqlens is not None and not isinstance(cache_seqlens, Tensor):
-        room = _capacity(k_cache, block_table) - (0 if k is None else k.shape[1])
-        if not 0 <= cache_seqlens <= room:
-            raise ValueError(f"cache_seqlens is {cache_seqlens}; the caches allow 0 to {room}")
-        cache_seqlens = q.new_full(q.shape[:1], cache_seqlens, dtype=torch.int32)
+        length = integer("cache_seqlens", cache_seqlens)
+        new = 0 if k is None else k.shape[1]
+        room = _capacity(k_cache, block_table) - new
+        if not 0 <= length <= room:
+            raise ValueError(f"cache_seqlens is {length}; the caches allow 0 to {room}")
+        if rotary_cos is not None and rotary_cos.dim() and rotary_cos.shape[0] < length + new:
+            raise ValueError(
+                f"rotary_cos has {rotary_cos.shape[0]} positions, but cache_seqlens and k need "
+                f"{length + new}"
+            )
+        cache_seqlens = q.new_full(q.shape[:1], length, dtype=torch.int32)
 
-    left, right = window(causal, window_size)
     place = cache_seqlens, cache_batch_idx, cache_leftpad, block_table
-    scores = softmax_scale, left, right, softcap, alibi_slopes, num_splits
-    arguments = q, k_cache, v_cache, return_softmax_lse, *place, *scores
+    scores = read_scores(softmax_scale, causal, window_size, softcap, alibi_slopes)
+    arguments = q, k_cache, v_cache, return_lse, *place, *scores, num_splits
     results: Sequence[Tensor]
     if k is None or v is None:
         results = _read(*arguments)
     elif cache_seqlens is None:
         raise ValueError("k and v need cache_seqlens, which says where they go")
     else:
-        results = _append_and_read(*arguments, k, v, rotary_cos, rotary_sin, rotary_interleaved)
-    return (results[0], results[1]) if return_softmax_lse else results[0]
+        interleaved = flag("rotary_interleaved", rotary_interleaved)
+        results = _append_and_read(*arguments, k, v, rotary_cos, rotary_sin, interleaved)
+    return (results[0], results[1]) if return_lse else results[0]

@@ -9,11 +9,23 @@ import torch
 from torch import Tensor
 
 from lanewise import _replay
-from lanewise._core import define_op, dtype_name, launch, refuse_gradients, rows, watched
+from lanewise._arguments import Names, finite, flag, real
+from lanewise._core import define_op, dtype_name, refuse_gradients, rows, watched
 from lanewise._padding import padded, padded_inputs
+from lanewise._settings import Scalars, split_scale, write_scale
 
 # The values of torch.nn.attention.bias.CausalVariant. Importing that module loads all of Dynamo.
+# A call may have both.
 _NOT_CAUSAL, _UPPER_LEFT, _LOWER_RIGHT = 0, 1, 2
+
+_NAMES = Names(
+    q="query",
+    k="key",
+    v="value",
+    dtype="query's dtype",
+    head_dim="the padded head dim of query and key",
+    v_head_dim="the padded head dim of value",
+)
 
 
 @functools.lru_cache(maxsize=1024)
@@ -21,29 +33,30 @@ def _spec(
     dtype: torch.dtype,
     head_dim: int,
     v_head_dim: int,
-    scale: float,
+    scale: float | None,
     causal: int,
     mask_dtype: torch.dtype | None,
 ) -> str:
-    spec: dict[str, object] = {
+    spec: dict[str, Any] = {
         "op": "attention",
-        "dtype": dtype_name(dtype),
+        "dtype": dtype_name(dtype, "query"),
         "head_dim": head_dim,
         "v_head_dim": v_head_dim,
-        "scale": scale,
-        "causal": causal == _LOWER_RIGHT,
+        "causal": bool(causal & _LOWER_RIGHT),
     }
-    if causal == _UPPER_LEFT:
-        spec["mask_mod"] = "kv <= q"
+    write_scale(spec, scale)
+    masks = ["kv <= q"] if causal & _UPPER_LEFT else []
     if mask_dtype is not None:
-        # A mod's index is clamped, so an axis of size 1 broadcasts without a spec of its own.
+        # An axis of size 1 broadcasts without a spec of its own.
         spec["aux"] = {
             "attn_mask": {"dtype": dtype_name(mask_dtype), "shape": ["?", "?", "?", "?*8"]}
         }
         if mask_dtype == torch.bool:
-            spec["mask_mod"] = "attn_mask[b, h, q, kv]"
+            masks.append("attn_mask[b, h, q, kv]")
         else:
             spec["score_mod"] = "score + attn_mask[b, h, q, kv]"
+    if masks:
+        spec["mask_mod"] = " and ".join(masks)
     return json.dumps(spec)
 
 
@@ -82,8 +95,8 @@ def _launch(
 ) -> Tensor:
     shape, v_width = query.shape, value.shape[3]
     width = shape[3]
-    if scale is None:
-        scale = 1 / math.sqrt(width or 1)
+    scalars: Scalars = {}
+    scale = split_scale(scale, width, scalars)
     out = _new_output(query, shape, v_width + -v_width % 8)
     if (width | key.shape[3] | v_width) % 8:
         q, k, v = padded_inputs(query, key, value)
@@ -96,9 +109,9 @@ def _launch(
         mask_dtype = attn_mask.dtype
     widths = width + -width % 8, v_width + -v_width % 8
     spec = _spec(query.dtype, *widths, scale, causal, mask_dtype)
-    launch(spec, tensors)
+    _NAMES.launch(spec, tensors, scalars)
     if remember:
-        remember(spec, tensors, {})
+        remember(spec, tensors, scalars)
     return _new_output(query, shape, v_width).copy_(out[..., :v_width]) if v_width % 8 else out
 
 
@@ -201,12 +214,14 @@ def scaled_dot_product_attention(
 ) -> Tensor:
     """Attention over (..., heads, length, dim) tensors, as in torch.nn.functional.
 
-    `is_causal` aligns to the top left. Dropout and gradients are refused.
+    `is_causal` aligns to the top left, and applies together with a mask. Dropout and gradients are
+    refused.
     """
-    if dropout_p != 0:
+    if dropout_p != 0 and real("dropout_p", dropout_p) != 0:
         raise NotImplementedError(f"Lanewise has no dropout; dropout_p is {dropout_p}")
-    if is_causal and attn_mask is not None:
-        raise ValueError("give attn_mask or is_causal=True, not both")
+    is_causal, enable_gqa = flag("is_causal", is_causal), flag("enable_gqa", enable_gqa)
+    if scale is not None:
+        scale = finite("scale", scale)
     bias = None
     if attn_mask is not None and hasattr(attn_mask, "seq_len_kv"):
         bias, attn_mask = attn_mask, None
@@ -215,7 +230,7 @@ def scaled_dot_product_attention(
     given, remember = (query, key, value, attn_mask), None
     situation = None if watched() or bias is not None else _replay.situation(query, given)
     if situation:
-        call = "sdpa", situation, dtype, bool(is_causal), scale, bool(enable_gqa)
+        call = "sdpa", situation, dtype, is_causal, scale, enable_gqa
         if replay := _replay.find(call):
             return _replay.run(replay, given)[0]
         remember = _replay.recorder(call, given)
@@ -240,7 +255,7 @@ def scaled_dot_product_attention(
 
     causal = _UPPER_LEFT if is_causal else _NOT_CAUSAL
     if bias is not None:
-        causal = _causal_variant(bias, query, key)
+        causal |= _causal_variant(bias, query, key)
     if attn_mask is not None:
         attn_mask = _fold_mask(attn_mask, (*leading, q[-2], k[-2]), query.dtype)
     if situation:

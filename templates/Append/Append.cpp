@@ -1,8 +1,9 @@
 // A team of lanes moves one head of one new token: its key and value, or its query.
 #include "templates/Append/Append.h"
 
+#include "templates/Append/Placement.h"
 #include "templates/Append/Rotary.h"
-#include "templates/Attention/Sequence.h"
+#include "templates/Ir/Lanes.h"
 #include "templates/Ir/RowGrid.h"
 #include "templates/Ir/Vectors.h"
 
@@ -14,11 +15,12 @@ namespace lanewise {
 namespace {
 
 /// One head of one new token.
-struct Token {
-  Sequence sequence;
+struct Token : Placement {
   Val head;
-  Val index;    ///< Among its sequence's new tokens.
-  Val position; ///< In its sequence. It may be outside the cache.
+  Val index; ///< Among its sequence's new tokens.
+
+  /// False for a packed token that no sequence holds.
+  Val exists() const { return (index >= 0) & (index < sequence.qLen); }
 };
 
 Formula rowsOf(const RowTensor &tensor) {
@@ -39,45 +41,81 @@ public:
         queries(geometry.likeQueries("q", newKeys.cols)),
         keys(geometry.likeCache("k", newKeys.cols)),
         values(geometry.likeCache("v", newValues.cols)), sequences(geometry, newKeys, keys),
-        grid(gridOf(op, target)),
+        placer(sequences, rotary.has_value()), grid(gridOf(op, target)),
+        tasks(rowsOf(newKeys) + " + kv_lens_out.size[0]"),
         k(variant, "append", target, grid.threads(),
-          grid.blocks(rotary ? "max(" + rowsOf(newKeys) + ", " + rowsOf(queries) + ")"
-                             : rowsOf(newKeys))) {
+          grid.blocks(rotary ? "max(" + tasks + ", " + rowsOf(queries) + ")" : tasks)) {
     grid.describe(variant);
+    ContentCheck::addKernel(variant, target, sequences.count(),
+                            [&](ContentCheck &check, const Val &batch) {
+                              const Placement row = placer.place(check, batch);
+                              if (geometry.paged())
+                                placer.requirePages(check, row, check.k.i32(0), 1);
+                            });
   }
 
   void build() {
-    forEachToken(newKeys, [&](const Token &token) {
-      const Val capacity = k.intArgument(sequences.capacity());
-      k.when((token.position >= 0) & (token.position < capacity), [&] { append(token); });
+    k.when(k.intArgument(sequences.count()) > 0, [&] {
+      appendKeys();
+      if (rotary)
+        rotateQueries();
     });
-    if (rotary)
-      forEachToken(queries, [&](const Token &token) { rotateQuery(token); });
   }
 
 private:
-  /// Skips a packed token that no sequence holds.
-  void forEachToken(const RowTensor &tensor, function_ref<void(const Token &)> body) {
-    grid.forEachRow(k, rowsOf(tensor), [&](Val row, Val live) {
-      const Val heads = k.intArgument(tensor.heads());
-      k.when(live & (k.intArgument(sequences.count()) > 0), [&] {
-        const Token token = locate(row / heads, row % heads);
-        k.when((token.index >= 0) & (token.index < token.sequence.qLen), [&] { body(token); });
+  /// After the teams that take a token come those that write a sequence's new length.
+  void appendKeys() {
+    const Val heads = k.intArgument(newKeys.heads()), rows = k.intArgument(rowsOf(newKeys));
+    Var checked = k.i32(-1), checkedFits = k.flag(true);
+    grid.forEachRow(k, tasks, [&](Val task, Val live) {
+      const Val isToken = task < rows;
+      const Val other = select(live, task - rows, 0);
+      ContentCheck check(k);
+      const Token token =
+          locate(check, select(isToken, batchOf(task / heads), other), task / heads, task % heads);
+      Val fits = check.passes();
+      if (geometry.paged() && !k.target.synchronous) {
+        k.when(live & (token.sequence.batch != checked), [&] {
+          placer.requirePages(check, token, k.threadId() % grid.lanes, grid.lanes);
+          checked = token.sequence.batch, checkedFits = check.passes();
+        });
+        fits = wholeTeam(k, checkedFits, grid.lanes);
+      }
+      k.when(isToken & token.exists() & fits & !token.idle, [&] { append(token); });
+      k.when(live & !isToken & (k.threadId() % grid.lanes == 0), [&] {
+        k.write(entryAddress(k, "kv_lens_out", other),
+                select(fits, token.first + token.sequence.qLen, -1));
+      });
+    });
+  }
+
+  void rotateQueries() {
+    const Val heads = k.intArgument(queries.heads());
+    grid.forEachRow(k, rowsOf(queries), [&](Val row, Val live) {
+      k.when(live, [&] {
+        ContentCheck check(k);
+        const Token token = locate(check, batchOf(row / heads), row / heads, row % heads);
+        const Val atStart = token.idle | (k.intArgument("rotate_q_at_start.value") != 0);
+        const Val position = token.first + select(atStart, 0, token.index);
+        const RowTensor out = geometry.likeQueries("q_out", queries.cols);
+        k.when(token.exists(), [&] {
+          moveRow(queries, token, {addressIn(out, token), out.element, Val()},
+                  select(check.passes(), position, -1));
+        });
       });
     });
   }
 
   /// `number` counts the new tokens of all the sequences.
-  Token locate(const Val &number, const Val &head) {
-    const Val length = k.intArgument(newKeys.tokens());
-    const Sequence sequence =
-        sequences.at(k, geometry.packed() ? lastStartingBy(number) : number / length);
-    const Val index = geometry.packed() ? number - sequence.qStart : number % length;
-    // The sequence's own length is clamped to the cache, which would move the new tokens of one
-    // that has outgrown it back over older ones.
-    const Val total =
-        k.read(k.wideArgument("kv_lens.address") + sequence.batch.u64() * 4, k.getI32Type());
-    return {sequence, head, index, max(total, 0) - sequence.qLen + index};
+  Val batchOf(const Val &number) {
+    return geometry.packed() ? lastStartingBy(number)
+                             : number / k.intArgument("max(" + newKeys.tokens() + ", 1)");
+  }
+
+  Token locate(ContentCheck &check, const Val &batch, const Val &number, const Val &head) {
+    const Placement row = placer.place(check, batch);
+    const Val start = geometry.packed() ? row.sequence.qStart : batch * row.sequence.qLen;
+    return {row, head, number - start};
   }
 
   /// The last sequence that starts at or before a packed token, by bisection.
@@ -94,23 +132,16 @@ private:
   }
 
   void append(const Token &token) {
+    const Val position = token.first + token.index;
     auto store = [&](const RowTensor &source, const RowTensor &cache, const Val &angle) {
-      const Access slot = sequences.row(k, cache, token.sequence, token.head, token.position);
-      k.when(slot.valid, [&] {
-        const Val scale =
-            geometry.quantised() ? cacheScale(k, cache.name + "_scale", token.head) : Val();
-        moveRow(source, token, {slot.address, cache.element, scale}, angle);
-      });
+      const Access slot = sequences.row(k, cache, token.sequence, token.head, position);
+      const Val scale =
+          geometry.quantised() ? cacheScale(k, cache.name + "_scale", token.head) : Val();
+      k.when(slot.valid,
+             [&] { moveRow(source, token, {slot.address, cache.element, scale}, angle); });
     };
-    store(newKeys, keys, rotary ? token.position : Val());
+    store(newKeys, keys, rotary ? position : Val());
     store(newValues, values, Val());
-  }
-
-  void rotateQuery(const Token &token) {
-    const Val atStart = k.intArgument("rotate_q_at_start.value") != 0;
-    const RowTensor out = geometry.likeQueries("q_out", queries.cols);
-    moveRow(queries, token, {addressIn(out, token), out.element, Val()},
-            token.position - select(atStart, token.index, 0));
   }
 
   Val addressIn(const RowTensor &tensor, const Token &token) {
@@ -159,7 +190,9 @@ private:
   std::optional<lw::Rotary> rotary;
   RowTensor newKeys, newValues, queries, keys, values;
   Sequences sequences;
+  Placer placer;
   RowGrid grid;
+  Formula tasks;
   KernelBuilder k;
 };
 

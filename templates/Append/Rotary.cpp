@@ -3,6 +3,7 @@
 #include "templates/Ir/Vectors.h"
 
 #include <deque>
+#include <limits>
 
 using namespace mlir;
 
@@ -32,9 +33,12 @@ Vals readTable(KernelBuilder &k, const std::string &name, Type element, const Va
 void moveRotated(KernelBuilder &k, lw::Rotary pairing, Type tableElement, const Val &position,
                  const Val &column, const RowMover &row) {
   const Val pairs = k.intArgument("rotary_cos.size[1]");
+  const Val inTable = isBelow(position, k.intArgument("rotary_cos.size[0]"));
   // Turns `count` pairs from pair `first` on. `pair` gives the two elements of each.
   auto rotate = [&](const Val &first, int count, auto pair) {
-    const Vals cos = readTable(k, "rotary_cos", tableElement, position, first, count);
+    Vals cos = readTable(k, "rotary_cos", tableElement, position, first, count);
+    for (Val &entry : cos)
+      entry = select(inTable, entry, std::numeric_limits<double>::quiet_NaN());
     const Vals sin = readTable(k, "rotary_sin", tableElement, position, first, count);
     for (int64_t i = 0; i < count; ++i) {
       auto [x, y] = pair(i);

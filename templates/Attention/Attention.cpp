@@ -36,13 +36,14 @@ public:
 
   void oneTileAtATime() {
     const Val query = feed.take(Input::Query)[0];
-    Var more = k.flag(true);
+    Var more = k.flag(true), lost = k.flag(false);
     k.loop([&] { return more; },
            [&] {
              const KvTile tile = feed.nextTile();
              finishValues(startValues(weigh(scoresOf(k.wait(startScores(query)), tile))));
-             more = tile.more;
+             more = tile.more, lost = tile.lost;
            });
+    softmax.poisonIf(lost);
   }
 
   /// A tile's keys are multiplied together with the values of the tile before, under which its mods
@@ -50,7 +51,7 @@ public:
   void overlapped() {
     const Val query = feed.take(Input::Query)[0];
     const KvTile first = feed.nextTile();
-    Var begin = first.begin, full = first.full, more = first.more;
+    Var begin = first.begin, full = first.full, more = first.more, lost = first.lost;
     Var products = k.wait(startScores(query));
     Var summing = k.flag(false);
     const Vals last = k.loopAndAHalf(
@@ -67,10 +68,20 @@ public:
           out = startValues(weights[0]);
           baton(tile::BatonStep::Pass);
           products = k.wait(started, 1);
-          begin = tile.begin, full = tile.full, more = tile.more;
+          begin = tile.begin, full = tile.full, more = tile.more, lost = tile.lost;
           summing = k.flag(true);
         });
     finishValues(startValues(last[0]));
+    softmax.poisonIf(lost);
+  }
+
+  /// A sequence whose lengths are at fault has no keys, so only work with no tile need look.
+  void withNoTile() {
+    if (k.target.synchronous)
+      return;
+    ContentCheck check(k);
+    tensors.sequences.at(check, work.batch);
+    softmax.poisonIf(!check.passes());
   }
 
   void store(const Planner *planner) { storeResults(k, tensors, planner, work, softmax, out); }
@@ -78,7 +89,7 @@ public:
 private:
   Scaling scalingOf(lw::AttentionOp op) const {
     const bool quantised = tensors.geometry.quantised();
-    Scaling found(k, op.getScale().convertToDouble(), /*mayFold=*/!quantised);
+    Scaling found(k, Scale(op.getScale()), /*mayFold=*/!quantised);
     if (quantised)
       found.include(cacheScale(k, "k_scale", work.kvHead));
     return found;
@@ -167,9 +178,22 @@ void buildKernel(ModuleOp variant, lw::AttentionOp op, const Operands &tensors,
   const std::unique_ptr<Feed> feed = target.roles ? Feed::pipelined(parts) : Feed::serial(parts);
   feed->run([&](const Work &work) {
     Attend attend(k, op, tensors, schedule, staged, *feed, work);
-    k.when(feed->hasTiles(),
-           [&] { schedule.overlap ? attend.overlapped() : attend.oneTileAtATime(); });
+    k.when(
+        feed->hasTiles(), [&] { schedule.overlap ? attend.overlapped() : attend.oneTileAtATime(); },
+        [&] { attend.withNoTile(); });
     attend.store(planner);
+  });
+}
+
+void addContentCheck(ModuleOp variant, const Operands &tensors, const Target &target) {
+  const Sequences &sequences = tensors.sequences;
+  const Formula rows =
+      tensors.geometry.packed() ? sequences.count() : "kv_lens.given * " + sequences.count();
+  ContentCheck::addKernel(variant, target, rows, [&](ContentCheck &check, const Val &batch) {
+    const Sequence sequence = sequences.at(check, batch);
+    if (tensors.geometry.paged())
+      sequences.requirePages(check, sequence, tensors.firstKey(check.k, sequence),
+                             select(sequence.qLen > 0, sequence.kvLen, 0), check.k.i32(0), 1);
   });
 }
 
@@ -189,6 +213,7 @@ void buildAttention(ModuleOp variant, lw::AttentionOp op, const AttentionSchedul
       guard += " && " + tensor.isAligned(entry.run);
   }
 
+  addContentCheck(variant, tensors, target);
   const MaskAids aids(op, schedule, target);
   if (schedule.planned()) {
     const Planner planner(tensors, schedule);

@@ -1,5 +1,7 @@
 #include "templates/Attention/Loader.h"
 
+#include "templates/Ir/Lanes.h"
+
 namespace lanewise {
 
 tile::GatherOp gatherRows(KernelBuilder &k, const Val &buffer, mlir::Type element, int cols,
@@ -39,6 +41,22 @@ bool Loader::gathers(Input input) const {
   return tensors.geometry.paged() || tensors.geometry.quantised();
 }
 
+void Loader::checkPages(ContentCheck &check, const Work &work, const KvTile &tile) const {
+  if (!checksPages())
+    return;
+  // The walk skips a tile that is all behind the window, so its last key is in use.
+  const Val end = min(tile.begin + schedule.cols, work.kvEnd);
+  tensors.sequences.requireFewPages(check, work, max(tile.begin, tensors.firstKey(k, work)), end,
+                                    laneId(k), k.target.lanes, schedule.cols);
+}
+
+Val Loader::hasLostPages(const ContentCheck &check, const KvTile &tile) const {
+  Var lost = k.flag(false);
+  if (checksPages())
+    k.when(!tile.more, [&] { lost = !wholeTeam(k, check.passes(), k.target.lanes); });
+  return lost;
+}
+
 void Loader::fill(Input input, const Vals &buffers, const Work &work, const KvTile &tile,
                   const Ring *ring) const {
   if (input == Input::Query)
@@ -61,7 +79,7 @@ void Loader::fillQuery(const Val &buffer, const Work &work, const Ring *ring) co
 void Loader::fillCache(Input input, const Val &buffer, const Work &work, const Val &begin,
                        const Ring *ring) const {
   const RowTensor &tensor = input == Input::Keys ? tensors.k : tensors.v;
-  const Val firstKey = tensors.firstKey(work);
+  const Val firstKey = tensors.firstKey(k, work);
   auto gather = [&] {
     gatherRows(k, buffer, tensor.element, tensor.cols, [&](Val index) {
       const Val kv = begin + index;

@@ -29,6 +29,12 @@ public:
   Val needsAux(const KvTile &tile) const;
   /// Whether the input's pipeline must allow gathers.
   bool gathers(Input input) const;
+  /// Whether a kernel has to look for pages outside the cache, since no launch can refuse them.
+  bool checksPages() const { return tensors.geometry.paged() && !k.target.synchronous; }
+  /// Checks this lane's share of a tile's pages.
+  void checkPages(ContentCheck &check, const Work &work, const KvTile &tile) const;
+  /// `KvTile::lost`, once `check` has seen `tile`. Whole warps take part.
+  Val hasLostPages(const ContentCheck &check, const KvTile &tile) const;
   /// `ring` is null where there are no roles.
   void fill(Input input, const Vals &buffers, const Work &work, const KvTile &tile,
             const Ring *ring) const;

@@ -26,13 +26,13 @@ Val scaleRows(KernelBuilder &k, const Val &tile, const Val &factors) {
   return k.map({tile, factors}, [](const Vals &x) { return x[0] * x[1]; });
 }
 
-OnlineSoftmax::OnlineSoftmax(KernelBuilder &k, mlir::Type scores, double scale)
-    : k(k), scale(scale), toLog2(scale * std::numbers::log2e),
+OnlineSoftmax::OnlineSoftmax(KernelBuilder &k, mlir::Type scores, const Scale &scale)
+    : k(k), scale(scale), toLog2(scale.times(k, std::numbers::log2e)),
       peak(k.fill(k.perRow(scores), minusInfinity)), base(k.fill(peak.type(), 0)),
       sum(k.fill(k.perThread(scores), 0)), unsettled(k.flag(true)) {}
 
 Val OnlineSoftmax::isLarge(const Val &peak) const {
-  return (abs(peak) > fusedLimit / toLog2) & (peak != minusInfinity);
+  return (abs(peak) > scale.into(k, fusedLimit / std::numbers::log2e)) & (peak != minusInfinity);
 }
 
 void OnlineSoftmax::raisePeaks(const Val &highest, Shrink shrink) {
@@ -60,9 +60,10 @@ void OnlineSoftmax::settle(Weighing &tile, const Val &highest, const Val &due, c
   const Val old = peak;
   raisePeaks(k.reduce(tile::Reduction::Max, counted, peak.type()), shrink);
 
+  const Val toBase = scale.times(k, -std::numbers::log2e);
   const Vals rows = k.map(peak.type(), {peak, old}, [&](Val, Val, const Vals &x) {
     const Val shifts = isLarge(x[0]) & ((!before) | (x[0] != x[1]));
-    return Vals{hasNoBase(x[0]), select(hasNoBase(x[0]), 0.0, x[0] * -toLog2), shifts,
+    return Vals{hasNoBase(x[0]), select(hasNoBase(x[0]), 0.0, x[0] * toBase), shifts,
                 select(shifts, x[0], 0.0)};
   });
   unsettled = k.any(rows[0]);
@@ -78,10 +79,9 @@ void OnlineSoftmax::settle(Weighing &tile, const Val &highest, const Val &due, c
 }
 
 Vals OnlineSoftmax::weigh(const Weighing &tile, mlir::Type element) const {
-  const Val step = k.f32(toLog2);
-  const Val weights = k.map({tile.offsets ? assembled(k, tile.values, *tile.factor * step,
-                                                      assembled(k, *tile.offsets, step, base))
-                                          : assembled(k, tile.values, step, base)},
+  const Val weights = k.map({tile.offsets ? assembled(k, tile.values, *tile.factor * toLog2,
+                                                      assembled(k, *tile.offsets, toLog2, base))
+                                          : assembled(k, tile.values, toLog2, base)},
                             [](const Vals &x) { return exp2(x[0]); });
   return {k.convert(weights, element), k.reduce(tile::Reduction::Sum, weights, sum.type())};
 }
@@ -143,10 +143,16 @@ Val OnlineSoftmax::absorb(const Scores &scores, mlir::Type element, Shrink shrin
   return weighed[0];
 }
 
+void OnlineSoftmax::poisonIf(const Val &condition) {
+  sum = k.map({sum}, [&](const Vals &x) {
+    return select(condition, std::numeric_limits<double>::quiet_NaN(), x[0]);
+  });
+}
+
 OnlineSoftmax::Totals OnlineSoftmax::finish(const Val &sinks) const {
   const Val total = k.reduce(tile::Reduction::Sum, sum, peak.type());
   const Vals results = k.map(peak.type(), {peak, total, sinks}, [&](Val, Val, const Vals &x) {
-    const Val scaledPeak = x[0] * scale;
+    const Val scaledPeak = x[0] * scale.value(k);
     const Val higher = max(scaledPeak, x[2]);
     const Val top = select(higher == minusInfinity, 0.0, higher);
     const Val share = exp(scaledPeak - top);

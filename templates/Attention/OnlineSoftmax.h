@@ -1,6 +1,6 @@
 #pragma once
 
-#include "templates/Ir/KernelBuilder.h"
+#include "templates/Ir/Settings.h"
 
 #include <limits>
 
@@ -20,15 +20,16 @@ struct Scores {
 /// Softmax over a row's tiles one at a time, of scores that are yet to be multiplied by `scale`.
 class OnlineSoftmax {
 public:
-  /// Whether a scale can be left to this class, where it costs nothing.
-  static bool folds(double scale) { return scale >= 0x1p-20 && scale <= 0x1p20; }
-
-  OnlineSoftmax(KernelBuilder &k, mlir::Type scores, double scale);
+  /// The scale is a moderate one.
+  OnlineSoftmax(KernelBuilder &k, mlir::Type scores, const Scale &scale);
 
   /// Takes the factor by which each row of the output so far must shrink.
   using Shrink = llvm::function_ref<void(const Val &)>;
   /// Gives a tile's weights as `element`. It may first `shrink`, even twice, but mostly does not.
   Val absorb(const Scores &scores, mlir::Type element, Shrink shrink);
+
+  /// Makes every row's results NaN if `condition` holds.
+  void poisonIf(const Val &condition);
 
   /// For each row, what normalises the output, and the log of the sum.
   struct Totals {
@@ -58,8 +59,8 @@ private:
   Vals weighExactly(const Val &scores, Shrink shrink);
 
   KernelBuilder &k;
-  double scale;
-  double toLog2;
+  Scale scale;
+  Val toLog2;
   Var peak;      ///< What each row's weights are relative to: its maximum, or not far below.
   Var base;      ///< What makes a scaled score relative to the peak.
   Var sum;       ///< Each thread's part of each row's sum.

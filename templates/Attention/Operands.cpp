@@ -1,5 +1,7 @@
 #include "templates/Attention/Operands.h"
 
+#include "templates/Ir/Settings.h"
+
 #include "llvm/Support/FormatVariadic.h"
 
 using namespace mlir;
@@ -23,7 +25,8 @@ Operands::Operands(lw::AttentionOp op, const Target &target)
       lse(lseOf(geometry, Float32Type::get(op.getContext()))), sequences(geometry, q, k),
       operand(target.halfMatmul ? op.getDtype() : lse.element),
       depth(llvm::alignTo(q.cols, target.matmulStep)),
-      width(llvm::alignTo(v.cols, target.matmulStep)), windowLeft(op.getWindowLeft()) {}
+      width(llvm::alignTo(v.cols, target.matmulStep)),
+      windowLeft(windowSide(op.getWindowLeftAttr())) {}
 
 Formula Operands::longestQueries() const {
   if (!geometry.packed())
@@ -38,11 +41,10 @@ Formula Operands::longestKeys() const {
                  sequences.capacity());
 }
 
-Val Operands::firstKey(const Sequence &sequence) const {
+Val Operands::firstKey(KernelBuilder &builder, const Sequence &sequence) const {
   if (!windowLeft)
-    return sequence.kvLen.emitter().i32(0);
-  return max(sequence.kvLen - sequence.qLen - std::clamp<int64_t>(*windowLeft, 0, lw::maxExtent),
-             0);
+    return builder.i32(0);
+  return max(sequence.kvLen - sequence.qLen - builder.intArgument(*windowLeft), 0);
 }
 
 } // namespace lanewise

@@ -17,7 +17,7 @@ struct Operands {
   /// Of one token of one kv head, K and V together.
   int keyBytes() const { return (k.cols + v.cols) * tile::bytesOf(k.element); }
   /// Keys before this one are behind every query's window.
-  Val firstKey(const Sequence &sequence) const;
+  Val firstKey(KernelBuilder &builder, const Sequence &sequence) const;
 
   Geometry geometry;
   RowTensor q, k, v, out, lse;
@@ -27,7 +27,7 @@ struct Operands {
   int depth, width;
 
 private:
-  std::optional<int64_t> windowLeft;
+  std::optional<Formula> windowLeft;
 };
 
 } // namespace lanewise

@@ -45,7 +45,8 @@ public:
 
   KvTile nextTile() override {
     const Vals message = stream(Input::Keys)->ring.take(/*forMatmul=*/true);
-    return {message[0], (message[1] & int{Full}) != 0, (message[1] & int{More}) != 0};
+    return {message[0], (message[1] & int{Full}) != 0, (message[1] & int{More}) != 0,
+            loader.checksPages() ? (message[1] & int{Lost}) != 0 : k.flag(false)};
   }
 
   Vals take(Input input) override {
@@ -66,7 +67,7 @@ public:
   }
 
 private:
-  enum TileFlag { Full = 1, More = 2, None = 4 };
+  enum TileFlag { Full = 1, More = 2, None = 4, Lost = 8 };
 
   struct Stream {
     Stream(KernelBuilder &k, tile::PipelineType type, Vals buffers)
@@ -96,11 +97,13 @@ private:
     ring.advance();
   }
 
-  void send(Input input, const Work &work, const KvTile &tile, const Vals &message = {}) {
+  /// The message is made once the copies are under way.
+  void send(Input input, const Work &work, const KvTile &tile,
+            llvm::function_ref<Vals()> message = nullptr) {
     Stream &to = *stream(input);
     to.ring.acquire();
     loader.fill(input, to.stage(), work, tile, &to.ring);
-    to.ring.commit(message);
+    to.ring.commit(message ? message() : Vals());
     to.ring.advance();
   }
 
@@ -111,14 +114,19 @@ private:
     // Under overlap a tile's values are needed after the next tile's keys, so they go in that
     // order.
     Var owed = k.i32(-1);
+    ContentCheck pages(k);
     k.loop([&] { return walk.hasNext() | (owed >= 0); },
            [&] {
              Var sent = k.i32(-1);
              Var full = k.flag(true);
              k.when(walk.hasNext(), [&] {
                const KvTile tile = walk.next();
-               const Val flags = select(tile.full, int{Full}, 0) | select(tile.more, int{More}, 0);
-               send(Input::Keys, work, tile, {tile.begin, flags});
+               loader.checkPages(pages, work, tile);
+               send(Input::Keys, work, tile, [&] {
+                 return Vals{tile.begin,
+                             select(tile.full, int{Full}, 0) | select(tile.more, int{More}, 0) |
+                                 select(loader.hasLostPages(pages, tile), int{Lost}, 0)};
+               });
                sent = tile.begin;
                full = tile.full;
              });
@@ -144,7 +152,7 @@ private:
       message.push_back(k.i32(1));
       if (orders)
         tell(*orders, message);
-      send(Input::Query, work, {}, message);
+      send(Input::Query, work, {}, [&] { return message; });
       if (!orders)
         sendTiles(work);
       else if (schedule.queryStages > 1) // Claiming work any sooner would share it out less evenly.

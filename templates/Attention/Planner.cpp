@@ -92,7 +92,7 @@ Val Planner::tilesOf(KernelBuilder &k, const Sequence &sequence) const {
 Val Planner::keysBegin(KernelBuilder &k, const Sequence &sequence) const {
   const Val grain = k.intArgument(
       formatv("partition_size.value > 0 ? partition_size.value : {0}", schedule.cols));
-  const Val first = tensors.firstKey(sequence);
+  const Val first = tensors.firstKey(k, sequence);
   return first - first % grain;
 }
 

@@ -42,7 +42,7 @@ public:
         const Val place = (col & ~((across.size - 1) * across.stride)) * form.sign;
         return Vals{fma(x[1], place.f32(), x[0])};
       })[0];
-      factor = k.f32(scaling.folded());
+      factor = scaling.folded().value(k);
       offsets = own[1];
     };
     k.when(
@@ -63,7 +63,7 @@ private:
                        const Val slope = form.absolute ? select(gap < 0.0, -x[0], x[0]) : x[0];
                        const Val ahead = gap * -form.sign;
                        const Val nearZero = (ahead >= 0.0) & (ahead < 2 * cols);
-                       return Vals{slope * (1 / scaling.folded()), slope * gap,
+                       return Vals{slope * scaling.folded().into(k, 1), slope * gap,
                                    nearZero | (!(abs(slope) <= steepest))};
                      });
   }

@@ -10,13 +10,13 @@ namespace lanewise {
 class Scaling {
 public:
   /// `mayFold` says that there is no other factor.
-  Scaling(KernelBuilder &k, double scale, bool mayFold)
-      : k(k), scale(scale), folds(mayFold && OnlineSoftmax::folds(scale)), factor(k.f32(scale)) {}
+  Scaling(KernelBuilder &k, const Scale &scale, bool mayFold)
+      : k(k), scale(scale), folds(mayFold && scale.isModerate()), factor(scale.value(k)) {}
 
   void include(const Val &other) { factor = factor * other; }
   bool isFolded() const { return folds; }
   /// What `apply` leaves for the softmax to multiply by.
-  double folded() const { return folds ? scale : 1; }
+  Scale folded() const { return folds ? scale : Scale(); }
 
   /// One score, for a mod.
   Val times(const Val &product) const {
@@ -29,7 +29,7 @@ public:
 
 private:
   KernelBuilder &k;
-  double scale;
+  Scale scale;
   bool folds;
   Val factor;
 };

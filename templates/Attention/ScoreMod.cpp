@@ -11,7 +11,7 @@ class NoMod final : public ScoreMod {
 public:
   explicit NoMod(const Scaling &scaling) : scaling(scaling) {}
 
-  double scaleLeft() const override { return scaling.folded(); }
+  Scale scaleLeft() const override { return scaling.folded(); }
   Scores apply(const Val &products, const Val &, const Vals &) const override {
     return {scaling.apply(products)};
   }

@@ -22,7 +22,7 @@ public:
   virtual ~ScoreMod() = default;
 
   /// What is left for the softmax to multiply the scores by.
-  virtual double scaleLeft() const { return 1; }
+  virtual Scale scaleLeft() const { return {}; }
   virtual Scores apply(const Val &products, const Val &begin, const Vals &buffers) const = 0;
 };
 

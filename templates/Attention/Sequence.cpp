@@ -14,12 +14,24 @@ Val entryAddress(KernelBuilder &k, const std::string &tensor, const Val &index) 
   return k.wideArgument(tensor + ".address") + index.u64() * 4;
 }
 
-std::pair<Val, Val> spanOf(KernelBuilder &k, const std::string &offsets, const Val &batch,
+std::pair<Val, Val> spanOf(ContentCheck &check, const std::string &offsets, const Val &batch,
                            const Formula &tokens) {
+  KernelBuilder &k = check.k;
   const Val address = entryAddress(k, offsets, batch);
   const Val total = k.intArgument(tokens);
-  const Val start = clamp(k.read(address, k.getI32Type()), 0, total);
-  return {start, clamp(k.read(address + 4, k.getI32Type()), start, total) - start};
+  const Val first = k.read(address, k.getI32Type()), last = k.read(address + 4, k.getI32Type());
+  const Val start = clamp(first, 0, total), end = clamp(last, start, total);
+  check.require((start == first) & (end == last),
+                "tensor '" + offsets +
+                    "' must rise from 0 to at most the {} tokens, but row {} runs from {} to {}",
+                {total, batch, first, last});
+  return {start, end - start};
+}
+
+std::pair<Val, Val> spanOf(KernelBuilder &k, const std::string &offsets, const Val &batch,
+                           const Formula &tokens) {
+  ContentCheck unasked(k);
+  return spanOf(unasked, offsets, batch, tokens);
 }
 
 Formula RowTensor::size(int axis) const {
@@ -84,31 +96,77 @@ Formula Sequences::capacity() const {
   return formatv("min(block_table.size[1] * {0}, {1})", geometry.pageSize, lw::maxExtent);
 }
 
-Sequence Sequences::at(KernelBuilder &k, const Val &batch) const {
+Sequence Sequences::at(ContentCheck &check, const Val &batch) const {
+  KernelBuilder &k = check.k;
   Sequence sequence{.batch = batch, .qStart = k.i32(0), .kvStart = k.i32(0)};
   if (geometry.packed())
-    std::tie(sequence.qStart, sequence.qLen) = spanOf(k, "cu_seqlens_q", batch, queries.tokens());
+    std::tie(sequence.qStart, sequence.qLen) =
+        spanOf(check, "cu_seqlens_q", batch, queries.tokens());
   else
     sequence.qLen = k.intArgument(queries.tokens());
 
   if (geometry.packed() && !geometry.paged()) {
-    std::tie(sequence.kvStart, sequence.kvLen) = spanOf(k, "cu_seqlens_kv", batch, keys.tokens());
-    return sequence;
+    std::tie(sequence.kvStart, sequence.kvLen) =
+        spanOf(check, "cu_seqlens_kv", batch, keys.tokens());
+  } else {
+    const Val most = k.intArgument(capacity());
+    const Val given = geometry.paged() ? k.flag(true) : k.intArgument("kv_lens.given") != 0;
+    sequence.kvLen = k.readIf(given, entryAddress(k, "kv_lens", batch), most);
+    check.require(isBelow(sequence.kvLen, most + 1),
+                  "tensor 'kv_lens' must give a row from 0 to the {} keys that it has room for, "
+                  "but gives row {} {}",
+                  {most, batch, sequence.kvLen});
   }
-  const Val most = k.intArgument(capacity());
-  const Val given = geometry.paged() ? k.flag(true) : k.intArgument("kv_lens.given") != 0;
-  sequence.kvLen = clamp(k.readIf(given, entryAddress(k, "kv_lens", batch), most), 0, most);
+  sequence.kvLen = select(check.passes(), sequence.kvLen, 0);
   return sequence;
+}
+
+Sequence Sequences::at(KernelBuilder &k, const Val &batch) const {
+  ContentCheck check(k);
+  return at(check, batch);
+}
+
+Val Sequences::pageAt(KernelBuilder &k, const Sequence &sequence, const Val &column) const {
+  const Val table = k.wideArgument("block_table.address") +
+                    sequence.batch.u64() * k.wideArgument("block_table.stride[0] * 4");
+  return k.read(table + column.u64() * 4, k.getI32Type());
+}
+
+void Sequences::requireColumns(ContentCheck &check, const Sequence &sequence, const Val &first,
+                               const Val &last, int step, int count) const {
+  const Val pages = check.k.intArgument(keys.batches());
+  for (int i = 0; i < count; ++i) {
+    const Val column = min(first + i * step, last);
+    const Val page = pageAt(check.k, sequence, column);
+    check.require(isBelow(page, pages),
+                  "tensor 'block_table' must name one of the cache's {} pages for each key in use, "
+                  "but entry [{}, {}] is {}",
+                  {pages, sequence.batch, column, page});
+  }
+}
+
+void Sequences::requirePages(ContentCheck &check, const Sequence &sequence, const Val &first,
+                             const Val &end, const Val &member, int team) const {
+  const int atOnce = team > 1 ? 16 : 1; // They share one trip to memory.
+  const Val columns = select(first < end, ceilDiv(end, geometry.pageSize), 0);
+  check.k.forRange(first / geometry.pageSize + member, columns, team * atOnce, [&](Val column) {
+    requireColumns(check, sequence, column, columns - 1, team, atOnce);
+  });
+}
+
+void Sequences::requireFewPages(ContentCheck &check, const Sequence &sequence, const Val &first,
+                                const Val &end, const Val &member, int team, int keys) const {
+  const int columns = llvm::divideCeilSigned(keys - 1, geometry.pageSize) + 1;
+  requireColumns(check, sequence, first / geometry.pageSize + member, (end - 1) / geometry.pageSize,
+                 team, llvm::divideCeilSigned(columns, team));
 }
 
 Access Sequences::row(KernelBuilder &k, const RowTensor &cache, const Sequence &sequence,
                       const Val &head, const Val &kv) const {
   if (!geometry.paged())
     return {cache.address(k, sequence.batch, head, sequence.kvStart + kv), k.flag(true)};
-  const Val table = k.wideArgument("block_table.address") +
-                    sequence.batch.u64() * k.wideArgument("block_table.stride[0] * 4");
   const Val column = min(kv / geometry.pageSize, k.intArgument("block_table.size[1] - 1"));
-  const Val page = k.read(table + column.u64() * 4, k.getI32Type());
+  const Val page = pageAt(k, sequence, column);
   return {cache.address(k, page, head, kv % geometry.pageSize),
           isBelow(page, k.intArgument(cache.batches()))};
 }

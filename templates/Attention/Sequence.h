@@ -3,7 +3,7 @@
 #pragma once
 
 #include "dialects/Lw/Lw.h"
-#include "templates/Ir/KernelBuilder.h"
+#include "templates/Ir/ContentCheck.h"
 
 namespace lanewise {
 
@@ -68,14 +68,28 @@ public:
   /// The most keys that one sequence can have.
   Formula capacity() const;
 
-  /// Reads the sequence's starts and lengths, and clamps them into the tensors.
+  /// Reads the sequence's starts and lengths, which `check` requires to lie in the tensors. If they
+  /// do not, its queries are clamped and it has no keys.
+  Sequence at(ContentCheck &check, const Val &batch) const;
   Sequence at(KernelBuilder &k, const Val &batch) const;
+  /// Requires the pages of the keys [first, end) to be in the cache. A `team` of threads shares
+  /// them out, of which this one is `member`.
+  void requirePages(ContentCheck &check, const Sequence &sequence, const Val &first, const Val &end,
+                    const Val &member, int team) const;
+  /// The same, with no loop, for at most `keys` keys and at least one.
+  void requireFewPages(ContentCheck &check, const Sequence &sequence, const Val &first,
+                       const Val &end, const Val &member, int team, int keys) const;
   /// The row of `cache` for key `kv`, which is not negative. It is not valid if its page is outside
   /// the cache; the caller sees to kv < kvLen. The capacity must not be 0.
   Access row(KernelBuilder &k, const RowTensor &cache, const Sequence &sequence, const Val &head,
              const Val &kv) const;
 
 private:
+  Val pageAt(KernelBuilder &k, const Sequence &sequence, const Val &column) const;
+  /// Of `count` columns of the block table, `step` apart, that stop at `last`.
+  void requireColumns(ContentCheck &check, const Sequence &sequence, const Val &first,
+                      const Val &last, int step, int count) const;
+
   Geometry geometry;
   RowTensor queries, keys;
 };
@@ -83,7 +97,9 @@ private:
 /// Of a dense tensor of 32-bit numbers.
 Val entryAddress(KernelBuilder &k, const std::string &tensor, const Val &index);
 
-/// The start and length of a packed sequence, clamped into `tokens`.
+/// The start and length of a packed sequence, clamped into `tokens`, where `check` requires them.
+std::pair<Val, Val> spanOf(ContentCheck &check, const std::string &offsets, const Val &batch,
+                           const Formula &tokens);
 std::pair<Val, Val> spanOf(KernelBuilder &k, const std::string &offsets, const Val &batch,
                            const Formula &tokens);
 

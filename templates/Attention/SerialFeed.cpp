@@ -16,13 +16,21 @@ public:
     order.forEach(k, [&](const Work &next) {
       work = next;
       walk.emplace(k, op, work, schedule);
+      pages.emplace(k);
       compute(work);
+      pages.reset();
       walk.reset();
     });
   }
 
   Val hasTiles() override { return walk->hasNext(); }
-  KvTile nextTile() override { return tile = walk->next(); }
+
+  KvTile nextTile() override {
+    tile = walk->next();
+    loader.checkPages(*pages, work, tile);
+    tile.lost = loader.hasLostPages(*pages, tile);
+    return tile;
+  }
 
   Vals take(Input input) override {
     const Vals &filled = buffers[static_cast<size_t>(input)];
@@ -36,6 +44,7 @@ private:
   std::vector<Vals> buffers;
   Work work;
   std::optional<TileWalk> walk;
+  std::optional<ContentCheck> pages;
   KvTile tile;
 };
 

@@ -12,6 +12,8 @@ struct KvTile {
   Val begin; ///< Its first key.
   Val full;  ///< Every score in it is kept.
   Val more;  ///< Another live tile follows.
+  /// A feed sets it in the last tile if any of them had a page outside the cache.
+  Val lost;
 };
 
 /// Steps through the live tiles of one piece of work. Whole warps take part.

@@ -22,6 +22,15 @@ inline Val acrossLanes(KernelBuilder &k, Val value, Val (*join)(const Operand &,
   return value;
 }
 
+/// Whether `flag` holds in all of this thread's team, which is so many adjacent lanes. Every lane
+/// takes part.
+inline Val wholeTeam(KernelBuilder &k, const Val &flag, int team) {
+  Val all = flag.i32();
+  for (int bit = 1; bit < team; bit *= 2)
+    all = all & k.shuffle(all, k.threadId() ^ bit);
+  return all != 0;
+}
+
 /// Numbers the lanes' entries in order, after those so far. Gives this lane's first.
 inline Val numberLanes(KernelBuilder &k, const Val &entries, Var &soFar) {
   const Val lane = laneId(k);

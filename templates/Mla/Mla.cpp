@@ -10,6 +10,7 @@
 #include "templates/Attention/Loader.h"
 #include "templates/Attention/Results.h"
 #include "templates/Attention/Scaling.h"
+#include "templates/Mla/Contents.h"
 #include "templates/Mla/Latents.h"
 
 using namespace mlir;
@@ -24,7 +25,7 @@ class Scorer {
 public:
   Scorer(KernelBuilder &k, lw::SparseMlaOp op, const Piece &piece, int cols)
       : k(k), piece(piece), type(k.tileType(rows, cols)),
-        scaling(k, op.getScale().convertToDouble(), op.getScore().empty()),
+        scaling(k, Scale(op.getScale()), op.getScore().empty()),
         softmax(k, type, scaling.folded()) {
     if (!op.getScore().empty())
       mod.emplace(k, op.getScore(), piece, type, ArrayRef<StagedValue>());
@@ -49,7 +50,11 @@ public:
                           shrink);
   }
 
-  OnlineSoftmax::Totals finish() const { return softmax.finish(sinksOf(k, piece, k.perRow(type))); }
+  OnlineSoftmax::Totals finish() {
+    if (!k.target.synchronous)
+      softmax.poisonIf(!piece.sound);
+    return softmax.finish(sinksOf(k, piece, k.perRow(type)));
+  }
 
 private:
   KernelBuilder &k;
@@ -95,6 +100,7 @@ public:
                     ring(schedule.weightStages, group, 2 * group, false),
                     k.alloc(schedule.weightStages, rows, schedule.cols, operand),
                     k.alloc(schedule.weightStages, rows, 1, k.getF32Type())};
+    fillLostLatent(k, pieces);
     k.make<tile::AwaitPriorOp>();
     k.make<tile::AllowNextOp>();
     auto role = [&](void (MlaKernel::*step)(const Piece &, Streams &) const) {
@@ -228,6 +234,7 @@ private:
 void buildSparseMla(ModuleOp variant, lw::SparseMlaOp op, const MlaSchedule &schedule,
                     const Target &target) {
   const Pieces pieces(op);
+  addContentCheck(variant, pieces.reach, target);
   pieces.buildPlanner(variant, target);
   KernelBuilder k(variant, "sparse_mla", target, target.roles ? 4 * target.groupThreads : 1,
                   pieces.grid());

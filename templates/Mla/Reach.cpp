@@ -1,5 +1,7 @@
 #include "templates/Mla/Reach.h"
 
+#include "templates/Ir/Settings.h"
+
 #include "llvm/Support/FormatVariadic.h"
 
 using llvm::formatv;
@@ -15,12 +17,24 @@ Val entryOr(KernelBuilder &k, const std::string &tensor, const Val &index, const
   return k.readIf(isGiven(k, tensor), entryAddress(k, tensor, index), fallback);
 }
 
+/// `length`, which `tensor` gives a row, clamped to its `room`.
+Val within(ContentCheck &check, const char *tensor, const Val &batch, const Val &length,
+           const Val &room) {
+  const Val clamped = clamp(length, 0, room);
+  check.require(clamped == length,
+                llvm::Twine("tensor '") + tensor +
+                    "' must give a row a length from 0 to the {} that it has room for, but gives "
+                    "row {} {}",
+                {room, batch, length});
+  return clamped;
+}
+
 } // namespace
 
 template <typename Op> void Reach::takeMasks(Op op) {
   ratio = static_cast<int>(op.getCmpRatio());
-  left = op.getOriLeft();
-  right = op.getOriRight();
+  left = windowSide(op.getOriLeftAttr());
+  right = windowSide(op.getOriRightAttr());
   cmpCausal = op.getCmpCausal();
   if (packedQueries)
     batches = "(cu_seqlens_q.size[0] - 1)";
@@ -71,7 +85,8 @@ RowTensor Reach::likeQueries(std::string name, mlir::Type element, int cols) con
 
 Formula Reach::headBlocks() const { return formatv("ceildiv({0}, {1})", heads, lw::planHeads); }
 
-std::pair<Val, Val> Reach::extentOf(KernelBuilder &k, size_t source, const Val &batch) const {
+std::pair<Val, Val> Reach::extentOf(ContentCheck &check, size_t source, const Val &batch) const {
+  KernelBuilder &k = check.k;
   const Source &sizes = sources[source];
   if (layout != lw::CacheLayout::Packed)
     return {k.i32(0), k.intArgument(formatv("{0} ? min({1}, {2}) : 0", sizes.given, sizes.capacity,
@@ -80,17 +95,18 @@ std::pair<Val, Val> Reach::extentOf(KernelBuilder &k, size_t source, const Val &
   Var length = k.i32(0);
   k.when(k.intArgument(sizes.given) != 0, [&] {
     std::tie(start, length) =
-        spanOf(k, formatv("cu_seqlens_{0}_kv", sourceNames[source]), batch, sizes.capacity);
+        spanOf(check, formatv("cu_seqlens_{0}_kv", sourceNames[source]), batch, sizes.capacity);
   });
   return {start, min(length, lw::maxLatents)};
 }
 
-MlaSequence Reach::at(KernelBuilder &k, const Val &batch) const {
+MlaSequence Reach::at(ContentCheck &check, const Val &batch) const {
+  KernelBuilder &k = check.k;
   MlaSequence sequence{.batch = batch, .qStart = k.i32(0), .qRows = k.intArgument(tokens)};
   if (packedQueries)
-    std::tie(sequence.qStart, sequence.qRows) = spanOf(k, "cu_seqlens_q", batch, tokens);
-  const auto [oriStart, oriRoom] = extentOf(k, 0, batch);
-  const auto [cmpStart, cmpRoom] = extentOf(k, 1, batch);
+    std::tie(sequence.qStart, sequence.qRows) = spanOf(check, "cu_seqlens_q", batch, tokens);
+  const auto [oriStart, oriRoom] = extentOf(check, 0, batch);
+  const auto [cmpStart, cmpRoom] = extentOf(check, 1, batch);
   const Val usedQueries = entryOr(k, "seqused_q", batch, k.i32(lw::maxExtent));
   const Val usedOri = entryOr(k, "seqused_ori_kv", batch, oriRoom);
   const Val usedCmp = entryOr(k, "seqused_cmp_kv", batch, cmpRoom);
@@ -99,13 +115,26 @@ MlaSequence Reach::at(KernelBuilder &k, const Val &batch) const {
   // With no original cache, `seqused_ori_kv` still says how many tokens were compressed.
   const Val hasOri = k.intArgument(sources[0].given) != 0;
   const Val knowsOri = hasOri | isGiven(k, "seqused_ori_kv");
-  const Val oriLength = clamp(usedOri, 0, select(hasOri, oriRoom, lw::maxLatents));
-  Val cmpLength = usedCmp;
-  if (layout != lw::CacheLayout::Packed)
-    cmpLength = select(knowsOri & !isGiven(k, "seqused_cmp_kv"), oriLength / ratio, usedCmp);
-  cmpLength = clamp(cmpLength, 0, cmpRoom);
+  const Val oriLength =
+      within(check, "seqused_ori_kv", batch, usedOri, select(hasOri, oriRoom, lw::maxLatents));
+  Val cmpLength = within(check, "seqused_cmp_kv", batch, usedCmp, cmpRoom);
+  if (layout != lw::CacheLayout::Packed) {
+    const Val entries = oriLength / ratio;
+    const Formula implied = sources[1].given + " && seqused_ori_kv.given && !seqused_cmp_kv.given";
+    check.require((k.intArgument(implied) == 0) | (entries <= cmpRoom),
+                  "tensor 'seqused_ori_kv' gives row {} {} tokens, which make {} compressed "
+                  "entries, but it has room for {}",
+                  {batch, oriLength, entries, cmpRoom});
+    cmpLength = select(knowsOri & !isGiven(k, "seqused_cmp_kv"), min(entries, cmpRoom), cmpLength);
+  }
+  check.require(
+      isBelow(residual, k.i32(ratio)),
+      "tensor 'cmp_residual_kv' must be from 0 to below cmp_ratio = {}, but entry {} is {}",
+      {k.i32(ratio), batch, residual});
 
-  sequence.qLen = clamp(usedQueries, 0, sequence.qRows);
+  sequence.qLen =
+      within(check, "seqused_q", batch,
+             select(isGiven(k, "seqused_q"), usedQueries, sequence.qRows), sequence.qRows);
   sequence.start = {oriStart, cmpStart};
   sequence.length = {oriLength, cmpLength};
   sequence.fullLength = select(knowsOri & !isGiven(k, "cmp_residual_kv"), oriLength.u64(),
@@ -113,14 +142,20 @@ MlaSequence Reach::at(KernelBuilder &k, const Val &batch) const {
   return sequence;
 }
 
-PerSource<Visible> Reach::visible(KernelBuilder &k, const MlaSequence &sequence,
+MlaSequence Reach::at(KernelBuilder &k, const Val &batch) const {
+  ContentCheck unasked(k);
+  return at(unasked, batch);
+}
+
+PerSource<Visible> Reach::visible(ContentCheck &check, const MlaSequence &sequence,
                                   const Val &q) const {
+  KernelBuilder &k = check.k;
   PerSource<Visible> seen = {{{k.i32(0), sequence.length[0]}, {k.i32(0), sequence.length[1]}}};
   const Val position = q + sequence.length[0] - sequence.qLen;
   if (left)
-    seen[0].first = max(position - *left, 0);
+    seen[0].first = max(position - k.intArgument(*left), 0);
   if (right)
-    seen[0].end = min(position + (*right + 1), seen[0].end);
+    seen[0].end = min(position + (k.intArgument(*right) + 1), seen[0].end);
   if (cmpCausal) {
     const Val complete = max(sequence.fullLength + (q + 1 - sequence.qLen).i64(), 0) / ratio;
     seen[1].end = min(complete, seen[1].end.u64()).i32();
@@ -132,6 +167,10 @@ PerSource<Visible> Reach::visible(KernelBuilder &k, const MlaSequence &sequence,
     const Val listed =
         k.readIf(isGiven(k, lengths.name),
                  lengths.address(k, sequence.batch, k.i32(0), sequence.qStart + q), topk);
+    check.require(isBelow(listed, topk + 1) | (q >= sequence.qLen),
+                  "tensor '" + lengths.name +
+                      "' must be from 0 to the {} entries of a list, but query {} of row {} has {}",
+                  {topk, q, sequence.batch, listed});
     const Val any =
         (k.intArgument(source.given) != 0) & (q < sequence.qLen) & (keys.first < keys.end);
     keys.count = select(
@@ -140,6 +179,12 @@ PerSource<Visible> Reach::visible(KernelBuilder &k, const MlaSequence &sequence,
         0);
   }
   return seen;
+}
+
+PerSource<Visible> Reach::visible(KernelBuilder &k, const MlaSequence &sequence,
+                                  const Val &q) const {
+  ContentCheck unasked(k);
+  return visible(unasked, sequence, q);
 }
 
 } // namespace lanewise

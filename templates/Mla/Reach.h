@@ -32,8 +32,12 @@ public:
   explicit Reach(lw::SparseMlaOp op);
   explicit Reach(lw::SparseMlaPlanOp op);
 
-  /// Reads the sequence's starts and lengths, and clamps them into the tensors.
+  /// Reads the sequence's starts and lengths, and clamps them into the tensors, where `check`
+  /// requires them to be.
+  MlaSequence at(ContentCheck &check, const Val &batch) const;
   MlaSequence at(KernelBuilder &k, const Val &batch) const;
+  /// The same for the lengths of a query's lists.
+  PerSource<Visible> visible(ContentCheck &check, const MlaSequence &sequence, const Val &q) const;
   PerSource<Visible> visible(KernelBuilder &k, const MlaSequence &sequence, const Val &q) const;
 
   /// A tensor with a row for each query token and head.
@@ -52,10 +56,10 @@ private:
 
   template <typename Op> void takeMasks(Op op);
   /// The start and the length of a source, before `seqused` has a say.
-  std::pair<Val, Val> extentOf(KernelBuilder &k, size_t source, const Val &batch) const;
+  std::pair<Val, Val> extentOf(ContentCheck &check, size_t source, const Val &batch) const;
 
   int ratio = 1;
-  std::optional<uint32_t> left, right;
+  std::optional<Formula> left, right;
   bool cmpCausal = false;
   PerSource<Source> sources;
 };

@@ -48,6 +48,12 @@ void addArguments(Signature &signature, lw::AppendOp op, const Target &target) {
 
   const KvCache cache = addKvCache(tokens, format, Access::Write);
   cache.k.requireSize(cache.headAxis, tokens.heads());
+  const Tensor lengths(signature,
+                       {"kv_lens_out", DType::I32, 1, /*optional=*/true, /*written=*/true});
+  lengths.requireSize(0, tokens.batch());
+  lengths.requireUnitLastStride();
+  if (op.getPageSize())
+    addInteger(signature, "keys_before", lw::maxExtent);
 
   if (!op.getRotary())
     return;

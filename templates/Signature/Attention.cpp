@@ -60,6 +60,9 @@ void addArguments(Signature &signature, lw::AttentionOp op, const Target &target
   addInteger(signature, "max_seqlen_q", lw::maxExtent);
   addInteger(signature, "max_seqlen_kv", lw::maxExtent);
   addInteger(signature, "partition_size", lw::maxExtent, lw::partitionStep);
+  requireScale(signature, op.getScale());
+  requireWindowSide(signature, op.getWindowLeftAttr());
+  requireWindowSide(signature, op.getWindowRightAttr());
 }
 
 } // namespace lanewise::rules

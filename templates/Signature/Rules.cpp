@@ -1,5 +1,7 @@
 #include "templates/Signature/Rules.h"
 
+#include "templates/Ir/Settings.h"
+
 #include "llvm/Support/FormatVariadic.h"
 
 namespace lanewise::rules {
@@ -113,6 +115,24 @@ void addInteger(Signature &signature, const std::string &name, int64_t most, int
        llvm::formatv("{0}.value >= 0 && {0}.value <= {1} && {0}.value % {2} == 0", name, most,
                      step),
        "must be " + kind + "from 0 to " + to_string(most)});
+}
+
+void requireScale(Signature &signature, mlir::Attribute scale) {
+  // Positive floats are in the order of their bits, and any other's bits lie above theirs.
+  if (auto scalar = llvm::dyn_cast<mlir::FlatSymbolRefAttr>(scale))
+    signature.checks.push_back(
+        {scalar.getValue().str(),
+         llvm::formatv("{0}.value >= {1} && {0}.value <= {2}", scalar.getValue(),
+                       floatFormula(lw::leastScale), floatFormula(lw::greatestScale)),
+         "must be from 2^-20 to 2^20, as it is the scale; a spec can state any other"});
+}
+
+void requireWindowSide(Signature &signature, mlir::Attribute side) {
+  if (auto scalar = llvm::dyn_cast_or_null<mlir::FlatSymbolRefAttr>(side))
+    signature.checks.push_back(
+        {scalar.getValue().str(),
+         llvm::formatv("{0}.value >= 0 && {0}.value < {1}", scalar.getValue(), lw::maxExtent),
+         "must be from 0 to " + to_string(lw::maxExtent - 1) + ", as it is a side of the window"});
 }
 
 } // namespace lanewise::rules

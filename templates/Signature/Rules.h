@@ -61,4 +61,8 @@ Tensor addIndices(Signature &signature, const std::string &name, int rank, bool 
 void addInteger(Signature &signature, const std::string &name, int64_t most, int step = 1,
                 int64_t fallback = 0);
 
+/// These bound the scalar that an op's attribute names. A stated number needs no check.
+void requireScale(Signature &signature, mlir::Attribute scale);
+void requireWindowSide(Signature &signature, mlir::Attribute side);
+
 } // namespace lanewise::rules

@@ -20,7 +20,7 @@ TEST_P(DeviceFaults, WildPages) {
       SCOPED_TRACE(page);
       call["block_table"].set({1, 2}, page);
       call["block_table"].set({2, 4}, page);
-      expectContained(call, "block_table");
+      expectCaught(call, "block_table");
     }
   }
 }
@@ -31,7 +31,7 @@ TEST_P(DeviceFaults, WildLengths) {
     for (double length : {-1.0, double(call["block_table"].shape[1] * 16 + 1), least, most}) {
       SCOPED_TRACE(length);
       call["kv_lens"].set({2}, length);
-      expectContained(call, "kv_lens");
+      expectCaught(call, "kv_lens");
     }
   }
 }
@@ -39,7 +39,7 @@ TEST_P(DeviceFaults, WildLengths) {
 TEST_P(DeviceFaults, WildLengthsInADenseAppend) {
   Case call(sharpSpec("", "append"), decode(2, 2, 5, {20, 20, 20, 20}));
   call.add("kv_lens", DType::I32, {least, -1, most, 22});
-  expectContained(call, "kv_lens");
+  expectCaught(call, "kv_lens");
 }
 
 TEST_P(DeviceFaults, WildQueryStarts) {
@@ -48,7 +48,7 @@ TEST_P(DeviceFaults, WildQueryStarts) {
     for (const std::vector<double> &starts : wildStarts(double(call["q"].shape[0]))) {
       SCOPED_TRACE(testing::PrintToString(starts));
       call.add("cu_seqlens_q", DType::I32, starts);
-      expectContained(call, "cu_seqlens_q");
+      expectCaught(call, "cu_seqlens_q");
     }
   }
 }
@@ -59,7 +59,7 @@ TEST_P(DeviceFaults, WildKeyStarts) {
     for (const std::vector<double> &starts : wildStarts(710)) {
       SCOPED_TRACE(testing::PrintToString(starts));
       call.add("cu_seqlens_kv", DType::I32, starts);
-      expectContained(call, "cu_seqlens_kv");
+      expectCaught(call, "cu_seqlens_kv");
     }
   }
 }
@@ -70,7 +70,7 @@ TEST_P(DeviceFaults, OverlappingSequencesStayWithinThePlan) {
   call["cu_seqlens_q"].generate([](const Dims &index, int64_t) { return index[0] % 2 * 160; });
   for (int64_t partition : {0, 16}) {
     call.scalars["partition_size"] = partition;
-    expectContained(call, "cu_seqlens_q");
+    expectCaught(call, "cu_seqlens_q");
   }
 }
 
@@ -78,7 +78,7 @@ TEST_P(DeviceFaults, PositionsPastTheRotaryTables) {
   Case call(sharpSpec(pagedRows + andHalves, "append"), decode(2, 2, 3, {300, 5}));
   for (const char *name : {"rotary_cos", "rotary_sin"})
     call[name] = gather(call[name], {0, 1, 2, 3, 4});
-  expectContained(call, "kv_lens");
+  expectCaught(call, onGpu() ? "kv_lens" : "rotary_cos");
 }
 
 } // namespace

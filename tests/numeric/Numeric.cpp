@@ -164,6 +164,13 @@ void NumericTest::expectContained(const Case &call, const std::string &tensor) {
       << "no fault names " << tensor << ": " << testing::PrintToString(faults);
 }
 
+void NumericTest::expectCaught(const Case &call, const std::string &tensor) {
+  if (onGpu())
+    expectContained(call, tensor);
+  else
+    expectRefused(call, "tensor '" + tensor + "'");
+}
+
 void NumericTest::expectRefused(const Case &call, const std::string &cause) {
   const harness::Tensors before = harness::snapshot(call.spec, call.tensors);
   std::optional<CompiledKernel> kernel;

@@ -98,6 +98,8 @@ protected:
   void expectReplayMatches(const Case &call, const std::function<void()> &change);
   /// Launches. The reference must blame `tensor`, and nothing outside the outputs may be written.
   void expectContained(const Case &call, const std::string &tensor);
+  /// For a fault in the contents of `tensor`. The CPU must refuse it; a GPU must contain it.
+  void expectCaught(const Case &call, const std::string &tensor);
   /// Compiling or launching must fail with a message that has `cause`, and write nothing.
   void expectRefused(const Case &call, const std::string &cause);
 

@@ -125,18 +125,6 @@ TEST_P(Small, E4m3) {
     expectMatch({sharpSpec(paged + andE4m3), decode(4, 2, qLen, {140})});
 }
 
-TEST_P(Small, WildIndices) {
-  for (int64_t qLen : {1, 40}) {
-    Case call(sharpSpec(chunked), ragged(2, 1, {qLen, 1, 1}, {70, 20, 20}));
-    call["block_table"].set({0, 1}, 2e9);
-    call["block_table"].set({0, 2}, -1);
-    expectContained(call, "block_table");
-    call["kv_lens"].set({1}, 2e9);
-    call["cu_seqlens_q"].set({3}, 2e9);
-    expectContained(call, "cu_seqlens_q");
-  }
-}
-
 TEST_P(Small, MergeInPlace) {
   Case call(sharpSpec("", "merge"), {2, 3, 3, 7, 7});
   call["out"] = call["out_a"];

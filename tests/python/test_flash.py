@@ -5,6 +5,7 @@ import pytest
 import torch
 from op_checks import assert_accurate, flash_rows, ints, paginate, randn
 
+import lanewise
 from lanewise import flash_attn_func, flash_attn_varlen_func, flash_attn_with_kvcache
 
 LOCAL = {"window_size": (7, 2), "softcap": 1.5, "softmax_scale": 0.3}
@@ -16,7 +17,12 @@ def _seed():
 
 
 def check(got, qs, ks, vs, **options):
-    assert_accurate(got, lambda t: [torch.stack(x) for x in flash_rows(qs, ks, vs, t, **options)])
+    got = got if isinstance(got, tuple) else (got,)
+
+    def formula(dtype):
+        return [torch.stack(x) for x in flash_rows(qs, ks, vs, dtype, **options)][: len(got)]
+
+    assert_accurate(got, formula)
 
 
 @pytest.mark.parametrize(("queries", "keys"), [(19, 150), (40, 9)])
@@ -60,6 +66,23 @@ def test_varlen(device, page_size):
         return torch.cat(outs), torch.cat(lses, 1)
 
     assert_accurate(got[:2], formula)
+
+
+def test_packed_functions(device):
+    qkv, q = randn(device, 2, 20, 3, 2, 32), randn(device, 2, 9, 4, 32)
+    kv = qkv[:, :, 1:]
+    options = {**LOCAL, "return_attn_probs": True}
+    check(lanewise.flash_attn_qkvpacked_func(qkv, **options)[:2], *qkv.unbind(2), **LOCAL)
+    check(lanewise.flash_attn_kvpacked_func(q, kv, **options)[:2], q, *kv.unbind(2), **LOCAL)
+
+    q_starts, k_starts = ints(device, [0, 9, 18]), ints(device, [0, 20, 40])
+    out = lanewise.flash_attn_varlen_qkvpacked_func(qkv.flatten(0, 1), k_starts, 20, causal=True)
+    check(out.view(2, 20, 2, 32), *qkv.unbind(2), causal=True)
+    tokens = q.flatten(0, 1), kv.flatten(0, 1)
+    out = lanewise.flash_attn_varlen_kvpacked_func(*tokens, q_starts, k_starts, 9, 20, causal=True)
+    check(out.view_as(q), q, *kv.unbind(2), causal=True)
+    with pytest.raises(ValueError, match="qkv must have a size of 3 on axis 2"):
+        lanewise.flash_attn_qkvpacked_func(kv)
 
 
 @pytest.mark.parametrize("num_splits", [0, 1, 3])
@@ -194,8 +217,22 @@ def test_a_refused_append_writes_nothing(device):
         ("must divide", {"q": q[:, :, :1]}),
         ("head dims", {"k": k[..., :30]}),
         ("num_splits", {"num_splits": -1}),
+        ("softmax_scale must be finite", {"softmax_scale": math.nan}),
+        ("softcap must be finite", {"softcap": 1e39}),
+        ("window_size must be", {"window_size": 4}),
+        ("rotary_cos has 3 positions", {"rotary_cos": cos[:3], "rotary_sin": cos[:3]}),
+        ("rotary_sin must have", {"rotary_cos": cos, "rotary_sin": cos[:9]}),
     ]:
         arguments = {"q": q, "k": k, "v": v, "cache_seqlens": 3, **change}
         with pytest.raises(ValueError, match=message):
             flash_attn_with_kvcache(k_cache=caches[0], v_cache=caches[1], **arguments)
+    assert torch.equal(caches, before)
+
+
+def test_an_append_waits_for_its_attention_to_compile(cuda):
+    q, k, v = randn(cuda, 3, 2, 1, 2, 32, dtype=torch.float32)
+    caches = randn(cuda, 2, 2, 16, 2, 32, dtype=torch.float32)
+    before = caches.clone()
+    with pytest.raises(ValueError, match="f32 runs only on the cpu"):
+        flash_attn_with_kvcache(q, *caches, k, v, cache_seqlens=3)
     assert torch.equal(caches, before)

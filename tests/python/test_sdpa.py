@@ -138,18 +138,27 @@ def test_compiles_with_a_causal_bias(device):
     assert torch.equal(compiled(q, k, v, bias), sdpa(q, k, v, bias))
 
 
+@pytest.mark.parametrize(("queries", "keys"), [(19, 37), (140, 9)])
+def test_a_mask_and_is_causal_both_apply(device, queries, keys):
+    q, k, v = inputs(device, queries, keys)
+    below = torch.ones(queries, keys, dtype=torch.bool, device=device).tril()
+    keep, bias = torch.rand(queries, keys, device=device) < 0.7, randn(device, queries, keys)
+    check(sdpa(q, k, v, keep, is_causal=True), q, k, v, keep & below)
+    check(sdpa(q, k, v, bias, is_causal=True), q, k, v, bias.masked_fill(~below, -torch.inf))
+
+
 def test_refusals(device):
     q, k, v = inputs(device)
     mask = randn(device, 19, 37)
     for message, call in [
-        ("not both", lambda: sdpa(q, k, v, mask, is_causal=True)),
+        ("scale must be finite", lambda: sdpa(q, k, v, scale=1e39)),
         ("must broadcast to", lambda: sdpa(q, k, v, mask[:, :36])),
         ("must broadcast to", lambda: sdpa(q, k, v, mask[None, None, None])),
         ("must be bool", lambda: sdpa(q, k, v, mask.int())),
         ("one head dim", lambda: sdpa(q, k[..., :30], v)),
-        ("tensor 'v'", lambda: sdpa(q, k, v[:, :, 1:])),
-        ("tensor 'k'", lambda: sdpa(q, k.float(), v)),
-        ("float64", lambda: sdpa(q.double(), k.double(), v.double())),
+        ("^value must have key's length", lambda: sdpa(q, k, v[:, :, 1:])),
+        ("^key must ", lambda: sdpa(q, k.float(), v)),
+        ("^query.*64", lambda: sdpa(q.double(), k.double(), v.double())),
         ("for 19 queries and 20 keys", lambda: sdpa(q, k, v, causal_lower_right(19, 20))),
     ]:
         with pytest.raises(ValueError, match=message):

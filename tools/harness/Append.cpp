@@ -21,13 +21,15 @@ void addRotaryTables(const Spec &spec, const Shape &shape, int64_t positions, Te
 class Append : public Operation {
 public:
   ArgumentNames arguments(const Spec &spec) const override {
-    ArgumentNames names{.required = batchInputs(spec), .outputs = {"k", "v"}};
+    ArgumentNames names{.required = batchInputs(spec), .outputs = {"k", "v", "kv_lens_out"}};
+    if (spec.pageSize)
+      names.scalars = {"keys_before"};
     names.required.insert(names.required.begin(), {"k_new", "v_new"});
     if (spec.rotary != Rotary::None) {
       names.required.insert(names.required.end(), {"rotary_cos", "rotary_sin"});
       names.optional = {"q"};
       names.outputs.emplace_back("q_out");
-      names.scalars = {"rotate_q_at_start"};
+      names.scalars.emplace_back("rotate_q_at_start");
     }
     return names;
   }

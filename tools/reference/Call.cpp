@@ -17,6 +17,12 @@ Spec withScalars(Spec spec, const Scalars &scalars) {
     bool widen = std::holds_alternative<double>(scalar) && std::holds_alternative<int64_t>(value);
     scalar = widen ? Number(double(std::get<int64_t>(value))) : value;
   }
+  if (!spec.scaleScalar.empty())
+    spec.scale = float(std::get<double>(spec.scalars.at(spec.scaleScalar)));
+  if (!spec.leftScalar.empty())
+    spec.windowLeft = std::get<int64_t>(spec.scalars.at(spec.leftScalar));
+  if (!spec.rightScalar.empty())
+    spec.windowRight = std::get<int64_t>(spec.scalars.at(spec.rightScalar));
   return spec;
 }
 

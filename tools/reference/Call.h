@@ -21,7 +21,7 @@ struct Row {
 /// The keys [first, last) that the built-in masks keep.
 std::pair<int64_t, int64_t> builtInRange(const Spec &spec, const Row &row);
 
-/// The spec, with `scalars` in place of its defaults.
+/// The spec, with `scalars` in place of its defaults, in its scale and its window too.
 Spec withScalars(Spec spec, const Scalars &scalars);
 
 /// A launch's own integer scalar.

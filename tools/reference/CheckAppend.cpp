@@ -41,9 +41,11 @@ class Checker {
 public:
   Checker(const Spec &spec, const Views &before, const Views &after, const Scalars &scalars)
       : call(spec, before), after(after), cos(call.find("rotary_cos")),
-        sin(call.find("rotary_sin")),
-        qAtStart(scalars.contains("rotate_q_at_start") &&
-                 scalars.at("rotate_q_at_start") != Number(int64_t{0})) {}
+        sin(call.find("rotary_sin")), qAtStart(integerOf(scalars, "rotate_q_at_start", 0) != 0),
+        keysBefore(integerOf(scalars, "keys_before", 0)) {
+    for (int64_t b = 0; b < call.batch; ++b)
+      refused.push_back(isMisplaced(b) || hasLostPage(b));
+  }
 
   CheckReport run() {
     report.rows = call.rowCount();
@@ -53,12 +55,10 @@ public:
       noteFault(report, findBadLength(call));
     if (cos)
       noteFault(report, findBadPosition(cos->shape[0], "rotary table"));
-    noteFault(report, findBadPage(call, [&](int64_t b) {
-                return std::pair(std::max<int64_t>(positionOf(call.sequence(b)), 0),
-                                 call.sequence(b).kvLen);
-              }));
+    noteFault(report, findBadPage(call, [&](int64_t b) { return keysInUse(b); }));
     report.rowsChecked = report.rows;
-    for (const std::string &mismatch : {checkCache("k"), checkCache("v"), checkQueries()})
+    for (const std::string &mismatch :
+         {checkCache("k"), checkCache("v"), checkQueries(), checkLengths()})
       if (!mismatch.empty())
         report.mismatches.push_back(mismatch);
     return report;
@@ -67,15 +67,41 @@ public:
 private:
   using Written = std::unordered_set<const std::byte *>;
 
-  int64_t positionOf(const Row &row) const {
-    return call.tensors.at("kv_lens").integer({row.b}) - row.qLen + row.q;
+  int64_t givenLength(int64_t b) const { return call.tensors.at("kv_lens").integer({b}); }
+  bool isIdle(int64_t b) const { return !call.find("kv_lens_out") && givenLength(b) == 0; }
+
+  /// With the new tokens.
+  int64_t lengthOf(int64_t b) const {
+    return givenLength(b) + (call.find("kv_lens_out") ? call.sequence(b).qLen : 0);
+  }
+
+  int64_t positionOf(const Row &row) const { return lengthOf(row.b) - row.qLen + row.q; }
+
+  bool isMisplaced(int64_t b) const {
+    const Row &row = call.sequence(b);
+    bool showsRotary = cos && row.qLen > 0 && (call.find("q") || call.find("kv_lens_out"));
+    return !isIdle(b) && (positionOf(row) < 0 || lengthOf(b) > call.kvSize ||
+                          (showsRotary && lengthOf(b) > cos->shape[0]));
+  }
+
+  std::pair<int64_t, int64_t> keysInUse(int64_t b) const {
+    const Row &row = call.sequence(b);
+    if (isIdle(b) || isMisplaced(b) || row.qLen == 0)
+      return {0, 0};
+    return {std::max<int64_t>(positionOf(row) - keysBefore, 0), lengthOf(b)};
+  }
+
+  bool hasLostPage(int64_t b) const {
+    auto [first, last] = keysInUse(b);
+    while (first < last && call.slot(call.tensors.at("k"), b, 0, first))
+      ++first;
+    return first < last;
   }
 
   /// Null for a token that is skipped.
   const std::byte *slotOf(const View &cache, const Row &row) const {
-    int64_t position = positionOf(row);
-    return position < 0 || position >= call.kvSize ? nullptr
-                                                   : call.slot(cache, row.b, row.h, position);
+    return isIdle(row.b) || refused[row.b] ? nullptr
+                                           : call.slot(cache, row.b, row.h, positionOf(row));
   }
 
   /// The first text that `find` gives for a new token, at one of `heads` heads.
@@ -91,11 +117,11 @@ private:
   std::string findBadPosition(int64_t positions, const std::string &what) const {
     return findInTokens(1, [&](const Row &row) -> std::string {
       int64_t position = positionOf(row);
-      if (position >= 0 && position < positions)
+      if (isIdle(row.b) || (position >= 0 && position < positions))
         return "";
-      return "kv_lens[" + to_string(row.b) + "] is " + to_string(position + row.qLen - row.q) +
-             ", so new " + describeToken(row) + " has position " + to_string(position) +
-             ", outside the " + what + "'s " + to_string(positions) + " positions";
+      return "kv_lens[" + to_string(row.b) + "] is " + to_string(givenLength(row.b)) + ", so new " +
+             describeToken(row) + " has position " + to_string(position) + ", outside the " + what +
+             "'s " + to_string(positions) + " positions";
     });
   }
 
@@ -119,8 +145,11 @@ private:
   }
 
   void rotate(std::vector<Wanted> &vector, int64_t position) const {
-    position = std::max<int64_t>(std::min(position, cos->shape[0] - 1), 0);
     int64_t pairs = cos->shape[1];
+    if (position < 0 || position >= cos->shape[0]) {
+      std::fill_n(vector.begin(), 2 * pairs, Wanted{std::nan("")});
+      return;
+    }
     bool interleaved = call.spec.rotary == Rotary::Interleaved;
     for (int64_t i = 0; i < pairs; ++i) {
       Wanted &first = vector[interleaved ? 2 * i : i];
@@ -177,9 +206,19 @@ private:
     std::string wrong = findInTokens(heads, [&](const Row &row) {
       const std::byte *got = call.token(after.at("q_out"), row);
       written.insert(got);
-      return compare("q_out", got, *q, row, positionOf(row) - (qAtStart ? row.q : 0), 1);
+      int64_t position = isIdle(row.b) ? 0 : positionOf(row) - (qAtStart ? row.q : 0);
+      return compare("q_out", got, *q, row, isMisplaced(row.b) ? -1 : position, 1);
     });
     return wrong.empty() ? findChanged("q_out", written) : wrong;
+  }
+
+  std::string checkLengths() const {
+    for (int64_t b = 0; call.find("kv_lens_out") && b < call.batch; ++b)
+      if (int64_t want = refused[b] ? -1 : lengthOf(b);
+          after.at("kv_lens_out").integer({b}) != want)
+        return describeEntry("kv_lens_out", after.at("kv_lens_out"), b) + "; the reference is " +
+               to_string(want);
+    return "";
   }
 
   /// The first vector, other than the `written`, whose bytes are not as they were.
@@ -200,6 +239,8 @@ private:
   const Views &after;
   const View *cos, *sin;
   bool qAtStart;
+  int64_t keysBefore;
+  std::vector<bool> refused; ///< For each batch row.
   CheckReport report;
 };
 

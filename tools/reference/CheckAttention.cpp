@@ -24,12 +24,13 @@ bool isPoison(const std::byte *first, size_t bytes) {
 
 /// Gives whether the result is specified.
 bool checkIndices(const Call &call, CheckReport &report) {
-  noteFault(report, findBadLength(call));
   auto liveKeys = [&](int64_t b) {
     const Row &row = call.sequence(b);
     return std::pair(call.firstLiveKey(b), row.qLen == 0 ? 0 : row.kvLen);
   };
-  return !noteFault(report, findBadOffset(call)) && !noteFault(report, findBadPage(call, liveKeys));
+  const bool badLength = noteFault(report, findBadLength(call));
+  return !noteFault(report, findBadOffset(call)) &&
+         !noteFault(report, findBadPage(call, liveKeys)) && !badLength;
 }
 
 /// Equal for the rows that share a `Sequence`.

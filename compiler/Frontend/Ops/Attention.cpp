@@ -5,8 +5,6 @@
 
 #include <nlohmann/json.hpp>
 
-#include <cmath>
-
 namespace lanewise::frontend {
 namespace {
 
@@ -30,34 +28,42 @@ void readWindow(const JsonField &field, Spec &spec) {
   if (!field.json().is_array() || field.json().size() != 2)
     field.failWanting("[left, right]");
   const std::vector<JsonField> sides = field.elements();
-  spec.windowLeft = readWindowSide(sides[0]);
-  spec.windowRight = readWindowSide(sides[1]);
+  spec.leftScalar = readScalarName(sides[0], spec, /*isFloat=*/false);
+  spec.rightScalar = readScalarName(sides[1], spec, /*isFloat=*/false);
+  if (spec.leftScalar.empty())
+    spec.windowLeft = readWindowSide(sides[0]);
+  if (spec.rightScalar.empty())
+    spec.windowRight = readWindowSide(sides[1]);
 }
 
 void read(const JsonField &root, Spec &spec) {
   readRows(root, spec);
   readCache(root, spec);
-  const auto scale = root.find("scale");
-  spec.scale = scale ? scale->real() : 1 / std::sqrt(spec.headDim);
+  readDeclarations(root, lw::attentionNames, spec);
+  readScale(root, "scale", spec);
   if (const auto causal = root.find("causal"))
     spec.causal = causal->boolean();
   if (const auto window = root.find("window"))
     readWindow(*window, spec);
-  readDeclarations(root, lw::attentionNames, spec);
   readExample(root, sequenceSizes, spec);
   spec.maskMod = readMod(root, ModKind::Mask, spec);
   spec.scoreMod = readMod(root, ModKind::Score, spec);
 }
 
-Json sideToJson(const std::optional<int64_t> &side) { return side ? Json(*side) : Json(); }
+Json sideToJson(const std::optional<int64_t> &side, const std::string &scalar) {
+  if (side)
+    return *side;
+  return scalar.empty() ? Json() : Json(scalar);
+}
 
 void write(const Spec &spec, Json &json) {
   writeRows(spec, json);
   writeCache(spec, json);
   writeDeclarations(spec, json);
-  json["scale"] = spec.scale;
+  writeScale(spec, "scale", json);
   json["causal"] = spec.causal;
-  json["window"] = Json::array({sideToJson(spec.windowLeft), sideToJson(spec.windowRight)});
+  json["window"] = Json::array({sideToJson(spec.windowLeft, spec.leftScalar),
+                                sideToJson(spec.windowRight, spec.rightScalar)});
   writeMod(ModKind::Mask, spec.maskMod, json);
   writeMod(ModKind::Score, spec.scoreMod, json);
 }

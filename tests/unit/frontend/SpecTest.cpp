@@ -109,6 +109,14 @@ TEST(Spec, ReservesNoNameOfAnOpWithoutMods) {
   EXPECT_EQ(parse(R"("scalars": {"k_new": 1, "rotary_cos": 1, "out_a": 1})").scalars.size(), 3U);
 }
 
+TEST(Spec, NormalFormNamesTheScalarsOfTheScaleAndTheWindow) {
+  const std::string normal =
+      normalise(parse(R"("scale": "s", "window": [3, "w"], "scalars": {"s": 0.5, "w": 2})"));
+  EXPECT_NE(normal.find(R"("scale":"s")"), std::string::npos) << normal;
+  EXPECT_NE(normal.find(R"("window":[3,"w"])"), std::string::npos) << normal;
+  EXPECT_EQ(normalise(parseSpec(normal, "normal")), normal);
+}
+
 TEST(Spec, KeepsAScaleOfZero) { EXPECT_EQ(parse(R"("scale": 0)").scale, 0); }
 
 TEST(Spec, PointsAtMalformedJson) {
@@ -172,6 +180,12 @@ TEST(Spec, RefusesWrongOptionalKeys) {
         "page_size: must be an integer from 1 to 1048576, but is 1048577"},
        {R"("kv_dtype": "f32")", "kv_dtype: must be 'bf16' or 'e4m3', but is 'f32'"},
        {R"("rotary": "halves")", "the key 'rotary' belongs to op 'append', not to 'attention'"},
+       {R"("scale": "s")",
+        "scale: must be a number, or the name of one of the spec's scalars, but is 's'"},
+       {R"("scale": "s", "scalars": {"s": 1})",
+        "scale: the scalar 's' must have a default that is a float, such as 1.0"},
+       {R"("window": ["w", 0], "scalars": {"w": 1.5})",
+        "window[0]: the scalar 'w' must have a default that is an integer"},
        {R"("window": 8)", "window: must be [left, right], but is 8"},
        {R"("window": [8, -1])",
         "window[1]: must be an integer from 0, or null for an open side, but is -1"},

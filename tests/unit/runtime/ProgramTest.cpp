@@ -34,6 +34,8 @@ TEST(Program, FollowsC) {
       {"min(cores, 5) + max(min.value, -9)", -2},
       {"ceildiv(q.size[2], 128) * 20 > cores ? cores : 1", 132},
       {"ceildiv(0, 16) + ceildiv(16, 16) + ceildiv(17, 16)", 3},
+      {"fmul(1069547520, 1073741824)", 1077936128}, // 1.5 * 2 = 3
+      {"fdiv(1077936128, 1073741824)", 1069547520},
       {"ceildiv(-7, 2)", -3},
       {"ceildiv(-7, -2)", 4}};
   for (const auto &[formula, value] : cases)
