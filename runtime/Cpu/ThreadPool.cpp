@@ -8,7 +8,6 @@
 #include <cstring>
 #include <memory>
 #include <pthread.h>
-#include <sched.h>
 
 namespace lanewise {
 namespace {
@@ -32,10 +31,7 @@ int ThreadPool::defaultSize() {
                      "'; expected a number from 1 to " + std::to_string(maxThreads));
     return count;
   }
-  cpu_set_t allowed;
-  if (sched_getaffinity(0, sizeof allowed, &allowed) == 0)
-    return CPU_COUNT(&allowed);
-  return std::clamp(static_cast<int>(std::thread::hardware_concurrency()), 1, maxThreads);
+  return std::min(Processors().count(), maxThreads);
 }
 
 ThreadPool &ThreadPool::global() {
@@ -92,6 +88,7 @@ void ThreadPool::startWorkers() {
 }
 
 void ThreadPool::serve(size_t index) {
+  processors.adopt();
   uint64_t served = 0;
   std::unique_lock lock(mutex);
   for (;;) {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include "runtime/Cpu/Processors.h"
+
 #include <atomic>
 #include <condition_variable>
 #include <cstddef>
@@ -27,7 +29,7 @@ public:
   explicit ThreadPool(int threads) : threads(threads) {}
   ~ThreadPool();
 
-  /// LANEWISE_NUM_THREADS, else the number of processors that this thread may run on.
+  /// LANEWISE_NUM_THREADS, else the number of this thread's Processors.
   static int defaultSize();
   /// The process's pool. The child of a fork has none of its threads, so it gets a new one.
   static ThreadPool &global();
@@ -47,6 +49,7 @@ private:
   void drain(const Job &job, size_t index);
 
   const int threads;
+  const Processors processors;
   std::mutex turn; ///< Held for a whole `run`.
   std::vector<std::thread> workers;
   std::vector<Line> scratch;
