@@ -10,6 +10,7 @@ foreach(part runtime spec frontend analysis compiler)
 endforeach()
 
 target_link_libraries(lanewise_shared PUBLIC Threads::Threads)
+target_link_options(lanewise_shared PRIVATE LINKER:--wrap=malloc,--wrap=calloc,--wrap=realloc)
 
 # lanewise_export(TARGET NAME MAP...) makes TARGET libNAME.so, which exports what the maps list.
 function(lanewise_export target name)
@@ -25,7 +26,7 @@ lanewise_export(lanewise_shared lanewise Exports.map Private.map)
 
 # The same C ABI with no compiler, so every kernel comes from a bundle.
 if(NOT SKBUILD)
-  add_library(lanewise_runtime_shared SHARED Bundles.cpp Compile.cpp)
+  add_library(lanewise_runtime_shared SHARED Bundles.cpp Compile.cpp Exit.cpp)
   target_compile_definitions(lanewise_runtime_shared PRIVATE LANEWISE_RUNTIME_ONLY)
   target_link_libraries(lanewise_runtime_shared PRIVATE lanewise_spec)
   lanewise_export(lanewise_runtime_shared lanewise-runtime Exports.map)

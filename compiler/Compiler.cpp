@@ -85,23 +85,23 @@ std::string textAfter(Compilation &compilation, Stage stage) {
 } // namespace
 
 Artifact compile(const Source &source, const CompileOptions &options, std::optional<Stage> stop) {
-  Artifact artifact{.target = options.target};
-  runOnThreads(1, [&](size_t) {
+  const auto artifact = std::make_shared<Artifact>(Artifact{.target = options.target});
+  runDetachable([=] {
     Compilation compilation(source, options);
-    artifact.signature = compilation.signature();
+    artifact->signature = compilation.signature();
     compilation.applyTemplates();
-    artifact.variants = compilation.lower(stop);
+    artifact->variants = compilation.lower(stop);
   });
-  return artifact;
+  return std::move(*artifact);
 }
 
 std::string emit(const Source &source, const CompileOptions &options, Stage stage) {
-  std::string text;
-  runOnThreads(1, [&](size_t) {
+  const auto text = std::make_shared<std::string>();
+  runDetachable([=] {
     Compilation compilation(source, options);
-    text = textAfter(compilation, stage);
+    *text = textAfter(compilation, stage);
   });
-  return text;
+  return std::move(*text);
 }
 
 std::string architectureOf(const std::string &target) {

@@ -1,98 +1,198 @@
 #include "compiler/Threads.h"
 
+#include "runtime/Cpu/Processors.h"
 #include "runtime/Error.h"
 
 #include "llvm/Support/ErrorHandling.h"
 
-#include <future>
+#include <condition_variable>
 #include <mutex>
+#include <new>
 #include <pthread.h>
+#include <thread>
 #include <unistd.h>
+#include <utility>
 #include <vector>
 
 namespace lanewise {
 namespace {
 
 constexpr size_t stackBytes = size_t{64} << 20;
+constexpr std::chrono::milliseconds memoryPoll(50);
 
-struct Task {
-  std::function<void()> run;
-  /// Null, or the exception that ended the task.
-  std::promise<std::exception_ptr> outcome;
-  pthread_t thread{};
-  bool joinable = false;
+/// How a detachable job ends for its caller. The first report counts, and none allocates.
+class Outcome {
+public:
+  void finish() { report(nullptr, nullptr); }
+  /// Both texts must last.
+  void fail(const char *what, const char *why) { report(what, why); }
 
-  void fail(const std::string &message) {
-    joinable = false;
-    // The task may be freed as soon as its outcome is known.
-    auto promise = std::move(outcome);
-    promise.set_value(std::make_exception_ptr(Error(Error::Kind::Internal, message)));
+  /// Whether the job has finished, and is not left behind.
+  bool await() {
+    std::unique_lock lock(mutex);
+    changed.wait(lock, [&] { return known; });
+    return failure == nullptr;
   }
+
+  [[nodiscard]] Error error() const {
+    return {Error::Kind::Internal, std::string(failure) + cause};
+  }
+
+private:
+  void report(const char *what, const char *why) {
+    const std::scoped_lock lock(mutex);
+    if (std::exchange(known, true))
+      return;
+    failure = what;
+    cause = why;
+    changed.notify_one();
+  }
+
+  std::mutex mutex;
+  std::condition_variable changed;
+  bool known = false;
+  const char *failure = nullptr, *cause = nullptr;
 };
 
-Task *&currentTask() {
-  thread_local Task *task = nullptr;
-  return task;
-}
+/// Holds a thread's Outcome. The first use of a `thread_local` in a library may allocate.
+const pthread_key_t outcomeKey = [] {
+  pthread_key_t key{};
+  pthread_key_create(&key, nullptr);
+  return key;
+}();
 
-/// LLVM exits if this returns, and its frames cannot be unwound.
+Outcome *currentOutcome() { return static_cast<Outcome *>(pthread_getspecific(outcomeKey)); }
+
+/// LLVM ends the process if this returns.
 void onFatalError(void *, const char *reason, bool) {
-  if (currentTask() == nullptr)
+  if (currentOutcome() == nullptr)
     return;
-  currentTask()->fail(std::string("LLVM failed: ") + reason);
+  currentOutcome()->fail("LLVM failed: ", reason);
   while (true)
     pause();
 }
 
-void *runTask(void *argument) {
-  Task &task = *static_cast<Task *>(argument);
-  currentTask() = &task;
-  task.joinable = true;
-  std::exception_ptr error;
-  try {
-    task.run();
-  } catch (...) {
-    error = std::current_exception();
+/// On other threads it does what `new` does with no handler.
+void onFailedNew() {
+  if (!awaitMemory())
+    throw std::bad_alloc();
+}
+
+void installHandlers() {
+  static std::once_flag installed;
+  std::call_once(installed, [] {
+    llvm::install_fatal_error_handler(onFatalError);
+    llvm::install_bad_alloc_error_handler(onFatalError);
+  });
+  if (!std::get_new_handler())
+    std::set_new_handler(onFailedNew);
+}
+
+/// The loader allocates a library's thread-local variables at a thread's first use of one, and
+/// ends the process if it cannot. This is that use, right after an allocation that can wait.
+void claimThreadLocals() {
+  constexpr size_t enough = size_t{64} << 10;
+  void *volatile room = ::operator new(enough, std::nothrow);
+  ::operator delete(room);
+  thread_local volatile int ours = 0;
+  ours = ours + std::uncaught_exceptions();
+}
+
+struct Task {
+  void start(void *(*entry)(void *), void *argument) {
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, stackBytes);
+    startError = pthread_create(&thread, &attributes, entry, argument);
+    pthread_attr_destroy(&attributes);
   }
-  task.outcome.set_value(error);
+
+  void run() {
+    pthread_setspecific(outcomeKey, outcome);
+    try {
+      claimThreadLocals();
+      processors.adopt();
+      job();
+    } catch (...) {
+      error = std::current_exception();
+    }
+  }
+
+  void rethrow() const {
+    if (startError != 0)
+      throw Error(Error::Kind::Internal, "out of memory or threads while compiling: " +
+                                             std::generic_category().message(startError));
+    if (error)
+      std::rethrow_exception(error);
+  }
+
+  std::function<void()> job;
+  Outcome *outcome = currentOutcome();
+  Processors processors;
+  pthread_t thread{};
+  int startError = 0;
+  std::exception_ptr error;
+};
+
+void *runTask(void *task) {
+  static_cast<Task *>(task)->run();
   return nullptr;
 }
 
-void start(Task &task) {
-  pthread_attr_t attributes;
-  pthread_attr_init(&attributes);
-  pthread_attr_setstacksize(&attributes, stackBytes);
-  if (const int error = pthread_create(&task.thread, &attributes, runTask, &task))
-    task.fail("cannot start a thread: " + std::generic_category().message(error));
-  pthread_attr_destroy(&attributes);
+struct Detachable {
+  Task task;
+  Outcome outcome;
+  std::shared_ptr<Detachable> threadsShare;
+};
+
+void *runToOutcome(void *argument) {
+  const auto detachable = std::move(static_cast<Detachable *>(argument)->threadsShare);
+  detachable->task.run();
+  pthread_setspecific(outcomeKey, nullptr);
+  detachable->outcome.finish();
+  return nullptr;
 }
 
 } // namespace
 
 void runOnThreads(size_t count, const std::function<void(size_t)> &job) {
-  static std::once_flag installed;
-  std::call_once(installed, [] { llvm::install_fatal_error_handler(onFatalError); });
-
   std::vector<Task> tasks(count);
-  std::vector<std::future<std::exception_ptr>> outcomes;
-  outcomes.reserve(count);
-  for (size_t i = 0; i < count; ++i) {
-    tasks[i].run = [&job, i] { job(i); };
-    outcomes.push_back(tasks[i].outcome.get_future());
-  }
+  for (size_t i = 0; i < count; ++i)
+    tasks[i].job = [&job, i] { job(i); };
   for (Task &task : tasks)
-    start(task);
+    task.start(runTask, &task);
+  for (const Task &task : tasks)
+    if (task.startError == 0)
+      pthread_join(task.thread, nullptr);
+  for (const Task &task : tasks)
+    task.rethrow();
+}
 
-  std::exception_ptr first;
-  for (size_t i = 0; i < count; ++i) {
-    const std::exception_ptr error = outcomes[i].get();
-    if (tasks[i].joinable)
-      pthread_join(tasks[i].thread, nullptr);
-    if (!first)
-      first = error;
+void runDetachable(std::function<void()> job) {
+  installHandlers();
+  const auto detachable = std::make_shared<Detachable>();
+  auto &[task, outcome, threadsShare] = *detachable;
+  task.job = std::move(job);
+  task.outcome = &outcome;
+  threadsShare = detachable;
+  task.start(runToOutcome, detachable.get());
+  if (task.startError != 0) {
+    threadsShare.reset();
+  } else if (outcome.await()) {
+    pthread_join(task.thread, nullptr);
+  } else {
+    pthread_detach(task.thread);
+    throw outcome.error();
   }
-  if (first)
-    std::rethrow_exception(first);
+  task.rethrow();
+}
+
+bool awaitMemory() {
+  if (currentOutcome() == nullptr)
+    return false;
+  currentOutcome()->fail("out of memory", " while compiling");
+  std::this_thread::sleep_for(memoryPoll);
+  return true;
 }
 
 } // namespace lanewise

@@ -5,6 +5,7 @@
 
 #include <cstring>
 #include <memory>
+#include <unistd.h>
 
 namespace lanewise::python {
 
@@ -18,7 +19,11 @@ template <typename... Values>
 }
 
 struct Release {
-  void operator()(PyObject *object) const { Py_DECREF(object); }
+  /// At exit, Python unwinds a daemon thread's stack without giving it the interpreter's lock.
+  void operator()(PyObject *object) const {
+    if (Py_IsInitialized())
+      Py_DECREF(object);
+  }
 };
 using Owned = std::unique_ptr<PyObject, Release>;
 
@@ -51,11 +56,22 @@ inline const char *utf8(PyObject *text) {
   return bytes;
 }
 
+/// Takes the interpreter's lock back. Once the interpreter is exiting, Python ends the thread here
+/// by unwinding it, which aborts in PyTorch's frames further up. So it sleeps for good instead.
+inline void relock(PyThreadState *state) {
+  try {
+    PyEval_RestoreThread(state);
+  } catch (...) {
+    while (true)
+      pause();
+  }
+}
+
 /// Lets other threads run Python during `body`, which must not throw or touch a Python object.
 template <typename Body> auto unlocked(const Body &body) {
   PyThreadState *state = PyEval_SaveThread();
   const auto result = body();
-  PyEval_RestoreThread(state);
+  relock(state);
   return result;
 }
 

@@ -7,6 +7,7 @@
 #include <gtest/gtest.h>
 
 #include <atomic>
+#include <future>
 #include <latch>
 
 namespace lanewise {
@@ -14,7 +15,7 @@ namespace {
 
 std::string errorOf(size_t count, const std::function<void(size_t)> &job) {
   try {
-    runOnThreads(count, job);
+    runDetachable([=] { runOnThreads(count, job); });
   } catch (const Error &error) {
     return error.what();
   }
@@ -38,6 +39,22 @@ TEST(Threads, AFatalErrorInLlvmLeavesTheProcessRunning) {
   for (int round = 0; round < 2; ++round)
     EXPECT_EQ(errorOf(2, [](size_t) { llvm::report_fatal_error("cannot select"); }),
               "LLVM failed: cannot select");
+  EXPECT_EQ(errorOf(1, [](size_t) { llvm::report_bad_alloc_error("no room"); }),
+            "LLVM failed: no room");
+}
+
+TEST(Threads, AJobThatLacksMemoryFailsAtOnceAndEndsWhenThereIsRoom) {
+  const auto hasRoom = std::make_shared<std::atomic<bool>>(false);
+  const auto ended = std::make_shared<std::promise<void>>();
+  const auto job = [=](size_t) {
+    while (!*hasRoom)
+      ASSERT_TRUE(awaitMemory());
+    ended->set_value();
+  };
+  EXPECT_EQ(errorOf(1, job), "out of memory while compiling");
+  *hasRoom = true;
+  EXPECT_EQ(ended->get_future().wait_for(std::chrono::seconds(20)), std::future_status::ready);
+  EXPECT_FALSE(awaitMemory());
 }
 
 } // namespace
