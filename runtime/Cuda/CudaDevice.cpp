@@ -57,9 +57,8 @@ private:
       popContext();
   }
 
-  std::shared_ptr<const LoadedKernel> loadModule(const Kernel &kernel) override {
-    // Only sm_80 kernels carry PTX, and their cubins run on 8.x alone.
-    return loadKernel(context(), kernel, !kernel.ptx.empty() && attribute(capabilityMajor) != 8);
+  std::shared_ptr<Module> loadModule(const Kernel &kernel) override {
+    return loadKernel(modules, context(), kernel);
   }
 
   [[nodiscard]] int attribute(int which) const {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "runtime/Cuda/Driver.h"
-#include "runtime/Device.h"
+#include "runtime/Gpu/Modules.h"
 
 namespace lanewise {
 
@@ -11,7 +11,8 @@ Device &cudaDevice(int index, std::string_view target);
 
 namespace cuda {
 
-std::shared_ptr<const LoadedKernel> loadKernel(Handle context, const Kernel &kernel, bool fromPtx);
+/// `context` is current. Where the driver refuses a cubin, it gets the kernel's PTX.
+std::shared_ptr<Module> loadKernel(Modules &owner, Handle context, const Kernel &kernel);
 
 } // namespace cuda
 } // namespace lanewise

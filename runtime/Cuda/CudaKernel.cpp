@@ -5,30 +5,23 @@
 namespace lanewise::cuda {
 namespace {
 
-Handle loadModule(const Kernel &kernel, bool fromPtx) {
-  std::array<char, 4096> log{};
-  std::array<int, 2> options = {jitErrorLog, jitErrorLogBytes};
-  std::array<void *, 2> values = {log.data(), reinterpret_cast<void *>(log.size() - 1)};
-  Handle module = nullptr;
-  const Result result =
-      driver().loadModule.attempt(&module, (fromPtx ? kernel.ptx : kernel.code).c_str(),
-                                  options.size(), options.data(), values.data());
-  if (result != success)
-    throw Error(Error::Kind::Device, "the driver cannot load kernel '" + kernel.name + "': " +
-                                         explain(result) + (log[0] ? "\n" : "") + log.data());
-  return module;
-}
-
-class CudaKernel final : public LoadedKernel {
+class CudaKernel final : public Module {
 public:
-  CudaKernel(Handle context, const Kernel &kernel, bool fromPtx)
-      : context(context), threads(kernel.threads), sharedBytes(kernel.sharedBytes) {
+  CudaKernel(Modules &owner, Handle context, const Kernel &kernel)
+      : Module(owner), context(context), threads(kernel.threads), sharedBytes(kernel.sharedBytes) {
     for (const KernelArg &arg : kernel.args) {
       const auto *map = std::get_if<TensorMap>(&arg);
       encoders.push_back(map ? std::make_unique<MapEncoder>(*map) : nullptr);
     }
-    const ContextScope scope(context);
-    driver().getFunction(&function, loadModule(kernel, fromPtx), kernel.name.c_str());
+    // A cubin may be for an earlier card, or from a ptxas that is newer than the driver.
+    std::string refusal = tryToLoad(kernel.code, kernel.name);
+    if (!refusal.empty() && !kernel.ptx.empty()) {
+      const std::string second = tryToLoad(kernel.ptx, kernel.name);
+      refusal = second.empty() ? "" : refusal + "\nnor its PTX: " + second;
+    }
+    if (!refusal.empty())
+      throw Error(Error::Kind::Device,
+                  "the driver cannot load kernel '" + kernel.name + "': " + refusal);
     driver().setFunctionAttribute(function, maxDynamicSharedBytes, kernel.sharedBytes);
   }
 
@@ -60,10 +53,29 @@ public:
                               stream,
                               &overlap,
                               early ? 1U : 0U};
+    noteLaunch(stream);
     driver().launch(&config, function, params.data(), nullptr);
   }
 
 private:
+  /// Returns why not, or nothing. A driver that loads lazily may refuse only the function.
+  std::string tryToLoad(const std::string &image, const std::string &name) {
+    std::array<char, 4096> log{};
+    std::array<int, 2> options = {jitErrorLog, jitErrorLogBytes};
+    std::array<void *, 2> values = {log.data(), reinterpret_cast<void *>(log.size() - 1)};
+    Handle loaded = nullptr;
+    Result result = driver().loadModule.attempt(&loaded, image.c_str(), options.size(),
+                                                options.data(), values.data());
+    if (result == success) {
+      handle = loaded;
+      result = driver().getFunction.attempt(&function, handle, name.c_str());
+    }
+    if (result == success)
+      return {};
+    unload();
+    return explain(result) + (log[0] ? "\n" : "") + log.data();
+  }
+
   Handle context;
   Handle function = nullptr;
   unsigned threads, sharedBytes;
@@ -72,10 +84,10 @@ private:
 
 } // namespace
 
-std::shared_ptr<const LoadedKernel> loadKernel(Handle context, const Kernel &kernel, bool fromPtx) {
+std::shared_ptr<Module> loadKernel(Modules &owner, Handle context, const Kernel &kernel) {
   if (kernel.format != CodeFormat::Cubin && kernel.format != CodeFormat::Ptx)
     throw badInput("kernel '" + kernel.name + "' is not code for an NVIDIA GPU");
-  return std::make_shared<CudaKernel>(context, kernel, fromPtx);
+  return std::make_shared<CudaKernel>(owner, context, kernel);
 }
 
 } // namespace lanewise::cuda

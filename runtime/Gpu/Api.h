@@ -19,6 +19,10 @@ constexpr Result success = 0;
 
 // A stream's flags and its capture modes.
 constexpr int streamNonBlocking = 1, captureThreadLocal = 1, captureRelaxed = 2;
+// A stream's capture status, and an event's flag.
+constexpr int notCapturing = 0, eventWithoutTiming = 2;
+/// The handle that stands for a stream of each thread's own.
+constexpr uintptr_t streamPerThread = 2;
 
 struct Library {
   bool isHip;
@@ -37,6 +41,14 @@ public:
       : Function(library, library.isHip ? hipSymbol : cudaSymbol) {}
 
   Result attempt(Params... params) const { return address(params...); }
+
+  /// For a failure that nobody is told of. HIP would keep it as the thread's last error.
+  [[nodiscard]] bool succeeds(Params... params) const {
+    const Result result = address(params...);
+    if (result != success && library->isHip)
+      library->explain(result);
+    return result == success;
+  }
 
   /// Throws a device Error on failure.
   void operator()(Params... params) const {
@@ -60,6 +72,7 @@ struct Api {
   Function<> synchroniseDevice{library, "cuCtxSynchronize", "hipDeviceSynchronize"};
   Function<Handle *, Handle, const char *> getFunction{library, "cuModuleGetFunction",
                                                        "hipModuleGetFunction"};
+  Function<Handle> unloadModule{library, "cuModuleUnload", "hipModuleUnload"};
 
   Function<Address *, size_t> allocate{library, "cuMemAlloc_v2", "hipMalloc"};
   Function<Address> free{library, "cuMemFree_v2", "hipFree"};
@@ -75,6 +88,7 @@ struct Api {
 
   Function<int *> exchangeCaptureMode{library, "cuThreadExchangeStreamCaptureMode",
                                       "hipThreadExchangeStreamCaptureMode"};
+  Function<Handle, int *> captureStatus{library, "cuStreamIsCapturing", "hipStreamIsCapturing"};
   Function<Handle, int> beginCapture{library, "cuStreamBeginCapture_v2", "hipStreamBeginCapture"};
   Function<Handle, Handle *> endCapture{library, "cuStreamEndCapture", "hipStreamEndCapture"};
   Function<Handle *, Handle, unsigned long long> instantiateGraph{
@@ -86,6 +100,7 @@ struct Api {
   Function<Handle *, unsigned> createEvent{library, "cuEventCreate", "hipEventCreateWithFlags"};
   Function<Handle> destroyEvent{library, "cuEventDestroy_v2", "hipEventDestroy"};
   Function<Handle, Handle> recordEvent{library, "cuEventRecord", "hipEventRecord"};
+  Function<Handle> queryEvent{library, "cuEventQuery", "hipEventQuery"};
   Function<Handle> synchroniseEvent{library, "cuEventSynchronize", "hipEventSynchronize"};
   Function<float *, Handle, Handle> elapsedMilliseconds{library, "cuEventElapsedTime",
                                                         "hipEventElapsedTime"};

@@ -8,7 +8,7 @@ namespace lanewise::gpu {
 namespace {
 
 /// While a graph is being captured, the driver may refuse calls that allocate, and fail the
-/// capture. Loading code queues no work, so it is safe to let this thread do it.
+/// capture. Loading or unloading code queues no work, so it is safe to let this thread do it.
 class RelaxedCapture {
 public:
   explicit RelaxedCapture(const Api &api) : api(api) { api.exchangeCaptureMode(&mode); }
@@ -20,17 +20,18 @@ private:
   int mode = captureRelaxed;
 };
 
+/// The code says all that its PTX does, which is long.
+Digest keyOf(Kernel kernel) {
+  kernel.ptx.clear();
+  return sha256(serialise(kernel));
+}
+
 } // namespace
 
 std::shared_ptr<const LoadedKernel> GpuDevice::load(const Kernel &kernel) {
   const Scope scope(*this);
   const RelaxedCapture relaxed(api);
-  const Digest key = sha256(serialise(kernel));
-  const std::scoped_lock lock(loading);
-  std::shared_ptr<const LoadedKernel> &loaded = kernels[key];
-  if (!loaded)
-    loaded = loadModule(kernel);
-  return loaded;
+  return modules.get(keyOf(kernel), [&] { return loadModule(kernel); });
 }
 
 std::shared_ptr<void> GpuDevice::allocate(size_t bytes) {

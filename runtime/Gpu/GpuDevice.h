@@ -2,11 +2,7 @@
 #pragma once
 
 #include "runtime/Device.h"
-#include "runtime/Gpu/Api.h"
-#include "runtime/Sha256.h"
-
-#include <map>
-#include <mutex>
+#include "runtime/Gpu/Modules.h"
 
 namespace lanewise::gpu {
 
@@ -24,7 +20,7 @@ public:
     int previous;
   };
 
-  explicit GpuDevice(const Api &api) : api(api) {}
+  explicit GpuDevice(const Api &api) : api(api), modules(api) {}
 
   std::shared_ptr<const LoadedKernel> load(const Kernel &kernel) final;
   std::shared_ptr<void> allocate(size_t bytes) final;
@@ -37,20 +33,17 @@ public:
   std::shared_ptr<void> own(Handle handle, std::function<void(Handle)> destroy);
 
   const Api &api;
+  Modules modules;
 
 private:
   /// Gives what `leave` needs to undo it.
   virtual int enter() = 0;
   virtual void leave(int previous) noexcept = 0;
 
-  /// Runs with the card current. The module is never unloaded, since a queued launch or a captured
-  /// graph may still use it; `load` therefore loads each only once.
-  virtual std::shared_ptr<const LoadedKernel> loadModule(const Kernel &kernel) = 0;
+  /// Runs with the card current.
+  virtual std::shared_ptr<Module> loadModule(const Kernel &kernel) = 0;
 
   void transfer(size_t bytes, const std::function<void()> &start);
-
-  std::mutex loading;
-  std::map<Digest, std::shared_ptr<const LoadedKernel>> kernels;
 };
 
 } // namespace lanewise::gpu

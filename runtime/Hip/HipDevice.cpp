@@ -12,16 +12,24 @@ namespace {
 
 constexpr std::string_view onlyTarget = "gfx942";
 
-class HipKernel final : public LoadedKernel {
+class HipKernel final : public Module {
 public:
   HipKernel(GpuDevice &device, const Kernel &kernel)
-      : device(device), code(kernel.code), threads(kernel.threads) {
+      : Module(device.modules), device(device), code(kernel.code), threads(kernel.threads) {
     Handle module = nullptr;
     if (const Result result = runtime().loadModule.attempt(&module, code.data()); result != success)
       throw Error(Error::Kind::Device, "HIP cannot load kernel '" + kernel.name +
                                            "': " + runtime().library.explain(result));
-    runtime().getFunction(&function, module, kernel.name.c_str());
+    handle = module;
+    if (const Result result = runtime().getFunction.attempt(&function, module, kernel.name.c_str());
+        result != success) {
+      unload();
+      throw Error(Error::Kind::Device, "HIP finds no kernel '" + kernel.name +
+                                           "': " + runtime().library.explain(result));
+    }
   }
+
+  ~HipKernel() override { unload(); } // Before `code` goes.
 
   void launch(int32_t blocks, std::span<const int64_t> words, void *stream,
               bool /*early*/) const override {
@@ -34,6 +42,7 @@ public:
     for (size_t i = 0; i < words.size(); ++i)
       params[i] = const_cast<int64_t *>(&words[i]);
     const GpuDevice::Scope scope(device);
+    noteLaunch(stream);
     // The descriptor already asks for all the shared memory.
     runtime().launch(function, blocks, 1, 1, threads, 1, 1, 0, stream, params.data(), nullptr);
   }
@@ -85,7 +94,7 @@ private:
       runtime().setDevice.attempt(previous);
   }
 
-  std::shared_ptr<const LoadedKernel> loadModule(const Kernel &kernel) override {
+  std::shared_ptr<Module> loadModule(const Kernel &kernel) override {
     const auto isMap = [](const KernelArg &arg) { return std::holds_alternative<TensorMap>(arg); };
     if (kernel.format != CodeFormat::AmdCodeObject || std::ranges::any_of(kernel.args, isMap))
       throw badInput("kernel '" + kernel.name + "' is not code for an AMD GPU");

@@ -1,5 +1,6 @@
 #include "runtime/Cuda/Driver.h"
 #include "runtime/Executable.h"
+#include "runtime/Gpu/Modules.h"
 #include "tests/unit/runtime/Support.h"
 #include "tests/unit/runtime/cuda/MockDriver.h"
 
@@ -23,7 +24,9 @@ static_assert(sizeof(cuda::LaunchConfig) == sizeof(CUlaunchConfig) &&
 static_assert(sizeof(cuda::LaunchAttribute) == sizeof(CUlaunchAttribute) &&
               offsetof(cuda::LaunchAttribute, value) == offsetof(CUlaunchAttribute, value));
 static_assert(sizeof(cuda::EncodedMap) == sizeof(CUtensorMap));
-static_assert(cuda::streamNonBlocking == CU_STREAM_NON_BLOCKING);
+static_assert(cuda::streamNonBlocking == CU_STREAM_NON_BLOCKING &&
+              cuda::notCapturing == CU_STREAM_CAPTURE_STATUS_NONE &&
+              cuda::eventWithoutTiming == CU_EVENT_DISABLE_TIMING);
 static_assert(cuda::mapU8 == CU_TENSOR_MAP_DATA_TYPE_UINT8 &&
               cuda::mapU16 == CU_TENSOR_MAP_DATA_TYPE_UINT16 &&
               cuda::mapI32 == CU_TENSOR_MAP_DATA_TYPE_INT32 &&
@@ -203,14 +206,126 @@ TEST(Cuda, PicksTheBestTargetUnlessToldOtherwise) {
   unsetenv("LANEWISE_CUDA_TARGET");
 }
 
-TEST(Cuda, LoadsPtxWhereTheCubinCannotRun) {
-  Kernel kernel = kernelOf("native cubin");
-  kernel.ptx = "ptx";
-  load({kernel}, "sm_80", "cuda:2");
-  EXPECT_EQ(mock().image, "native cubin");
-  kernel.code = "foreign cubin"; // The mock refuses this, so it must not be tried.
-  load({kernel}, "sm_80", "cuda:0");
-  EXPECT_EQ(mock().image, "ptx");
+bool isLoaded(const std::string &image) {
+  return std::ranges::any_of(mock().modules, [&](const MockModule &module) {
+    return module.isLoaded && module.image == image;
+  });
+}
+
+TEST(Cuda, LoadsPtxWhereTheDriverRefusesTheCubin) {
+  const auto run = [](const std::string &cubin, const std::string &ptx, const char *target) {
+    Kernel kernel = kernelOf(cubin);
+    kernel.ptx = ptx;
+    kernel.name = std::string("for ") + target;
+    launch(load({kernel}, target, "cuda"), onCard(0, {1, 8, 64}));
+    return mock().image;
+  };
+  constexpr Error::Kind device = Error::Kind::Device;
+  for (const char *target : {"sm_80", "sm_90a"}) {
+    EXPECT_TRUE(fails([&] { run("foreign cubin", "", target); }, "cannot load", device));
+    EXPECT_TRUE(fails([&] { run("foreign cubin", "bad", target); }, "nor its PTX: mock", device));
+    EXPECT_EQ(run("native cubin", "ptx", target), "native cubin");
+    EXPECT_EQ(run("foreign cubin", "ptx", target), "ptx");
+    EXPECT_EQ(run("lazily refused cubin", "ptx", target), "ptx");
+  }
+  EXPECT_FALSE(isLoaded("lazily refused cubin"));
+}
+
+/// Kernels that come and go, on streams whose launches end only when a test says so.
+class Unloading : public testing::Test {
+protected:
+  Unloading() {
+    for (CUstream stream : {CUstream{}, first, second})
+      mock().streams[stream];
+  }
+
+  ~Unloading() override {
+    EXPECT_EQ(mock().synchronisations, synchronisations);
+    mock().streams.clear();
+  }
+
+  static void run(const Executable &kernel, CUstream stream) {
+    const Tensor x = onCard(1, {1, 8, 64});
+    kernel.launch(Arguments().tensor("x", x).stream(stream).view());
+  }
+
+  static void finish(CUstream stream) {
+    mock().streams[stream].finished = mock().streams[stream].queued;
+  }
+
+  /// Runs and frees more new kernels than are spared.
+  static void churn(CUstream stream, bool finishing = true) {
+    static int serial = 0;
+    for (size_t i = 0; i < gpu::Modules::spare + 4; ++i) {
+      run(load("passing code " + std::to_string(++serial), "cuda:1"), stream);
+      if (finishing)
+        finish(stream);
+    }
+  }
+
+  CUstream first = reinterpret_cast<CUstream>(0x1000), second = reinterpret_cast<CUstream>(0x2000);
+  int synchronisations = mock().synchronisations;
+};
+
+TEST_F(Unloading, BoundsTheCodeThatNobodyHolds) {
+  const Executable held = load("held code", "cuda:1");
+  run(held, nullptr);
+  const auto counts = [] {
+    churn(nullptr);
+    return std::pair(std::ranges::count(mock().modules, true, &MockModule::isLoaded),
+                     mock().liveHandles);
+  };
+  counts();
+  const auto before = counts();
+  EXPECT_EQ(counts(), before);
+  EXPECT_NO_THROW(run(held, nullptr));
+}
+
+TEST_F(Unloading, WaitsForEveryStreamThatRanTheCode) {
+  for (CUstream stream : {first, second})
+    run(load("running code", "cuda:1"), stream);
+  churn(first, /*finishing=*/false);
+  EXPECT_TRUE(isLoaded("running code"));
+  churn(first);
+  churn(second, /*finishing=*/false);
+  EXPECT_TRUE(isLoaded("running code"));
+  churn(second);
+  EXPECT_FALSE(isLoaded("running code"));
+}
+
+TEST_F(Unloading, WaitsAgainForCodeThatIsAskedForAsItLeaves) {
+  run(load("returning code", "cuda:1"), first);
+  churn(first, /*finishing=*/false);
+  finish(first);
+  const int loads = mock().modulesLoaded;
+  run(load("returning code", "cuda:1"), first);
+  EXPECT_EQ(mock().modulesLoaded, loads);
+  churn(first, /*finishing=*/false);
+  EXPECT_TRUE(isLoaded("returning code"));
+  churn(first);
+  EXPECT_FALSE(isLoaded("returning code"));
+}
+
+TEST_F(Unloading, KeepsWhatAGraphMayHold) {
+  for (const bool capturing : {false, true}) {
+    run(load("uncaptured code", "cuda:1"), first);
+    mock().capturing = capturing;
+    run(load("code in a graph", "cuda:1"), first);
+    mock().capturing = false;
+  }
+  churn(first);
+  EXPECT_TRUE(isLoaded("code in a graph"));
+  EXPECT_FALSE(isLoaded("uncaptured code"));
+}
+
+TEST_F(Unloading, GoesOnDuringACapture) {
+  run(load("earlier code", "cuda:1"), first);
+  churn(first, /*finishing=*/false);
+  finish(first);
+  mock().capturing = true;
+  run(load("later code", "cuda:1"), second);
+  mock().capturing = false;
+  EXPECT_FALSE(isLoaded("earlier code"));
 }
 
 TEST(Cuda, NamesEachFailure) {
@@ -232,6 +347,7 @@ TEST(Cuda, NamesEachFailure) {
 }
 
 TEST(Cuda, MovesMemoryAndFreesWhatItMakes) {
+  const int handles = mock().liveHandles;
   {
     Device &device = Device::preferred();
     EXPECT_EQ(device.name(), "Mock 0");
@@ -251,7 +367,7 @@ TEST(Cuda, MovesMemoryAndFreesWhatItMakes) {
     EXPECT_TRUE(fails([&] { stream->capture([] { throw badInput("stop"); }); }, "stop"));
     EXPECT_FALSE(mock().capturing);
   }
-  EXPECT_EQ(mock().liveHandles, 0);
+  EXPECT_EQ(mock().liveHandles, handles);
   EXPECT_TRUE(mock().contexts.empty());
 }
 

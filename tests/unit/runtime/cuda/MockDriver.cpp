@@ -15,11 +15,20 @@ MockDriver &mock() {
 
 } // namespace lanewise::test
 
-using lanewise::test::mock;
+using namespace lanewise::test;
 
 namespace {
 
 CUresult inContext() { return mock().contexts.empty() ? CUDA_ERROR_INVALID_CONTEXT : CUDA_SUCCESS; }
+
+bool isRefusedByACapture() {
+  return mock().capturing && mock().captureMode != CU_STREAM_CAPTURE_MODE_RELAXED;
+}
+
+MockStream *followed(CUstream stream) {
+  const auto found = mock().streams.find(stream);
+  return found == mock().streams.end() ? nullptr : &found->second;
+}
 
 template <typename T, typename Value> CUresult give(T *result, Value value) {
   *result = (T)value; // Handles are pointers, and the mock's are integers.
@@ -34,6 +43,11 @@ template <typename T> CUresult create(T *handle, intptr_t value = 64) {
 
 CUresult destroy() {
   --mock().liveHandles;
+  return inContext();
+}
+
+CUresult synchronise() {
+  ++mock().synchronisations;
   return inContext();
 }
 
@@ -95,7 +109,7 @@ CUresult cuModuleLoadDataEx(CUmodule *module, const void *image, unsigned count,
   if (count != 2 || options[0] != CU_JIT_ERROR_LOG_BUFFER ||
       options[1] != CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES || inContext() != CUDA_SUCCESS)
     return CUDA_ERROR_INVALID_VALUE;
-  if (mock().capturing && mock().captureMode != CU_STREAM_CAPTURE_MODE_RELAXED)
+  if (isRefusedByACapture())
     return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
   if (std::strcmp(static_cast<const char *>(image), "bad") == 0) {
     std::snprintf(static_cast<char *>(values[0]), reinterpret_cast<size_t>(values[1]), "line 1");
@@ -105,10 +119,19 @@ CUresult cuModuleLoadDataEx(CUmodule *module, const void *image, unsigned count,
     return CUDA_ERROR_NO_BINARY_FOR_GPU;
   mock().image = static_cast<const char *>(image);
   ++mock().modulesLoaded;
-  return give(module, mock().contexts.back());
+  return give(module, &mock().modules.emplace_back(mock().image, mock().contexts.back()));
+}
+
+CUresult cuModuleUnload(CUmodule module) {
+  if (isRefusedByACapture())
+    return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
+  reinterpret_cast<MockModule *>(module)->isLoaded = false;
+  return inContext();
 }
 
 CUresult cuModuleGetFunction(CUfunction *function, CUmodule module, const char *) {
+  if (reinterpret_cast<MockModule *>(module)->image == "lazily refused cubin")
+    return CUDA_ERROR_INVALID_IMAGE;
   return give(function, module);
 }
 
@@ -131,11 +154,11 @@ CUresult cuTensorMapEncodeTiled(CUtensorMap *map, CUtensorMapDataType type, cuui
       swizzle != CU_TENSOR_MAP_SWIZZLE_128B || promotion != CU_TENSOR_MAP_L2_PROMOTION_L2_128B ||
       fill != CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE)
     return CUDA_ERROR_INVALID_VALUE;
-  const lanewise::test::MockMap fields{type,
-                                       address,
-                                       {sizes[0], sizes[1], sizes[2]},
-                                       {strides[0], strides[1]},
-                                       {box[0], box[1], box[2]}};
+  const MockMap fields{type,
+                       address,
+                       {sizes[0], sizes[1], sizes[2]},
+                       {strides[0], strides[1]},
+                       {box[0], box[1], box[2]}};
   std::memcpy(map, &fields, sizeof fields);
   return inContext();
 }
@@ -143,15 +166,17 @@ CUresult cuTensorMapEncodeTiled(CUtensorMap *map, CUtensorMapDataType type, cuui
 CUresult cuTensorMapReplaceAddress(CUtensorMap *map, void *address) {
   if (mock().replaceResult != CUDA_SUCCESS)
     return mock().replaceResult;
-  std::memcpy(reinterpret_cast<char *>(map) + offsetof(lanewise::test::MockMap, address), &address,
-              sizeof address);
+  std::memcpy(reinterpret_cast<char *>(map) + offsetof(MockMap, address), &address, sizeof address);
   return inContext();
 }
 
 CUresult cuLaunchKernelEx(const CUlaunchConfig *config, CUfunction function, void **params,
                           void **) {
-  if (inContext() != CUDA_SUCCESS || reinterpret_cast<intptr_t>(function) != mock().contexts.back())
+  const auto &module = *reinterpret_cast<MockModule *>(function);
+  if (inContext() != CUDA_SUCCESS || module.context != mock().contexts.back() || !module.isLoaded)
     return CUDA_ERROR_INVALID_HANDLE;
+  if (MockStream *stream = followed(config->hStream))
+    ++stream->queued;
   ++mock().launches;
   if (config->numAttrs == 1 &&
       config->attrs->id == CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION)
@@ -210,17 +235,37 @@ CUresult cuGraphLaunch(CUgraphExec, CUstream) {
   return inContext();
 }
 
-CUresult cuCtxSynchronize() { return inContext(); }
+CUresult cuStreamIsCapturing(CUstream, CUstreamCaptureStatus *status) {
+  return give(status,
+              mock().capturing ? CU_STREAM_CAPTURE_STATUS_ACTIVE : CU_STREAM_CAPTURE_STATUS_NONE);
+}
+
+CUresult cuEventCreate(CUevent *event, unsigned) {
+  return create(event, reinterpret_cast<intptr_t>(&mock().events.emplace_back()));
+}
+
+CUresult cuEventRecord(CUevent event, CUstream stream) {
+  *reinterpret_cast<MockEvent *>(event) = {stream, followed(stream) ? followed(stream)->queued : 0};
+  return inContext();
+}
+
+CUresult cuEventQuery(CUevent event) {
+  if (isRefusedByACapture())
+    return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
+  const auto [stream, launches] = *reinterpret_cast<MockEvent *>(event);
+  return followed(stream) && followed(stream)->finished < launches ? CUDA_ERROR_NOT_READY
+                                                                   : inContext();
+}
+
+CUresult cuCtxSynchronize() { return synchronise(); }
 CUresult cuStreamCreate(CUstream *stream, unsigned) { return create(stream); }
 CUresult cuStreamDestroy(CUstream) { return destroy(); }
-CUresult cuStreamSynchronize(CUstream) { return inContext(); }
+CUresult cuStreamSynchronize(CUstream) { return synchronise(); }
 CUresult cuGraphInstantiate(CUgraphExec *made, CUgraph, unsigned long long) { return create(made); }
 CUresult cuGraphDestroy(CUgraph) { return destroy(); }
 CUresult cuGraphExecDestroy(CUgraphExec) { return destroy(); }
-CUresult cuEventCreate(CUevent *event, unsigned) { return create(event); }
 CUresult cuEventDestroy(CUevent) { return destroy(); }
-CUresult cuEventRecord(CUevent, CUstream) { return inContext(); }
-CUresult cuEventSynchronize(CUevent) { return inContext(); }
+CUresult cuEventSynchronize(CUevent) { return synchronise(); }
 CUresult cuEventElapsedTime(float *milliseconds, CUevent, CUevent) { return give(milliseconds, 2); }
 
 } // extern "C"

@@ -5,6 +5,8 @@
 
 #include <array>
 #include <cstdint>
+#include <deque>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -19,7 +21,28 @@ struct MockMap {
   std::array<cuuint32_t, 3> box;
 };
 
+/// What a CUmodule or a CUfunction points to.
+struct MockModule {
+  std::string image;
+  intptr_t context;
+  bool isLoaded = true;
+};
+
+/// A place in a stream's queue: how many launches came before.
+struct MockEvent {
+  CUstream stream = nullptr;
+  int launches = 0;
+};
+
+struct MockStream {
+  int queued = 0, finished = 0; ///< Launches. Only a test finishes them.
+};
+
 struct MockDriver {
+  std::deque<MockModule> modules;
+  std::deque<MockEvent> events;
+  std::map<CUstream, MockStream> streams; ///< Those that a test follows. The rest are always idle.
+  int synchronisations = 0;
   std::vector<intptr_t> contexts; ///< The stack. A card's primary context is its index plus 1.
   int modulesLoaded = 0, launches = 0, mapsEncoded = 0, sharedLimit = 0;
   int liveHandles = 0; ///< Allocations, streams, events and graphs.

@@ -1,4 +1,5 @@
 #include "runtime/Executable.h"
+#include "runtime/Gpu/Modules.h"
 #include "runtime/Hip/Runtime.h"
 #include "runtime/Serialise.h"
 #include "tests/unit/runtime/Support.h"
@@ -139,6 +140,26 @@ TEST(Hip, MovesMemoryAndFreesWhatItMakes) {
   }
   EXPECT_EQ(mockHip().liveHandles, 0);
   EXPECT_EQ(mockHip().current, 0);
+}
+
+TEST(Hip, UnloadsOnlyCodeThatHasEndedAndThatNoGraphHolds) {
+  int stream = 0, serial = 0;
+  const auto unloadsOfChurn = [&] {
+    const int before = mockHip().modulesUnloaded;
+    for (size_t i = 0; i < 2 * gpu::Modules::spare; ++i)
+      launch(load("passing code " + std::to_string(++serial)), {kDLROCM, 0}, 1, &stream);
+    return mockHip().modulesUnloaded - before;
+  };
+  unloadsOfChurn();
+  mockHip().busy = true;
+  EXPECT_EQ(unloadsOfChurn(), 0);
+  EXPECT_EQ(mockHip().lastError, 0);
+  mockHip().busy = false;
+  EXPECT_EQ(unloadsOfChurn(), 4 * gpu::Modules::spare);
+  mockHip().capturing = true;
+  unloadsOfChurn();
+  mockHip().capturing = false;
+  EXPECT_LE(unloadsOfChurn(), 2 * gpu::Modules::spare + 2);
 }
 
 } // namespace

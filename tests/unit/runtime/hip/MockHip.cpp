@@ -75,6 +75,11 @@ int hipModuleLoadData(void **module, const void *image) {
   return give(module, handleOnCard());
 }
 
+int hipModuleUnload(void *module) {
+  ++state.modulesUnloaded;
+  return module == handleOnCard() ? 0 : failWith(hipInvalidValue);
+}
+
 int hipModuleGetFunction(void **function, void *module, const char *name) {
   return std::strcmp(name, "entry") == 0 ? give(function, module) : failWith(hipInvalidValue);
 }
@@ -137,6 +142,7 @@ int hipMemcpyDtoDAsync(void *to, void *from, size_t bytes, void *) { return copy
 int hipDeviceSynchronize() { return 0; }
 int hipStreamCreateWithFlags(void **stream, unsigned) { return create(stream); }
 int hipStreamDestroy(void *) { return destroy(); }
+int hipStreamIsCapturing(void *, int *status) { return give(status, state.capturing ? 1 : 0); }
 int hipStreamSynchronize(void *) { return 0; }
 int hipGraphInstantiateWithFlags(void **made, void *, unsigned long long) { return create(made); }
 int hipGraphDestroy(void *) { return destroy(); }
@@ -144,6 +150,7 @@ int hipGraphExecDestroy(void *) { return destroy(); }
 int hipEventCreateWithFlags(void **event, unsigned) { return create(event); }
 int hipEventDestroy(void *) { return destroy(); }
 int hipEventRecord(void *, void *) { return 0; }
+int hipEventQuery(void *) { return state.busy ? failWith(hipNotReady) : 0; }
 int hipEventSynchronize(void *) { return 0; }
 int hipEventElapsedTime(float *milliseconds, void *, void *) { return give(milliseconds, 2.0F); }
 

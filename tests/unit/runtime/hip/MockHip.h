@@ -8,13 +8,14 @@
 namespace lanewise::test {
 
 // Values of hipError_t.
-constexpr int hipInvalidValue = 1, hipNoDevice = 100, hipInvalidImage = 200, hipLaunchFailure = 719;
+constexpr int hipInvalidValue = 1, hipNoDevice = 100, hipInvalidImage = 200, hipNotReady = 600,
+              hipLaunchFailure = 719;
 
 struct MockHip {
   int cards = 3, current = 0, lastError = 0, launchResult = 0;
-  int modulesLoaded = 0, launches = 0;
+  int modulesLoaded = 0, modulesUnloaded = 0, launches = 0;
   int liveHandles = 0; ///< Allocations, streams, events and graphs.
-  bool capturing = false;
+  bool capturing = false, busy = false;
   int captured = 0;       ///< The launches in the last graph.
   int captureMode = 0;    ///< The thread's.
   std::string_view image; ///< Of the last module loaded: like HIP, the mock keeps no copy.
