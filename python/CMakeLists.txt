@@ -11,7 +11,7 @@ set_target_properties(lanewise_python PROPERTIES
   OUTPUT_NAME native PREFIX "" SUFFIX .abi3.so LIBRARY_OUTPUT_DIRECTORY ${compiled}
   CXX_VISIBILITY_PRESET hidden INSTALL_RPATH $ORIGIN/lib)
 file(MAKE_DIRECTORY ${compiled})
-foreach(path lanewise _lanewise/__init__.py)
+foreach(path lanewise _lanewise/__init__.py _lanewise/ptxas.py)
   file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/${path} ${CMAKE_CURRENT_BINARY_DIR}/${path} SYMBOLIC)
 endforeach()
 file(CREATE_LINK ../../bin ${compiled}/bin SYMBOLIC)

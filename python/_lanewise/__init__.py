@@ -4,7 +4,11 @@ import os
 import signal
 import sys
 
+from _lanewise import ptxas
+
 PROGRAM = os.path.join(os.path.dirname(__file__), "bin", "lanewise")
+
+ptxas.announce()
 
 
 def main() -> None:

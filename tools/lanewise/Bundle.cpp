@@ -77,8 +77,8 @@ int bundleCommand(const BundleFlags &flags) {
   const int cores = std::max(1, static_cast<int>(std::thread::hardware_concurrency()));
   const std::vector<BundleEntry> entries = buildEntries(jobs, flags.jobs > 0 ? flags.jobs : cores);
   if (std::ranges::any_of(entries, holdsPtx))
-    std::cerr << "note: ptxas was not found, so the bundle holds PTX, which the driver assembles "
-                 "when it is loaded\n";
+    std::cerr << "note: ptxas 12 or later was not found, so the bundle holds PTX, which the driver "
+                 "assembles when it is loaded\n";
   const std::string bytes = writeBundle(entries);
   file.write(bytes);
   // Compiling takes long enough for a file to have appeared.

@@ -26,8 +26,8 @@ std::string produce(const Source &source, const CompileOptions &options, const s
     return emit(source, options, stages.at(form));
   Artifact artifact = compile(source, options);
   if (holdsPtx(artifact))
-    std::cerr << "note: ptxas was not found, so the binary holds PTX, which the driver assembles "
-                 "when it is loaded\n";
+    std::cerr << "note: ptxas 12 or later was not found, so the binary holds PTX, which the driver "
+                 "assembles when it is loaded\n";
   return serialise(artifact, kernelKey(source, options));
 }
 

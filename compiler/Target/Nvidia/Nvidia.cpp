@@ -38,10 +38,10 @@ void markAssembly(llvm::CallInst &call) {
 
 class NvidiaBackend final : public Backend {
 public:
-  explicit NvidiaBackend(const Target &target) : name(target.name), portable(!isHopper(target)) {}
+  explicit NvidiaBackend(const Target &target) : name(target.name) {}
 
   std::string architecture() const override { return name; }
-  std::string assembler() const override { return identifyPtxas(findPtxas()); }
+  std::string assembler() const override { return identifyPtxas(findAllPtxas()); }
 
   void addLowering(mlir::OpPassManager &passes) const override {
     passes.addPass(createExpandNvidiaMath({name}));
@@ -85,11 +85,11 @@ public:
 
   void assemble(llvm::Module &module, llvm::TargetMachine &machine, Kernel &kernel) const override {
     std::string ptx = assembly(module, machine);
-    if (const std::string program = findPtxas(); !program.empty()) {
-      runPtxas(program, ptx, name, kernel);
-      if (portable)
+    for (const std::string &program : findAllPtxas()) {
+      if (runPtxas(program, ptx, name, kernel)) {
         kernel.ptx = std::move(ptx);
-      return;
+        return;
+      }
     }
     kernel.format = CodeFormat::Ptx;
     kernel.code = std::move(ptx);
@@ -97,7 +97,6 @@ public:
 
 private:
   std::string name;
-  bool portable; ///< Later cards can assemble its PTX.
 };
 
 } // namespace

@@ -4,6 +4,7 @@
 
 #include "llvm/ADT/ScopeExit.h"
 #include "llvm/ADT/SmallString.h"
+#include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/MemoryBuffer.h"
 #include "llvm/Support/Program.h"
@@ -44,29 +45,46 @@ std::vector<std::string> environmentForPtxas() {
   return variables;
 }
 
+bool isOfAnotherRelease(StringRef report) {
+  return report.contains("Unsupported .version") ||
+         report.contains("is not defined for option 'gpu-name'");
+}
+
 } // namespace
 
-std::string findPtxas() {
+std::vector<std::string> findAllPtxas() {
   if (const char *chosen = std::getenv("LANEWISE_PTXAS"))
-    return chosen;
+    return std::vector<std::string>(*chosen ? 1 : 0, chosen);
+  std::vector<std::string> programs;
+  const auto add = [&](const std::string &path) {
+    const auto isSame = [&](const std::string &known) { return fs::equivalent(known, path); };
+    if (fs::can_execute(path) && llvm::none_of(programs, isSame))
+      programs.push_back(path);
+  };
   if (const char *home = std::getenv("CUDA_HOME"))
-    if (std::string path = std::string(home) + "/bin/ptxas"; fs::can_execute(path))
-      return path;
+    add(std::string(home) + "/bin/ptxas");
   if (auto found = llvm::sys::findProgramByName("ptxas"))
-    return *found;
-  const std::string usual = "/usr/local/cuda/bin/ptxas";
-  return fs::can_execute(usual) ? usual : "";
+    add(*found);
+  add("/usr/local/cuda/bin/ptxas");
+  // python/_lanewise/ptxas.py sets this.
+  for (const StringRef path : llvm::split(std::getenv("_LANEWISE_PYTHON_PTXAS"), ':'))
+    add(path.str());
+  return programs;
 }
 
-std::string identifyPtxas(const std::string &program) {
-  fs::file_status status;
-  if (program.empty() || fs::status(program, status))
-    return program;
-  return "ptxas-" + std::to_string(status.getSize()) + "-" +
-         std::to_string(llvm::sys::toTimeT(status.getLastModificationTime()));
+std::string identifyPtxas(const std::vector<std::string> &programs) {
+  std::vector<std::string> names;
+  for (const std::string &program : programs) {
+    fs::file_status status;
+    names.push_back(fs::status(program, status)
+                        ? program
+                        : "ptxas-" + std::to_string(status.getSize()) + "-" +
+                              std::to_string(llvm::sys::toTimeT(status.getLastModificationTime())));
+  }
+  return llvm::join(names, " ");
 }
 
-void runPtxas(const std::string &program, const std::string &ptx, std::string_view architecture,
+bool runPtxas(const std::string &program, const std::string &ptx, std::string_view architecture,
               Kernel &kernel) {
   llvm::SmallString<128> folder;
   if (const std::error_code error = fs::createUniqueDirectory("lanewise-ptxas", folder))
@@ -85,6 +103,8 @@ void runPtxas(const std::string &program, const std::string &ptx, std::string_vi
       llvm::SmallVector<StringRef>(variables.begin(), variables.end()),
       {StringRef(), StringRef(log), StringRef(log)}, 0, 0, &cause);
   const std::string report = contentsOf(log);
+  if (status != 0 && isOfAnotherRelease(report))
+    return false;
   if (status != 0)
     throw failure(program + " failed with status " + std::to_string(status) + ": " + cause +
                   report);
@@ -95,6 +115,7 @@ void runPtxas(const std::string &program, const std::string &ptx, std::string_vi
   kernel.registers = figureBefore(report, " registers,");
   kernel.spillBytes = figureBefore(report, " bytes spill stores");
   kernel.serialised = StringRef(report).contains("Potential Performance Loss");
+  return true;
 }
 
 } // namespace lanewise

@@ -5,18 +5,20 @@
 
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace lanewise {
 
-/// LANEWISE_PTXAS if it is set (to nothing, for none), else the first ptxas in CUDA_HOME, on the
-/// PATH or in /usr/local/cuda. Empty if there is none.
-std::string findPtxas();
+/// LANEWISE_PTXAS alone if it is set (to nothing, for none). Else those in CUDA_HOME, on the PATH,
+/// in /usr/local/cuda and in Python's packages, in that order.
+std::vector<std::string> findAllPtxas();
 
-/// Tells one build of the program from another, without running it.
-std::string identifyPtxas(const std::string &program);
+/// Tells these builds of the program from others, without running them.
+std::string identifyPtxas(const std::vector<std::string> &programs);
 
-/// Sets the kernel's cubin, registers and spills. Throws Error.
-void runPtxas(const std::string &program, const std::string &ptx, std::string_view architecture,
+/// Sets the kernel's cubin, registers and spills. Returns false if the program is of a release
+/// that does not know this PTX or this architecture, and throws Error for any other failure.
+bool runPtxas(const std::string &program, const std::string &ptx, std::string_view architecture,
               Kernel &kernel);
 
 } // namespace lanewise
