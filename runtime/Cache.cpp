@@ -93,8 +93,10 @@ Cache::Entry Cache::get(const std::string &key, const std::string &toolchain,
                         const std::function<Artifact()> &build) {
   const std::string name = key + "-" + toHex(sha256(toolchain)).substr(0, toolchainDigits);
   std::unique_lock lock(forkMutex());
-  if (const auto found = entries.find(name); found != entries.end())
-    return found->second;
+  if (const auto found = entries.find(name); found != entries.end()) {
+    found->second.askedFor = ++requests;
+    return found->second.entry;
+  }
   if (const auto found = pending.find(name);
       found != pending.end() && found->second.forkDepth == forkDepth()) {
     const std::shared_future<Entry> awaited = found->second.entry;
@@ -116,7 +118,15 @@ Cache::Entry Cache::get(const std::string &key, const std::string &toolchain,
   lock.lock();
   pending.erase(name);
   promise.set_value(entry);
-  return entries[name] = entry;
+  keep(name, entry);
+  return entry;
+}
+
+void Cache::keep(const std::string &name, const Entry &entry) {
+  entries[name] = {entry, ++requests};
+  if (entries.size() > maxInMemory)
+    entries.erase(
+        std::ranges::min_element(entries, {}, [](auto &each) { return each.second.askedFor; }));
 }
 
 Artifact Cache::loadOrBuild(const std::string &name, const std::function<Artifact()> &build) {
@@ -147,6 +157,7 @@ void Cache::store(const std::string &name, const Artifact &artifact) {
   // Room is made first, for a disk that is full; then again, for others who wrote meanwhile.
   evict(trusted, limit - bytes.size());
   replacePrivateFile(trusted / (name + entrySuffix), bytes);
+  countStored(trusted, bytes.size());
   evict(trusted, limit);
 }
 

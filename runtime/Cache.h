@@ -29,6 +29,9 @@ class Cache {
 public:
   using Entry = std::shared_ptr<const Artifact>;
 
+  /// Memory holds so many, those last asked for.
+  static constexpr size_t maxInMemory = 512;
+
   /// With an empty `directory` it works from memory alone. `maxBytes` limits the entries on disk.
   explicit Cache(std::filesystem::path directory, uint64_t maxBytes = defaultMaxBytes())
       : root(std::move(directory)), limit(maxBytes) {}
@@ -64,6 +67,12 @@ private:
     uint64_t forkDepth = 0;
   };
 
+  struct Kept {
+    Entry entry;
+    uint64_t askedFor = 0;
+  };
+
+  void keep(const std::string &name, const Entry &entry);
   Artifact loadOrBuild(const std::string &name, const std::function<Artifact()> &build);
   void store(const std::string &name, const Artifact &artifact);
   /// Returns whether `action` worked. The first failure prints a warning.
@@ -71,8 +80,9 @@ private:
 
   std::filesystem::path root;
   uint64_t limit;
-  std::map<std::string, Entry> entries; ///< This and `pending` are guarded by `forkMutex`.
+  std::map<std::string, Kept> entries; ///< This and the next two are guarded by `forkMutex`.
   std::map<std::string, Pending> pending;
+  uint64_t requests = 0;
   std::atomic<int64_t> compiles = 0;
   std::atomic<bool> warned = false;
 };

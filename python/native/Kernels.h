@@ -12,15 +12,15 @@ void check(lw_status status);
 struct Compiled {
   /// Lets other threads run: a GPU launch can block too, when the driver's queue is full.
   [[nodiscard]] lw_status launch(const lw_arguments &arguments) const {
-    return unlocked([&] { return lw_launch(kernel, &arguments); });
+    return unlocked([&] { return lw_launch(kernel.get(), &arguments); });
   }
 
   DLDevice device;
-  lw_kernel *kernel;
+  std::unique_ptr<lw_kernel, decltype(&lw_kernel_free)> kernel;
   bool hasNeededWorkspace = false;
 };
 
-/// Compiles `spec` for `device` once. The result stays until the process ends.
-Compiled &compile(PyObject *spec, DLDevice device);
+/// Compiles `spec` for `device`, unless it is among the specs that were last asked for.
+std::shared_ptr<Compiled> compile(PyObject *spec, DLDevice device);
 
 } // namespace lanewise::python

@@ -14,23 +14,23 @@ void launch(const Framework &framework, PyObject *spec, PyObject *tensors, PyObj
       given.add(name, value);
   const DLDevice device = given.device();
   const Scalars numbers(scalars);
-  Compiled &compiled = compile(spec, device);
+  const std::shared_ptr<Compiled> compiled = compile(spec, device);
   lw_arguments arguments = given.with(numbers);
 
   // Asking for the workspace's size checks every argument a second time. A launch that lacks its
   // workspace is refused before it does anything, so a kernel goes without until that happens.
-  if (!compiled.hasNeededWorkspace) {
-    if (const lw_status status = compiled.launch(arguments); status != LW_BAD_INPUT)
+  if (!compiled->hasNeededWorkspace) {
+    if (const lw_status status = compiled->launch(arguments); status != LW_BAD_INPUT)
       return check(status);
   }
-  check(lw_workspace_size(compiled.kernel, &arguments, &arguments.workspace_bytes));
+  check(lw_workspace_size(compiled->kernel.get(), &arguments, &arguments.workspace_bytes));
   Memory workspace;
   if (arguments.workspace_bytes > 0) {
-    compiled.hasNeededWorkspace = true;
+    compiled->hasNeededWorkspace = true;
     workspace = framework.allocate(arguments.workspace_bytes, device);
     arguments.workspace = workspace.address;
   }
-  check(compiled.launch(arguments));
+  check(compiled->launch(arguments));
 }
 
 } // namespace lanewise::python

@@ -4,7 +4,7 @@
 
 namespace lanewise::python {
 
-/// Compiles `spec` for the first tensor's device, once a process, and launches it on that device's
+/// Compiles `spec` for the first tensor's device if need be, and launches it on that device's
 /// current stream. `tensors` and `scalars` are mappings by name, and `scalars` may be null.
 void launch(const Framework &framework, PyObject *spec, PyObject *tensors, PyObject *scalars);
 

@@ -24,9 +24,9 @@ public:
          PyObject *makers, PyObject *inputs)
       : places(snapshot(places)), makers(snapshot(makers)), scalars(scalars) {
     const Tensors tensors = gather(framework, inputs, own(PyList_New(0)).get());
-    compiled = &compile(spec, tensors.device());
+    compiled = compile(spec, tensors.device());
     const lw_arguments arguments = tensors.with(this->scalars);
-    check(lw_workspace_size(compiled->kernel, &arguments, &workspaceBytes));
+    check(lw_workspace_size(compiled->kernel.get(), &arguments, &workspaceBytes));
   }
 
   Owned run(const Framework &framework, PyObject *inputs) const {
@@ -64,7 +64,7 @@ private:
 
   Owned places, makers;
   Scalars scalars;
-  const Compiled *compiled = nullptr;
+  std::shared_ptr<const Compiled> compiled;
   size_t workspaceBytes = 0;
 };
 

@@ -158,6 +158,52 @@ TEST_F(CacheTest, EvictsTheLeastRecentlyUsed) {
   EXPECT_EQ(ask("f", each - 1), "de") << "an entry that cannot fit must not push out the rest";
 }
 
+TEST_F(CacheTest, ListsAFullDirectorySeldomAndKeepsItsLimit) {
+  const auto store = [&](int number, uint64_t maxBytes) {
+    Cache(directory, maxBytes).get(makeKey("k", {std::to_string(number)}), "v1", sample);
+  };
+  store(0, 1 << 20);
+  const CacheEntry first = Cache(directory).list().at(0);
+  const fs::path stale = first.path.string() + ".lock"; // Each listing sweeps it away.
+  constexpr int room = 160;
+  int listings = 0;
+  for (int i = 1; i < room + 50; ++i) {
+    if (i >= room && !fs::exists(stale)) {
+      replacePrivateFile(stale, "");
+      fs::last_write_time(stale, fs::last_write_time(stale) - std::chrono::hours(2));
+    }
+    store(i, room * first.bytes);
+    if (i < room)
+      continue;
+    listings += fs::exists(stale) ? 0 : 1;
+    const auto count = std::ssize(Cache(directory).list());
+    ASSERT_TRUE(count <= room && count >= room * 9 / 10) << count;
+  }
+  EXPECT_EQ(listings, 5);
+  EXPECT_FALSE(fs::exists(first.path));
+
+  store(-1, 100 * first.bytes);
+  EXPECT_LE(Cache(directory).list().size(), 100U) << "a lower limit applies at once";
+  replacePrivateFile(directory / "entries.lwsize", "0\nrubbish");
+  store(-2, 80 * first.bytes);
+  EXPECT_LE(Cache(directory).list().size(), 80U);
+  Cache(directory).clear();
+  EXPECT_EQ(fileCount(), 0);
+}
+
+TEST(CacheInMemory, KeepsThoseLastAskedFor) {
+  Cache cache("");
+  const std::weak_ptr<const Artifact> used = cache.get("used", "v1", sample);
+  const std::weak_ptr<const Artifact> unused = cache.get("unused", "v1", sample);
+  for (size_t i = 1; i < Cache::maxInMemory; ++i) {
+    EXPECT_FALSE(unused.expired());
+    cache.get("used", "v1", sample);
+    cache.get(std::to_string(i), "v1", sample);
+  }
+  EXPECT_TRUE(unused.expired());
+  EXPECT_FALSE(used.expired());
+}
+
 TEST_F(CacheTest, EvictsStaleLeftoversButNoFileOfTheUsers) {
   ASSERT_EQ(compilesFor(), 1);
   const CacheEntry entry = Cache(directory).list().at(0);
