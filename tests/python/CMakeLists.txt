@@ -8,7 +8,8 @@ set(LANEWISE_TEST_PYTHON ${PROJECT_BINARY_DIR}/test-venv/bin/python
 # A test is skipped if it has no such Python, if pytest selects no case (5), or if all are skipped.
 function(lanewise_pytest name)
   add_test(NAME python/${name} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
-    COMMAND sh -c "test -x \"$0\" || exit 5; exec \"$0\" -m pytest -q -rs \"$@\""
+    COMMAND sh -c "test -x \"$0\" || { echo \"SKIPPED ${name} - no $0\"; exit 5; }
+                   exec \"$0\" -m pytest -q -rs --no-fold-skipped \"$@\""
             ${LANEWISE_TEST_PYTHON} ${ARGN})
   set_tests_properties(python/${name} PROPERTIES
     ENVIRONMENT "PYTHONPATH=${PROJECT_BINARY_DIR}/python;LANEWISE_CACHE_DIR=${CMAKE_CURRENT_BINARY_DIR}/cache"
