@@ -1,14 +1,18 @@
 """Ascend's sparse_flash_mla and sparse_flash_mla_metadata."""
 
 import functools
+import itertools
 import json
 import os
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
 
-from lanewise._core import define_op, dtype_name, launch, refuse_gradients, rows
+from lanewise._arguments import Names, finite, flag, integer
+from lanewise._core import define_op, dtype_name, refuse_gradients, rows
+from lanewise._settings import Scalars, split_scale, write_scale
 
 # The ops take their many optional tensors and integers as lists, in these orders.
 _LENGTHS = (
@@ -30,7 +34,6 @@ _LOOKUPS = (
     "sinks",
     "metadata",
 )
-_MASKS = "cmp_ratio", "ori_mask_mode", "cmp_mask_mode", "ori_win_left", "ori_win_right"
 _SIZES = (
     "num_heads_q",
     "batch_size",
@@ -42,16 +45,82 @@ _SIZES = (
     "has_ori_kv",
     "has_cmp_kv",
 )
+_SIDES = "ori_win_left", "ori_win_right"
+_LONGEST_SIDE = 2**29 - 1
 _PLAN_COLUMNS = 5
+_FLOATS = torch.float16, torch.bfloat16, torch.float32
+_NAMES = Names(head_dim="the last size of q", dtype="the dtype of q")
+
+
+def _split_masks(masks: Sequence[int], scalars: Scalars) -> tuple[int, int, int, bool, bool]:
+    """The ratio, the modes, and whether each side of the window is closed and so in `scalars`."""
+    ratio, ori_mode, cmp_mode, *sides = masks
+    closed = []
+    for name, side in zip(_SIDES, sides, strict=True):
+        if side < -1:
+            raise ValueError(f"{name} must be from 0, or -1 for an open side; it is {side}")
+        closed.append(ori_mode == 4 and 0 <= side <= _LONGEST_SIDE)
+        if closed[-1]:
+            scalars[name] = side
+    return ratio, ori_mode, cmp_mode, closed[0], closed[1]
+
+
+def _reach(
+    masks: tuple[int, int, int, bool, bool], layout_q: str, layout_kv: str
+) -> dict[str, Any]:
+    """The keys that decide what a query sees."""
+    ratio, ori_mode, cmp_mode, *closed = masks
+    sides = list(itertools.compress(_SIDES, closed))
+    return {
+        "cmp_ratio": ratio,
+        "ori_mask_mode": ori_mode,
+        "cmp_mask_mode": cmp_mode,
+        **{side: side for side in sides},
+        "scalars": dict.fromkeys(sides, 0),
+        "layout_q": layout_q,
+        "layout_kv": layout_kv,
+    }
 
 
 @functools.lru_cache(maxsize=1024)
-def _spec(masks: tuple[int, ...], **keys: object) -> str:
-    return json.dumps({**dict(zip(_MASKS, masks, strict=True)), **keys})
+def _spec(dtype: torch.dtype, head_dim: int, scale: float | None, *reach: Any) -> str:
+    if dtype not in _FLOATS:
+        raise ValueError(f"q must be float16, bfloat16 or float32; it has dtype {dtype}")
+    spec = {"op": "sparse_mla", "dtype": dtype_name(dtype), "head_dim": head_dim, **_reach(*reach)}
+    write_scale(spec, scale, "softmax_scale")
+    return json.dumps(spec)
+
+
+@functools.lru_cache(maxsize=1024)
+def _plan_spec(*reach: Any) -> str:
+    return json.dumps({"op": "sparse_mla_metadata", **_reach(*reach)})
 
 
 def _named(names: Sequence[str], tensors: Sequence[Tensor | None]) -> dict[str, Tensor]:
     return {name: t.contiguous() for name, t in zip(names, tensors, strict=True) if t is not None}
+
+
+def _integer_or(name: str, value: int | None, absent: int) -> int:
+    return absent if value is None else integer(name, value)
+
+
+def _ori_mode(mode: int | None, matters: bool) -> int:
+    """Ascend's releases default to modes 4 and 3 or to 0 and 0, so a call may rely on neither."""
+    if mode is None and matters:
+        raise ValueError(
+            "ori_mask_mode must be given with ori_win_left or ori_win_right, as the releases of "
+            "cann_ops_transformer differ in its default: 4 applies the window, and 0 ignores it"
+        )
+    return _integer_or("ori_mask_mode", mode, 4)
+
+
+def _cmp_mode(mode: int | None, matters: bool) -> int:
+    if mode is None and matters:
+        raise ValueError(
+            "cmp_mask_mode must be given with cmp_kv, as the releases of cann_ops_transformer "
+            "differ in its default: 3 is causal, and 0 lets every query see every entry"
+        )
+    return _integer_or("cmp_mask_mode", mode, 3)
 
 
 def _new_results(q: Tensor, return_lse: bool, *_: object) -> tuple[Tensor, Tensor]:
@@ -74,15 +143,13 @@ def _attend(
     layout_kv: str,
     softmax_scale: float,
 ) -> tuple[Tensor, Tensor]:
-    spec = _spec(
-        tuple(masks),
-        op="sparse_mla",
-        dtype=dtype_name(q.dtype),
-        head_dim=q.shape[-1],
-        softmax_scale=softmax_scale,
-        layout_q=layout_q,
-        layout_kv=layout_kv,
-    )
+    dtype, head_dim = q.dtype, q.shape[-1]
+    scalars: Scalars = {}
+    scale = split_scale(softmax_scale, head_dim, scalars)
+    spec = _spec(dtype, head_dim, scale, _split_masks(masks, scalars), layout_q, layout_kv)
+    for name, cache in (("ori_kv", ori_kv), ("cmp_kv", cmp_kv)):
+        if cache is not None and cache.dtype != dtype:
+            raise ValueError(f"{name} must have q's dtype, {dtype}; it has {cache.dtype}")
     out, lse = _new_results(q, return_lse)
     tensors = {
         "q": rows(q),
@@ -93,7 +160,7 @@ def _attend(
         **_named(_LOOKUPS, lookups),
         **_named(_LENGTHS, lengths),
     }
-    launch(spec, tensors)
+    _NAMES.launch(spec, tensors, scalars)
     return out, lse
 
 
@@ -114,10 +181,11 @@ def _plan(
     layout_q: str,
     layout_kv: str,
 ) -> Tensor:
-    spec = _spec(tuple(masks), op="sparse_mla_metadata", layout_q=layout_q, layout_kv=layout_kv)
+    scalars: Scalars = dict(zip(_SIZES, sizes, strict=True))
+    spec = _plan_spec(_split_masks(masks, scalars), layout_q, layout_kv)
     metadata = _new_plan(device)
     tensors = {"metadata": metadata, **_named(_LENGTHS, lengths)}
-    launch(spec, tensors, dict(zip(_SIZES, sizes, strict=True)))
+    _NAMES.launch(spec, tensors, scalars)
     return metadata
 
 
@@ -135,27 +203,29 @@ def sparse_flash_mla_metadata(
     cmp_residual_kv: Tensor | None = None,
     ori_topk_length: Tensor | None = None,
     cmp_topk_length: Tensor | None = None,
-    batch_size: int = 0,
-    max_seqlen_q: int = 0,
-    max_seqlen_ori_kv: int = 0,
-    max_seqlen_cmp_kv: int = 0,
-    ori_topk: int = 0,
-    cmp_topk: int = 0,
-    cmp_ratio: int = 1,
-    ori_mask_mode: int = 0,
-    cmp_mask_mode: int = 0,
-    ori_win_left: int = -1,
-    ori_win_right: int = -1,
-    layout_q: str = "BSND",
-    layout_kv: str = "BSND",
-    has_ori_kv: bool = True,
-    has_cmp_kv: bool = True,
+    batch_size: int | None = None,
+    max_seqlen_q: int | None = None,
+    max_seqlen_ori_kv: int | None = None,
+    max_seqlen_cmp_kv: int | None = None,
+    ori_topk: int | None = None,
+    cmp_topk: int | None = None,
+    cmp_ratio: int | None = None,
+    ori_mask_mode: int | None = None,
+    cmp_mask_mode: int | None = None,
+    ori_win_left: int | None = None,
+    ori_win_right: int | None = None,
+    layout_q: str | None = None,
+    layout_kv: str | None = None,
+    has_ori_kv: bool | None = None,
+    has_cmp_kv: bool | None = None,
 ) -> Tensor:
     """Splits the work of a `sparse_flash_mla` call among the cores of the tensors' device.
 
-    Without a tensor, that is the current GPU if there is one, and else the CPU.
+    Without a tensor, that is the current GPU if there is one, and else the CPU. A size or a mask
+    mode of None is 0. No argument changes a result: a plan only spreads the work.
     """
-    if num_heads_kv != 1:
+    head_dim = integer("head_dim", head_dim)
+    if integer("num_heads_kv", num_heads_kv) != 1:
         raise ValueError(f"num_heads_kv must be 1; it is {num_heads_kv}")
     # A plan is the same for every head dim, so the spec has none to check.
     if head_dim % 64 or not 128 <= head_dim <= 576:
@@ -165,9 +235,26 @@ def sparse_flash_mla_metadata(
     lengths += [cmp_residual_kv, ori_topk_length, cmp_topk_length]
     devices = [t.device for t in lengths if t is not None]
     device = devices[0] if devices else torch.device("cuda" if torch.cuda.is_available() else "cpu")
-    sizes = [num_heads_q, batch_size, max_seqlen_q, max_seqlen_ori_kv, max_seqlen_cmp_kv]
-    sizes += [ori_topk, cmp_topk, int(has_ori_kv), int(has_cmp_kv)]
-    masks = [cmp_ratio, ori_mask_mode, cmp_mask_mode, ori_win_left, ori_win_right]
+    sizes = [
+        integer("num_heads_q", num_heads_q),
+        _integer_or("batch_size", batch_size, 0),
+        _integer_or("max_seqlen_q", max_seqlen_q, 0),
+        _integer_or("max_seqlen_ori_kv", max_seqlen_ori_kv, 0),
+        _integer_or("max_seqlen_cmp_kv", max_seqlen_cmp_kv, 0),
+        _integer_or("ori_topk", ori_topk, 0),
+        _integer_or("cmp_topk", cmp_topk, 0),
+        int(has_ori_kv is None or flag("has_ori_kv", has_ori_kv)),
+        int(has_cmp_kv is None or flag("has_cmp_kv", has_cmp_kv)),
+    ]
+    masks = [
+        _integer_or("cmp_ratio", cmp_ratio, 1),
+        _integer_or("ori_mask_mode", ori_mask_mode, 0),
+        _integer_or("cmp_mask_mode", cmp_mask_mode, 0),
+        _integer_or("ori_win_left", ori_win_left, -1),
+        _integer_or("ori_win_right", ori_win_right, -1),
+    ]
+    layout_q = "BSND" if layout_q is None else layout_q
+    layout_kv = "BSND" if layout_kv is None else layout_kv
     return _plan(device, lengths, sizes, masks, layout_q, layout_kv)
 
 
@@ -193,8 +280,8 @@ def sparse_flash_mla(
     metadata: Tensor | None = None,
     softmax_scale: float = 1.0,
     cmp_ratio: int = 1,
-    ori_mask_mode: int = 4,
-    cmp_mask_mode: int = 3,
+    ori_mask_mode: int | None = None,
+    cmp_mask_mode: int | None = None,
     ori_win_left: int = -1,
     ori_win_right: int = -1,
     layout_q: str = "BSND",
@@ -204,10 +291,11 @@ def sparse_flash_mla(
 ) -> tuple[Tensor, Tensor]:
     """Attention over original and compressed latents.
 
-    Returns the output and the LSE, which is a single 0 without `return_softmax_lse`.
+    Returns the output and the LSE, which is a single 0 without `return_softmax_lse`. A mask mode
+    may be left out only where it cannot change the result.
     """
     refuse_gradients(q, ori_kv, cmp_kv, sinks)
-    if topk_value_mode != 1:
+    if integer("topk_value_mode", topk_value_mode) != 1:
         raise ValueError(f"topk_value_mode must be 1; it is {topk_value_mode}")
     if q.dim() not in (3, 4):
         raise ValueError(f"q must have rank 3 or 4; its shape is {tuple(q.shape)}")
@@ -219,8 +307,20 @@ def sparse_flash_mla(
     lengths = [cu_seqlens_q, cu_seqlens_ori_kv, cu_seqlens_cmp_kv]
     lengths += [seqused_q, seqused_ori_kv, seqused_cmp_kv]
     lengths += [cmp_residual_kv, ori_topk_length, cmp_topk_length]
-    masks = [cmp_ratio, ori_mask_mode, cmp_mask_mode, ori_win_left, ori_win_right]
-    layouts = layout_q, layout_kv
+    left, right = integer("ori_win_left", ori_win_left), integer("ori_win_right", ori_win_right)
+    # A lone query is its sequence's last. Nothing lies ahead of it, unless the compressed length
+    # is stated apart from the original one.
+    many = q.shape[-3] > 1
+    apart = cmp_residual_kv is None and (seqused_cmp_kv is not None or layout_kv == "TND")
+    masks = [
+        integer("cmp_ratio", cmp_ratio),
+        _ori_mode(ori_mask_mode, ori_kv is not None and (left >= 0 or (right >= 0 and many))),
+        _cmp_mode(cmp_mask_mode, cmp_kv is not None and (apart or many)),
+        left,
+        right,
+    ]
+    return_lse = flag("return_softmax_lse", return_softmax_lse)
+    scale = finite("softmax_scale", softmax_scale)
     return _attend(
-        q, return_softmax_lse, ori_kv, cmp_kv, lookups, lengths, masks, *layouts, softmax_scale
+        q, return_lse, ori_kv, cmp_kv, lookups, lengths, masks, layout_q, layout_kv, scale
     )

@@ -1,17 +1,37 @@
-"""FlashInfer's selective_state_update."""
+"""FlashInfer's selective_state_update, which takes mamba-ssm's calls too."""
 
 import functools
 import json
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
-from lanewise._core import define_op, dtype_name, launch, refuse_gradients, rows
+from _lanewise.native import has_rows
+from lanewise._arguments import Names, flag, integer
+from lanewise._core import define_op, dtype_name, launch, refuse_gradients
+
+_FLOATS = torch.float16, torch.bfloat16, torch.float32
+# The spec's key for each tensor's dtype.
+_DTYPE_KEYS = {
+    "state": "state_dtype",
+    "x": "dtype",
+    "dt": "weight_dtype",
+    "A": "a_dtype",
+    "B": "b_dtype",
+    "C": "c_dtype",
+    "D": "d_dtype",
+    "z": "z_dtype",
+    "dt_bias": "dt_bias_dtype",
+}
+_DSTATES = frozenset(range(16, 257, 8))  # Those that kernels have.
+_SIZES = {"dim": "state's dim", "dstate": "state's dstate"}
+_DENSE, _PACKED = Names(**_SIZES, tokens="x's T"), Names(**_SIZES, tokens="cache_steps")
 
 
 @functools.lru_cache(maxsize=1024)
 def _spec(
-    dtypes: tuple[torch.dtype, ...],
+    dtypes: tuple[torch.dtype | None, ...],
     dim: int,
     dstate: int,
     tokens: int,
@@ -19,19 +39,63 @@ def _spec(
     philox_rounds: int | None,
     algorithm: str,
 ) -> str:
-    keys = "dtype", "state_dtype", "weight_dtype", "a_dtype"
+    keys = {}
+    for (name, key), dtype in zip(_DTYPE_KEYS.items(), dtypes, strict=True):
+        if dtype is None:
+            continue
+        allowed = (*_FLOATS, torch.int16) if name == "state" else _FLOATS
+        if dtype not in allowed:
+            listed = ", ".join(map(str, allowed[:-1]))
+            raise ValueError(f"{name} must have dtype {listed} or {allowed[-1]}; it has {dtype}")
+        keys[key] = dtype_name(dtype)
     return json.dumps(
         {
             "op": "state_update",
-            **{key: dtype_name(dtype) for key, dtype in zip(keys, dtypes, strict=True)},
+            **keys,
             "dim": dim,
             "dstate": dstate,
             "tokens": tokens,
-            "dt_softplus": bool(dt_softplus),
+            "dt_softplus": dt_softplus,
             "philox_rounds": philox_rounds,
             "algorithm": "simple" if algorithm == "async_horizontal" else algorithm,
         }
     )
+
+
+def _padded_dstate(dstate: int) -> int:
+    if not 1 <= dstate <= max(_DSTATES):
+        raise ValueError(f"state's dstate must be from 1 to {max(_DSTATES)}; it is {dstate}")
+    return min(size for size in _DSTATES if size >= dstate)
+
+
+def _launch_on_copies(
+    spec: str, tensors: dict[str, Tensor | None], scalars: dict[str, int], dstate: int
+) -> None:
+    """For a state whose rows no kernel can address. Columns of zeros change no result."""
+    written = "state", "intermediate_states_buffer"
+    extra = _padded_dstate(dstate) - dstate
+    copies = {}
+    for name in (*written, "A", "B", "C"):
+        t = tensors[name]
+        if t is None:
+            continue
+        if t.shape[-1:] != (dstate,):
+            raise ValueError(
+                f"{name} must have state's dstate, {dstate}, as its last size; "
+                f"its shape is {tuple(t.shape)}"
+            )
+        if name in written:
+            if any(size > 1 and not step for size, step in zip(t.shape, t.stride(), strict=True)):
+                raise ValueError(f"{name} is written, so its elements must not overlap")
+            copies[name] = pad(t, (0, extra)).contiguous()
+        elif name == "A" and t.stride(-1) == 0:
+            copies[name] = t[..., :1].expand(*t.shape[:-1], dstate + extra)
+        elif extra:
+            copies[name] = pad(t, (0, extra))
+    launch(spec, tensors | copies, scalars)
+    for name in written[scalars["disable_state_update"] :]:
+        if (t := tensors[name]) is not None:
+            t.copy_(copies[name][..., :dstate])
 
 
 def _fake(*_: object) -> None:
@@ -75,17 +139,32 @@ def _update(
     cache_steps: int,
     algorithm: str,
 ) -> None:
-    if state.dim() not in (3, 4):
-        raise ValueError(f"state must have rank 3 or 4; its shape is {tuple(state.shape)}")
-    tokens = x.shape[1] if x.dim() == 4 else 1
-    if cu_seqlens is not None:
-        if cache_steps < 1:
-            raise ValueError("with cu_seqlens, cache_steps must give the most tokens in a row")
+    shape = state.shape
+    if len(shape) not in (3, 4):
+        raise ValueError(f"state must have rank 3 or 4; its shape is {tuple(shape)}")
+    dstate = shape[-1]
+    if cu_seqlens is None:
+        tokens = x.shape[1] if x.ndim == 4 else 1
+    elif cache_steps < 1:
+        raise ValueError("with cu_seqlens, cache_steps must give the most tokens in a row")
+    else:
         tokens = cache_steps
+    dtypes = (
+        state.dtype,
+        x.dtype,
+        dt.dtype,
+        A.dtype,
+        B.dtype,
+        C.dtype,
+        None if D is None else D.dtype,
+        None if z is None else z.dtype,
+        None if dt_bias is None else dt_bias.dtype,
+    )
+    fits = dstate in _DSTATES
     spec = _spec(
-        (x.dtype, state.dtype, dt.dtype, A.dtype),
-        state.shape[-2],
-        state.shape[-1],
+        dtypes,
+        shape[-2],
+        dstate if fits else _padded_dstate(dstate),
         tokens,
         dt_softplus,
         None if rand_seed is None else philox_rounds,
@@ -94,7 +173,7 @@ def _update(
     if rand_seed is not None and rand_seed.dim() > 1:
         rand_seed = rand_seed.flatten()
     tensors = {
-        "state": rows(state) if disable_state_update else state,
+        "state": state,
         "out": out,
         "state_scale": state_scale,
         "intermediate_states_buffer": intermediate_states_buffer,
@@ -119,7 +198,13 @@ def _update(
         "disable_state_update": int(disable_state_update),
         "cache_steps": cache_steps,
     }
-    launch(spec, tensors, scalars)
+    try:
+        if fits and has_rows(state):
+            launch(spec, tensors, scalars)
+        else:
+            _launch_on_copies(spec, tensors, scalars, dstate)
+    except ValueError as error:
+        raise (_DENSE if cu_seqlens is None else _PACKED).reword(error) from None
 
 
 def selective_state_update(
@@ -129,7 +214,7 @@ def selective_state_update(
     A: Tensor,
     B: Tensor,
     C: Tensor,
-    D: Tensor | None,
+    D: Tensor | None = None,
     z: Tensor | None = None,
     dt_bias: Tensor | None = None,
     dt_softplus: bool = False,
@@ -153,6 +238,8 @@ def selective_state_update(
     """A Mamba layer's decode step. Updates `state` in place; the output has `x`'s shape."""
     if backend not in ("auto", "flashinfer"):
         raise ValueError(f"backend must be 'auto' or its synonym 'flashinfer'; it is {backend!r}")
+    if rand_seed is not None and not isinstance(rand_seed, Tensor):
+        raise TypeError(f"rand_seed must be a tensor of one int64; it is {rand_seed!r}")
     if out is None:
         out = x.new_empty(x.shape)
     written = state, out, state_scale, intermediate_states_buffer, intermediate_state_scales
@@ -167,11 +254,11 @@ def selective_state_update(
         cu_seqlens,
         num_accepted_tokens,
         rand_seed,
-        dt_softplus,
-        pad_slot_id,
-        disable_state_update,
-        philox_rounds,
-        cache_steps,
+        flag("dt_softplus", dt_softplus),
+        integer("pad_slot_id", pad_slot_id),
+        flag("disable_state_update", disable_state_update),
+        integer("philox_rounds", philox_rounds),
+        integer("cache_steps", cache_steps),
         algorithm,
     )
     return out

@@ -22,6 +22,15 @@ Val own(const Val &compressed, function_ref<Val(size_t)> of) {
 
 Val tilesOf(const Piece &piece, int cols) { return ceilDiv(placesOf(piece), cols); }
 
+void fillLostLatent(KernelBuilder &k, const Pieces &pieces) {
+  if (pieces.reach.layout != lw::CacheLayout::Paged)
+    return;
+  // A block has a thread for each word, and all ones are NaN in every float type.
+  const int words = pieces.q.cols * tile::bytesOf(pieces.q.element) / 4;
+  k.when(k.threadId() < words,
+         [&] { k.write(pieces.lostLatent(k) + (k.threadId() * 4).u64(), k.i32(-1)); });
+}
+
 LatentTile::LatentTile(KernelBuilder &k, const Pieces &pieces, const Piece &piece, int cols,
                        const Val &index)
     : k(k), pieces(pieces), piece(piece), cols(cols), begin(index * cols) {}
@@ -82,7 +91,7 @@ void LatentTile::gather(const Val &buffer) const {
       return argument(at.compressed, formula, type);
     };
     Val token = at.index;
-    Val valid = at.seen;
+    Val inCache = k.flag(true);
     Val offset;
     if (layout == lw::CacheLayout::Packed) {
       token = token + own(at.compressed, [&](size_t s) { return piece.start[s]; });
@@ -95,12 +104,15 @@ void LatentTile::gather(const Val &buffer) const {
         const Val entry = outer.u64() * source("{0}_block_table.stride[0]", wide) + column.u64();
         outer = k.read(source("{0}_block_table.address", wide) + entry * 4, word);
         token = token - column * pageSize;
-        valid = valid & isBelow(outer, source("{0}_kv.size[0]", word));
+        inCache = isBelow(outer, source("{0}_kv.size[0]", word));
       }
       offset = outer.u64() * source("{0}_kv.stride[0]", wide) +
                token.u64() * source("{0}_kv.stride[1]", wide);
     }
-    return Access{source("{0}_kv.address", wide) + offset * tile::bytesOf(pieces.q.element), valid};
+    const Val address = source("{0}_kv.address", wide) + offset * tile::bytesOf(pieces.q.element);
+    if (layout != lw::CacheLayout::Paged || k.target.synchronous)
+      return Access{address, at.seen & inCache};
+    return Access{select(inCache, address, pieces.lostLatent(k)), at.seen};
   });
 }
 

@@ -7,13 +7,17 @@ namespace lanewise {
 /// How many tiles of `cols` places a piece has: the original source's, then the compressed one's.
 Val tilesOf(const Piece &piece, int cols);
 
+/// Fills `Pieces::lostLatent`, where a kernel can read it. All of a block's threads take part.
+void fillLostLatent(KernelBuilder &k, const Pieces &pieces);
+
 /// One tile of a piece's latents: which key each column is, and where that key lies.
 class LatentTile {
 public:
   LatentTile(KernelBuilder &k, const Pieces &pieces, const Piece &piece, int cols,
              const Val &index);
 
-  /// A key that is not seen is not read, and its row of the buffer is zeros.
+  /// A key that is not seen is not read, and its row of the buffer is zeros. One whose page is
+  /// outside the cache gives NaN.
   void gather(const Val &buffer) const;
 
   /// Whether every column is surely seen.

@@ -29,8 +29,11 @@ Pieces::Pieces(lw::SparseMlaOp op)
   cuts.cores =
       formatv("(metadata.given ? metadata.size[0] - 1 : min(cores, {0}))", lw::maxPlanCores);
   const Formula rows = formatv("({0} > 1 ? 2 * {0} * {1} : 0)", cuts.cores, slotRows);
-  lseOffset = formatv("{0} * {1}", rows, 4 * out.cols);
-  planOffset = formatv("{0} * {1}", rows, 4 * out.cols + 4);
+  const int lostBytes =
+      reach.layout == lw::CacheLayout::Paged ? q.cols * tile::bytesOf(q.element) : 0;
+  lostOffset = formatv("{0} * {1}", rows, 4 * out.cols);
+  lseOffset = formatv("{0} + {1}", lostOffset, lostBytes);
+  planOffset = formatv("{0} * {1} + {2}", rows, 4 * out.cols + 4, lostBytes);
   cuts.address = "metadata.given ? metadata.address : workspace + " + planOffset;
 }
 
@@ -55,14 +58,16 @@ Work Pieces::workOf(KernelBuilder &k, const MlaSequence &sequence, const Val &bl
   return work;
 }
 
-Piece Pieces::pieceOf(KernelBuilder &k, const MlaSequence &sequence, const Val &block, Val first,
+Piece Pieces::pieceOf(ContentCheck &check, const MlaSequence &sequence, const Val &block, Val first,
                       Val last) const {
+  KernelBuilder &k = check.k;
   Piece piece{workOf(k, sequence, block), block / k.intArgument(reach.headBlocks()),
               sequence.start};
   piece.split = first;
   piece.splits = select((first == 0) & (last == Cuts::allKeys), 1, 2);
   piece.part = 2 * k.blockId() + (first == 0).i32();
-  piece.visible = reach.visible(k, sequence, piece.q);
+  piece.visible = reach.visible(check, sequence, piece.q);
+  piece.sound = check.passes();
   for (auto [seen, begin, end] : llvm::zip_equal(piece.visible, piece.begin, piece.end)) {
     begin = min(first * lw::planKeys, seen.count);
     end = clamp(last * lw::planKeys, begin, seen.count);
@@ -82,7 +87,8 @@ void Pieces::forEach(KernelBuilder &k, llvm::function_ref<void(const Piece &)> b
   k.loop([&] { return batch < batches; },
          [&] {
            const Cuts::Record to = cuts.read(k, reach, k.blockId() + 1);
-           const MlaSequence sequence = reach.at(k, batch);
+           ContentCheck check(k);
+           const MlaSequence sequence = reach.at(check, batch);
            const Val blocks = sequence.qRows * k.intArgument(reach.headBlocks());
            const Val inLastBatch = batch == to[lw::CutBatch];
            const Val before =
@@ -93,7 +99,8 @@ void Pieces::forEach(KernelBuilder &k, llvm::function_ref<void(const Piece &)> b
            batch = select(before, batch + (!more).i32(), batches);
            block = select(more, block + 1, 0);
            k.when((before | cut) & (own < blocks), [&] {
-             body(pieceOf(k, sequence, own, first, select(before, Cuts::allKeys, to[lw::CutKeys])));
+             body(pieceOf(check, sequence, own, first,
+                          select(before, Cuts::allKeys, to[lw::CutKeys])));
            });
            first = k.i32(0);
          });

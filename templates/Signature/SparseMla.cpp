@@ -152,6 +152,11 @@ void addLse(const Sequences &queries) {
   lse.requireForwardStrides();
 }
 
+template <typename Op> void requireWindow(Signature &signature, Op op) {
+  requireWindowSide(signature, op.getOriLeftAttr());
+  requireWindowSide(signature, op.getOriRightAttr());
+}
+
 } // namespace
 
 void addArguments(Signature &signature, lw::SparseMlaOp op, const Target &target) {
@@ -170,6 +175,14 @@ void addArguments(Signature &signature, lw::SparseMlaOp op, const Target &target
   for (const char *source : sourceNames)
     rules.addSource(source, dtype, width, target);
   rules.addLengths(Fact::given("ori_kv"), Fact::given("cmp_kv"));
+  if (op.getLayoutKv() == CacheLayout::Dense && op.getCmpCausal())
+    rules.check("cmp_kv",
+                llvm::formatv("!cmp_kv.given || seqused_ori_kv.given || seqused_cmp_kv.given || "
+                              "cmp_residual_kv.given || cmp_kv.size[1] >= ori_kv.size[1] / {0}",
+                              op.getCmpRatio()),
+                llvm::formatv("must have an entry for every cmp_ratio = {0} tokens of 'ori_kv', "
+                              "unless 'seqused_cmp_kv' gives its length",
+                              op.getCmpRatio()));
 
   const Tensor out = queries.addRows({.name = "out", .dtype = dtype, .written = true},
                                      stated("v_head_dim", op.getVHeadDim()));
@@ -178,6 +191,8 @@ void addArguments(Signature &signature, lw::SparseMlaOp op, const Target &target
   addLse(queries);
   addSinks(queries);
   rules.addMetadata(/*written=*/false);
+  requireScale(signature, op.getScale());
+  requireWindow(signature, op);
 }
 
 void addArguments(Signature &signature, lw::SparseMlaPlanOp op, const Target & /*target*/) {
@@ -212,6 +227,7 @@ void addArguments(Signature &signature, lw::SparseMlaPlanOp op, const Target & /
   }
   rules.addLengths(Fact::positive("has_ori_kv"), Fact::positive("has_cmp_kv"));
   rules.addMetadata(/*written=*/true);
+  requireWindow(signature, op);
 }
 
 } // namespace lanewise::rules

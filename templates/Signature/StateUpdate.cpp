@@ -30,7 +30,7 @@ public:
         dim(stated("dim", op.getDim())), dstate(stated("dstate", op.getDstate())),
         tokens(stated("tokens", op.getTokens())) {}
 
-  /// The first check that fails gives the error, so excluded combinations come before shapes.
+  /// The first check that fails gives the error, so excluded types come before shapes.
   void addAll() {
     excludeCombinations();
     addState();
@@ -39,6 +39,7 @@ public:
     addSlots();
     addIntermediates();
     addScalars();
+    excludeUnclearDestinations();
   }
 
 private:
@@ -115,17 +116,17 @@ private:
     x.requireBoundedSizes();
     requireFewChannels(x, batch.value, "batch");
     add({"dt", dtypeOf(op.getWeightDtype())}, channels);
-    add(optionalInput("z", dtype), channels);
+    add(optionalInput("z", dtypeOf(op.typeOfZ())), channels);
     add({.name = "out", .dtype = dtype, .written = true}, channels);
 
     const Size groups{"B.size[2]", "B's group count"};
     const Form columns{
         "(batch, [T,] [groups,] dstate)", {batch, steps, groups, dstate}, {{1}, {1, 2}}};
-    const Tensor b = add({"B", dtype}, columns);
+    const Tensor b = add({"B", dtypeOf(op.typeOfB())}, columns);
     b.requireBoundedSizes();
     b.require(groups.value + " > 0 && " + heads.value + " % " + groups.value + " == 0",
               "must have a group count that divides state's head count");
-    add({"C", dtype}, columns);
+    add({"C", dtypeOf(op.typeOfC())}, columns);
 
     const Tensor starts = addIndices("cu_seqlens", {"(rows + 1)", {Size{}}, {}});
     const std::string most = to_string(lw::maxExtent);
@@ -136,9 +137,18 @@ private:
 
   void addWeights() {
     add({"A", dtypeOf(op.getADtype())}, {"([heads,] dim, dstate)", {heads, dim, dstate}, {{0}}});
-    for (const char *name : {"D", "dt_bias"})
-      add(optionalInput(name, dtypeOf(op.getWeightDtype())),
-          {"([heads,] dim)", {heads, dim}, {{0}}});
+    const Form channels{"([heads,] dim)", {heads, dim}, {{0}}};
+    add(optionalInput("D", dtypeOf(op.typeOfD())), channels);
+    add(optionalInput("dt_bias", dtypeOf(op.typeOfDtBias())), channels);
+  }
+
+  /// A server keeps these at its largest batch size, so they may have entries to spare.
+  Tensor addRowIndices(const char *name, const Form &form) {
+    const Tensor indices = addIndices(name, form);
+    indices.require(indices.size(0) + " >= " + rows.value,
+                    "must have " + rows.name + " or more in its shape " + form.text);
+    indices.requireBoundedSizes();
+    return indices;
   }
 
   void addSlots() {
@@ -147,18 +157,39 @@ private:
             "dst_state_batch_indices.rank == 1)",
             "needs 2-D indices: 'state_batch_indices', and 'dst_state_batch_indices' if it is "
             "given, must be (rows, columns)");
-    const auto addTable = [&](const char *name, const Formula &unwritten) {
-      const Tensor table = addIndices(name, {"(rows[, columns])", {rows, {}}, {{1}}});
+    exclude("state", "!state_batch_indices.given && state.size[0] < " + rows.value,
+            "must have a slot for each row when there is no 'state_batch_indices'");
+    const auto addTable = [&](const char *name) {
+      const Tensor table = addRowIndices(name, {"(rows[, columns])", {{}, {}}, {{1}}});
       table.require(table.size(1) + " > 0", "must have at least one column");
-      table.requireBoundedSizes();
-      table.require(unwritten + " || " + table.size(1) + " >= " + tokens.value,
-                    "must have a destination for each token with 'num_accepted_tokens': at least " +
-                        tokens.name + " columns");
+      return table;
     };
-    addTable("state_batch_indices", "!num_accepted_tokens.given || dst_state_batch_indices.given");
-    addTable("dst_state_batch_indices", "!num_accepted_tokens.given");
+    addTable("state_batch_indices");
+    const Tensor destinations = addTable("dst_state_batch_indices");
+    destinations.require(
+        "!num_accepted_tokens.given || " + destinations.size(1) + " >= " + tokens.value,
+        "must have a destination for each token with 'num_accepted_tokens': at least " +
+            tokens.name + " columns");
     for (const char *name : {"num_accepted_tokens", "intermediate_state_indices"})
-      addIndices(name, {"(rows)", {rows}, {}});
+      addRowIndices(name, {"(rows)", {Size{}}, {}});
+  }
+
+  /// For these calls FlashInfer's CUDA kernel writes other slots than its reference does, so a
+  /// caller may mean either. Columns with a stride of 0 leave no choice.
+  void excludeUnclearDestinations() {
+    if (op.getTokens() > 1)
+      exclude("dst_state_batch_indices",
+              "!num_accepted_tokens.given && dst_state_batch_indices.stride[1] != 0",
+              "has several columns, so 'num_accepted_tokens' must be given, to store the state "
+              "after each token; to store only the last, give one column");
+    const Formula unnamed = "!dst_state_batch_indices.given && !disable_state_update.value";
+    exclude("num_accepted_tokens",
+            unnamed + " && num_accepted_tokens.given && state_batch_indices.stride[1] != 0",
+            "needs 'dst_state_batch_indices', which may be 'state_batch_indices' itself, to say "
+            "where the state after each token goes");
+    exclude("intermediate_states_buffer", unnamed + " && intermediate_states_buffer.given",
+            "needs 'disable_state_update', to write only the buffer, or "
+            "'dst_state_batch_indices', to write those slots of 'state' too");
   }
 
   void addIntermediates() {

@@ -3,6 +3,7 @@
 #include "templates/Ir/Vectors.h"
 #include "templates/Mods/Inline.h"
 
+#include <limits>
 #include <numbers>
 
 using namespace mlir;
@@ -30,8 +31,9 @@ Recurrence::Recurrence(lw::StateUpdateOp op, const StatePromises &promises, cons
                        const Head &head, const Share &share)
     : k(share.k), op(op), promises(promises), request(request), head(head), share(share),
       channel(share.row(share.own())),
-      bias(k.read(addressOf("dt_bias", {head.index, promises.perHead ? Val() : channel}, "dt"),
-                  op.getWeightDtype())) {
+      bias(readOptional("dt_bias", op.typeOfDtBias(),
+                        {head.index, promises.perHead ? Val() : channel}, "dt",
+                        op.getWeightDtype())) {
   const Type element = op.getADtype();
   if (promises.perHead)
     rates.push_back({k.read(addressOf("A", {head.index}), element)});
@@ -40,13 +42,23 @@ Recurrence::Recurrence(lw::StateUpdateOp op, const StatePromises &promises, cons
       rates.push_back(readColumns("A", element, {head.index, share.row(k.i32(i))}));
 }
 
-Val Recurrence::addressOf(const std::string &tensor, ArrayRef<Val> indices,
-                          const std::string &twin) const {
-  Formula first = tensor + ".address";
-  if (!twin.empty())
-    first = tensor + ".given ? " + first + " : " + twin + ".address";
+Val Recurrence::movedFrom(const Formula &first, const std::string &tensor,
+                          ArrayRef<Val> indices) const {
   return movedIn(k, tensor, indices, k.wideArgument(first),
                  promises.aligned ? k.getI32Type() : k.getI64Type());
+}
+
+Val Recurrence::addressOf(const std::string &tensor, ArrayRef<Val> indices) const {
+  return movedFrom(tensor + ".address", tensor, indices);
+}
+
+Val Recurrence::readOptional(const std::string &tensor, Type element, ArrayRef<Val> indices,
+                             const std::string &twin, Type twinElement) const {
+  if (tile::bytesOf(element) > tile::bytesOf(twinElement))
+    return k.readIf(k.intArgument(tensor + ".given") != 0, addressOf(tensor, indices),
+                    k.real(element, 0));
+  const Formula first = tensor + ".given ? " + tensor + ".address : " + twin + ".address";
+  return k.read(movedFrom(first, tensor, indices), element);
 }
 
 Vals Recurrence::readColumns(const std::string &tensor, Type element, ArrayRef<Val> indices) const {
@@ -77,14 +89,14 @@ TokenInputs Recurrence::read(const Val &t) const {
   TokenInputs bundle;
   bundle.t = t;
   bundle.x = k.read(addressOf("x", own), op.getDtype());
-  bundle.z = k.read(addressOf("z", own, "x"), op.getDtype());
-  bundle.skip = k.read(addressOf("D", {head.index, channel}, "dt"), op.getWeightDtype());
+  bundle.z = readOptional("z", op.typeOfZ(), own, "x", op.getDtype());
+  bundle.skip = readOptional("D", op.typeOfD(), {head.index, channel}, "dt", op.getWeightDtype());
   bundle.dt =
       k.read(addressOf("dt", ArrayRef(own).drop_back(promises.perHead)), op.getWeightDtype());
   for (int token = 0; token < share.tokens; ++token) {
     const auto [first, second] = request.place(t + token);
-    bundle.b.push_back(readColumns("B", op.getDtype(), {first, second, head.group}));
-    bundle.c.push_back(readColumns("C", op.getDtype(), {first, second, head.group}));
+    bundle.b.push_back(readColumns("B", op.typeOfB(), {first, second, head.group}));
+    bundle.c.push_back(readColumns("C", op.typeOfC(), {first, second, head.group}));
   }
   return bundle;
 }
@@ -157,8 +169,9 @@ void Recurrence::writeOutput(const TokenInputs &bundle, const Val &sum) const {
   const Val y = select(k.intArgument("D.given") != 0, fma(bundle.skip.f32(), x, sum), sum);
   const Val gated = applyMod(op.getGate(), bundle.t, {y, orZero(k, "z", bundle.z)});
   const Val out = op.getGateNeedsZ() ? select(k.intArgument("z.given") != 0, gated, y) : gated;
+  const Val shown = select(request.isSound(), out, std::numeric_limits<double>::quiet_NaN());
   const Val address = addressOf("out", ownPlace(bundle.t));
-  k.when(share.writesOwnToken(), [&] { k.write(address, out.to(op.getDtype())); });
+  k.when(share.writesOwnToken(), [&] { k.write(address, shown.to(op.getDtype())); });
 }
 
 } // namespace lanewise

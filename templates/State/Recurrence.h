@@ -30,9 +30,11 @@ public:
             llvm::function_ref<void(const Val &)> after) const;
 
 private:
-  /// An absent tensor gives the first element of `twin`, so that it can be read with no branch.
-  Val addressOf(const std::string &tensor, llvm::ArrayRef<Val> indices,
-                const std::string &twin = "") const;
+  Val addressOf(const std::string &tensor, llvm::ArrayRef<Val> indices) const;
+  Val movedFrom(const Formula &first, const std::string &tensor, llvm::ArrayRef<Val> indices) const;
+  /// An absent tensor gives any value. If its `twin` is as wide, that takes no branch.
+  Val readOptional(const std::string &tensor, mlir::Type element, llvm::ArrayRef<Val> indices,
+                   const std::string &twin, mlir::Type twinElement) const;
   Vals readColumns(const std::string &tensor, mlir::Type element,
                    llvm::ArrayRef<Val> indices) const;
   Val applyMod(mlir::Region &mod, const Val &t, llvm::ArrayRef<Val> floats) const;

@@ -56,8 +56,8 @@ Formula StatePromises::guard(lw::StateUpdateOp op) const {
     if (op.getDim() > 1)
       terms.push_back("state.stride[2] == " + std::to_string(op.getDstate()));
     terms.push_back(hasNarrowStrides());
-    for (const StringRef tensor : {"B", "C"})
-      terms.push_back(hasVectors(tensor, 4, op.getDtype(), stateRun(op)));
+    terms.push_back(hasVectors("B", 4, op.typeOfB(), stateRun(op)));
+    terms.push_back(hasVectors("C", 4, op.typeOfC(), stateRun(op)));
     if (!perHead)
       terms.push_back(hasVectors("A", 3, op.getADtype(), stateRun(op)));
   }

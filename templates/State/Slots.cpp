@@ -19,9 +19,9 @@ Val quotient(KernelBuilder &k, const Val &dividend, const Formula &divisor) {
 
 } // namespace
 
-Formula headCount() {
-  return "(cu_seqlens.given ? cu_seqlens.size[0] - 1 : x.size[0]) * x.size[2]";
-}
+Formula requestCount() { return "(cu_seqlens.given ? cu_seqlens.size[0] - 1 : x.size[0])"; }
+
+Formula headCount() { return requestCount() + " * x.size[2]"; }
 
 Head Head::at(KernelBuilder &k, const Val &number) {
   const Val request = quotient(k, number, "x.size[2]");
@@ -54,14 +54,18 @@ Val addressIn(KernelBuilder &k, const std::string &tensor, ArrayRef<Val> indices
 
 Request::Request(KernelBuilder &k, lw::StateUpdateOp op, const StatePromises &promises,
                  const Val &row)
-    : k(k), regular(promises.regular), row(row), start(row), count(k.i32(op.getTokens())) {
+    : k(k), regular(promises.regular), unbuffered(promises.unbuffered),
+      tokens(static_cast<int>(op.getTokens())), row(row), start(row), count(k.i32(tokens)) {
   Val column;
+  ContentCheck check(k);
   if (!regular) {
-    const Entry accepted = read("num_accepted_tokens", {row});
+    const Entry entry = read("num_accepted_tokens", {row});
     readSpan();
-    column = max(min(valueOf(accepted, k.i32(1)), k.intArgument("state_batch_indices.size[1]")), 1);
-    column = column - 1;
+    accepted = valueOf(entry, k.i32(0));
+    column = max(min(accepted, k.intArgument("state_batch_indices.size[1]")), 1) - 1;
+    requireTokens(check);
   }
+  tokensExist = check.passes();
   from = read("state_batch_indices", {row, column});
   to = read("dst_state_batch_indices", {row});
   buffered = read("intermediate_state_indices", {row});
@@ -93,12 +97,60 @@ Val Request::valueOf(const Entry &entry, const Val &otherwise) const {
 }
 
 void Request::readSpan() {
-  const Entry first = read("cu_seqlens", {row});
-  const Entry next = read("cu_seqlens", {row + 1});
+  const Entry own = read("cu_seqlens", {row});
+  const Entry following = read("cu_seqlens", {row + 1});
   const Val total = k.intArgument("x.size[0]");
-  start = clamp(valueOf(first, row), 0, total);
-  const Val end = clamp(valueOf(next, row), start, total);
-  count = select(given("cu_seqlens"), min(end - start, count), count);
+  first = valueOf(own, row);
+  next = valueOf(following, row);
+  start = clamp(first, 0, total);
+  count = select(given("cu_seqlens"), clamp(next, start, total) - start, count);
+}
+
+void Request::requireTokens(ContentCheck &check) const {
+  const Val total = k.intArgument("x.size[0]");
+  check.require((first >= 0) & (first <= next) & (next <= total),
+                "tensor 'cu_seqlens' must rise from 0 to at most the {} tokens, but row {} runs "
+                "from {} to {}",
+                {total, row, first, next});
+  check.require(count <= tokens,
+                "tensor 'cu_seqlens' must give a row at most 'tokens' = {} tokens, but gives row "
+                "{} {}",
+                {k.i32(tokens), row, count});
+  const Val columns = k.intArgument("state_batch_indices.size[1]");
+  check.require((accepted <= columns) | (count == 0),
+                "tensor 'num_accepted_tokens' must not exceed the {} columns of "
+                "'state_batch_indices', but entry {} is {}",
+                {columns, row, accepted});
+}
+
+/// A row of the buffer that is negative or `pad_slot_id` is padding.
+void Request::requireBufferRow(ContentCheck &check) const {
+  if (unbuffered)
+    return;
+  const Slot origin = source();
+  const Val index = valueOf(buffered, origin.index);
+  const Val last = k.intArgument(
+      "intermediate_states_buffer.given ? intermediate_states_buffer.size[0] - 1 : 2147483647");
+  const Val used =
+      origin.valid & (count > 0) & (index.u64() != k.wideArgument("pad_slot_id.value"));
+  check.require((index <= last) | (!used),
+                "tensor 'intermediate_states_buffer' has {} rows, but row {} of the batch needs "
+                "row {}: its 'intermediate_state_indices', or else its slot",
+                {last + 1, row, index});
+}
+
+void Request::requireSound(ContentCheck &check) const {
+  if (!regular)
+    requireTokens(check);
+  requireBufferRow(check);
+}
+
+Val Request::isSound() const {
+  if (k.target.synchronous)
+    return k.flag(true);
+  ContentCheck check(k);
+  requireBufferRow(check);
+  return tokensExist & check.passes();
 }
 
 std::pair<Val, Val> Request::place(const Val &t) const {
@@ -111,15 +163,9 @@ Slot Request::inState(const Val &index) const {
                      (index.u64() != k.wideArgument("pad_slot_id.value"))};
 }
 
-Slot Request::source() const { return inState(valueOf(from, row)); }
-
-Slot Request::destinationOfToken(const Val &t) const {
-  Var index = row;
-  auto lookUp = [&](const char *tensor) { index = valueOf(read(tensor, {row, t}), row); };
-  k.when(
-      given("dst_state_batch_indices"), [&] { lookUp("dst_state_batch_indices"); },
-      [&] { lookUp("state_batch_indices"); });
-  return inState(index);
+Slot Request::source() const {
+  const Slot slot = inState(valueOf(from, row));
+  return {slot.index, slot.valid & tokensExist};
 }
 
 Slot Request::destination(const Val &t) const {
@@ -127,12 +173,14 @@ Slot Request::destination(const Val &t) const {
   const Slot last = inState(valueOf(to, origin.index));
   Var index = last.index;
   Var valid = last.valid & (t == count - 1);
-  k.when(regular ? k.flag(false) : given("num_accepted_tokens"), [&] {
-    const Slot each = destinationOfToken(t);
+  const char *perToken = "num_accepted_tokens.given && dst_state_batch_indices.given";
+  k.when(regular ? k.flag(false) : (k.intArgument(perToken) != 0) & tokensExist, [&] {
+    const Slot each = inState(valueOf(read("dst_state_batch_indices", {row, t}), row));
     index = each.index;
     valid = each.valid;
   });
-  return {index, valid & origin.valid & (k.intArgument("disable_state_update.value") == 0)};
+  return {index,
+          valid & origin.valid & isSound() & (k.intArgument("disable_state_update.value") == 0)};
 }
 
 Slot Request::bufferRow() const {

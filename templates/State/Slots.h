@@ -1,7 +1,7 @@
 // Which slots and tokens a request has. A request is a row of the batch.
 #pragma once
 
-#include "templates/Ir/KernelBuilder.h"
+#include "templates/Ir/ContentCheck.h"
 #include "templates/State/Schedule.h"
 
 namespace lanewise {
@@ -12,6 +12,7 @@ struct Slot {
   Val valid;
 };
 
+Formula requestCount();
 /// The number of heads of all the requests.
 Formula headCount();
 
@@ -38,7 +39,12 @@ public:
   /// Starts the reads of the index tensors. Nothing waits for them until a slot is asked for.
   Request(KernelBuilder &k, lw::StateUpdateOp op, const StatePromises &promises, const Val &row);
 
-  /// The number of tokens.
+  /// Requires its tokens, its accepted tokens and its row of the buffer to exist.
+  void requireSound(ContentCheck &check) const;
+  /// Whether they do. If not, it has no destination and no row of the buffer.
+  Val isSound() const;
+
+  /// The number of tokens, which may exceed the op's if it is not sound.
   Val length() const { return count; }
   /// Where token `t` is on the first two axes of x and its like.
   std::pair<Val, Val> place(const Val &t) const;
@@ -65,11 +71,15 @@ private:
   Val valueOf(const Entry &entry, const Val &otherwise) const;
   Slot inState(const Val &index) const;
   void readSpan();
-  Slot destinationOfToken(const Val &t) const;
+  void requireTokens(ContentCheck &check) const;
+  void requireBufferRow(ContentCheck &check) const;
 
   KernelBuilder &k;
-  bool regular;
+  bool regular, unbuffered;
+  int tokens;
   Val row, start, count;
+  Val first, next, accepted; ///< As the tensors have them, unless it is regular.
+  Val tokensExist;
   Entry from, to, buffered;
 };
 

@@ -2,6 +2,7 @@
 
 #include "dialects/Tile/Launch.h"
 #include "templates/State/Simple.h"
+#include "templates/State/Slots.h"
 #include "templates/State/Tma.h"
 
 using namespace mlir;
@@ -14,6 +15,13 @@ void buildStateUpdate(ModuleOp variant, lw::StateUpdateOp op, const StateSchedul
     buildSimpleUpdate(variant, op, schedule, target);
   else
     buildTmaUpdate(variant, op, schedule, target);
+
+  const Formula checked = "(cu_seqlens.given || num_accepted_tokens.given || "
+                          "intermediate_states_buffer.given) * " +
+                          requestCount();
+  ContentCheck::addKernel(variant, target, checked, [&](ContentCheck &check, const Val &row) {
+    Request(check.k, op, schedule.promises, row).requireSound(check);
+  });
 
   Formula guard = schedule.promises.guard(op);
   if (schedule.suits != "1")

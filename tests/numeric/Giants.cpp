@@ -127,10 +127,15 @@ int64_t launchAtTheFarEnd(Device &device, const Case &call, const std::string &g
                           const std::string &indices) {
   const int64_t rowElements = call.tensors.at(giant).strides[0];
   const int64_t rowsBefore = (int64_t(1) << 32) / rowElements + 1;
-  harness::Tensors tensors = harness::cloneTensors(call.tensors, {indices});
-  tensors[indices].generate([&](const Dims &index, int64_t) {
-    return valueAt(call.tensors.at(indices), index) + double(rowsBefore);
-  });
+  harness::Tensors tensors = call.tensors;
+  for (const std::string &name : {indices, "dst_" + indices}) {
+    if (!tensors.contains(name))
+      continue;
+    tensors[name] = tensors[name].clone();
+    tensors[name].generate([&](const Dims &index, int64_t) {
+      return valueAt(call.tensors.at(name), index) + double(rowsBefore);
+    });
+  }
   tensors[giant].shape[0] += rowsBefore;
 
   Arguments arguments;

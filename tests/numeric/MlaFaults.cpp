@@ -44,7 +44,7 @@ TEST_P(MlaFaults, WildPages) {
     for (double page : {-1.0, double(call[source + "_kv"].shape[0]), 0x1p21, least, most}) {
       SCOPED_TRACE(page);
       call[source + "_block_table"].set({1, 0}, page);
-      expectContained(call, source + "_block_table[1, 0]");
+      expectCaught(call, source + "_block_table");
     }
   }
 }
@@ -55,20 +55,27 @@ TEST_P(MlaFaults, WildLengths) {
     for (double length : {-1.0, 5000.0, least, most}) {
       SCOPED_TRACE(length);
       call[name].set({2}, length);
-      expectContained(call, name);
+      expectCaught(call, name);
     }
   }
 }
 
-TEST_P(MlaFaults, WildLengthsOfDenseCachesAreClamped) {
-  Case call(mlaSpec("f16", 128, R"("cmp_ratio": 3, "ori_mask_mode": 0, "cmp_mask_mode": 0)"),
-            mlaShape(8, Dims(4, 2), Dims(4, 90)));
+TEST_P(MlaFaults, WildLengthsOfDenseCaches) {
   for (const char *name : {"seqused_cmp_kv", "seqused_ori_kv"}) {
+    Case call(mlaSpec("f16", 128, R"("cmp_ratio": 3, "ori_mask_mode": 0, "cmp_mask_mode": 0)"),
+              mlaShape(8, Dims(4, 2), Dims(4, 90)));
     call.add(name, DType::I32, {most, -1, 91, least});
-    const reference::CheckReport report = expectOutputsMatch(call);
-    EXPECT_EQ(report.rowsChecked, report.rows);
-    EXPECT_TRUE(report.inputFaults.at(0).starts_with(name));
+    expectCaught(call, name);
   }
+}
+
+TEST_P(MlaFaults, ADenseCompressedCacheThatIsTooShort) {
+  Case call(mlaSpec("f16", 128, R"("cmp_ratio": 3)"), mlaShape(8, {2}, {90}));
+  call.tensors.erase("seqused_ori_kv");
+  call["cmp_kv"] = slice(call["cmp_kv"], 1, 0, 29);
+  expectRefused(call, "'cmp_kv' must have an entry for every cmp_ratio = 3 tokens");
+  call.add("seqused_cmp_kv", DType::I32, {29});
+  expectMatch(call);
 }
 
 TEST_P(MlaFaults, WildStarts) {
@@ -81,7 +88,7 @@ TEST_P(MlaFaults, WildStarts) {
     for (const std::vector<double> &starts : wildStarts(double(call[tensor].shape[0]))) {
       SCOPED_TRACE(testing::PrintToString(starts));
       call.add(name, DType::I32, starts);
-      expectContained(call, name);
+      expectCaught(call, name);
     }
   }
 }

@@ -18,9 +18,9 @@ TEST_P(MlaLists, LengthsAtTheEdgesOfBlocks) {
                                     {.oriTopk = topk, .cmpTopk = topk, .topkLengths = lengths})});
 }
 
-TEST_P(MlaLists, LengthsAreClamped) {
-  Case call(narrow, mlaShape(8, {6}, {2000}, {.oriTopk = 9, .cmpTopk = 70}));
-  const std::array<double, 6> lengths = {least, -1, 0, 5, 71, most};
+TEST_P(MlaLists, LengthsFromNothingToAll) {
+  Case call(narrow, mlaShape(8, {6}, {2000}, {.oriTopk = 70, .cmpTopk = 70}));
+  const std::array<double, 6> lengths = {0, 0, 0, 5, 69, 70};
   for (const char *name : {"ori_topk_length", "cmp_topk_length"}) {
     call.tensors[name] = HostTensor(DType::I32, {6, 1});
     call[name].generate([&](const Dims &, int64_t q) { return lengths[q]; });

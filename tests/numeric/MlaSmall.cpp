@@ -35,7 +35,23 @@ TEST_P(SmallMla, WildIndices) {
   call["ori_block_table"].set({0, 1}, 2e9);
   call["seqused_ori_kv"].set({1}, 2e9);
   call["cu_seqlens_q"].set({2}, 2e9);
-  expectContained(call, "ori_block_table");
+  expectCaught(call, "ori_block_table");
+}
+
+TEST_P(SmallMla, ScaleAndWindowOfEachLaunch) {
+  Case call(mlaSpec("f16", 128, R"("cmp_ratio": 4, "softmax_scale": "s", "ori_win_left": "left",
+      "ori_win_right": "right", "scalars": {"s": 0.1, "left": 9, "right": 1})"),
+            mlaShape(8, {3}, {150}, {.wholeCaches = true}));
+  expectMatch(call);
+  for (auto [scale, left, right] :
+       {std::tuple<double, int64_t, int64_t>{0x1p-20, 0, 0}, {0.3, (1 << 29) - 1, (1 << 29) - 1}}) {
+    call.scalars = {{"s", scale}, {"left", left}, {"right", right}};
+    expectMatch(call);
+  }
+  call.scalars = {{"s", 0.0}};
+  expectRefused(call, "scalar 's' must be from 2^-20");
+  call.scalars = {{"right", int64_t{-1}}};
+  expectRefused(call, "scalar 'right' must be from 0");
 }
 
 } // namespace

@@ -108,6 +108,15 @@ TEST_P(StateStep, SizesAndTypes) {
   }
 }
 
+TEST_P(StateStep, IndicesToSpare) {
+  Case call = stateCase(spec(sharp), 3, {.intermediates = true});
+  call["state"].fill(1);
+  call.add("state_batch_indices", DType::I32, {3, 2, 0, 1, 4});
+  call.add("dst_state_batch_indices", DType::I32, {3, 2, 0, 4});
+  call.add("intermediate_state_indices", DType::I32, {1, 0, 4, 2, 99});
+  expectMatch(call);
+}
+
 TEST_P(StateStep, NoRowsAndMoreRowsThanCores) {
   for (int64_t batch : {0, onGpu() ? 150 : 9})
     expectMatch(stateCase(spec(sharp), batch));
@@ -181,16 +190,16 @@ TEST_P(StateStep, WildIndices) {
       Case call =
           stateCase(spec(raggedStateSpec("i16")), 5,
                     {.indexDType = indexDType, .destinations = true, .intermediates = true});
-      const HostTensor &indexed =
-          call[name == std::string("intermediate_state_indices") ? "intermediate_states_buffer"
-                                                                 : "state"];
+      // Past the buffer there is no padding.
+      const bool ofSlots = name != std::string("intermediate_state_indices");
       // Cut to 32 bits, the wide values would be slots 0 and 1.
       const bool wide = indexDType == DType::I64;
-      call[name].set({0}, double(indexed.shape[0]));
+      call[name].set({0}, ofSlots ? double(call["state"].shape[0]) : -1);
       call[name].set({1}, -2);
       call[name].set({3}, wide ? -0x1p63 : -0x1p31);
-      call[name].set({4}, wide ? 0x1p32 + 1 : 0x1p31 - 1);
-      EXPECT_GT(expectOutputsMatch(call).rowsChecked, 0) << name;
+      if (ofSlots)
+        call[name].set({4}, wide ? 0x1p32 + 1 : 0x1p31 - 1);
+      EXPECT_GT(expectMatch(call).rowsChecked, 0) << name;
     }
   }
 }

@@ -51,9 +51,18 @@ TEST_P(StateTokens, IntermediateStates) {
           json, 3,
           {.heads = 2, .paddedRows = {1}, .intermediates = true, .intermediateIndices = indices});
       call.scalars["disable_state_update"] = int64_t(indices);
+      if (indices)
+        call.tensors.erase("dst_state_batch_indices");
       expectMatch(call);
     }
   }
+}
+
+TEST_P(StateTokens, AcceptedTokensThatOnlyChooseTheSlotToRead) {
+  Case call = stateCase(sharp, 3, {.heads = 2, .acceptedTokens = {4, 0, 2}, .intermediates = true});
+  call.tensors.erase("dst_state_batch_indices");
+  call.scalars["disable_state_update"] = int64_t(1);
+  expectMatch(call);
 }
 
 TEST_P(StateTokens, LaterStepsOfTheBufferAreUntouched) {
@@ -107,6 +116,17 @@ TEST_P(SmallStateTokens, BusyWithMods) {
                          busyBatch(device), {.heads = 2}));
 }
 
+TEST_P(SmallStateTokens, EachInputInATypeOfItsOwn) {
+  const std::string keys = andSoftplus + R"(, "b_dtype": "f32", "c_dtype": "f16", "z_dtype": "f32",
+                                            "d_dtype": "f32", "dt_bias_dtype": "f16")";
+  for (const std::string &algorithm : algorithmsOf(GetParam())) {
+    const std::string json = withAlgorithm(stateSpec("bf16", "bf16", 50, 24, keys), algorithm);
+    expectMatch(stateCase(json, 2, {.heads = 2, .fused = true}));
+    expectMatch(stateCase(json, 1, {.heads = 1, .dtPerHead = false, .aPerHead = false}));
+    expectMatch(stateCase(json, 1, {.heads = 1, .z = false, .d = false, .dtBias = false}));
+  }
+}
+
 TEST_P(StateTokens, WildAcceptedTokensAndDestinations) {
   for (DType indexDType : {DType::I32, DType::I64}) {
     Case call = stateCase(
@@ -114,11 +134,12 @@ TEST_P(StateTokens, WildAcceptedTokensAndDestinations) {
     const bool wide = indexDType == DType::I64;
     call["state"].fill(100);
     call["state_scale"].fill(0.01);
-    call["num_accepted_tokens"].set({0}, wide ? 0x1p32 + 1 : 0x1p31 - 1);
     call["num_accepted_tokens"].set({1}, wide ? -0x1p63 : -0x1p31);
     call["dst_state_batch_indices"].set({2, 1}, -1);
     call["dst_state_batch_indices"].set({2, 2}, 2e9);
-    EXPECT_GT(expectOutputsMatch(call).rowsChecked, 0);
+    EXPECT_GT(expectMatch(call).rowsChecked, 0);
+    call["num_accepted_tokens"].set({0}, wide ? 0x1p32 + 1 : 0x1p31 - 1);
+    expectCaught(call, "num_accepted_tokens");
   }
 }
 
@@ -127,7 +148,7 @@ TEST_P(StateTokens, WildSpans) {
        {std::vector<double>{0, 3, 7, 2e9}, {-2e9, 2, 9, 11}, {0, 4, 2e9, -2e9}}) {
     Case call = stateCase(sharp, 3, {.heads = 2, .lengths = {4, 4, 3}, .intermediates = true});
     call.add("cu_seqlens", DType::I32, starts);
-    expectContained(call, "cu_seqlens");
+    expectCaught(call, "cu_seqlens");
   }
 }
 

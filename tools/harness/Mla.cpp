@@ -31,7 +31,7 @@ public:
 
   Tensors randomInputs(const Spec &spec, const Shape &shape, const Scalars &scalars,
                        uint64_t seed) const override {
-    Tensors tensors = randomMlaInputs(spec, shape, seed);
+    Tensors tensors = randomMlaInputs(reference::withStatedWindow(spec, scalars), shape, seed);
     addAux(spec, scalars, seed, tensors);
     return tensors;
   }

@@ -85,9 +85,12 @@ const std::vector<std::string> &planTensorNames() {
 }
 
 PlanCall::PlanCall(const Spec &stated, const Tensors &given, Scalars values)
-    : spec{.origin = stated.origin, .op = Op::SparseMlaPlan, .mla = stated.mla},
+    : spec{.origin = stated.origin,
+           .op = Op::SparseMlaPlan,
+           .mla = reference::withStatedWindow(stated, values).mla},
       json(normalise(spec)),
       scalars(stated.op == Op::SparseMla ? sizesOf(stated.mla, given) : std::move(values)) {
+  std::erase_if(scalars, [&](const auto &entry) { return stated.scalars.contains(entry.first); });
   for (const std::string &name : planTensorNames())
     if (given.contains(name))
       tensors[name] = given.at(name);
@@ -101,7 +104,7 @@ const HostTensor &PlanCall::addMetadata(int64_t cores) {
 }
 
 PlanWork::PlanWork(const Spec &spec, const Tensors &tensors, const Scalars &scalars) {
-  const reference::MlaCall call(spec, outlineOf(spec.mla, tensors, scalars));
+  const reference::MlaCall call(spec, outlineOf(spec.mla, tensors, scalars), scalars);
   reference::CheckReport report;
   specified = reference::checkIndices(call, report);
   inputFaults = report.inputFaults;

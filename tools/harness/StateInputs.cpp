@@ -19,7 +19,8 @@ public:
   StateBuilder(const Spec &spec, const Shape &given, const Scalars &scalars, uint64_t seed)
       : spec(spec), sizes(spec.state), shape(given.state), batch(given.batch), seed(seed),
         padSlot(reference::integerOf(scalars, "pad_slot_id", -1)),
-        cacheSteps(reference::integerOf(scalars, "cache_steps", 0)) {
+        cacheSteps(reference::integerOf(scalars, "cache_steps", 0)),
+        writesState(reference::integerOf(scalars, "disable_state_update", 0) == 0) {
     shape.packed |= !shape.lengths.empty();
     shape.accepted |= !shape.acceptedTokens.empty();
     shape.slotIndices |= shape.accepted || !shape.paddedRows.empty() || !shape.wildRows.empty();
@@ -42,6 +43,18 @@ public:
   }
 
 private:
+  DType dtypeOf(const std::string &input) const {
+    const std::map<std::string, DType> dtypes = {
+        {"x", spec.dtype},
+        {"B", sizes.bDType.value_or(spec.dtype)},
+        {"C", sizes.cDType.value_or(spec.dtype)},
+        {"z", sizes.zDType.value_or(spec.dtype)},
+        {"dt", sizes.weightDType},
+        {"D", sizes.dDType.value_or(sizes.weightDType)},
+        {"dt_bias", sizes.dtBiasDType.value_or(sizes.weightDType)}};
+    return dtypes.at(input);
+  }
+
   void fillUniform(const std::string &name, double low, double high) const {
     RandomStream random(seed, name);
     tensors.at(name).generate(
@@ -93,7 +106,7 @@ private:
     for (const std::string &name : names) {
       bool grouped = name == "B" || name == "C";
       addRepeated(
-          name, name == "dt" ? sizes.weightDType : spec.dtype,
+          name, dtypeOf(name),
           {first, second, grouped ? shape.groups : shape.heads, grouped ? sizes.dstate : sizes.dim},
           name == "dt" && shape.dtPerHead ? 1 : 0);
     }
@@ -126,7 +139,7 @@ private:
     addRepeated("A", sizes.aDType, {shape.heads, sizes.dim, sizes.dstate}, shape.aPerHead ? 2 : 0);
     fillUniform("A", -4, -0.25);
     auto add = [&](const std::string &name, double low, double high) {
-      addRepeated(name, sizes.weightDType, {shape.heads, sizes.dim}, shape.dtPerHead ? 1 : 0);
+      addRepeated(name, dtypeOf(name), {shape.heads, sizes.dim}, shape.dtPerHead ? 1 : 0);
       fillUniform(name, low, high);
     };
     if (shape.d)
@@ -162,6 +175,8 @@ private:
       addIndices("state_batch_indices", 0);
     if (shape.destinations)
       addIndices("dst_state_batch_indices", used);
+    else if (writesState && (shape.accepted || shape.intermediates))
+      addIndices("dst_state_batch_indices", 0);
     auto replace = [&](int64_t b, int64_t slot) {
       if (b < 0 || b >= batch)
         throw badInput("row " + to_string(b) + " is outside the batch of " + to_string(batch));
@@ -249,6 +264,7 @@ private:
   int64_t batch;
   uint64_t seed;
   int64_t padSlot, cacheSteps, columns = 1, slots = 0;
+  bool writesState;
   Tensors tensors;
 };
 

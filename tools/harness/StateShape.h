@@ -25,9 +25,11 @@ struct StateShape {
 
   bool slotIndices = true; ///< Whether `state_batch_indices` is given. Its slots are shuffled.
   DType indexDType = DType::I32;
-  bool destinations = false; ///< Whether `dst_state_batch_indices` names slots that no row reads.
-  int64_t spareSlots = 2;    ///< Slots that no row uses. Like destinations, they start as NaN.
-  int64_t slotPadding = 0;   ///< Elements between slots of `state`; a multiple of 8 for a GPU.
+  /// Whether `dst_state_batch_indices` names slots that no row reads. Otherwise it is given only
+  /// where a launch asks for it, and names those that are read.
+  bool destinations = false;
+  int64_t spareSlots = 2;  ///< Slots that no row uses. Like destinations, they start as NaN.
+  int64_t slotPadding = 0; ///< Elements between slots of `state`; a multiple of 8 for a GPU.
   /// Rows whose slot is `pad_slot_id`, and rows whose slot is far outside the cache.
   reference::Dims paddedRows = {}, wildRows = {};
 

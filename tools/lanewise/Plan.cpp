@@ -23,7 +23,8 @@ harness::PlanCall callOf(const PlanFlags &flags, const SpecFile &file) {
     return {spec, readInputs(spec, settings, *flags.inputs, isPlanned), settings.scalarsFor(spec)};
   }
   if (spec.op == Op::SparseMla)
-    return {spec, harness::randomMlaOutline(spec, settings.shapeFor(spec), 0)};
+    return {spec, harness::randomMlaOutline(spec, settings.shapeFor(spec), 0),
+            settings.scalarsFor(spec)};
   return {spec, settings.randomInputs(spec, 0), settings.randomScalars(spec)};
 }
 

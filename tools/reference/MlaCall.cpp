@@ -11,8 +11,21 @@ std::string argumentOf(MlaSource source, const std::string &suffix, const std::s
   return prefix + (source == Ori ? "ori" : "cmp") + suffix;
 }
 
+Spec withStatedWindow(Spec spec, const Scalars &scalars) {
+  spec = withScalars(std::move(spec), scalars);
+  auto state = [](int &side, std::optional<int64_t> &given, std::string &scalar) {
+    if (given)
+      side = int(std::clamp<int64_t>(*given, 0, lw::maxExtent - 1));
+    given.reset();
+    scalar.clear();
+  };
+  state(spec.mla.oriWinLeft, spec.windowLeft, spec.leftScalar);
+  state(spec.mla.oriWinRight, spec.windowRight, spec.rightScalar);
+  return spec;
+}
+
 MlaCall::MlaCall(Spec stated, Views given, const Scalars &scalars)
-    : spec(withScalars(std::move(stated), scalars)), tensors(std::move(given)),
+    : spec(withStatedWindow(std::move(stated), scalars)), tensors(std::move(given)),
       qOffsets(find("cu_seqlens_q")) {
   for (MlaSource source : mlaSources)
     sources[source] = {find(argumentOf(source, "_kv")),

@@ -14,6 +14,9 @@ constexpr std::array<MlaSource, 2> mlaSources = {Ori, Cmp};
 /// "_kv", "seqused_").
 std::string argumentOf(MlaSource source, const std::string &suffix, const std::string &prefix = "");
 
+/// The spec, stating the window's sides that its scalars give at a launch with `scalars`.
+Spec withStatedWindow(Spec spec, const Scalars &scalars);
+
 struct MlaSequence {
   /// At h = q = 0. `qLen` counts the used queries, and the keys are the original ones.
   Row row;

@@ -29,6 +29,30 @@ std::string findBadResidual(const MlaCall &call) {
   return "";
 }
 
+std::string findShortCompressedCache(const MlaCall &call) {
+  const MlaCall::Source &cmp = call.sources[Cmp];
+  const View *tokens = call.sources[Ori].used;
+  if (!tokens || !cmp.cache || cmp.used || cmp.offsets)
+    return "";
+  for (int64_t b = 0; b < call.batch; ++b)
+    if (call.sequence(b).lengths[Ori] / call.spec.mla.cmpRatio > call.capacity(Cmp))
+      return describeEntry("seqused_ori_kv", *tokens, b) + ", but there is room for only " +
+             to_string(call.capacity(Cmp)) + " compressed entries";
+  return "";
+}
+
+std::string findBadListLength(const MlaCall &call, MlaSource source) {
+  const View *lengths = call.sources[source].listLengths;
+  for (int64_t b = 0; lengths && b < call.batch; ++b)
+    for (int64_t q = 0; q < call.sequence(b).row.qLen; ++q)
+      if (int64_t length = loadInteger(lengths->dtype, call.token(*lengths, b, q));
+          length != call.listLength(source, b, q))
+        return argumentOf(source, "_topk_length") + " is " + to_string(length) +
+               " at b=" + to_string(b) + ", q=" + to_string(q) + ", outside [0, " +
+               to_string(call.sources[source].lists->shape.back()) + "]";
+  return "";
+}
+
 std::string findBadPage(const MlaCall &call, MlaSource source) {
   const MlaCall::Source &from = call.sources[source];
   for (int64_t b = 0; from.table && b < call.batch; ++b) {
@@ -47,17 +71,20 @@ bool checkIndices(const MlaCall &call, CheckReport &report) {
   bool unspecified = noteFault(report, findBadResidual(call));
   if (const View *offsets = call.find("cu_seqlens_q"))
     unspecified |= noteFault(report, findBadOffset("cu_seqlens_q", *offsets, call.qSize));
-  noteFault(report,
-            findClamped(call, "seqused_q", [&](int64_t b) { return call.sequence(b).row.qLen; }));
+  unspecified |= noteFault(
+      report, findClamped(call, "seqused_q", [&](int64_t b) { return call.sequence(b).row.qLen; }));
   for (MlaSource source : mlaSources) {
     if (const View *offsets = call.sources[source].offsets)
       unspecified |= noteFault(report, findBadOffset(argumentOf(source, "_kv", "cu_seqlens_"),
                                                      *offsets, call.capacity(source)));
     auto lengthOf = [&](int64_t b) { return call.sequence(b).lengths[source]; };
     if (source == Ori || call.sources[source].cache)
-      noteFault(report, findClamped(call, argumentOf(source, "_kv", "seqused_"), lengthOf));
+      unspecified |=
+          noteFault(report, findClamped(call, argumentOf(source, "_kv", "seqused_"), lengthOf));
+    unspecified |= noteFault(report, findBadListLength(call, source));
     unspecified |= noteFault(report, findBadPage(call, source));
   }
+  unspecified |= noteFault(report, findShortCompressedCache(call));
   return !unspecified;
 }
 

@@ -1,9 +1,13 @@
 #include "tools/reference/StateCall.h"
 
+#include "tools/reference/Faults.h"
+
 #include <algorithm>
 
 namespace lanewise::reference {
 namespace {
+
+using std::to_string;
 
 struct OptionalAxes {
   size_t rank;
@@ -69,34 +73,59 @@ int64_t StateCall::slotAt(const View &indices, int64_t b, int64_t column) const 
 
 StateRow StateCall::readRow(int64_t b) const {
   StateRow row{.b = b, .length = spec.state.tokens};
-  if (packed) {
-    auto [start, length] = packedSpan(tensors.at("cu_seqlens"), b, tensors.at("x").shape[0]);
-    row.start = start;
-    row.length = std::min(length, row.length);
-  }
-  if (const View *indices = find("state_batch_indices")) {
-    const View *accepted = find("num_accepted_tokens");
-    int64_t taken = accepted ? std::min(accepted->integer({b}), indices->shape[1]) : 1;
-    row.slot = slotAt(*indices, b, std::max<int64_t>(taken, 1) - 1);
-  } else if (b < slots && b != padSlot) {
-    row.slot = b;
-  }
+  if (packed)
+    readSpan(row);
+  if (row.length > 0 && row.fault.empty())
+    readSlot(row);
+  if (row.slot != StateRow::none)
+    readBufferRow(row);
   row.destinations.assign(row.length, StateRow::none);
-  if (row.slot == StateRow::none || row.length == 0)
-    return row;
-  if (writesState)
+  if (row.slot != StateRow::none && writesState)
     readDestinations(row);
-  if (const View *buffer = find("intermediate_states_buffer")) {
-    const View *indices = find("intermediate_state_indices");
-    int64_t index = indices ? indices->integer({b}) : row.slot;
-    row.bufferRow = index >= 0 && index < buffer->shape[0] ? index : StateRow::none;
-  }
   return row;
+}
+
+void StateCall::readSpan(StateRow &row) const {
+  const View &offsets = tensors.at("cu_seqlens");
+  int64_t total = tensors.at("x").shape[0];
+  std::tie(row.start, row.length) = packedSpan(offsets, row.b, total);
+  if (row.start != offsets.integer({row.b}) ||
+      row.start + row.length != offsets.integer({row.b + 1}))
+    row.fault = findBadOffset("cu_seqlens", offsets, total);
+  else if (row.length > spec.state.tokens)
+    row.fault = "cu_seqlens gives row " + to_string(row.b) + " " + to_string(row.length) +
+                " tokens, but the spec's `tokens` is " + to_string(spec.state.tokens);
+}
+
+void StateCall::readSlot(StateRow &row) const {
+  const View *indices = find("state_batch_indices"), *accepted = find("num_accepted_tokens");
+  int64_t taken = accepted ? accepted->integer({row.b}) : 1;
+  if (!indices)
+    row.slot = row.b < slots && row.b != padSlot ? row.b : StateRow::none;
+  else if (taken <= indices->shape[1])
+    row.slot = slotAt(*indices, row.b, std::max<int64_t>(taken, 1) - 1);
+  else
+    row.fault = describeEntry("num_accepted_tokens", *accepted, row.b) +
+                ", but state_batch_indices has " + to_string(indices->shape[1]) + " columns";
+}
+
+void StateCall::readBufferRow(StateRow &row) const {
+  const View *buffer = find("intermediate_states_buffer");
+  if (!buffer)
+    return;
+  const View *indices = find("intermediate_state_indices");
+  int64_t index = indices ? indices->integer({row.b}) : row.slot;
+  if (index >= 0 && index < buffer->shape[0]) {
+    row.bufferRow = index;
+  } else if (index >= 0 && index != padSlot) {
+    row.fault = "intermediate_states_buffer has " + to_string(buffer->shape[0]) +
+                " rows, but row " + to_string(row.b) + " needs row " + to_string(index);
+    row.slot = StateRow::none;
+  }
 }
 
 void StateCall::readDestinations(StateRow &row) const {
   const View *indices = find("dst_state_batch_indices");
-  indices = indices ? indices : find("state_batch_indices");
   if (!indices || !find("num_accepted_tokens")) {
     row.destinations.back() = indices ? slotAt(*indices, row.b, 0) : row.slot;
     return;

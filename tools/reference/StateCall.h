@@ -14,10 +14,12 @@ struct StateRow {
   /// For each token, the slot that is left with the state after it. No slot is named twice.
   Dims destinations;
   int64_t bufferRow = none;
+  /// What its index tensors have wrong, if anything. It then writes only `out`, with NaN.
+  std::string fault = {};
 };
 
 /// The arguments of one state update, which must agree with the spec as a launch requires. Index
-/// tensors are read once, here, and clamped.
+/// tensors are read once, here.
 class StateCall {
 public:
   StateCall(const Spec &stated, const Views &given, const Scalars &scalars = {});
@@ -36,6 +38,9 @@ public:
 
 private:
   StateRow readRow(int64_t b) const;
+  void readSpan(StateRow &row) const;
+  void readSlot(StateRow &row) const;
+  void readBufferRow(StateRow &row) const;
   void readDestinations(StateRow &row) const;
   int64_t slotAt(const View &indices, int64_t b, int64_t column) const;
 

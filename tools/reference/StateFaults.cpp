@@ -1,8 +1,8 @@
 #include "tools/reference/StateFaults.h"
 
 #include "tools/reference/Compare.h"
-#include "tools/reference/Faults.h"
 
+#include <algorithm>
 #include <cstring>
 #include <set>
 
@@ -11,17 +11,9 @@ namespace {
 
 using std::to_string;
 
-std::string findBadSpan(const StateCall &call) {
-  const View *offsets = call.find("cu_seqlens");
-  if (!offsets)
-    return "";
-  std::string fault = findBadOffset("cu_seqlens", *offsets, call.tensors.at("x").shape[0]);
-  for (int64_t b = 0; fault.empty() && b < std::ssize(call.rows); ++b)
-    if (int64_t length = offsets->integer({b + 1}) - offsets->integer({b});
-        length > call.spec.state.tokens)
-      fault = "cu_seqlens gives row " + to_string(b) + " " + to_string(length) +
-              " tokens, but the spec's `tokens` is " + to_string(call.spec.state.tokens);
-  return fault;
+std::string findBadRow(const StateCall &call) {
+  auto found = std::ranges::find_if(call.rows, [](const auto &row) { return !row.fault.empty(); });
+  return found == call.rows.end() ? "" : found->fault;
 }
 
 bool sharesTokens(const StateCall &call) {
@@ -90,7 +82,7 @@ bool findChange(const View &was, const View &is, Dims &index, int64_t offset,
 } // namespace
 
 bool checkIndices(const StateCall &call, CheckReport &report) {
-  noteFault(report, findBadSpan(call));
+  noteFault(report, findBadRow(call));
   bool races = noteFault(report, findSlotRace(call));
   races |= noteFault(report, findSharedBufferRow(call));
   return !races && !sharesTokens(call);

@@ -53,7 +53,7 @@ public:
     for (size_t i = 0; i < lanes && row.slot != StateRow::none; ++i)
       source(first + int64_t(i), stateOf(i));
     for (int64_t t = 0; t < row.length; ++t)
-      takeToken(t, sink);
+      row.fault.empty() ? takeToken(t, sink) : spoilToken(t, sink);
   }
 
   std::string strayLoad;
@@ -115,6 +115,11 @@ private:
     for (size_t lane = 0; lane < lanes; ++lane)
       sink(t, first + int64_t(lane), resultOf(gate, "gate_mod", t, lane, yErrors[lane]),
            stateOf(lane));
+  }
+
+  void spoilToken(int64_t t, const StateSink &sink) {
+    for (size_t lane = 0; lane < lanes; ++lane)
+      sink(t, first + int64_t(lane), {NAN}, stateOf(lane));
   }
 
   const StateCall &call;

@@ -5,17 +5,15 @@
 
 #include <nlohmann/json.hpp>
 
-#include <cmath>
-
 namespace lanewise::frontend {
 namespace {
 
 constexpr auto keys = std::to_array<std::string_view>(
     {"op", "cmp_ratio", "ori_mask_mode", "cmp_mask_mode", "ori_win_left", "ori_win_right",
-     "layout_q", "layout_kv", "dtype", "head_dim", "v_head_dim", "softmax_scale", "score_mod",
-     "aux", "scalars", "example"});
-/// Up to `layout_kv`: those that decide which keys a query sees.
-constexpr auto planKeys = std::span(keys).first<8>();
+     "layout_q", "layout_kv", "scalars", "dtype", "head_dim", "v_head_dim", "softmax_scale",
+     "score_mod", "aux", "example"});
+/// Up to `scalars`: those that decide which keys a query sees.
+constexpr auto planKeys = std::span(keys).first<9>();
 constexpr auto exampleSizes = std::to_array<std::string_view>(
     {"batch", "q_heads", "q_len", "kv_len", "ori_page_size", "cmp_page_size", "has_ori_kv",
      "has_cmp_kv", "ori_topk", "cmp_topk"});
@@ -35,7 +33,10 @@ int readMode(const JsonField &field, std::initializer_list<int> modes, std::stri
 }
 
 /// A side that reaches past the longest sequence is open.
-int readWindowSide(const JsonField &field) {
+int readWindowSide(const JsonField &field, const Spec &spec, std::string &scalar) {
+  scalar = readScalarName(field, spec, /*isFloat=*/false);
+  if (!scalar.empty())
+    return -1;
   const std::optional<int64_t> reach = field.wholeNumber();
   if (!reach || *reach < -1)
     field.failWanting("an integer from 0, or -1 for an open side");
@@ -44,6 +45,7 @@ int readWindowSide(const JsonField &field) {
 
 void readReach(const JsonField &root, Spec &spec) {
   MlaSpec &mla = spec.mla;
+  readDeclarations(root, lw::mlaNames, spec);
   if (const auto layout = root.find("layout_q"))
     mla.layoutQ = readLayout(*layout, std::span(layouts).first(2));
   if (const auto layout = root.find("layout_kv"))
@@ -55,12 +57,14 @@ void readReach(const JsonField &root, Spec &spec) {
   if (const auto mode = root.find("cmp_mask_mode"))
     mla.cmpMaskMode = readMode(*mode, {0, 3}, "0 (no mask) or 3 (causal)");
   if (const auto side = root.find("ori_win_left"))
-    mla.oriWinLeft = readWindowSide(*side);
+    mla.oriWinLeft = readWindowSide(*side, spec, spec.leftScalar);
   if (const auto side = root.find("ori_win_right"))
-    mla.oriWinRight = readWindowSide(*side);
+    mla.oriWinRight = readWindowSide(*side, spec, spec.rightScalar);
   // Only mode 4 has a window, so in the others its sides must not tell two specs apart.
-  if (mla.oriMaskMode != 4)
+  if (mla.oriMaskMode != 4) {
     mla.oriWinLeft = mla.oriWinRight = -1;
+    spec.leftScalar = spec.rightScalar = "";
+  }
 }
 
 void writeReach(const Spec &spec, nlohmann::json &json) {
@@ -70,8 +74,12 @@ void writeReach(const Spec &spec, nlohmann::json &json) {
   json["cmp_ratio"] = mla.cmpRatio;
   json["ori_mask_mode"] = mla.oriMaskMode;
   json["cmp_mask_mode"] = mla.cmpMaskMode;
-  json["ori_win_left"] = mla.oriWinLeft;
-  json["ori_win_right"] = mla.oriWinRight;
+  const auto side = [](int reach, const std::string &scalar) {
+    return scalar.empty() ? nlohmann::json(reach) : nlohmann::json(scalar);
+  };
+  json["ori_win_left"] = side(mla.oriWinLeft, spec.leftScalar);
+  json["ori_win_right"] = side(mla.oriWinRight, spec.rightScalar);
+  writeDeclarations(spec, json);
 }
 
 void readLatent(const JsonField &root, Spec &spec) {
@@ -93,9 +101,7 @@ void readLatent(const JsonField &root, Spec &spec) {
 void read(const JsonField &root, Spec &spec) {
   readLatent(root, spec);
   readReach(root, spec);
-  const auto scale = root.find("softmax_scale");
-  spec.scale = scale ? scale->real() : 1 / std::sqrt(spec.headDim);
-  readDeclarations(root, lw::mlaNames, spec);
+  readScale(root, "softmax_scale", spec);
   readExample(root, exampleSizes, spec);
   spec.scoreMod = readMod(root, ModKind::Score, spec);
 }
@@ -103,9 +109,8 @@ void read(const JsonField &root, Spec &spec) {
 void write(const Spec &spec, nlohmann::json &json) {
   writeRows(spec, json);
   writeReach(spec, json);
-  writeDeclarations(spec, json);
   json["v_head_dim"] = spec.vHeadDim;
-  json["softmax_scale"] = spec.scale;
+  writeScale(spec, "softmax_scale", json);
   writeMod(ModKind::Score, spec.scoreMod, json);
 }
 

@@ -9,13 +9,28 @@ namespace lanewise::frontend {
 namespace {
 
 constexpr auto keys = std::to_array<std::string_view>(
-    {"op", "dtype", "dim", "dstate", "state_dtype", "weight_dtype", "a_dtype", "dt_softplus",
-     "tokens", "philox_rounds", "algorithm", "dt_mod", "gate_mod", "aux", "scalars", "example"});
+    {"op",          "dtype",   "dim",           "dstate",    "state_dtype", "weight_dtype",
+     "a_dtype",     "b_dtype", "c_dtype",       "z_dtype",   "d_dtype",     "dt_bias_dtype",
+     "dt_softplus", "tokens",  "philox_rounds", "algorithm", "dt_mod",      "gate_mod",
+     "aux",         "scalars", "example"});
 constexpr auto stateDTypes = std::to_array<std::string_view>({"f16", "bf16", "f32", "i16"});
 constexpr auto exampleSizes = std::to_array<std::string_view>({"batch", "heads", "groups"});
 /// By Algorithm.
 constexpr auto algorithms =
     std::to_array<std::string_view>({"auto", "simple", "vertical", "horizontal"});
+
+/// The key of a tensor that mostly has the type of another: `dt` for a weight, and else `x`.
+struct OwnDType {
+  const char *key;
+  std::optional<DType> StateSpec::*field;
+  bool isWeight;
+};
+constexpr auto ownDTypes =
+    std::to_array<OwnDType>({{"b_dtype", &StateSpec::bDType, false},
+                             {"c_dtype", &StateSpec::cDType, false},
+                             {"z_dtype", &StateSpec::zDType, false},
+                             {"d_dtype", &StateSpec::dDType, true},
+                             {"dt_bias_dtype", &StateSpec::dtBiasDType, true}});
 
 void readDTypes(const JsonField &root, Spec &spec) {
   const auto read = [&](const char *key, std::span<const std::string_view> allowed, DType absent) {
@@ -26,6 +41,11 @@ void readDTypes(const JsonField &root, Spec &spec) {
   spec.state.stateDType = read("state_dtype", stateDTypes, spec.dtype);
   spec.state.weightDType = read("weight_dtype", floatDTypes, spec.dtype);
   spec.state.aDType = read("a_dtype", floatDTypes, DType::F32);
+  for (const auto &[key, field, isWeight] : ownDTypes) {
+    const DType usual = isWeight ? spec.state.weightDType : spec.dtype;
+    if (const DType own = read(key, floatDTypes, usual); own != usual)
+      spec.state.*field = own;
+  }
 }
 
 void readSizes(const JsonField &root, StateSpec &state) {
@@ -72,6 +92,9 @@ void write(const Spec &spec, nlohmann::json &json) {
   json["state_dtype"] = nameOf(state.stateDType);
   json["weight_dtype"] = nameOf(state.weightDType);
   json["a_dtype"] = nameOf(state.aDType);
+  for (const OwnDType &own : ownDTypes)
+    if (const std::optional<DType> &dtype = state.*own.field)
+      json[own.key] = nameOf(*dtype);
   json["dim"] = state.dim;
   json["dstate"] = state.dstate;
   json["tokens"] = state.tokens;

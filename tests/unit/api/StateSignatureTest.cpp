@@ -62,6 +62,19 @@ TEST(StateSignature, TakesIndicesOfEitherWidth) {
       "'out' is written, so it must not overlap 'state_batch_indices'"));
 }
 
+TEST(StateSignature, TakesIndicesToSpare) {
+  Launch launch = update();
+  launch.set("state_batch_indices", {7, 2}).set("dst_state_batch_indices", {5, 1});
+  EXPECT_EQ(launch.set("num_accepted_tokens", {4}).set("intermediate_state_indices", {8}).verdict(),
+            "");
+}
+
+TEST(StateSignature, WantsASlotForEachRowWithoutIndices) {
+  Launch launch = update();
+  EXPECT_TRUE(refuses(launch.set("state", {2, 6, 5, 16}), "'state' must have a slot for each row"));
+  EXPECT_EQ(launch.set("state_batch_indices", {3}).verdict(), "");
+}
+
 TEST(StateSignature, RefusesWrongShapes) {
   const std::vector<std::tuple<std::string, Sizes, std::string>> faults = {
       {"x", {5}, "must have rank 4, 3 or 2"},
@@ -105,6 +118,7 @@ TEST(StateSignature, WantsScalesExactlyForI16) {
   EXPECT_TRUE(refuses(scaled(), "'state_scale' is missing: an i16 state needs it"));
   EXPECT_TRUE(refuses(update().set("state_scale", {9, 6, 5}), "'state_scale' needs an i16 state"));
   Launch launch = scaled();
+  launch.scalar("disable_state_update", 1);
   launch.set("state_scale", {9, 6, 5}).set("intermediate_states_buffer", {4, 2, 6, 5, 16});
   EXPECT_TRUE(refuses(launch, "'intermediate_state_scales' is missing"));
   EXPECT_TRUE(
@@ -117,7 +131,9 @@ TEST(StateSignature, WantsScalesExactlyForI16) {
 
 TEST(StateSignature, RefusesMoreTokensThanCacheSteps) {
   const char *buffer = "intermediate_states_buffer";
-  EXPECT_EQ(fourTokens().set(buffer, {3, 4, 6, 5, 16}).scalar("cache_steps", 4).verdict(), "");
+  Launch launch = fourTokens();
+  launch.scalar("disable_state_update", 1);
+  EXPECT_EQ(launch.set(buffer, {3, 4, 6, 5, 16}).scalar("cache_steps", 4).verdict(), "");
   EXPECT_TRUE(refuses(fourTokens().set(buffer, {3, 3, 6, 5, 16}),
                       "'intermediate_states_buffer' must have cache_steps of at least tokens = 4"));
   EXPECT_EQ(fourTokens().scalar("cache_steps", 3).verdict(),
@@ -129,13 +145,34 @@ TEST(StateSignature, WantsTablesForAcceptedTokens) {
   Launch launch = fourTokens();
   EXPECT_TRUE(refuses(launch.set("num_accepted_tokens", {3}), cause));
   EXPECT_TRUE(refuses(launch.set("state_batch_indices", {3}), cause));
-  EXPECT_TRUE(refuses(launch.set("state_batch_indices", {3, 3}),
-                      "'state_batch_indices' must have a destination for each token"));
-  EXPECT_EQ(launch.set("state_batch_indices", {3, 4}).verdict(), "");
+  launch.set("state_batch_indices", {3, 3});
   EXPECT_TRUE(refuses(launch.set("dst_state_batch_indices", {3}), cause));
   EXPECT_TRUE(refuses(launch.set("dst_state_batch_indices", {3, 3}),
                       "'dst_state_batch_indices' must have a destination for each token"));
   EXPECT_EQ(launch.set("dst_state_batch_indices", {3, 4}).verdict(), "");
+}
+
+TEST(StateSignature, RefusesUnclearDestinations) {
+  const char *destinations = "dst_state_batch_indices";
+  EXPECT_TRUE(refuses(fourTokens().set(destinations, {3, 4}),
+                      "'dst_state_batch_indices' has several columns"));
+  EXPECT_EQ(fourTokens().set(destinations, {3, 1}).verdict(), "");
+  EXPECT_EQ(fourTokens().set(destinations, {3, 4}, {1, 0}).verdict(), "");
+  EXPECT_EQ(update().set(destinations, {3, 4}).verdict(), "");
+
+  for (const int64_t tokens : {1, 4}) {
+    Launch accepted = tokens == 1 ? update() : fourTokens();
+    accepted.set("num_accepted_tokens", {3});
+    EXPECT_EQ(accepted.set("state_batch_indices", {3, 1}).verdict(), "");
+    EXPECT_TRUE(refuses(accepted.set("state_batch_indices", {3, 4}),
+                        "'num_accepted_tokens' needs 'dst_state_batch_indices'"));
+    EXPECT_EQ(accepted.scalar("disable_state_update", 1).verdict(), "");
+  }
+
+  Launch buffered = fourTokens();
+  EXPECT_TRUE(refuses(buffered.set("intermediate_states_buffer", {3, 4, 6, 5, 16}),
+                      "'intermediate_states_buffer' needs 'disable_state_update'"));
+  EXPECT_EQ(buffered.set(destinations, {3}).verdict(), "");
 }
 
 } // namespace

@@ -47,6 +47,17 @@ TEST(MlaSpec, EveryKeyChangesTheNormalForm) {
     expectChanges(mlaSpec(key), mlaSpec(""));
 }
 
+TEST(MlaSpec, TakesTheScaleAndTheWindowFromScalars) {
+  const std::string scalars = R"("scalars": {"s": 0.5, "w": 7})";
+  for (const char *key : {R"(, "ori_win_left": "w")", R"(, "ori_win_right": "w")"}) {
+    expectChanges(mlaSpec(scalars + key), mlaSpec(scalars));
+    expectChanges(planSpec(scalars + key), planSpec(scalars));
+    const std::string causal = scalars + R"(, "ori_mask_mode": 3)";
+    EXPECT_EQ(normalise(mlaSpec(causal + key)), normalise(mlaSpec(causal)));
+  }
+  expectChanges(mlaSpec(scalars + R"(, "softmax_scale": "s")"), mlaSpec(scalars));
+}
+
 TEST(MlaSpec, DropsASideThatHidesNothing) {
   EXPECT_EQ(normalise(mlaSpec(R"("ori_win_left": 9223372036854775807)")), normalise(mlaSpec("")));
   EXPECT_EQ(normalise(mlaSpec(R"("ori_mask_mode": 3, "ori_win_left": 7, "ori_win_right": 7)")),
@@ -64,7 +75,8 @@ TEST(MlaSpec, NamesEachFault) {
       {R"("cmp_ratio": 0)", "cmp_ratio: must be an integer from 1 to 536870912, but is 0"},
       {R"("cmp_ratio": 2.5)", "cmp_ratio: must be an integer from 1"},
       {R"("ori_win_left": -2)", "ori_win_left: must be an integer from 0, or -1 for an open side"},
-      {R"("ori_win_right": "0")", "ori_win_right: must be an integer from 0"},
+      {R"("ori_win_right": "0")",
+       "ori_win_right: must be a number, or the name of one of the spec's scalars"},
       {R"("v_head_dim": 192)", "v_head_dim: must be a multiple of 128 up to 512 and head_dim"},
       {R"("softmax_scale": 1e39)", "softmax_scale: must be a number that is finite in float32"},
       {R"("mask_mod": "True")", "'mask_mod' belongs to op 'attention', not to 'sparse_mla'"},

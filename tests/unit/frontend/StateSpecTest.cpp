@@ -13,6 +13,8 @@ TEST(StateSpec, FillsInDefaults) {
   const Spec spec = stateSpec(sizes + R"(, "example": {"batch": 2, "heads": 8, "groups": 4})");
   EXPECT_EQ(normalise(spec), normalise(stateSpec(sizes + R"(, "state_dtype": "f16",
       "weight_dtype": "f16", "a_dtype": "f32", "dt_softplus": false, "tokens": 1,
+      "b_dtype": "f16", "c_dtype": "f16", "z_dtype": "f16", "d_dtype": "f16",
+      "dt_bias_dtype": "f16",
       "philox_rounds": 10, "algorithm": "auto", "dt_mod": null, "gate_mod": null)")));
 }
 
@@ -20,9 +22,10 @@ TEST(StateSpec, EveryKeyChangesTheNormalForm) {
   const std::string plain = normalise(stateSpec(sizes));
   for (const char *key :
        {R"("state_dtype": "i16")", R"("weight_dtype": "f32")", R"("a_dtype": "bf16")",
-        R"("dt_softplus": true)", R"("tokens": 2)", R"("philox_rounds": 5)",
-        R"("algorithm": "horizontal")", R"("dt_mod": "dt * t")", R"("gate_mod": "y + z")",
-        R"("scalars": {"q": 1})"}) {
+        R"("b_dtype": "f32")", R"("c_dtype": "f32")", R"("z_dtype": "bf16")", R"("d_dtype": "f32")",
+        R"("dt_bias_dtype": "f32")", R"("dt_softplus": true)", R"("tokens": 2)",
+        R"("philox_rounds": 5)", R"("algorithm": "horizontal")", R"("dt_mod": "dt * t")",
+        R"("gate_mod": "y + z")", R"("scalars": {"q": 1})"}) {
     const std::string normal = normalise(stateSpec(sizes + ", " + key));
     EXPECT_NE(normal, plain) << key;
     EXPECT_EQ(normalise(parseSpec(normal, "normal")), normal);
@@ -42,6 +45,7 @@ TEST(StateSpec, NamesEachFault) {
       {with(R"("philox_rounds": -1)"), "philox_rounds: must be an integer from 1 to 64"},
       {with(R"("state_dtype": "i8")"), "state_dtype: must be 'f16', 'bf16', 'f32' or 'i16'"},
       {with(R"("weight_dtype": "i16")"), "weight_dtype: must be 'f16', 'bf16' or 'f32'"},
+      {with(R"("d_dtype": "i16")"), "d_dtype: must be 'f16', 'bf16' or 'f32'"},
       {with(R"("algorithm": "fast")"),
        "algorithm: must be 'auto', 'simple', 'vertical' or 'horizontal', but is 'fast'"},
       {with(R"("algorithm": "vertical", "tokens": 2)"),

@@ -184,6 +184,18 @@ TEST(StateCheck, NamesFaultsInTheIndices) {
   EXPECT_NAMES(update, "which row 1 reads");
 }
 
+TEST(StateCheck, WantsNaNAndNoStateFromARowAtFault) {
+  Update update(R"("tokens": 2, )", {.acceptedTokens = {1, 3}});
+  std::vector<double> was = reference::loadState(update.spec, viewsOf(update.tensors));
+  update.solve();
+  EXPECT_NAMES(update, "num_accepted_tokens[1] is 3, but state_batch_indices has 2 columns");
+  EXPECT_TRUE(check(update.spec, update.before, update.tensors).mismatches.empty());
+  int64_t slot = update["dst_state_batch_indices"].integer({1, 1});
+  EXPECT_EQ(update["state"].get({slot, 0, 0, 0}), was[slot * 128]);
+  update["out"].set({1, 1, 0, 0}, 0);
+  EXPECT_EQ(check(update.spec, update.before, update.tensors).mismatches.size(), 1);
+}
+
 TEST(StateWork, CountsEachUsedSlotTwice) {
   Update update("", {.z = false, .d = false, .dtBias = false, .paddedRows = {1}});
   reference::Work work = operationOf(update.spec).work(update.spec, update.tensors, {});
