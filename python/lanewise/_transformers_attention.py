@@ -14,6 +14,7 @@ from lanewise._transformers_mask import Band, LazyMask, band_of
 from lanewise._transformers_op import attend, attend_packed
 
 _Reach = tuple[int | None, int | None]  # How many keys a query sees to its left and right.
+_NO_BOUNDS = (None,) * (len(Band._fields) - 1)  # The op takes all of a band but `is_padded`.
 
 
 def _check_broadcasts(name: str, tensor: Tensor, shape: Sequence[int]) -> None:
@@ -193,10 +194,8 @@ def attention(
         hints = longest_q, _hint("max_length_k", longest_kv)
         return attend_packed(*common, *reach, *starts, *hints, batched), None
     band = band or _implied_band(query, key, reach)
-    bounds = band[:-1] if band else ()
-    q_starts, kv_starts = starts or (None, None)
-    out = attend(*common, dense, position_bias, *bounds, q_starts=q_starts, kv_starts=kv_starts)
-    return out, None
+    bounds: Sequence[Any] = _NO_BOUNDS if band is None else band[:-1]
+    return attend(*common, dense, position_bias, *bounds, *(starts or ())), None
 
 
 def paged_attention(*args: Any, **kwargs: Any) -> tuple[Tensor, None]:

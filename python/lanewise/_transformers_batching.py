@@ -68,10 +68,28 @@ def _keeping_lanewise(switch: Callable[..., None]) -> Callable[..., None]:
     return keep
 
 
+def _only_on_a_gpu(decide: Callable[..., bool]) -> Callable[..., bool]:
+    """Early releases choose CUDA graphs for an implementation without masks, on any device."""
+
+    @functools.wraps(decide)
+    def decided(manager: Any, *args: Any, **kwargs: Any) -> bool:
+        ours = manager.model.config._attn_implementation == "paged|lanewise"
+        return not (ours and manager.model.device.type == "cpu") and decide(
+            manager, *args, **kwargs
+        )
+
+    return decided
+
+
 @functools.cache
 def allow_continuous_batching() -> None:
     """The manager replaces a name that it does not know with FlashAttention, or refuses it."""
     manager = continuous_batching.ContinuousBatchingManager
-    for name in ("switch_to_paged_attn", "switch_to_cb_friendly_attn"):
+    wrappers: dict[str, Callable[[Any], object]] = {
+        "switch_to_paged_attn": _keeping_lanewise,
+        "switch_to_cb_friendly_attn": _keeping_lanewise,
+        "_decide_use_cuda_graphs": _only_on_a_gpu,
+    }
+    for name, wrap in wrappers.items():
         if hasattr(manager, name):
-            setattr(manager, name, _keeping_lanewise(getattr(manager, name)))
+            setattr(manager, name, wrap(getattr(manager, name)))

@@ -26,7 +26,7 @@ def _complete_tables(model: type) -> None:
     for name in dict.fromkeys(base.__module__ for base in model.__mro__):
         source = getattr(sys.modules.get(name), "__dict__", {})
         for key, table in source.items():
-            if "ATTENTION" not in key or type(table) is not dict:
+            if "ATTENTION" not in key.upper() or type(table) is not dict:
                 continue
             if "eager" not in table or "lanewise" in table:
                 continue

@@ -91,8 +91,22 @@ class LazyMask(Tensor):  # type: ignore[misc, unused-ignore]
         if func in _METADATA:
             with torch._C.DisableTorchFunctionSubclass():
                 return func(*args, **(kwargs or {}))
+        if _changes_nothing(func, args, kwargs or {}):
+            return args[0]
         args, named = tree_map_only(LazyMask, LazyMask.written_out, (args, kwargs or {}))
         return func(*args, **named)
+
+
+def _changes_nothing(
+    func: Callable[..., Any], args: Sequence[Any], named: Mapping[str, Any]
+) -> bool:
+    """Whether eager's mask would come back itself, as when `generate` makes it contiguous."""
+    if func not in (Tensor.contiguous, Tensor.to) or "memory_format" in named:
+        return False
+    if any(isinstance(given, Tensor) for given in args[1:]) or torch.compiler.is_compiling():
+        return False
+    empty = torch.empty(0, dtype=args[0].dtype, device=args[0].device)
+    return func(empty, *args[1:], **named) is empty
 
 
 def _as_mask(band: Band, shape: Sequence[int], dtype: torch.dtype) -> Tensor:

@@ -1,5 +1,6 @@
 """attn_implementation="lanewise" against eager attention, on tiny random models."""
 
+import inspect
 import subprocess
 import sys
 
@@ -10,6 +11,7 @@ from transformers import masking_utils
 from transformers_checks import (
     LENGTH,
     PROMPT,
+    RELEASE,
     attend,
     build,
     check,
@@ -61,6 +63,8 @@ def without_sinks(model):
 
 
 def without_causality(model):
+    if RELEASE < (5, 17):
+        pytest.skip("early releases have no config.is_causal")
     model.config.is_causal = False
 
 
@@ -234,14 +238,32 @@ def test_own_mask(device, boolean, shape):
     check("llama", device, run, unlike=lambda model: states(model, ids))
 
 
+def create(function, model, ids, keep, **options):
+    listed = "cache_position" in inspect.signature(function).parameters
+    positions = [torch.arange(ids.shape[1], device=ids.device)] if listed else []
+    return function(model.config, model.embed_tokens(ids), keep, *positions, None, **options)
+
+
+def test_mask_stays_compact_through_calls_that_change_nothing(device, launches):
+    ids, keep = tokens(device), padding(device)
+
+    def run(model):
+        mask = create(masking_utils.create_causal_mask, model, ids, keep)
+        assert mask.to(torch.float64).dtype == torch.float64
+        mask = create(masking_utils.create_causal_mask, model, ids, keep)
+        return states(model, ids, keep, attention_mask=mask.contiguous().to(device, model.dtype))
+
+    check("llama", device, run)
+    assert is_compact(launches)
+
+
 @pytest.mark.parametrize("how", ["and_mask_function", "or_mask_function"])
 def test_unknown_mask_function_is_kept(device, how, launches):
     ids, keep = tokens(device), padding(device)
 
     def run(model):
         extra = {how: lambda b, h, q, kv: (q - kv) % 3 == 0}
-        embeds = model.embed_tokens(ids)
-        mask = masking_utils.create_causal_mask(model.config, embeds, keep, None, **extra)
+        mask = create(masking_utils.create_causal_mask, model, ids, keep, **extra)
         return states(model, ids, keep, attention_mask=mask)
 
     check("llama", device, run, unlike=lambda model: states(model, ids, keep))
@@ -258,8 +280,7 @@ def test_mask_reads_as_eagers_and_keeps_changes(device, side):
     ids, keep = tokens(device), padding(device, side)
 
     def make(model):
-        embeds = model.embed_tokens(ids)
-        return masking_utils.create_sliding_window_causal_mask(model.config, embeds, keep, None)
+        return create(masking_utils.create_sliding_window_causal_mask, model, ids, keep)
 
     assert torch.equal(make(build("mistral", device)), make(build("mistral", device, "eager")))
 

@@ -3,8 +3,8 @@
 import pytest
 import torch
 import transformers as hf
-from transformers.generation.continuous_batching import cache
-from transformers_checks import build, is_compact, launches, no_gradients, tokens
+from transformers.generation.continuous_batching import cache, continuous_api
+from transformers_checks import RELEASE, build, is_compact, launches, no_gradients, tokens
 
 __all__ = ["launches", "no_gradients"]  # Fixtures.
 
@@ -14,12 +14,15 @@ NEW = 5
 @pytest.fixture(autouse=True)
 def _free_memory(monkeypatch):
     """Without psutil, Transformers finds no memory on the CPU."""
-    monkeypatch.setattr(cache.PagedAttentionMemoryHandler, "get_available_memory", lambda *_: 2**28)
+    memory = torch.device("cpu"), 2**28, 0, 0
+    for module in (cache, continuous_api):
+        if hasattr(module, "get_device_and_memory_breakdown") and not torch.cuda.is_available():
+            monkeypatch.setattr(module, "get_device_and_memory_breakdown", lambda: memory)
 
 
-def generate_batch(model, prompts):
+def generate_batch(model, prompts, **settings):
     """Steps of 12 tokens cut the prompts up, and mix them with other requests' decoding."""
-    sizes = {"num_blocks": 32, "block_size": 8, "max_batch_tokens": 12}
+    sizes = {"num_blocks": 32, "block_size": 8, "max_batch_tokens": 12, **settings}
     generation = hf.GenerationConfig(max_new_tokens=NEW, do_sample=False, eos_token_id=-1)
     options = {}
     if hasattr(hf, "ContinuousBatchingConfig"):
@@ -30,12 +33,13 @@ def generate_batch(model, prompts):
     return {tuple(result.prompt_ids): result.generated_tokens for result in results.values()}
 
 
-@pytest.mark.parametrize("name", ["llama", "mistral", "gemma2", "gpt_oss"])
-def test_generate_batch(device, name, launches):
+def check_generation(name, device, **settings):
+    """Each token is eager attention's choice, or within rounding of it."""
     prompts = [row[:size].tolist() for row, size in zip(tokens("cpu"), (17, 1, 9), strict=True)]
     how = {"auto": hf.AutoModelForCausalLM, "tie_word_embeddings": False}
-    generated = generate_batch(build(name, device, **how), prompts)
-    assert is_compact(launches)
+    if RELEASE < (5, 17) and name != "llama":  # Their own cache misplaces keys once a window fills.
+        how["sliding_window"] = 32
+    generated = generate_batch(build(name, device, **how), prompts, **settings)
 
     eager = build(name, device, "eager", torch.float32, **how)
     rounded = build(name, device, "eager", **how)
@@ -46,6 +50,17 @@ def test_generate_batch(device, name, launches):
         logits = eager(ids).logits[0, -NEW:]
         rounding = (rounded(ids).logits[0, -NEW:] - logits).abs().max()
         assert (logits.amax(1) - logits[range(NEW), new]).max() <= 1e-4 + 6 * rounding
+
+
+@pytest.mark.parametrize("name", ["llama", "mistral", "gemma2", "gpt_oss"])
+def test_generate_batch(device, name, launches):
+    check_generation(name, device)
+    assert is_compact(launches)
+
+
+def test_generate_batch_in_cuda_graphs(cuda, launches):
+    check_generation("llama", cuda, use_cuda_graph=True)
+    assert is_compact(launches)
 
 
 def test_plain_call_afterwards_is_right_or_refused():

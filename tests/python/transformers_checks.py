@@ -74,6 +74,8 @@ def half_on_gpu(device):
 def build(name, device, attention="lanewise", dtype=None, auto=hf.AutoModel, **changes):
     """`name` is a key of CONFIGS, or a pair like its values."""
     kind, settings = CONFIGS[name] if isinstance(name, str) else name
+    if name == "modernbert" and not hf.ModernBertModel._can_set_attn_implementation():
+        pytest.skip("in this release ModernBERT does not use AttentionInterface")
     config = kind(**copy.deepcopy({**settings, **changes}))
     torch.manual_seed(0)
     model = auto.from_config(config, attn_implementation=attention)
