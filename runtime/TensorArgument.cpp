@@ -30,6 +30,13 @@ std::string listOf(const int64_t *values, int count) {
 std::string typeName(DLDataType type) {
   if (const std::optional<DType> known = fromDLPack(type))
     return std::string(nameOf(*known));
+  // DLPack's 8-bit floats, from its code 7 on.
+  constexpr std::array floats = {
+      "e3m4",   "e4m3 with infinities", "e4m3b11fnuz", "e4m3", "e4m3fnuz", "e5m2", "e5m2fnuz",
+      "e8m0fnu"};
+  if (const size_t index = type.code - 7U;
+      index < floats.size() && type.bits == 8 && type.lanes == 1)
+    return floats[index];
   return "DLPack type code " + std::to_string(type.code) + " of " + std::to_string(type.bits) +
          " bits" + (type.lanes == 1 ? "" : " and " + std::to_string(type.lanes) + " lanes");
 }

@@ -13,15 +13,18 @@ protected:
   void expectNaNRow(const std::string &keys, int64_t qLen, const std::string &tensor,
                     const std::function<void(Case &)> &spoil) {
     SCOPED_TRACE(keys + ", " + tensor + ", " + std::to_string(qLen) + " queries");
-    const Shape shape = ragged(2, 1, Dims(3, qLen), {qLen + 20, 200, qLen});
+    const Dims lengths = {qLen + 20, 200, qLen};
+    const bool isPacked = keys.find("packed") != std::string::npos;
+    const Shape shape =
+        isPacked ? ragged(2, 1, Dims(3, qLen), lengths) : decode(2, 1, qLen, lengths);
     Case sound(sharpSpec(keys), shape), call(sharpSpec(keys), shape);
     spoil(call);
     expectCaught(call, tensor);
     if (!onGpu())
       return;
     launch(sound);
-    const size_t lseAxis = call.spec.layout == Layout::Packed ? 1 : 0;
-    const int64_t size = call.spec.layout == Layout::Packed ? qLen : 1;
+    const size_t lseAxis = isPacked ? 1 : 0;
+    const int64_t size = isPacked ? qLen : 1;
     for (const auto &[name, axis] : {std::pair<const char *, size_t>{"out", 0}, {"lse", lseAxis}}) {
       slice(sound[name], axis, size, 2 * size).fill(std::nan(""));
       expectEqualBits(call[name], sound[name]);
@@ -45,7 +48,7 @@ INSTANTIATE_TEST_SUITE_P(, SmallRowFaults, testing::ValuesIn(smallDevices()), nu
 TEST_P(SmallRowFaults, PageOutsideTheCache) {
   for (int64_t qLen : {1, 40})
     for (auto [column, page] : {std::pair{0, -1.0}, {7, 2e9}, {12, least}})
-      expectNaNRow(chunked, qLen, "block_table",
+      expectNaNRow(packedRows, qLen, "block_table",
                    [&](Case &call) { call["block_table"].set({1, column}, page); });
 }
 

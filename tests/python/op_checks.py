@@ -52,7 +52,7 @@ def flash_formula(
     """One sequence of (length, heads, dim) tensors: its output, and its (heads, length) LSE."""
     q, k, v = (t.to(dtype).transpose(0, 1) for t in (q, k, v))
     k, v = (t.repeat_interleave(len(q) // len(t), 0) for t in (k, v))
-    scores = q @ k.mT * (softmax_scale or q.shape[-1] ** -0.5)
+    scores = q @ k.mT * (q.shape[-1] ** -0.5 if softmax_scale is None else softmax_scale)
     if softcap:
         scores = softcap * (scores / softcap).tanh()
     queries, keys = scores.shape[1:]
