@@ -67,7 +67,7 @@ def test_plain_call_afterwards_is_right_or_refused():
     """Early releases leave the model with the "paged|" name."""
     model = build("llama", "cpu", auto=hf.AutoModelForCausalLM)
     before = model(tokens("cpu")).logits
-    generate_batch(model, [[1, 2, 3]])
+    assert len(generate_batch(model, [[1, 2, 3]])[1, 2, 3]) == NEW
     if model.config._attn_implementation != "lanewise":
         with pytest.raises(ValueError, match="serves only continuous batching"):
             model(tokens("cpu"))
