@@ -9,6 +9,7 @@ from torch import Tensor
 from lanewise import _core
 from lanewise._arguments import Names
 from lanewise._padding import padded_inputs
+from lanewise._settings import split_scale, write_scale
 
 _NAMES = Names(
     q="query",
@@ -40,13 +41,13 @@ _AUX = {
 }
 
 
-@functools.cache
+@functools.lru_cache(maxsize=1024)
 def _spec(
     layout: str,
     dtype: torch.dtype,
     head_dim: int,
     v_head_dim: int,
-    scale: float,
+    scale: float | None,
     aux: tuple[tuple[str, torch.dtype], ...],
     scalars: tuple[str, ...],
 ) -> str:
@@ -77,20 +78,19 @@ def _spec(
         }
         for name, element in aux
     }
-    return json.dumps(
-        {
-            "op": "attention",
-            "layout": layout,
-            "dtype": _core.dtype_name(dtype),
-            "head_dim": head_dim,
-            "v_head_dim": v_head_dim,
-            "scale": scale,
-            "mask_mod": " and ".join(conditions) or None,
-            "score_mod": None if score == "score" else score,
-            "aux": declared,
-            "scalars": {name: 1.0 if name == "cap" else 0 for name in scalars},
-        }
-    )
+    spec = {
+        "op": "attention",
+        "layout": layout,
+        "dtype": _core.dtype_name(dtype, "query"),
+        "head_dim": head_dim,
+        "v_head_dim": v_head_dim,
+        "mask_mod": " and ".join(conditions) or None,
+        "score_mod": None if score == "score" else score,
+        "aux": declared,
+        "scalars": {name: 1.0 if name in ("cap", "scale") else 0 for name in scalars},
+    }
+    write_scale(spec, scale)
+    return json.dumps(spec)
 
 
 def _launch(
@@ -131,7 +131,7 @@ def _launch(
     kinds = tuple((name, tensor.dtype) for name, tensor in tensors.items())
     scalars = {name: number for name, number in numbers.items() if number is not None}
     layout = "bhsd" if hints is None else "packed"
-    scale = head_dim**-0.5 if scale is None else scale
+    scale = split_scale(scale, head_dim, scalars)
     spec = _spec(layout, q.dtype, q.shape[-1], v.shape[-1], scale, kinds, tuple(scalars))
     by_head = None if sinks is None or lse is not None else sinks.float().contiguous()
     try:
