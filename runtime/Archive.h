@@ -81,7 +81,7 @@ private:
   template <typename T> void read(T &value) { Layout::fields(*this, value); }
   void read(bool &value) { value = upTo(true); }
   void read(int &value) { value = upTo(std::numeric_limits<int>::max()); }
-  void read(DType &value) { value = upTo(DType::F32); }
+  void read(DType &value) { value = upTo(DType::F64); }
   void read(CodeFormat &value) { value = upTo(CodeFormat::AmdCodeObject); }
   void read(int64_t &value) { value = static_cast<int64_t>(word()); }
   void read(double &value) { value = std::bit_cast<double>(word()); }

@@ -19,8 +19,9 @@ namespace lanewise {
 /// Functions: `min`, `max`, `ceildiv`; and `fmul` and `fdiv`, which take and give float32 bits.
 /// Of a tensor T: `T.size[i]`, `T.stride[i]` (in elements; 0 on an axis of size 1), `T.address`,
 /// `T.bytes` (of an element), `T.rank` (as given), `T.given`. All are 0 for an optional tensor that
-/// was left out. Of a scalar S: `S.value`, which for a float is its 32 bits. Of the launch: `cores`
-/// (multiprocessors or threads), `workspace` (an address), `fault` (the address of a FaultReport).
+/// was left out. Of a scalar S: `S.value`, which for a float is its 32 bits, and a float's
+/// `S.wide`, its 64 bits as a double. Of the launch: `cores` (multiprocessors or threads),
+/// `workspace` (an address), `fault` (the address of a FaultReport).
 using Formula = std::string;
 
 struct TensorParam {

@@ -49,13 +49,18 @@ int64_t floatWord(const ScalarParam &param, double value) {
   return std::bit_cast<uint32_t>(narrowed);
 }
 
-int64_t scalarWord(const ScalarParam &param, const Number &value) {
+/// An integer takes one input, and a float two: its 32 bits, and its 64.
+void bindScalar(const ScalarParam &param, const Number &value, int64_t *inputs) {
   const auto *integer = std::get_if<int64_t>(&value);
-  if (std::holds_alternative<double>(param.fallback))
-    return floatWord(param, integer ? static_cast<double>(*integer) : std::get<double>(value));
+  if (std::holds_alternative<double>(param.fallback)) {
+    const double real = integer ? static_cast<double>(*integer) : std::get<double>(value);
+    inputs[0] = floatWord(param, real);
+    inputs[1] = std::bit_cast<int64_t>(real);
+    return;
+  }
   if (!integer)
     throw badInput("scalar '" + param.name + "' is an integer, but was given a float");
-  return *integer;
+  inputs[0] = *integer;
 }
 
 std::string describeScalar(const ScalarParam &param, int64_t word) {
@@ -82,8 +87,11 @@ Binder::Binder(const Signature &signature, DLDevice home)
     for (const std::string &name : inputNames(param))
       declare(name);
   }
-  for (const ScalarParam &param : signature.scalars)
+  for (const ScalarParam &param : signature.scalars) {
     scalarSlots.push_back(declare(param.name + ".value"));
+    if (std::holds_alternative<double>(param.fallback))
+      declare(param.name + ".wide");
+  }
   Program program(names);
   for (const Check &check : signature.checks)
     checkSlots.push_back(program.add(check.holds));
@@ -150,12 +158,12 @@ void Binder::bindScalars(const lw_arguments &arguments, Slots &slots) const {
     const ScalarParam &param = signature.scalars[i];
     if (given.type != LW_SCALAR_INT && given.type != LW_SCALAR_FLOAT)
       throw badInput("scalar '" + param.name + "' has unknown type " + std::to_string(given.type));
-    slots[scalarSlots[i]] = scalarWord(param, given.type == LW_SCALAR_INT ? Number(given.value.i)
-                                                                          : Number(given.value.f));
+    bindScalar(param, given.type == LW_SCALAR_INT ? Number(given.value.i) : Number(given.value.f),
+               &slots[scalarSlots[i]]);
   }
   for (size_t i = 0; i < scalarSlots.size(); ++i)
     if (!seen[i])
-      slots[scalarSlots[i]] = scalarWord(signature.scalars[i], signature.scalars[i].fallback);
+      bindScalar(signature.scalars[i], signature.scalars[i].fallback, &slots[scalarSlots[i]]);
 }
 
 void Binder::check(const Tensors &tensors, Slots &slots) const {

@@ -48,7 +48,7 @@ template <auto... Values> constexpr bool countFromZero() {
 }
 
 static_assert(countFromZero<DType::Bool, DType::U8, DType::I8, DType::I16, DType::I32, DType::I64,
-                            DType::F8E4M3, DType::F16, DType::BF16, DType::F32>() &&
+                            DType::F8E4M3, DType::F16, DType::BF16, DType::F32, DType::F64>() &&
                   countFromZero<CodeFormat::Cubin, CodeFormat::Ptx, CodeFormat::HostObject,
                                 CodeFormat::AmdCodeObject>(),
               "bundles store these numbers: add a new enumerator at the end");

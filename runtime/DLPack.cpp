@@ -9,7 +9,7 @@ namespace {
 constexpr uint8_t boolCode = 6, e4m3Code = 10;
 
 /// In the order of DType.
-constexpr std::array<DLDataType, 10> table = {{{boolCode, 8, 1},
+constexpr std::array<DLDataType, 11> table = {{{boolCode, 8, 1},
                                                {kDLUInt, 8, 1},
                                                {kDLInt, 8, 1},
                                                {kDLInt, 16, 1},
@@ -18,7 +18,8 @@ constexpr std::array<DLDataType, 10> table = {{{boolCode, 8, 1},
                                                {e4m3Code, 8, 1},
                                                {kDLFloat, 16, 1},
                                                {kDLBfloat, 16, 1},
-                                               {kDLFloat, 32, 1}}};
+                                               {kDLFloat, 32, 1},
+                                               {kDLFloat, 64, 1}}};
 
 } // namespace
 

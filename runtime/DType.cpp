@@ -11,7 +11,7 @@ struct Facts {
 };
 
 /// In the order of DType.
-constexpr std::array<Facts, 10> table = {{{"bool", 1},
+constexpr std::array<Facts, 11> table = {{{"bool", 1},
                                           {"u8", 1},
                                           {"i8", 1},
                                           {"i16", 2},
@@ -20,7 +20,8 @@ constexpr std::array<Facts, 10> table = {{{"bool", 1},
                                           {"e4m3", 1},
                                           {"f16", 2},
                                           {"bf16", 2},
-                                          {"f32", 4}}};
+                                          {"f32", 4},
+                                          {"f64", 8}}};
 
 } // namespace
 

@@ -5,7 +5,7 @@
 
 namespace lanewise {
 
-enum class DType { Bool, U8, I8, I16, I32, I64, F8E4M3, F16, BF16, F32 };
+enum class DType { Bool, U8, I8, I16, I32, I64, F8E4M3, F16, BF16, F32, F64 };
 
 /// The spelling in specs and errors: "bool", "i32", "e4m3", "bf16" and so on.
 std::string_view nameOf(DType type);

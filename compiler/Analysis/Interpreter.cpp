@@ -23,6 +23,12 @@ int64_t integerOf(const APInt &bits) {
   return bits.getBitWidth() == 1 ? int64_t{bits.isOne()} : bits.getSExtValue();
 }
 
+/// `value` in the float type of `op`'s result.
+Datum realOf(Operation *op, auto value) {
+  return op->getResult(0).getType().isF32() ? Datum(static_cast<float>(value))
+                                            : Datum(static_cast<double>(value));
+}
+
 /// The result before it wraps. A unary op ignores `y`.
 std::optional<Wide> exactInteger(Operation *op, const APInt &x, const APInt &y) {
   using Result = std::optional<Wide>;
@@ -61,9 +67,9 @@ Datum onIntegers(Operation *op, int64_t first, int64_t last) {
   const unsigned width = widthOf(op->getOperand(0));
   const APInt x = bitsOf(first, width), y = bitsOf(last, width);
   if (isa<arith::SIToFPOp>(op))
-    return static_cast<float>(x.getSExtValue());
+    return realOf(op, x.getSExtValue());
   if (isa<arith::UIToFPOp>(op))
-    return static_cast<float>(x.getZExtValue());
+    return realOf(op, x.getZExtValue());
   const std::optional<Wide> exact = exactInteger(op, x, y);
   if (!exact)
     return {};
@@ -73,8 +79,8 @@ Datum onIntegers(Operation *op, int64_t first, int64_t last) {
 }
 
 /// A unary op ignores `b`.
-Datum onFloats(Operation *op, float a, float b) {
-  const auto ordered = [&](float value) { return std::isunordered(a, b) ? NAN : value; };
+template <typename Real> Datum onFloats(Operation *op, Real a, Real b) {
+  const auto ordered = [&](Real value) { return std::isunordered(a, b) ? NAN : value; };
   return TypeSwitch<Operation *, Datum>(op)
       .Case([&](arith::AddFOp) { return a + b; })
       .Case([&](arith::SubFOp) { return a - b; })
@@ -99,6 +105,8 @@ Datum onFloats(Operation *op, float a, float b) {
       .Case([&](math::TanhOp) { return std::tanh(a); })
       .Case([&](math::SinOp) { return std::sin(a); })
       .Case([&](math::CosOp) { return std::cos(a); })
+      .Case([&](arith::ExtFOp) { return realOf(op, a); })
+      .Case([&](arith::TruncFOp) { return realOf(op, a); })
       .Case([&](arith::FPToSIOp cast) {
         const float limit = std::ldexp(1.0F, static_cast<int>(widthOf(cast)) - 1);
         return a >= -limit && a < limit ? static_cast<int64_t>(a) : Datum();
@@ -121,21 +129,31 @@ Datum evaluate(Operation *op, ArrayRef<Datum> in, Reader read) {
       return decisive;
 
   SmallVector<int64_t, 4> integers;
-  SmallVector<float, 2> floats;
+  SmallVector<double, 2> floats;
   for (const Datum &operand : in) {
     if (const auto *integer = std::get_if<int64_t>(&operand))
       integers.push_back(*integer);
     else if (const auto *real = std::get_if<float>(&operand))
       floats.push_back(*real);
+    else if (const auto *wide = std::get_if<double>(&operand))
+      floats.push_back(*wide);
     else
       return {};
   }
-  if (isa<lw::AuxLoadOp, lw::ScalarLoadOp>(op))
-    return read(op, integers);
+  if (isa<lw::AuxLoadOp, lw::ScalarLoadOp>(op)) {
+    const Datum loaded = read(op, integers);
+    if (const auto *real = std::get_if<float>(&loaded))
+      return realOf(op, *real);
+    const auto *wide = std::get_if<double>(&loaded);
+    return wide ? realOf(op, *wide) : loaded;
+  }
   if (integers.empty() == floats.empty())
     return {};
-  return floats.empty() ? onIntegers(op, integers.front(), integers.back())
-                        : onFloats(op, floats.front(), floats.back());
+  if (floats.empty())
+    return onIntegers(op, integers.front(), integers.back());
+  if (op->getOperand(0).getType().isF64())
+    return onFloats(op, floats.front(), floats.back());
+  return onFloats(op, static_cast<float>(floats.front()), static_cast<float>(floats.back()));
 }
 
 } // namespace
@@ -144,7 +162,8 @@ Datum datumOf(Attribute number) {
   if (auto integer = dyn_cast<IntegerAttr>(number))
     return integerOf(integer.getValue());
   if (auto real = dyn_cast<FloatAttr>(number))
-    return static_cast<float>(real.getValueAsDouble());
+    return real.getType().isF64() ? Datum(real.getValueAsDouble())
+                                  : Datum(static_cast<float>(real.getValueAsDouble()));
   return {};
 }
 

@@ -7,8 +7,8 @@
 
 namespace lanewise {
 
-/// Unknown, an integer (sign-extended; 0 or 1 for an `i1`) or a float.
-using Datum = std::variant<std::monostate, int64_t, float>;
+/// Unknown, an integer (sign-extended; 0 or 1 for an `i1`) or a float of either width.
+using Datum = std::variant<std::monostate, int64_t, float, double>;
 
 /// Gives the value of an `lw.scalar_load`, or of an `lw.aux_load` at known indices.
 using Reader = llvm::function_ref<Datum(mlir::Operation *load, llvm::ArrayRef<int64_t> indices)>;

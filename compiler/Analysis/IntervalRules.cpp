@@ -182,8 +182,6 @@ Interval IntervalBuilder::load(lw::AuxLoadOp op) { return unknown(op); }
 /// care is NaN, from the difference of two infinities or from 0 times one.
 IntervalBuilder::Rule IntervalBuilder::floatRule(Operation *op) {
   using enum Slope;
-  if (!op->getResult(0).getType().isF32())
-    return {};
   const auto with = [&](ArrayRef<Slope> slopes, double magnitude) {
     Interval ends = monotone(op, slopes);
     // Doubling covers the rounding.
@@ -206,6 +204,8 @@ IntervalBuilder::Rule IntervalBuilder::floatRule(Operation *op) {
     return with(Up, 0x1p63);
   if (isa<arith::UIToFPOp>(op) && ranges[op->getOperand(0)].nonNegative())
     return with(Up, 0x1p63);
+  if (isa<arith::ExtFOp, arith::TruncFOp>(op))
+    return with(Up, size(0));
   if (isa<arith::NegFOp>(op))
     return with(Down, size(0));
   if (isa<math::FloorOp, math::CeilOp>(op))

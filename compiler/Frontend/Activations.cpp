@@ -22,7 +22,8 @@ constexpr auto ln2Low = static_cast<float>(std::numbers::ln2 - ln2High);
 
 class Activations {
 public:
-  Activations(OpBuilder &builder, Location loc) : builder(builder), loc(loc) {}
+  Activations(OpBuilder &builder, Location loc, Type type)
+      : builder(builder), loc(loc), type(type) {}
 
   Value sigmoid(Value x) {
     const Value one = real(1);
@@ -35,6 +36,8 @@ public:
   /// max(x, 0) + ln(1 + exp(-|x|)), which is x itself above 20. It takes no `log`: 1 + u would lose
   /// a small u, and a GPU's logarithm has only an absolute bound on its error near 1.
   Value softplus(Value x) {
+    if (type.isF64())
+      return softplusOfDouble(x);
     const Value u = expOfNegative(make<arith::NegFOp>(make<math::AbsFOp>(x)));
     Value ratio = real(log1pTerms.front());
     for (const float term : ArrayRef(log1pTerms).drop_front())
@@ -47,7 +50,19 @@ private:
     return Op::create(builder, loc, args...);
   }
 
-  Value real(float value) { return make<arith::ConstantOp>(builder.getF32FloatAttr(value)); }
+  Value real(float value) { return make<arith::ConstantOp>(builder.getFloatAttr(type, value)); }
+
+  /// What 1 + u rounds away, over that sum, is what its logarithm then lacks.
+  Value softplusOfDouble(Value x) {
+    const Value one = real(1);
+    const Value u = make<math::ExpOp>(x);
+    const Value sum = make<arith::AddFOp>(one, u);
+    const Value lost = make<arith::SubFOp>(u, make<arith::SubFOp>(sum, one));
+    const Value rough = make<math::LogOp>(sum);
+    const Value log = make<arith::AddFOp>(rough, make<arith::DivFOp>(lost, sum));
+    const Value linear = make<arith::CmpFOp>(arith::CmpFPredicate::OGT, x, real(20));
+    return make<arith::SelectOp>(linear, x, log);
+  }
 
   Value multiplyAdd(Value x, Value y, Value z) {
     return make<arith::AddFOp>(make<arith::MulFOp>(x, y), z);
@@ -64,12 +79,13 @@ private:
 
   OpBuilder &builder;
   Location loc;
+  Type type;
 };
 
 } // namespace
 
 Value buildActivation(OpBuilder &builder, Location loc, StringRef name, Value x) {
-  Activations activations(builder, loc);
+  Activations activations(builder, loc, x.getType());
   if (name == "sigmoid")
     return activations.sigmoid(x);
   if (name == "silu")

@@ -14,8 +14,9 @@ namespace {
 using Json = nlohmann::json;
 
 constexpr auto auxDTypes = std::to_array<std::string_view>(
-    {"bool", "u8", "i8", "i16", "i32", "i64", "f16", "bf16", "f32"});
-constexpr auto auxKeys = std::to_array<std::string_view>({"dtype", "shape", "strides", "offset"});
+    {"bool", "u8", "i8", "i16", "i32", "i64", "f16", "bf16", "f32", "f64"});
+constexpr auto auxKeys =
+    std::to_array<std::string_view>({"dtype", "shape", "strides", "offset", "strict"});
 
 Extent readExtent(const JsonField &field, int64_t least, int64_t most) {
   if (field.json().is_number())
@@ -59,6 +60,8 @@ AuxSpec readAux(const JsonField &field) {
   }
   if (const auto offset = field.find("offset"))
     aux.offset = readExtent(*offset, 0, lw::maxElements);
+  if (const auto strict = field.find("strict"))
+    aux.strict = strict->boolean();
   return aux;
 }
 
@@ -94,10 +97,13 @@ Json toJson(const std::vector<Extent> &extents) {
 }
 
 Json toJson(const AuxSpec &aux) {
-  return {{"dtype", nameOf(aux.dtype)},
-          {"shape", toJson(aux.shape)},
-          {"strides", aux.strides ? toJson(*aux.strides) : Json()},
-          {"offset", toJson(aux.offset)}};
+  Json json = {{"dtype", nameOf(aux.dtype)},
+               {"shape", toJson(aux.shape)},
+               {"strides", aux.strides ? toJson(*aux.strides) : Json()},
+               {"offset", toJson(aux.offset)}};
+  if (aux.strict) // A bundle is searched by this text, so a default adds nothing to it.
+    json["strict"] = true;
+  return json;
 }
 
 } // namespace

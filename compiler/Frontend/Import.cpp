@@ -25,13 +25,15 @@ void importDeclarations(OpBuilder &builder, Location loc, const Spec &spec) {
     lw::AuxOp::create(builder, loc, name, elementType(builder, aux.dtype),
                       extentsAttr(builder, aux.shape),
                       aux.strides ? extentsAttr(builder, *aux.strides) : ArrayAttr(),
-                      extentAttr(builder, aux.offset));
+                      extentAttr(builder, aux.offset), aux.strict);
   for (const auto &[name, fallback] : spec.scalars) {
     Attribute value;
     if (const auto *integer = std::get_if<int64_t>(&fallback))
       value = builder.getI64IntegerAttr(*integer);
+    else if (const double real = std::get<double>(fallback); real == static_cast<float>(real))
+      value = builder.getF32FloatAttr(static_cast<float>(real));
     else
-      value = builder.getF32FloatAttr(static_cast<float>(std::get<double>(fallback)));
+      value = builder.getF64FloatAttr(real);
     lw::ScalarOp::create(builder, loc, name, value);
   }
 }

@@ -10,6 +10,7 @@
 
 #include <cmath>
 #include <limits>
+#include <map>
 
 using namespace mlir;
 
@@ -19,14 +20,34 @@ namespace {
 using IntIs = arith::CmpIPredicate;
 using FloatIs = arith::CmpFPredicate;
 
+bool isReal(Value value) { return isa<FloatType>(value.getType()); }
+
+/// Where each node starts, by offset, in one pass over the text.
+std::map<size_t, Position> positionsIn(const Mod &mod) {
+  std::map<size_t, Position> positions;
+  for (const ModNode &node : mod.nodes)
+    positions[node.span.begin] = {};
+  size_t passed = 0;
+  Position last;
+  for (auto &[offset, position] : positions) {
+    const Position step =
+        SourceText{{}, mod.source.text.substr(passed)}.positionOf(offset - passed);
+    last = {last.line + step.line - 1, step.column + (step.line > 1 ? 0 : last.column - 1)};
+    position = last;
+    passed = offset;
+  }
+  return positions;
+}
+
 class ModImporter {
 public:
   ModImporter(OpBuilder &builder, const Mod &mod, const ModForm &form)
       : builder(builder), mod(mod), form(form), loc(builder.getUnknownLoc()) {}
 
   Value run(StringRef file) {
+    const std::map<size_t, Position> positions = positionsIn(mod);
     for (const ModNode &node : mod.nodes) {
-      const Position position = mod.source.positionOf(node.span.begin);
+      const Position position = positions.at(node.span.begin);
       loc = FileLineColLoc::get(builder.getContext(), file, position.line, position.column);
       SmallVector<Value> operands;
       for (const NodeId operand : node.operands) {
@@ -44,10 +65,12 @@ private:
   }
 
   template <typename IntOp, typename FloatOp> Value either(Value x, Value y) {
-    return x.getType().isF32() ? make<FloatOp>(x, y) : make<IntOp>(x, y);
+    return isReal(x) ? make<FloatOp>(x, y) : make<IntOp>(x, y);
   }
 
   Type typeOf(ModType type) {
+    if (type == ModType::Double)
+      return builder.getF64Type();
     if (type == ModType::Float)
       return builder.getF32Type();
     return builder.getIntegerType(type == ModType::Int ? 64 : 1);
@@ -55,9 +78,15 @@ private:
 
   Value integer(int64_t value) { return make<arith::ConstantOp>(builder.getI64IntegerAttr(value)); }
   Value real(float value) { return make<arith::ConstantOp>(builder.getF32FloatAttr(value)); }
+  Value real(Type type, double value) {
+    return make<arith::ConstantOp>(builder.getFloatAttr(type, value));
+  }
   Value select(Value condition, Value x, Value y) { return make<arith::SelectOp>(condition, x, y); }
 
   Value constant(const Number &value, ModType type) {
+    if (type == ModType::Double)
+      return real(typeOf(type),
+                  std::visit([](auto number) { return static_cast<double>(number); }, value));
     if (type == ModType::Float)
       return real(std::visit([](auto number) { return static_cast<float>(number); }, value));
     if (const auto *number = std::get_if<double>(&value))
@@ -67,7 +96,8 @@ private:
     return make<arith::ConstantOp>(builder.getBoolAttr(std::get<int64_t>(value) != 0));
   }
 
-  /// A constant is made where it is used, in the type that the use wants.
+  /// A constant is made where it is used, in the type that the use wants. So is a float scalar
+  /// that is wanted as a double.
   Value valueOf(NodeId id, ModType type) {
     const ModNode &node = mod.nodes[id];
     if (node.op == ModOp::Constant)
@@ -75,23 +105,30 @@ private:
     const Value value = values[id];
     if (node.type == type)
       return value;
-    if (node.type == ModType::Float)
+    if (node.type >= ModType::Float && type == ModType::Int)
       return truncate(value);
+    if (node.type == ModType::Double)
+      return make<arith::TruncFOp>(typeOf(type), value);
+    if (node.type == ModType::Float)
+      return node.op == ModOp::Scalar ? make<lw::ScalarLoadOp>(typeOf(type), StringRef(node.name))
+                                      : make<arith::ExtFOp>(typeOf(type), value);
     if (node.type == ModType::Int)
       return make<arith::SIToFPOp>(typeOf(type), value);
     if (type == ModType::Int)
       return make<arith::ExtUIOp>(typeOf(type), value);
-    const Value one = real(1);
-    return select(value, one, real(0));
+    const Value one = real(typeOf(type), 1);
+    return select(value, one, real(typeOf(type), 0));
   }
 
   /// `int(x)`. fptosi is poison outside int64, so it sees only a clamped value.
   Value truncate(Value x) {
     constexpr float limit = 0x1p63F;
-    Value inside = make<arith::MaxNumFOp>(x, real(-limit));
-    inside = make<arith::MinNumFOp>(inside, real(std::nextafter(limit, 0.0F)));
+    const Type type = x.getType();
+    const double below = type.isF32() ? std::nextafter(limit, 0.0F) : std::nextafter(0x1p63, 0.0);
+    Value inside = make<arith::MaxNumFOp>(x, real(type, -limit));
+    inside = make<arith::MinNumFOp>(inside, real(type, below));
     Value result = make<arith::FPToSIOp>(typeOf(ModType::Int), inside);
-    const Value tooLarge = make<arith::CmpFOp>(FloatIs::OGE, x, real(limit));
+    const Value tooLarge = make<arith::CmpFOp>(FloatIs::OGE, x, real(type, limit));
     result = select(tooLarge, integer(std::numeric_limits<int64_t>::max()), result);
     const Value isNan = make<arith::CmpFOp>(FloatIs::UNO, x, x);
     return select(isNan, integer(0), result);
@@ -115,14 +152,13 @@ private:
   }
 
   Value negate(Value x) {
-    return x.getType().isF32() ? make<arith::NegFOp>(x) : make<arith::SubIOp>(integer(0), x);
+    return isReal(x) ? make<arith::NegFOp>(x) : make<arith::SubIOp>(integer(0), x);
   }
 
   Value floorOfQuotient(Value x, Value y) { return make<math::FloorOp>(make<arith::DivFOp>(x, y)); }
 
   Value compare(IntIs ofInts, FloatIs ofFloats, Value x, Value y) {
-    return x.getType().isF32() ? make<arith::CmpFOp>(ofFloats, x, y)
-                               : make<arith::CmpIOp>(ofInts, x, y);
+    return isReal(x) ? make<arith::CmpFOp>(ofFloats, x, y) : make<arith::CmpIOp>(ofInts, x, y);
   }
 
   /// By repeated squaring.
@@ -136,7 +172,7 @@ private:
     }
     if (exponent == 0)
       return constant(int64_t{1}, type);
-    return exponent < 0 ? make<arith::DivFOp>(real(1), product) : product;
+    return exponent < 0 ? make<arith::DivFOp>(real(typeOf(type), 1), product) : product;
   }
 
   /// arith's shifts are poison unless the count is from 0 to 63.
@@ -162,7 +198,7 @@ private:
   Value build(const ModNode &node, ArrayRef<Value> operands) {
     const Value x = operands.empty() ? Value() : operands.front();
     const Value y = operands.empty() ? Value() : operands.back();
-    const bool onFloats = node.operandType == ModType::Float;
+    const bool onFloats = node.operandType >= ModType::Float;
     switch (node.op) {
     case ModOp::Constant:
       return constant(node.value, node.type);
@@ -197,6 +233,8 @@ private:
     case ModOp::Modulo:
       return onFloats ? make<arith::SubFOp>(x, make<arith::MulFOp>(floorOfQuotient(x, y), y))
                       : make<lw::ModOp>(x, y);
+    case ModOp::Remainder:
+      return make<arith::RemFOp>(x, y);
     case ModOp::Power:
       return make<math::PowFOp>(x, y);
     case ModOp::PowerByConstant:

@@ -18,6 +18,8 @@ Type elementType(Builder &builder, DType dtype) {
     return builder.getBF16Type();
   case DType::F32:
     return builder.getF32Type();
+  case DType::F64:
+    return builder.getF64Type();
   default:
     return builder.getIntegerType(8 * bytesOf(dtype));
   }

@@ -13,12 +13,10 @@
 namespace lanewise::frontend {
 
 constexpr int maxModNesting = 64; ///< Bounds the parser's recursion.
-constexpr int maxModDepth = 256;  ///< With bindings written out.
-constexpr int maxModNodes = 4096;
-constexpr int maxExpandedModNodes = 65536; ///< With bindings written out.
+constexpr int maxModNodes = 16384;
 
 /// In the order of promotion.
-enum class ModType : uint8_t { Bool, Int, Float };
+enum class ModType : uint8_t { Bool, Int, Float, Double };
 
 enum class ModOp : uint8_t {
   Constant, ///< `value`.
@@ -37,6 +35,7 @@ enum class ModOp : uint8_t {
   Divide,
   FloorDivide,
   Modulo,
+  Remainder, ///< C's `fmod`.
   Power,
   PowerByConstant, ///< The exponent is `value`.
   ShiftLeft,

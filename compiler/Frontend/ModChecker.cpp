@@ -3,6 +3,7 @@
 #include "dialects/Lw/Limits.h"
 
 #include <algorithm>
+#include <cmath>
 #include <cstdlib>
 #include <limits>
 #include <utility>
@@ -27,6 +28,8 @@ std::string count(size_t number, const std::string &one, const std::string &many
 ModType typeOfElement(DType dtype) {
   if (dtype == DType::Bool)
     return Bool;
+  if (dtype == DType::F64)
+    return Double;
   return isFloat(dtype) ? Float : Int;
 }
 
@@ -37,20 +40,13 @@ ModType typeOfNumber(const Number &number) {
 } // namespace
 
 Term ModChecker::add(ModNode node) {
-  Bulk bulk;
-  for (const NodeId operand : node.operands) {
-    bulk.depth = std::max(bulk.depth, bulks[operand].depth + 1);
-    bulk.nodes += bulks[operand].nodes;
-  }
-  const auto limit = [&](int value, int most, const char *what) {
-    if (value > most)
-      mod.source.fail(node.span, "the mod has more than " + std::to_string(most) + what);
-  };
-  limit(bulk.depth, maxModDepth, " levels of operations");
-  limit(static_cast<int>(bulks.size()) + 1, maxModNodes, " operations and operands");
-  limit(bulk.nodes, maxExpandedModNodes, " operations and operands once bindings are written out");
-  const Term term{static_cast<NodeId>(bulks.size()), node.span};
-  bulks.push_back(bulk);
+  if (mod.nodes.size() == maxModNodes)
+    mod.source.fail(node.span, "the mod has more than " + std::to_string(maxModNodes) +
+                                   " operations and operands");
+  if (node.operandType != Double)
+    for (const NodeId operand : node.operands)
+      requireFloat32(operand);
+  const Term term{static_cast<NodeId>(mod.nodes.size()), node.span};
   mod.nodes.push_back(std::move(node));
   return term;
 }
@@ -71,8 +67,15 @@ void ModChecker::requireBool(Term term, const std::string &role) const {
     mod.source.fail(term.span, role + " must be a boolean, but this is " + describe(typeOf(term)));
 }
 
+void ModChecker::requireFloat32(NodeId id) const {
+  const ModNode &node = mod.nodes[id];
+  const auto *literal = std::get_if<double>(&node.value);
+  if (literal && std::isfinite(*literal) && std::isinf(static_cast<float>(*literal)))
+    mod.source.fail(node.span, "this number does not fit float32; infinity is 'inf'");
+}
+
 void ModChecker::refuseFloat(Term term, std::string_view symbol) const {
-  if (typeOf(term) == Float)
+  if (typeOf(term) >= Float)
     mod.source.fail(term.span, quote(symbol) + " takes integers or booleans, but this is a float");
 }
 
@@ -139,7 +142,7 @@ Term ModChecker::load(const Token &tensor, const std::vector<Term> &indices, Spa
   ModNode node{
       .op = ModOp::Load, .type = typeOfElement(aux->second.dtype), .span = span, .name = text};
   for (const Term &index : indices) {
-    if (typeOf(index) == Float)
+    if (typeOf(index) >= Float)
       mod.source.fail(index.span,
                       "an index must be an integer, but this is a float; use '//' or 'int'");
     node.operands.push_back(index.node);
@@ -157,12 +160,14 @@ Term ModChecker::extremum(ModOp op, Term left, Term right, Span span) {
 Term ModChecker::callOnOne(std::string_view function, Term argument, Span span) {
   if (function == "abs")
     return apply(ModOp::Abs, std::max(typeOf(argument), Int), {argument}, span);
-  if (function == "float")
-    return apply(ModOp::Convert, Float, {argument}, span);
-  if (function == "int" ||
-      ((function == "floor" || function == "ceil") && typeOf(argument) != Float))
-    return apply(ModOp::Convert, Int, {argument}, span);
-  const Term result = apply(ModOp::Math, Float, {argument}, span);
+  const bool rounds = function == "floor" || function == "ceil";
+  ModType type = std::max(typeOf(argument), Float);
+  if (function == "float" || function == "double")
+    type = function == "float" ? Float : Double;
+  else if (function == "int" || (rounds && typeOf(argument) < Float))
+    type = Int;
+  const bool converts = type == Int || function == "float" || function == "double";
+  const Term result = apply(converts ? ModOp::Convert : ModOp::Math, type, {argument}, span);
   mod.nodes[result.node].name = function;
   return result;
 }
@@ -186,9 +191,14 @@ Term ModChecker::call(const Token &function, const std::vector<Term> &arguments,
       result = extremum(text == "min" ? ModOp::Min : ModOp::Max, result, argument, span);
     return result;
   }
-  const size_t arity = text == "where" || text == "clamp" ? 3 : 1;
+  size_t arity = text == "fmod" ? 2 : 1;
+  if (text == "where" || text == "clamp")
+    arity = 3;
   if (arguments.size() != arity)
     wrongCount(count(arity, "argument", "arguments"));
+  if (text == "fmod")
+    return apply(ModOp::Remainder, std::max({typeOf(arguments[0]), typeOf(arguments[1]), Float}),
+                 arguments, span);
   if (text == "where")
     return select(arguments[0], arguments[1], arguments[2], span);
   if (text == "clamp")
@@ -219,14 +229,15 @@ Term ModChecker::unary(const Token &symbol, Term operand) {
 Term ModChecker::power(Term base, Term exponent, Span span) {
   if (isConstantInt(exponent)) {
     const int64_t times = std::get<int64_t>(mod.nodes[exponent.node].value);
-    const ModType type = times < 0 ? Float : std::max(typeOf(base), Int);
+    const ModType type = std::max(typeOf(base), times < 0 ? Float : Int);
     if (type == Int || std::abs(times) <= maxMultipliedFloatExponent) {
       const Term result = apply(ModOp::PowerByConstant, type, {base}, span);
       mod.nodes[result.node].value = times;
       return result;
     }
   }
-  return apply(ModOp::Power, Float, {base, exponent}, span);
+  return apply(ModOp::Power, std::max({typeOf(base), typeOf(exponent), Float}), {base, exponent},
+               span);
 }
 
 Term ModChecker::binary(ModOp op, std::string_view symbol, Term left, Term right) {
@@ -241,7 +252,8 @@ Term ModChecker::binary(ModOp op, std::string_view symbol, Term left, Term right
       refuseFloat(operand, symbol);
   }
   const ModType promoted = std::max({typeOf(left), typeOf(right), logical ? Bool : Int});
-  const Term result = apply(op, op == ModOp::Divide ? Float : promoted, {left, right}, span);
+  const Term result =
+      apply(op, op == ModOp::Divide ? std::max(promoted, Float) : promoted, {left, right}, span);
   if (op >= ModOp::Less && op <= ModOp::NotEqual)
     mod.nodes[result.node].type = Bool;
   return result;
@@ -256,12 +268,13 @@ Term ModChecker::select(Term condition, Term chosen, Term otherwise, Span span) 
 void ModChecker::bind(const Token &name, Term value) {
   if (spec.aux.contains(std::string(name.text)))
     mod.source.fail(name.span, "cannot bind " + quote(name.text) + ": it is a tensor");
-  if (name.text == "inf" || lw::isReservedFunction(name.text))
+  if (name.text == "inf")
     mod.source.fail(name.span, "cannot bind " + quote(name.text) + ": it is built in");
   bindings[name.text] = value.node;
 }
 
 Mod ModChecker::finish(Term result) {
+  requireFloat32(result.node);
   const std::string role = std::string(formOf(kind).title) + "'s value";
   if (formOf(kind).result == Bool)
     requireBool(result, role);

@@ -33,12 +33,6 @@ public:
   Mod finish(Term result);
 
 private:
-  /// Of a node's expression with bindings written out.
-  struct Bulk {
-    int depth = 1;
-    int nodes = 1;
-  };
-
   Term add(ModNode node);
   Term apply(ModOp op, ModType type, const std::vector<Term> &operands, Span span);
   Term power(Term base, Term exponent, Span span);
@@ -47,13 +41,13 @@ private:
   [[nodiscard]] ModType typeOf(Term term) const { return mod.nodes[term.node].type; }
   [[nodiscard]] bool isConstantInt(Term term) const;
   void requireBool(Term term, const std::string &role) const;
+  void requireFloat32(NodeId id) const;
   void refuseFloat(Term term, std::string_view symbol) const;
   [[nodiscard]] std::vector<std::string_view> valueNames() const;
 
   Mod mod;
   ModKind kind;
   const Spec &spec;
-  std::vector<Bulk> bulks; ///< One a node.
   std::map<std::string_view, NodeId> bindings;
 };
 

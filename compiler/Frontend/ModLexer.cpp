@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <array>
 #include <charconv>
-#include <cmath>
 #include <utility>
 
 namespace lanewise::frontend {
@@ -134,12 +133,8 @@ private:
     const Span span{begin, offset};
     if (base != 10)
       return convert<int64_t>(digits.substr(2), span, base);
-    if (digits.find_first_of(".eE") != std::string::npos) {
-      const auto value = convert<double>(digits, span, std::chars_format::general);
-      if (std::isinf(static_cast<float>(value)))
-        source.fail(span, "this number does not fit float32; infinity is 'inf'");
-      return value;
-    }
+    if (digits.find_first_of(".eE") != std::string::npos)
+      return convert<double>(digits, span, std::chars_format::general);
     const auto value = convert<int64_t>(digits, span, base);
     if (digits[0] == '0' && value != 0)
       source.fail(span, "an integer cannot start with 0; octal starts with '0o'");
@@ -155,7 +150,7 @@ private:
       source.fail(span, "malformed number " + quote(source.at(span)));
     if (error != std::errc())
       source.fail(span, std::is_integral_v<T> ? "this integer does not fit 64 signed bits"
-                                              : "this number does not fit float32");
+                                              : "this number does not fit float64");
     return value;
   }
 

@@ -23,6 +23,7 @@ struct AuxSpec {
   std::vector<Extent> shape;
   std::optional<std::vector<Extent>> strides; ///< Row-major and dense when absent.
   Extent offset{0, true};                     ///< Elements past an aligned address.
+  bool strict = false;                        ///< Indexed by PyTorch's rules: no axis broadcasts.
 };
 
 enum class Op { Attention, Append, Merge, StateUpdate, SparseMla, SparseMlaPlan };

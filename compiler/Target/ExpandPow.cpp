@@ -1,6 +1,6 @@
 #include "compiler/Target/ExpandPow.h"
 
-#include "compiler/Target/Arithmetic.h"
+#include "compiler/Target/Doubles.h"
 
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/IR/Matchers.h"
@@ -32,7 +32,9 @@ Value integerPower(Arithmetic &b, Value x, int power) {
 Value generalPower(Arithmetic &b, Value x, Value y) {
   auto isWhole = [&](Value a) { return b.is(b.make<math::FloorOp>(a), OEQ, a); };
   const Value size = b.make<math::AbsFOp>(x);
-  Value power = b.make<math::Exp2Op>(b.mulf(y, b.make<math::Log2Op>(size)));
+  Value power = getElementTypeOrSelf(x).isF64()
+                    ? powerOfDouble(b, size, y)
+                    : b.make<math::Exp2Op>(b.mulf(y, b.make<math::Log2Op>(size)));
   // The product is 0 · ∞ in these cases.
   power = b.pick(b.andi(b.is(size, OEQ, 1), b.is(y, ORD, y)), 1, power);
 
@@ -54,7 +56,7 @@ std::optional<int> smallInteger(Value value) {
 
 void expandPow(Operation *root) {
   root->walk([](math::PowFOp op) {
-    if (!getElementTypeOrSelf(op.getType()).isF32())
+    if (!isa<Float32Type, Float64Type>(getElementTypeOrSelf(op.getType())))
       return;
     Arithmetic b(op);
     const std::optional<int> power = smallInteger(op.getRhs());

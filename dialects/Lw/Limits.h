@@ -64,15 +64,12 @@ constexpr int planHeads = 64, planKeys = 128, maxPlanCores = 4096;
 /// otherwise both are 0. The first record is all 0, and the last is (batch, 0, 0, 0, 0).
 enum CutWord { CutBatch, CutBlock, CutKeys, CutFirst, CutParts, CutWords };
 
+/// None is reserved, so a new one breaks no spec: a declaration or a binding hides the name, and a
+/// call still means the function.
 constexpr auto modFunctions = std::to_array<std::string_view>(
-    {"where", "min",   "max",  "abs",     "clamp", "exp",      "exp2",
-     "log",   "log2",  "tanh", "sigmoid", "sqrt",  "rsqrt",    "sin",
-     "cos",   "floor", "ceil", "int",     "float", "softplus", "silu"});
-
-/// The activations are not: a spec may have a tensor, a scalar or a binding of such a name.
-constexpr bool isReservedFunction(std::string_view name) {
-  return std::ranges::count(modFunctions, name) > 0 && name != "softplus" && name != "silu";
-}
+    {"where", "min",  "max",     "abs",    "clamp", "exp",      "exp2", "log",
+     "log2",  "tanh", "sigmoid", "sqrt",   "rsqrt", "sin",      "cos",  "floor",
+     "ceil",  "int",  "float",   "double", "fmod",  "softplus", "silu"});
 
 /// All of Python's, so that a mod is always valid Python.
 constexpr auto keywords = std::to_array<std::string_view>(
@@ -159,8 +156,6 @@ inline std::optional<std::string> faultOfName(std::string_view name, const OpNam
     return "is longer than " + std::to_string(maxNameLength) + " characters";
   if (isAmong(name, taken.ofMods))
     return "is reserved: it is a built-in name of mods";
-  if (isReservedFunction(name))
-    return "is reserved: it is a function of mods";
   if (isAmong(name, keywords))
     return "is reserved: it is a keyword";
   if (isAmong(name, taken.ofLaunch))

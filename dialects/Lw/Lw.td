@@ -60,17 +60,20 @@ def Lw_AuxOp : Lw_Op<"aux", [Symbol]> {
   let summary = "Declares a tensor that mods may read";
   let description = [{
     Without `strides` the tensor is row-major and dense. `offset` counts the elements by which it
-    starts past an aligned address. An `i1` element takes a byte; `ui8` is unsigned.
+    starts past an aligned address. An `i1` element takes a byte; `ui8` is unsigned. A launch
+    lets an axis of size 1 serve every index unless the tensor is `strict`.
   }];
   let arguments = (ins SymbolNameAttr:$sym_name, TypeAttr:$element, Lw_Extents:$shape,
-                       OptionalAttr<Lw_Extents>:$strides, Lw_ExtentAttr:$offset);
+                       OptionalAttr<Lw_Extents>:$strides, Lw_ExtentAttr:$offset,
+                       UnitAttr:$strict);
   let assemblyFormat = "$sym_name `:` $element attr-dict";
   let hasVerifier = 1;
 }
 
 def Lw_ScalarOp : Lw_Op<"scalar", [Symbol]> {
-  let summary = "Declares a number, `i64` or `f32`, that each launch may set";
-  let arguments = (ins SymbolNameAttr:$sym_name, AnyAttrOf<[I64Attr, F32Attr]>:$fallback);
+  let summary = "Declares an integer or a float that each launch may set";
+  let description = [{ A float may be read as an `f32` or, with all its digits, as an `f64`. }];
+  let arguments = (ins SymbolNameAttr:$sym_name, AnyAttrOf<[I64Attr, F32Attr, F64Attr]>:$fallback);
   let assemblyFormat = "$sym_name `=` $fallback attr-dict";
   let hasVerifier = 1;
 }
@@ -79,7 +82,7 @@ def Lw_AuxLoadOp : Lw_Op<"aux_load", [Pure, Lw_SymbolUser]> {
   let summary = "Reads one element of an aux tensor";
   let description = [{
     A negative index counts from the end; beyond that an index is clamped. The element is widened
-    to `i1`, `i64` or `f32`; `-lw-narrow-mods` makes integers `i32` where they fit.
+    to `i1`, `i64`, `f32` or `f64`; `-lw-narrow-mods` makes integers `i32` where they fit.
 
     `-lw-lane-analysis` sets `kind`, `width` (of a contiguous load), `varies` and `reason`.
     `-lw-narrow-mods` sets `non_negative`, one flag an index.
@@ -88,7 +91,7 @@ def Lw_AuxLoadOp : Lw_Op<"aux_load", [Pure, Lw_SymbolUser]> {
                        OptionalAttr<Lw_LoadKind>:$kind, OptionalAttr<I32Attr>:$width,
                        OptionalAttr<StrArrayAttr>:$varies, OptionalAttr<StrAttr>:$reason,
                        OptionalAttr<DenseBoolArrayAttr>:$non_negative);
-  let results = (outs AnyTypeOf<[I1, I32, I64, F32]>:$result);
+  let results = (outs AnyTypeOf<[I1, I32, I64, F32, F64]>:$result);
   let assemblyFormat = "$tensor `[` $indices `]` attr-dict `:` functional-type($indices, $result)";
   let hasVerifier = 1;
 }
@@ -96,7 +99,7 @@ def Lw_AuxLoadOp : Lw_Op<"aux_load", [Pure, Lw_SymbolUser]> {
 def Lw_ScalarLoadOp : Lw_Op<"scalar_load", [Pure, Lw_SymbolUser]> {
   let summary = "The value of a declared scalar in this launch";
   let arguments = (ins FlatSymbolRefAttr:$scalar);
-  let results = (outs AnyTypeOf<[I64, F32]>:$result);
+  let results = (outs AnyTypeOf<[I64, F32, F64]>:$result);
   let assemblyFormat = "$scalar attr-dict `:` type($result)";
 }
 

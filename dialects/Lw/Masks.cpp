@@ -56,7 +56,7 @@ bool MaskForm::defeatsIntervals(Operation *op) const {
     return false;
   if (isa<math::MathDialect>(op->getDialect()))
     return !isa<math::FloorOp, math::CeilOp, math::AbsIOp>(op);
-  if (isa<AuxLoadOp>(op))
+  if (isa<AuxLoadOp, arith::RemFOp>(op))
     return true;
   if (op->getResult(0).getType().isInteger(1))
     return false;

@@ -101,8 +101,10 @@ LogicalResult verifyMod(Region &region, StringRef name, TypeRange arguments, Typ
     if (!isAllowedInMod(op) || op.getNumResults() > 1)
       return op.emitOpError("is not allowed in a mod");
     for (const Type type : op.getResultTypes())
-      if (!type.isSignlessInteger(1) && !isWideInteger(type) && !type.isF32())
-        return op.emitOpError("gives ") << type << ", but a mod holds only i1, i32, i64 and f32";
+      if (!type.isSignlessInteger(1) && !isWideInteger(type) &&
+          !isa<Float32Type, Float64Type>(type))
+        return op.emitOpError("gives ")
+               << type << ", but a mod holds only i1, i32, i64, f32 and f64";
   }
   // The only terminator allowed above is a yield, and a block is known to end with one.
   Operation *yield = block.getTerminator();
@@ -198,15 +200,17 @@ LogicalResult AuxOp::verify() {
   if (failed(verifyDeclaration(*this, maxAuxTensors)))
     return failure();
   const Type element = getElement();
-  if (!element.isSignlessInteger(1) && !isStorageInteger(element) && !isStorageFloat(element))
-    return emitOpError("element must be i1, ui8, i8, i16, i32, i64, f16, bf16 or f32, but is ")
+  if (!element.isSignlessInteger(1) && !isStorageInteger(element) && !isStorageFloat(element) &&
+      !element.isF64())
+    return emitOpError("element must be i1, ui8, i8, i16, i32, i64, f16, bf16, f32 or f64, but is ")
            << element;
   return success(succeeded(verifyShape(*this)) && succeeded(verifyStrides(*this)) &&
                  succeeded(verifyExtent(*this, getOffset(), "the offset", 0, maxElements)));
 }
 
 LogicalResult ScalarOp::verify() {
-  if (const auto real = dyn_cast<FloatAttr>(getFallback()); real && !real.getValue().isFinite())
+  if (const auto real = dyn_cast<FloatAttr>(getFallback());
+      real && !std::isfinite(static_cast<float>(real.getValueAsDouble())))
     return emitOpError("default must be finite");
   return verifyDeclaration(*this, maxScalars);
 }
@@ -242,6 +246,8 @@ LogicalResult AuxLoadOp::verifySymbolUses(SymbolTableCollection &symbolTable) {
   };
   if (isStorageFloat(element))
     return require(getType().isF32(), "f32");
+  if (element.isF64())
+    return require(getType().isF64(), "f64");
   if (element.isInteger(64))
     return require(getType().isInteger(64), "i64");
   if (isStorageInteger(element))
@@ -254,7 +260,7 @@ LogicalResult ScalarLoadOp::verifySymbolUses(SymbolTableCollection &symbolTable)
   if (!scalar)
     return emitOpError("reads ") << getScalarAttr() << ", which no lw.scalar declares";
   const Type declared = cast<TypedAttr>(scalar.getFallback()).getType();
-  if (getType() != declared)
+  if (isa<FloatType>(getType()) != isa<FloatType>(declared))
     return emitOpError("gives ") << getType() << ", but " << getScalarAttr() << " is " << declared;
   return success();
 }

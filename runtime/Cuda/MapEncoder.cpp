@@ -19,6 +19,7 @@ int mapType(DType type) {
   case DType::I32:
     return mapI32;
   case DType::I64:
+  case DType::F64:
     return mapI64;
   case DType::F16:
     return mapF16;

@@ -75,7 +75,7 @@ std::unique_ptr<ScoreMod> asSoftcap(const AnyMod &any) {
   auto isUniform = [&](Value value) { return any.levelOf(value) == TileMod::Level::Work; };
   const auto all = llvm::filter_to_vector(opsOnScore(*any.score().getParentBlock()),
                                           llvm::IsaPred<math::TanhOp>);
-  if (all.size() != 1)
+  if (all.size() != 1 || !all[0]->getResult(0).getType().isF32())
     return nullptr;
   const Value argument = all[0]->getOperand(0);
   Form form{withoutFactors(argument, isUniform), argument, all[0]->getResult(0)};

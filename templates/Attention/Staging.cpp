@@ -85,6 +85,11 @@ SmallVector<StagedValue> linesOf(Block &mod, bool packsHeads, ArrayRef<Value> ti
   return lines;
 }
 
+/// Into or out of a line's storage, where a double is its bits.
+Val recast(const Val &value, Type type) {
+  return type.isF64() || value.type().isF64() ? value.as(type) : value.to(type);
+}
+
 lw::AuxLoadOp loadOf(Value value) { return value.getDefiningOp<lw::AuxLoadOp>(); }
 
 } // namespace
@@ -102,6 +107,8 @@ bool StagedValue::isOfMask() const {
 Type StagedValue::storage() const {
   if (isTile())
     return AuxTensor(loadOf(value)).storage();
+  if (value.getType().isF64())
+    return IntegerType::get(value.getContext(), 64);
   return tile::bytesOf(value.getType()) < 4 ? IntegerType::get(value.getContext(), 32)
                                             : value.getType();
 }
@@ -139,7 +146,7 @@ void StagedValue::fill(KernelBuilder &k, const AttentionSchedule &schedule, cons
   k.inBlock(table.getBody(), k.getI32Type(), [&](const Vals &index) {
     const Val gap = index[0] - (route == Route::Diagonals ? schedule.rows - 1 : 0);
     const Val entry = at(value, max(-gap, 0), clamp(gap, 0, schedule.cols - 1))[0];
-    k.make<tile::YieldOp>(valuesOf({entry.to(storage())}));
+    k.make<tile::YieldOp>(valuesOf({recast(entry, storage())}));
   });
 }
 
@@ -151,7 +158,7 @@ Val StagedValue::read(KernelBuilder &k, const Val &buffer, Type scores) const {
 }
 
 Val StagedValue::widen(const Val &stored) const {
-  return isTile() ? AuxTensor(loadOf(value)).widen(stored) : stored.to(value.getType());
+  return isTile() ? AuxTensor(loadOf(value)).widen(stored) : recast(stored, value.getType());
 }
 
 SmallVector<StagedValue> stagedValues(lw::AttentionOp op, const AttentionSchedule &schedule) {

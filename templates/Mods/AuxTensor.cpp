@@ -33,7 +33,7 @@ AuxTensor::AuxTensor(lw::AuxLoadOp load)
 
 Type AuxTensor::storage() const {
   const Type element = aux.getElement();
-  if (!element.isInteger())
+  if (!element.isInteger() && !element.isF64())
     return element;
   return IntegerType::get(element.getContext(), 8 * tile::bytesOf(element));
 }
@@ -41,6 +41,8 @@ Type AuxTensor::storage() const {
 Val AuxTensor::widen(const Val &stored) const {
   if (aux.getElement().isInteger(1))
     return (stored != 0).to(load.getType());
+  if (aux.getElement().isF64())
+    return stored.as(load.getType());
   if (aux.getElement().isUnsignedInteger())
     return stored.emitter().fold<arith::ExtUIOp>(load.getType(), stored);
   return stored.to(load.getType());

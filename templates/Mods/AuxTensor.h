@@ -10,7 +10,7 @@ class AuxTensor {
 public:
   explicit AuxTensor(lw::AuxLoadOp load);
 
-  /// The element as memory holds it.
+  /// The element as memory holds it. A double travels as its bits.
   mlir::Type storage() const;
   /// A stored element as the load's result.
   Val widen(const Val &stored) const;

@@ -10,8 +10,11 @@ namespace lanewise {
 namespace {
 
 Value build(KernelBuilder &k, Operation &op, IRMapping &known) {
-  if (auto scalar = dyn_cast<lw::ScalarLoadOp>(op))
-    return k.argument(scalar.getScalar().str() + ".value", scalar.getType());
+  if (auto scalar = dyn_cast<lw::ScalarLoadOp>(op)) {
+    const std::string name = scalar.getScalar().str();
+    return scalar.getType().isF64() ? k.wideArgument(name + ".wide").as(scalar.getType())
+                                    : k.argument(name + ".value", scalar.getType());
+  }
   if (auto load = dyn_cast<lw::AuxLoadOp>(op)) {
     const AuxTensor tensor(load);
     const Vals indices = llvm::map_to_vector<4>(

@@ -15,4 +15,7 @@ void addArguments(Signature &signature, lw::SparseMlaPlanOp op, const Target &ta
 /// What mods read: each `lw.aux` and `lw.scalar` in `module`.
 void addDeclarations(Signature &signature, mlir::Block &module);
 
+/// Refuses an aux tensor that the launch's shapes and scalars show to be too short for `op`'s mods.
+void requireCoverage(Signature &signature, mlir::Operation *op);
+
 } // namespace lanewise::rules

@@ -13,10 +13,13 @@ Signature signatureOf(mlir::Operation *op, const Target &target) {
             lw::SparseMlaPlanOp>([&](auto known) { rules::addArguments(signature, known, target); })
       .DefaultUnreachable("every lw::Launched op has a signature");
   rules::addDeclarations(signature, *op->getBlock());
+  rules::requireCoverage(signature, op);
   return signature;
 }
 
 DType dtypeOf(mlir::Type type) {
+  if (type.isF64())
+    return DType::F64;
   if (type.isF32())
     return DType::F32;
   if (type.isBF16())

@@ -79,13 +79,22 @@ TEST_P(Mods, BiasWithItsAxesInAnyOrderOrBroadcast) {
   Case call(sharpSpec(R"("causal": true, "score_mod": "score + bias[q, h - 1, b, kv]",
     "aux": {"bias": {"dtype": "bf16", "shape": ["?", "?", "?", "?*8"]}})"),
             {2, 3, 1, 200, 300});
-  // The last two are too short, so that an index clamps inside a tile.
-  for (const Dims &shape :
-       {Dims{200, 3, 2, 304}, {1, 3, 1, 304}, {150, 2, 2, 304}, {200, 3, 2, 200}}) {
+  const auto resize = [&](const Dims &shape) {
     call["bias"].shape = shape;
     call.restride("bias", {shape[1] * shape[2] * shape[3], shape[2] * shape[3], shape[3], 1});
+  };
+  for (const Dims &shape : {Dims{200, 3, 2, 304}, {1, 3, 1, 304}}) {
+    resize(shape);
     expectOutputsMatch(call);
   }
+  for (const Dims &shape : {Dims{200, 3, 2, 200}, {150, 2, 2, 304}}) {
+    resize(shape);
+    expectRefused(call, "tensor 'bias' is too short");
+  }
+  // Now only the device knows the keys, so an index clamps inside a tile.
+  resize({200, 2, 2, 200});
+  call.add("kv_lens", DType::I32, {300, 300});
+  expectOutputsMatch(call);
 }
 
 TEST_P(Mods, RelativeTable) {
@@ -165,8 +174,8 @@ TEST_P(Mods, IndicesClampOnlyWhereMasked) {
 
 TEST_P(Mods, IndicesWrapAndClampWhereKept) {
   Case call(sharpSpec(R"("score_mod": "score + bias[q, kv] + bias[q - 100, kv - 200]",
-    "aux": {"bias": {"dtype": "bf16", "shape": [48, 72]}})"),
-            {1, 2, 1, 200, 300});
+    "layout": "packed", "aux": {"bias": {"dtype": "bf16", "shape": [48, 72]}})"),
+            ragged(2, 1, {200}, {300}));
   EXPECT_EQ(expectOutputsMatch(call).inputFaults.size(), 1U);
 }
 
@@ -174,7 +183,7 @@ TEST_P(Mods, IndicesWrapAndClampWhereKept) {
 std::vector<Param> biasTypes() {
   std::vector<Param> params;
   for (const Param &param : allDevices())
-    for (const char *dtype : {"f32", "f16", "bf16", "i64", "i32", "i16", "i8", "u8", "bool"})
+    for (const char *dtype : {"f64", "f32", "f16", "bf16", "i64", "i32", "i16", "i8", "u8", "bool"})
       params.push_back({param.device, dtype});
   return params;
 }

@@ -69,8 +69,8 @@ const std::map<char, Symbol> grammar = {
        "($i if $b else $b)",
        "int($e)",
        "floor($i)",
-       "ids[$i]",
-       "bytes[$i, $i]"}}},
+       "ids[$i + z]",
+       "bytes[$i + z, $i + z]"}}},
     // Floats that float32 arithmetic gives exactly.
     {'e',
      {{"(kv * 0.25)", "float(q)", "x", "1.5", "(d / 8)"},
@@ -85,8 +85,8 @@ const std::map<char, Symbol> grammar = {
        "log(1 + abs($f))",     "log2(2 + abs($f))", "sqrt(1 + abs($f))",
        "rsqrt(1 + abs($f))",   "min($f, $f)",       "max($f, $b)",
        "clamp($f, -1, 0.5)",   "where($b, $f, $f)", "($f if $b else -1)",
-       "($i % 5 * 0.3)",       "clamp($e, -2, 2)",  "table[$i]",
-       "grid[$i, $i]"}}}};
+       "($i % 5 * 0.3)",       "clamp($e, -2, 2)",  "table[$i + z]",
+       "grid[$i + z, $i + z]"}}}};
 
 /// Draws each symbol's rules as from a deck, so that none is used twice before all are used once.
 class Generator {
@@ -122,9 +122,12 @@ std::vector<Param> drawMods(Generator &generator) {
   constexpr int count = 16;
   std::vector<Param> params;
   for (int i = 0; i < count; ++i) {
+    // This 0 hides an index from the launch, which would refuse a tensor that is too short.
+    const std::string zero = "z = min(flags[0, 0], 0); ";
     // Some keys are always kept, so that no mask hides its score mod.
-    std::string mask = "d = q_pos - kv; kv // 16 == 1 or " + generator.expand('b', 2 + i % 2);
-    std::string score = "d = kv - q\\nscore + " + generator.expand('f', 3);
+    std::string mask =
+        zero + "d = q_pos - kv; kv // 16 == 1 or " + generator.expand('b', 2 + i % 2);
+    std::string score = zero + "d = kv - q\\nscore + " + generator.expand('f', 3);
     std::string keys = R"("mask_mod": ")" + mask + R"(", "score_mod": ")" + score + R"(",
       "scalars": {"n": 5, "x": -0.75},
       "aux": {"flags": {"dtype": "bool", "shape": [300, 320]}, "ids": {"dtype": "i32", "shape": [320]},

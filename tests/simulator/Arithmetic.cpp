@@ -164,7 +164,18 @@ void addIntegers(Decoders &d) {
   };
 }
 
+/// A GPU's code for an f32 takes the approximate instructions instead.
+template <class Compute> auto onDoubles(Compute compute) {
+  return [=](const Op &op) {
+    if (op.results[0].type.kind != Kind::F64)
+      fault("the model has '", op.name, "' only for f64 (line ", op.line, ")");
+    return onFloats(compute)(op);
+  };
+}
+
 void addFloats(Decoders &d) {
+  d["arith.divf"] = onDoubles([](auto x, auto y, auto) { return x / y; });
+  d["math.sqrt"] = onDoubles([](auto x, auto, auto) { return std::sqrt(x); });
   d["arith.addf"] = onFloats([](auto x, auto y, auto) { return x + y; });
   d["arith.subf"] = onFloats([](auto x, auto y, auto) { return x - y; });
   d["arith.mulf"] = onFloats([](auto x, auto y, auto) { return x * y; });

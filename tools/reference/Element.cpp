@@ -73,6 +73,8 @@ template <class T> void write(std::byte *element, T value) {
 
 double loadReal(DType type, const std::byte *element) {
   switch (type) {
+  case DType::F64:
+    return read<double>(element);
   case DType::F32:
     return read<float>(element);
   case DType::F16:
@@ -104,6 +106,8 @@ int64_t loadInteger(DType type, const std::byte *element) {
 
 void storeReal(DType type, std::byte *element, double value) {
   switch (type) {
+  case DType::F64:
+    return write(element, value);
   case DType::F32:
     return write(element, float(value));
   case DType::F16:

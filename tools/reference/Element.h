@@ -16,6 +16,8 @@ int64_t loadInteger(DType type, const std::byte *element);
 /// Rounds to nearest even. An integer type takes a value that it can hold.
 void storeReal(DType type, std::byte *element, double value);
 
+// The rest take a float type of at most 32 bits.
+
 /// Rounds to a float type's significant bits, as if its exponent had no limits.
 double roundToPrecision(DType type, double value);
 

@@ -36,6 +36,7 @@ struct Node {
   /// A real that decides a step (a comparison, `floor`, an index) is always float32, as the
   /// language says: more precision would not refine the answer but change it.
   bool float32 = false;
+  bool wide = false; ///< A real that the language makes a double, which is never rounded.
 };
 
 /// Operands come before their users, and `result` is the mod's value. An absent mod has no nodes.

@@ -57,7 +57,7 @@ Bounded ModEvaluator::bounded(size_t lane, double inputError) {
     else if (node.kind != Kind::Constant && node.kind != Kind::Load)
       error = errorOf(node, bounds, value);
     // Such a value was rounded here too.
-    if (real && node.float32 && error > 0)
+    if (real && node.float32 && !node.wide && error > 0)
       error += floatEpsilon / 2 * std::abs(value);
     bounds[id] = {value, std::isfinite(error) ? error : 0};
   }

@@ -55,6 +55,9 @@ const Table<double> realOps = {{"+", [](double x, double y) { return x + y; }},
                                {"*", [](double x, double y) { return x * y; }},
                                {"/", [](double x, double y) { return x / y; }},
                                {"**", [](double x, double y) { return std::pow(x, y); }},
+                               {"fmod", [](double x, double y) { return std::fmod(x, y); }},
+                               {"float", [](double x, double) { return double(float(x)); }},
+                               {"double", [](double x, double) { return x; }},
                                {"min", [](double x, double y) { return std::fmin(x, y); }},
                                {"max", [](double x, double y) { return std::fmax(x, y); }},
                                {"abs", [](double x, double) { return std::abs(x); }},
@@ -82,7 +85,8 @@ const Table<T> comparisons = {
 
 bool isStep(const Node &node) {
   return node.kind == Kind::RealTest || node.kind == Kind::ToInteger ||
-         node.realOp == realOps.at("floor") || node.realOp == realOps.at("ceil");
+         node.realOp == realOps.at("floor") || node.realOp == realOps.at("ceil") ||
+         node.realOp == realOps.at("fmod");
 }
 
 } // namespace
@@ -95,13 +99,17 @@ Id ModBuilder::add(Node node) {
 Id ModBuilder::constant(const Number &value) {
   if (const Int *integer = std::get_if<Int>(&value))
     return add({.integer = *integer});
-  return add({.type = Type::Real, .real = float(std::get<double>(value))});
+  Id id = add({.type = Type::Real, .real = float(std::get<double>(value))});
+  digits[id] = std::get<double>(value);
+  return id;
 }
 
 Id ModBuilder::literal(const Number &value) {
   Id id = constant(value);
   if (typeOf(id) == Type::Integer)
     integerLiterals[id] = nodes[id].integer;
+  else
+    realLiterals.insert(id);
   return id;
 }
 
@@ -118,11 +126,26 @@ Id ModBuilder::name(const std::string &name) {
 Id ModBuilder::load(const std::string &tensor, std::vector<Id> indices) {
   DType dtype = spec.aux.at(tensor).dtype;
   Type whole = dtype == DType::Bool ? Type::Bool : Type::Integer;
-  return add({Kind::Load, isFloat(dtype) ? Type::Real : whole, std::move(indices), tensor});
+  return add({.kind = Kind::Load,
+              .type = isFloat(dtype) ? Type::Real : whole,
+              .operands = std::move(indices),
+              .name = tensor,
+              .wide = dtype == DType::F64});
 }
 
-Id ModBuilder::toReal(Id value) {
-  return typeOf(value) == Type::Real ? value : add({Kind::ToReal, Type::Real, {value}});
+Id ModBuilder::toReal(Id value, bool wide) {
+  if (typeOf(value) != Type::Real)
+    return add({.kind = Kind::ToReal, .type = Type::Real, .operands = {value}, .wide = wide});
+  if (nodes[value].wide == wide)
+    return value;
+  if (digits.contains(value))
+    return add({.type = Type::Real, .real = digits.at(value), .wide = true});
+  return add({.kind = Kind::RealOp,
+              .type = Type::Real,
+              .operands = {value},
+              .realOp = realOps.at(wide ? "double" : "float"),
+              .rounding = roundingOf(wide ? "double" : "float"),
+              .wide = wide});
 }
 
 Id ModBuilder::toInteger(Id value) {
@@ -133,8 +156,11 @@ Id ModBuilder::toInteger(Id value) {
 
 Id ModBuilder::select(Id condition, Id then, Id otherwise) {
   Type type = std::max(typeOf(then), typeOf(otherwise));
-  if (type == Type::Real)
-    return add({Kind::Select, type, {condition, toReal(then), toReal(otherwise)}});
+  if (bool wide = isWide(then, otherwise); type == Type::Real)
+    return add({.kind = Kind::Select,
+                .type = type,
+                .operands = {condition, toReal(then, wide), toReal(otherwise, wide)},
+                .wide = wide});
   return add({Kind::Select, type, {condition, then, otherwise}});
 }
 
@@ -143,6 +169,8 @@ Id ModBuilder::unary(std::string_view op, Id operand) {
     return binary("^", operand, typeOf(operand) == Type::Bool ? boolean(true) : constant(Int(-1)));
   if (auto found = integerLiterals.find(operand); found != integerLiterals.end())
     return literal(op == "-" ? Int(-Bits(found->second)) : found->second);
+  if (op == "-" && realLiterals.contains(operand))
+    return literal(-digits.at(operand));
   if (op == "-")
     return binary("negate", operand, operand);
   return typeOf(operand) == Type::Real ? operand : toInteger(operand);
@@ -160,7 +188,7 @@ Id ModBuilder::binary(std::string_view op, Id lhs, Id rhs) {
     return compare(op, lhs, rhs);
   Type type = std::max(typeOf(lhs), typeOf(rhs));
   if (type == Type::Real || !integerOps.contains(op))
-    return realOp(op, toReal(lhs), toReal(rhs));
+    return realOp(op, lhs, rhs);
   bool keepsBool = op == "&" || op == "|" || op == "^" || op == "min" || op == "max";
   return add({.kind = Kind::IntegerOp,
               .type = keepsBool ? type : Type::Integer,
@@ -169,10 +197,10 @@ Id ModBuilder::binary(std::string_view op, Id lhs, Id rhs) {
 }
 
 Id ModBuilder::compare(std::string_view op, Id lhs, Id rhs) {
-  if (std::max(typeOf(lhs), typeOf(rhs)) == Type::Real)
+  if (bool wide = isWide(lhs, rhs); std::max(typeOf(lhs), typeOf(rhs)) == Type::Real)
     return add({.kind = Kind::RealTest,
                 .type = Type::Bool,
-                .operands = {toReal(lhs), toReal(rhs)},
+                .operands = {toReal(lhs, wide), toReal(rhs, wide)},
                 .realOp = comparisons<double>.at(op)});
   return add({.kind = Kind::IntegerOp,
               .type = Type::Bool,
@@ -187,17 +215,20 @@ Id ModBuilder::realOp(std::string_view op, Id lhs, Id rhs) {
     return realOp("-", lhs, realOp("*", realOp("//", lhs, rhs), rhs));
   if (!realOps.contains(op))
     throw Error(Error::Kind::Internal, "the reference has no '" + std::string(op) + "' of floats");
+  bool wide = isWide(lhs, rhs);
+  Id first = toReal(lhs, wide);
   return add({.kind = Kind::RealOp,
               .type = Type::Real,
-              .operands = {lhs, rhs},
+              .operands = {first, lhs == rhs ? first : toReal(rhs, wide)},
               .realOp = realOps.at(op),
-              .rounding = roundingOf(op)});
+              .rounding = roundingOf(wide ? "double" : op),
+              .wide = wide});
 }
 
 Id ModBuilder::power(Id base, Id exponent) {
   auto found = integerLiterals.find(exponent);
   if (typeOf(base) == Type::Real || found == integerLiterals.end() || found->second < 0)
-    return realOp("**", toReal(base), toReal(exponent));
+    return realOp("**", base, exponent);
   return add({.kind = Kind::IntegerOp, .operands = {base, exponent}, .integerOp = integerPower});
 }
 
@@ -209,8 +240,10 @@ Id ModBuilder::call(std::string_view function, const std::vector<Id> &arguments)
     return binary("min", binary("max", first, arguments.at(1)), arguments.at(2));
   if (function == "int")
     return toInteger(first);
-  if (function == "float")
-    return toReal(first);
+  if (function == "float" && digits.contains(first))
+    return add({.type = Type::Real, .real = nodes[first].real});
+  if (function == "float" || function == "double")
+    return toReal(first, function == "double");
   if (arguments.size() == 1)
     return binary(function, first, first);
   for (size_t i = 1; i < arguments.size(); ++i)

@@ -2,6 +2,8 @@
 
 #include "tools/reference/Mod.h"
 
+#include <set>
+
 namespace lanewise::reference {
 
 /// The meaning of each operator and function: its result's type and its arithmetic.
@@ -20,7 +22,8 @@ public:
   Id unary(std::string_view op, Id operand);
   Id binary(std::string_view op, Id lhs, Id rhs);
   Id call(std::string_view function, const std::vector<Id> &arguments);
-  Id toReal(Id value);
+  /// As a float, or with `wide` as a double.
+  Id toReal(Id value, bool wide = false);
 
   Mod finish(Id result);
 
@@ -31,11 +34,15 @@ private:
   Id compare(std::string_view op, Id lhs, Id rhs);
   Id realOp(std::string_view op, Id lhs, Id rhs);
   Id power(Id base, Id exponent);
+  bool isWide(Id lhs, Id rhs) const { return nodes[lhs].wide || nodes[rhs].wide; }
   Node::Type typeOf(Id id) const { return nodes[id].type; }
 
   const Spec &spec;
   std::vector<Node> nodes;
   std::map<Id, int64_t> integerLiterals; ///< With their signs: `**` treats them apart.
+  /// Float literals and scalars with all their digits, which they keep beside a double.
+  std::map<Id, double> digits;
+  std::set<Id> realLiterals;
 };
 
 } // namespace lanewise::reference

@@ -40,7 +40,8 @@ void ModEvaluator::evaluate(size_t count, Precision precision, LoadName load) {
       loadTensor(node, result);
     else
       compute(node, result);
-    if (node.type == Node::Type::Real && (node.float32 || precision == Precision::Float32))
+    if (node.type == Node::Type::Real && !node.wide &&
+        (node.float32 || precision == Precision::Float32))
       for (size_t i = 0; i < lanes; ++i)
         result.reals[i] = float(result.reals[i]);
   }
@@ -99,7 +100,8 @@ void ModEvaluator::compute(const Node &node, Values &result) const {
     return each(result.integers,
                 [&](size_t i) { return int64_t(node.realOp(x.reals[i], y.reals[i])); });
   case Kind::ToReal:
-    return each(result.reals, [&](size_t i) { return float(x.integers[i]); });
+    return each(result.reals,
+                [&](size_t i) { return node.wide ? double(x.integers[i]) : float(x.integers[i]); });
   case Kind::ToInteger:
     return each(result.integers, [&](size_t i) { return truncate(x.reals[i]); });
   default:

@@ -37,11 +37,11 @@ double ofTanh(double, double, double result) { return 0x1p-19 * std::abs(result)
 
 Rounding roundingOf(std::string_view op) {
   static const std::map<std::string_view, Rounding> inexact = {
-      {"+", halfUnits<1>},    {"-", halfUnits<1>},     {"*", halfUnits<1>},    {"/", halfUnits<4>},
-      {"sqrt", halfUnits<2>}, {"rsqrt", halfUnits<4>}, {"exp2", halfUnits<8>}, {"exp", ofExp},
-      {"**", ofPower},        {"log", ofLog},          {"log2", ofLog},        {"tanh", ofTanh},
-      {"sin", ofPeriodic},    {"cos", ofPeriodic},     {"sigmoid", ofExpTail}, {"silu", ofExpTail},
-      {"softplus", ofExpTail}};
+      {"+", halfUnits<1>},     {"-", halfUnits<1>},     {"*", halfUnits<1>},    {"/", halfUnits<4>},
+      {"sqrt", halfUnits<2>},  {"rsqrt", halfUnits<4>}, {"exp2", halfUnits<8>}, {"exp", ofExp},
+      {"**", ofPower},         {"log", ofLog},          {"log2", ofLog},        {"tanh", ofTanh},
+      {"sin", ofPeriodic},     {"cos", ofPeriodic},     {"sigmoid", ofExpTail}, {"silu", ofExpTail},
+      {"softplus", ofExpTail}, {"float", halfUnits<1>}};
   auto found = inexact.find(op);
   return found == inexact.end() ? exact : found->second;
 }

@@ -1,6 +1,8 @@
 #include "compiler/Target/Cpu/Cpu.h"
 #include "compiler/Target/Cpu/Functions.h"
+#include "compiler/Target/Doubles.h"
 #include "compiler/Target/ExpandPow.h"
+#include "compiler/Target/ExpandRemainder.h"
 
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -26,7 +28,9 @@ bool mayCallLibrary(Operation *op) {
 
 /// Null for an op that has no expansion.
 Value expand(Operation *op, const cpu::Isa &level) {
-  if (!getElementTypeOrSelf(op->getResult(0)).isF32())
+  const Type element = getElementTypeOrSelf(op->getResult(0));
+  const bool anyWidth = isa<math::FloorOp, math::CeilOp, arith::MaxNumFOp, arith::MinNumFOp>(op);
+  if (!element.isF32() && !(element.isF64() && anyWidth))
     return {};
   cpu::Functions f(op, level);
   const Value x = op->getOperand(0);
@@ -61,6 +65,8 @@ struct CpuExpandMath : impl::CpuExpandMathBase<CpuExpandMath> {
     }
     cpu::expandNarrowFloats(getOperation(), *level);
     expandPow(getOperation());
+    expandDoubles(getOperation());
+    expandRemainder(getOperation());
     getOperation().walk([&](Operation *op) {
       if (!mayCallLibrary(op))
         return;

@@ -116,8 +116,10 @@ Value Functions::floor(Value x) {
   if (isa.extended)
     return make<math::FloorOp>(x);
   const Value size = make<math::AbsFOp>(x);
-  const Value nearest = make<math::CopySignOp>(subf(addf(size, 0x1p23), 0x1p23), x);
-  return pick(is(size, OLT, 0x1p23), pick(is(nearest, OGT, x), subf(nearest, 1), nearest), x);
+  // From this size on every float is whole.
+  const double whole = getElementTypeOrSelf(x).isF64() ? 0x1p52 : 0x1p23;
+  const Value nearest = make<math::CopySignOp>(subf(addf(size, whole), whole), x);
+  return pick(is(size, OLT, whole), pick(is(nearest, OGT, x), subf(nearest, 1), nearest), x);
 }
 
 Value Functions::ceil(Value x) { return make<arith::NegFOp>(floor(make<arith::NegFOp>(x))); }

@@ -1,6 +1,8 @@
 #include "compiler/Target/Gpu/ExpandMath.h"
 
+#include "compiler/Target/Doubles.h"
 #include "compiler/Target/ExpandPow.h"
+#include "compiler/Target/ExpandRemainder.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -92,6 +94,8 @@ Val expandWideDivision(const MathUnit &unit, Emitter &e, Operation *op) {
 }
 
 Val expand(const MathUnit &unit, Emitter &e, Operation *op) {
+  if (op->getResult(0).getType().isF64()) // LLVM divides these, and takes their roots, exactly.
+    return {};
   const Val x = op->getNumOperands() > 0 ? e.wrap(op->getOperand(0)) : Val();
   return TypeSwitch<Operation *, Val>(op)
       .Case([&](math::Exp2Op) { return unit.exp2(x); })
@@ -116,6 +120,8 @@ Val expand(const MathUnit &unit, Emitter &e, Operation *op) {
 void expandMath(Operation *root, const MathUnit &unit,
                 function_ref<Val(Emitter &, Operation *)> other) {
   expandPow(root);
+  expandDoubles(root);
+  expandRemainder(root);
   Emitter e(root->getContext());
   root->walk([&](Operation *op) {
     if (!isa_and_present<arith::ArithDialect, math::MathDialect>(op->getDialect()))

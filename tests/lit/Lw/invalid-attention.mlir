@@ -106,8 +106,8 @@ lw.attention bf16 bhsd attributes {head_dim = 64 : i32, v_head_dim = 64 : i32, s
 
 lw.attention bf16 bhsd attributes {head_dim = 64 : i32, v_head_dim = 64 : i32, scale = 1.0 : f64} mask {
 ^bb0(%b: i64, %h: i64, %q: i64, %kv: i64, %q_len: i64, %kv_len: i64, %q_start: i64, %kv_start: i64):
-  // expected-error @+1 {{gives 'f64', but a mod holds only i1, i32, i64 and f32}}
-  %0 = arith.sitofp %q : i64 to f64
+  // expected-error @+1 {{gives 'f16', but a mod holds only i1, i32, i64, f32 and f64}}
+  %0 = arith.sitofp %q : i64 to f16
   %true = arith.constant true
   lw.yield %true : i1
 }

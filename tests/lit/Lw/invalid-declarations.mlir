@@ -22,8 +22,8 @@ lw.scalar @t = 1 : i64
 
 // -----
 
-// expected-error @+1 {{element must be i1, ui8, i8, i16, i32, i64, f16, bf16 or f32, but is 'f64'}}
-lw.aux @t : f64 {shape = [#lw.extent<?>], offset = #lw.extent<0>}
+// expected-error @+1 {{element must be i1, ui8, i8, i16, i32, i64, f16, bf16, f32 or f64, but is 'f80'}}
+lw.aux @t : f80 {shape = [#lw.extent<?>], offset = #lw.extent<0>}
 
 // -----
 

@@ -156,6 +156,15 @@ TEST_F(Import, Conversions) {
               "float(16777217) == 16777216"});
 }
 
+TEST_F(Import, Doubles) {
+  expectTrue({"double(16777217) != 16777216", "double(0.1) != float(0.1)",
+              "double(q) * 1e300 < inf", "double(b) / 10 == 0.1", "x = -0.1; double(b) * x == -0.1",
+              "double(True) == 1", "double(q) ** -2 == 1 / double(9)",
+              "double(2) ** 60.0 == 1 << 60", "int(double(1e18) + 128) == 1000000000000000128",
+              "int(double(-1e300)) < 0", "where(q < kv, 0.1, double(0)) == 0.1",
+              "floor(double(b) - 1e-12) == 0", "fmod(-7, q) == -1", "fmod(1, double(0.1)) > 0.09"});
+}
+
 TEST_F(Import, ScoreIsAFloat) {
   Spec spec = declarations();
   for (const auto &[mod, value] : {std::pair{"score * q", 1.5}, std::pair{"kv", 5.0}}) {

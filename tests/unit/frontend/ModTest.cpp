@@ -62,7 +62,8 @@ TEST(Mod, RefusesWrongTokens) {
        {"010", "1:1: an integer cannot start with 0; octal starts with '0o'"},
        {"9223372036854775808", "1:1: this integer does not fit 64 signed bits"},
        {"1e39", "1:1: this number does not fit float32; infinity is 'inf'"},
-       {"1e999", "1:1: this number does not fit float32"}});
+       {"x = -1e39; cap < x", "1:5: this number does not fit float32; infinity is 'inf'"},
+       {"1e999", "1:1: this number does not fit float64"}});
 }
 
 TEST(Mod, RefusesWrongSyntax) {
@@ -93,7 +94,19 @@ TEST(Mod, RefusesWrongNames) {
                  {"doc(q)", "1:1: 'doc' is a tensor; index it with square brackets"},
                  {"tahn(q)", "1:1: unknown function 'tahn'; did you mean 'tanh'?"},
                  {"doc = 1; True", "1:1: cannot bind 'doc': it is a tensor"},
-                 {"max = 1; True", "1:1: cannot bind 'max': it is built in"}});
+                 {"inf = 1; True", "1:1: cannot bind 'inf': it is built in"}});
+}
+
+TEST(Mod, ADeclaredNameHidesAFunctionButForACall) {
+  for (const std::string_view function : lw::modFunctions) {
+    const std::string name(function);
+    for (const std::string &keys :
+         {R"("scalars": {")" + name + R"(": 1.0}, "score_mod": "abs()" + name + ")\"",
+          R"("aux": {")" + name + R"(": {"dtype": "f32", "shape": [4]}}, "score_mod": "abs()" +
+              name + "[h])\"",
+          R"("score_mod": ")" + name + " = 2; abs(" + name + ")\""})
+      EXPECT_EQ(errorOf([&] { parseSpec(specWith(keys), "s.json"); }), "no error") << keys;
+  }
 }
 
 TEST(Mod, RefusesWrongTypes) {
@@ -127,14 +140,11 @@ void checkLimits() {
   expect(repeat("(", 65) + "q" + repeat(")", 65), "the mod is nested more than 64 deep");
   for (const char *opening : {"(", "abs(", "doc[", "-", "not ", "q ** ", "q if True else "})
     expect(repeat(opening, 10000) + "q", "the mod is nested more than 64 deep");
-  expect("q" + repeat(" + q", 255), "no error");
-  for (const std::string &mod : {"q" + repeat(" + q", 256), repeat("q = q + 1; ", 10000) + "q",
-                                 "q" + repeat(" < q", 10000), "max(" + repeat("q, ", 1000) + ")"})
-    expect(mod, "the mod has more than 256 levels of operations");
-  expect(repeat("a = h; ", 4096) + "q", "the mod has more than 4096 operations and operands");
-  expect(repeat("q = q + q; ", 15) + "q", "no error");
-  expect(repeat("q = q + q; ", 100) + "q",
-         "more than 65536 operations and operands once bindings are written out");
+  for (const std::string &mod : {"q" + repeat(" + q", 8191), repeat("q = q + q; ", 16000) + "q"})
+    expect(mod, "no error");
+  for (const std::string &mod : {"q" + repeat(" + q", 8192), repeat("a = h; ", 16384) + "q",
+                                 "q" + repeat(" < q", 10000), "max(" + repeat("q, ", 9000) + ")"})
+    expect(mod, "the mod has more than 16384 operations and operands");
 }
 
 TEST(Mod, EnforcesItsLimitsOnASmallStack) {

@@ -204,8 +204,9 @@ TEST(Spec, RefusesWrongTensors) {
       {{R"("aux": [])", "aux: must be an object, but is a list of 0"},
        {R"("aux": {"t": {"dtype": "i32"}})", "aux.t: missing key 'shape'"},
        {R"("aux": {"t": {"dtype": "e4m3", "shape": [1]}})",
-        "aux.t.dtype: must be 'bool', 'u8', 'i8', 'i16', 'i32', 'i64', 'f16', 'bf16' or 'f32', but "
-        "is 'e4m3'"},
+        "aux.t.dtype: must be 'bool', 'u8', 'i8', 'i16', 'i32', 'i64', 'f16', 'bf16', 'f32' or "
+        "'f64', "
+        "but is 'e4m3'"},
        {tensor(R"("rank": 1)"),
         "aux.t: unknown key 'rank'; expected 'dtype', 'shape', 'strides' or 'offset'"},
        {tensor(R"("shape": 4)"), "aux.t.shape: must be a list, but is 4"},
@@ -239,7 +240,6 @@ TEST(Spec, RefusesWrongNamesAndScalars) {
         "scalars: the name '" + longest + "...' is longer than 64 characters"},
        {R"("aux": {"q_pos": {}})",
         "aux: the name 'q_pos' is reserved: it is a built-in name of mods"},
-       {R"("aux": {"exp": {}})", "aux: the name 'exp' is reserved: it is a function of mods"},
        {R"("aux": {"lambda": {}})", "aux: the name 'lambda' is reserved: it is a keyword"},
        {R"("scalars": {"k_scale": 1})",
         "scalars: the name 'k_scale' is reserved: it is an argument of the op"},

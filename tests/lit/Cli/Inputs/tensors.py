@@ -10,7 +10,7 @@ import struct
 import sys
 from pathlib import Path
 
-CODES = {"F32": "f", "F64": "d", "F16": "e", "I32": "i"}
+CODES = {"F32": "f", "F64": "d", "F16": "e", "I32": "i", "U16": "H"}
 
 
 def write(path, tensors):
@@ -18,7 +18,7 @@ def write(path, tensors):
     for tensor in tensors:
         name, dtype, sizes, value = tensor.split(":")
         shape = [int(size) for size in sizes.split("x")]
-        element = struct.pack(CODES[dtype], int(value) if dtype == "I32" else float(value))
+        element = struct.pack(CODES[dtype], int(value) if dtype[0] in "IU" else float(value))
         begin = len(data)
         data += element * math.prod(shape)
         header[name] = {"dtype": dtype, "shape": shape, "data_offsets": [begin, len(data)]}
