@@ -1,4 +1,5 @@
 // The module _lanewise.native. native.pyi describes its functions.
+#include "python/native/Exit.h"
 #include "python/native/Launcher.h"
 #include "python/native/Layouts.h"
 #include "python/native/ModInputs.h"
@@ -30,6 +31,7 @@ Owned truth(bool value) { return share(value ? Py_True : Py_False); }
 
 Owned bindFramework(Values values) {
   boundFramework = new Framework(values[0], values[1], values[2], values[3]);
+  surviveDaemonThreads();
   return share(Py_None);
 }
 

@@ -56,14 +56,18 @@ inline const char *utf8(PyObject *text) {
   return bytes;
 }
 
-/// Takes the interpreter's lock back. Once the interpreter is exiting, Python ends the thread here
-/// by unwinding it, which aborts in PyTorch's frames further up. So it sleeps for good instead.
+[[noreturn]] inline void sleepForGood() {
+  while (true)
+    pause();
+}
+
+/// Takes the interpreter's lock back. An exiting Python ends the thread here by unwinding it, which
+/// would run the destructors of PyTorch's frames further up without that lock.
 inline void relock(PyThreadState *state) {
   try {
     PyEval_RestoreThread(state);
   } catch (...) {
-    while (true)
-      pause();
+    sleepForGood();
   }
 }
 

@@ -1,12 +1,11 @@
 """The package as a new process meets it."""
 
 import re
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 import torch
+from scripts import run_script
 
 import lanewise
 
@@ -29,14 +28,6 @@ spec = '{{"op": "attention", "dtype": "f32", "head_dim": 16}}'
 lanewise._core.launch(spec, {{"q": q, "k": q, "v": q, "out": out}})
 torch.testing.assert_close(out, q)
 """
-
-
-def run_script(folder, text, *arguments):
-    script = folder / "script.py"
-    script.write_text(text)
-    done = subprocess.run([sys.executable, script, *arguments], capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    return done.stdout
 
 
 def test_the_readme_example():
