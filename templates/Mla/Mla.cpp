@@ -100,9 +100,9 @@ public:
                     ring(schedule.weightStages, group, 2 * group, false),
                     k.alloc(schedule.weightStages, rows, schedule.cols, operand),
                     k.alloc(schedule.weightStages, rows, 1, k.getF32Type())};
-    fillLostLatent(k, pieces);
     k.make<tile::AwaitPriorOp>();
     k.make<tile::AllowNextOp>();
+    fillLostLatent(k, pieces); // The threads meet as they take their roles, so all see it.
     auto role = [&](void (MlaKernel::*step)(const Piece &, Streams &) const) {
       return [&, step] {
         pieces.forEach(k, [&](const Piece &piece) { (this->*step)(piece, streams); });

@@ -159,18 +159,21 @@ void Recurrence::step(const TokenInputs &bundle, ShareRows &state,
     }
     totals.push_back(share.reduceRows(sums, add));
     if (token == share.tokens - 1)
-      writeOutput(bundle, share.reduceTokens(totals, add));
+      writeOutput(bundle.t, outputOf(bundle, share.reduceTokens(totals, add)));
     after(bundle.t + token);
   }
 }
 
-void Recurrence::writeOutput(const TokenInputs &bundle, const Val &sum) const {
+Val Recurrence::outputOf(const TokenInputs &bundle, const Val &sum) const {
   const Val x = bundle.x.f32();
   const Val y = select(k.intArgument("D.given") != 0, fma(bundle.skip.f32(), x, sum), sum);
   const Val gated = applyMod(op.getGate(), bundle.t, {y, orZero(k, "z", bundle.z)});
-  const Val out = op.getGateNeedsZ() ? select(k.intArgument("z.given") != 0, gated, y) : gated;
+  return op.getGateNeedsZ() ? select(k.intArgument("z.given") != 0, gated, y) : gated;
+}
+
+void Recurrence::writeOutput(const Val &t, const Val &out) const {
   const Val shown = select(request.isSound(), out, std::numeric_limits<double>::quiet_NaN());
-  const Val address = addressOf("out", ownPlace(bundle.t));
+  const Val address = addressOf("out", ownPlace(t));
   k.when(share.writesOwnToken(), [&] { k.write(address, shown.to(op.getDtype())); });
 }
 

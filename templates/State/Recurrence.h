@@ -28,6 +28,9 @@ public:
   /// `state` is the one that follows it.
   void step(const TokenInputs &bundle, ShareRows &state,
             llvm::function_ref<void(const Val &)> after) const;
+  /// Stores this lane's output of the bundle from token `t` on: `out`, or NaN for a request that is
+  /// not sound.
+  void writeOutput(const Val &t, const Val &out) const;
 
 private:
   Val addressOf(const std::string &tensor, llvm::ArrayRef<Val> indices) const;
@@ -41,7 +44,7 @@ private:
   Vals ownPlace(const Val &t) const;
   ShareRows decays(const Val &delta, int token) const;
   Val dot(const Vals &row, const Vals &c) const;
-  void writeOutput(const TokenInputs &bundle, const Val &sum) const;
+  Val outputOf(const TokenInputs &bundle, const Val &sum) const;
 
   KernelBuilder &k;
   mutable lw::StateUpdateOp op;

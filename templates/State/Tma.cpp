@@ -121,11 +121,12 @@ private:
   /// Where every request has its token, a tile's inputs load during the tile before it.
   void consume() {
     const Val last = lastPass();
-    // A request with more than one token is not sound, so it takes nothing from the feed.
     if (!schedule.promises.regular)
       return forEachTile(last, [&](const Val &, const Tile &tile) {
-        k.forRange(k.i32(0), tile.request.length(), 1,
-                   [&](Val t) { update(tile, recurrenceOf(tile).read(t)); });
+        update(tile, inputsOf(tile));
+        // Only a request that is not sound has more tokens.
+        k.forRange(k.i32(1), tile.request.length(), 1,
+                   [&](Val t) { recurrenceOf(tile).writeOutput(t, k.f32(0)); });
       });
     CarriedInputs inputs(inputsOf(tileAt(k.i32(0))));
     forEachTile(last, [&](const Val &pass, const Tile &tile) {

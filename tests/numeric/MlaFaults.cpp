@@ -38,6 +38,16 @@ TEST_P(MlaFaults, MissingTensorsAreNamed) {
   }
 }
 
+TEST_P(MlaFaults, AScaleOrASideOutOfRange) {
+  Case call(mlaSpec("f16", 128, R"("softmax_scale": "s", "ori_win_right": "right",
+                                   "scalars": {"s": 0.1, "right": 1})"),
+            mlaShape(8, {3}, {150}));
+  call.scalars = {{"s", 0.0}};
+  expectRefused(call, "scalar 's' must be from 2^-20");
+  call.scalars = {{"right", int64_t{-1}}};
+  expectRefused(call, "scalar 'right' must be from 0");
+}
+
 TEST_P(MlaFaults, WildPages) {
   for (const std::string source : {"ori", "cmp"}) {
     Case call = served();

@@ -48,10 +48,6 @@ TEST_P(SmallMla, ScaleAndWindowOfEachLaunch) {
     call.scalars = {{"s", scale}, {"left", left}, {"right", right}};
     expectMatch(call);
   }
-  call.scalars = {{"s", 0.0}};
-  expectRefused(call, "scalar 's' must be from 2^-20");
-  call.scalars = {{"right", int64_t{-1}}};
-  expectRefused(call, "scalar 'right' must be from 0");
 }
 
 } // namespace
