@@ -15,10 +15,12 @@ from typing import TYPE_CHECKING, Any
 import torch
 from torch import Tensor
 
+from lanewise._arguments import finite
 from lanewise._block_mask import TABLE, block_lists
 from lanewise._core import cli_path
+from lanewise._flex_captured import readable
 from lanewise._flex_mods import trace_mods
-from lanewise._flex_op import attention_spec, layouts, named_scalars, readable
+from lanewise._flex_op import attention_spec, layouts, named_scalars
 from lanewise._trace import Mod
 
 if TYPE_CHECKING:
@@ -112,7 +114,10 @@ def _flex_spec(
     aux = layouts({f"t{n}": readable(t, t.device) for n, t in enumerate(mods.captured)})
     if lists:
         aux += ((TABLE, torch.uint8, 4, True),)
-    head_dims, texts = (query.shape[3], value.shape[3]), (mods.score_mod, mods.mask_mod)
+    head_dims = query.shape[3] + -query.shape[3] % 8, value.shape[3] + -value.shape[3] % 8
+    texts = mods.score_mod, mods.mask_mod
+    if scale is not None:
+        scale = finite("scale", scale)
     spec: dict[str, Any] = json.loads(
         attention_spec(query.dtype, head_dims, scale, texts, aux, (0, 0))
     )

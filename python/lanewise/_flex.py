@@ -9,18 +9,29 @@ import torch
 from torch import Tensor
 
 from lanewise import _replay
+from lanewise._arguments import finite, flag
 from lanewise._block_mask import block_lists, block_table
 from lanewise._core import refuse_gradients, unwatched, watched
+from lanewise._flex_captured import CapturedError
 from lanewise._flex_mods import Functions, kept_mods, trace_mods
 from lanewise._flex_op import flex_op, launch_flex
+from lanewise._sdpa import _autocast, _autocast_dtype
 from lanewise._trace import Mod
 from lanewise._trace_inputs import inputs_of
 
 if TYPE_CHECKING:
     from torch.nn.attention.flex_attention import AuxRequest, BlockMask
 
-# These promise or permit something, and so ask nothing of a kernel.
-_PERMISSIONS = ("ROWS_GUARANTEED_SAFE", "BLOCKS_ARE_CONTIGUOUS", "PRESCALE_QK")
+# These tune or choose PyTorch's kernels, or promise or permit something. None changes a result.
+_HINTS = frozenset(
+    [
+        *("BLOCK_M", "BLOCK_N", "BLOCK_M1", "BLOCK_N1", "BLOCK_M2", "BLOCK_N2", "SPLIT_KV"),
+        *("num_warps", "num_stages", "num_consumer_groups", "num_buffers_warp_spec"),
+        *("kpack", "matrix_instr_nonkdim", "waves_per_eu"),
+        *("BACKEND", "FORCE_USE_FLEX_ATTENTION", "USE_TMA", "WRITE_DQ", "FLOAT32_PRECISION"),
+        *("ROWS_GUARANTEED_SAFE", "BLOCKS_ARE_CONTIGUOUS", "PRESCALE_QK", "IS_DIVISIBLE"),
+    ]
+)
 
 
 def _check_shapes(query: Tensor, key: Tensor, value: Tensor, enable_gqa: bool) -> None:
@@ -34,9 +45,9 @@ def _check_shapes(query: Tensor, key: Tensor, value: Tensor, enable_gqa: bool) -
 
 
 def _check_options(kernel_options: Mapping[str, Any]) -> None:
-    for name, setting in kernel_options.items():
-        if name not in _PERMISSIONS and (name, setting) != ("BACKEND", "AUTO"):
-            raise ValueError(f"kernel_options[{name!r}] is for PyTorch's kernels; leave it out")
+    for name in kernel_options:
+        if str(name).removeprefix("fwd_").removeprefix("bwd_") not in _HINTS:
+            raise ValueError(f"kernel_options[{name!r}] is not a tuning hint; leave it out")
 
 
 def _repeat(
@@ -56,7 +67,7 @@ def _repeat(
     situation = _replay.situation(query, given)
     if situation is None:
         return None
-    call = "flex", situation, inputs[0], scale, bool(enable_gqa), with_lse
+    call = "flex", situation, inputs[0], scale, enable_gqa, with_lse, torch.get_default_dtype()
     if replay := _replay.find(call):
         return _replay.run(replay, given)
     _check_shapes(query, key, value, enable_gqa)
@@ -119,22 +130,29 @@ def flex_attention(
     """
     if kernel_options:
         _check_options(kernel_options)
-    with_lse = bool(return_lse)
+    with_lse, enable_gqa = flag("return_lse", return_lse), flag("enable_gqa", enable_gqa)
+    if scale is not None:
+        scale = finite("scale", scale)
+    if (dtype := _autocast_dtype(query)) is not None:
+        query, key, value = _autocast(query, dtype), _autocast(key, dtype), _autocast(value, dtype)
     if return_aux is not None:
-        if return_lse:
+        if with_lse:
             raise ValueError("give return_lse or return_aux, not both")
         if return_aux.max_scores:
             raise ValueError("return_aux cannot ask for max_scores")
-        with_lse = return_aux.lse
+        with_lse = flag("return_aux.lse", return_aux.lse)
 
     results: Sequence[Tensor] | None = None
-    if block_mask is None and not watched():
-        results = _repeat(
-            query, key, value, (score_mod, mask_mod, None), scale, enable_gqa, with_lse
-        )
-    if results is None:
-        _check_shapes(query, key, value, enable_gqa)
-        results = _attend(query, key, value, score_mod, mask_mod, block_mask, scale, with_lse)
+    try:
+        if block_mask is None and not watched():
+            results = _repeat(
+                query, key, value, (score_mod, mask_mod, None), scale, enable_gqa, with_lse
+            )
+        if results is None:
+            _check_shapes(query, key, value, enable_gqa)
+            results = _attend(query, key, value, score_mod, mask_mod, block_mask, scale, with_lse)
+    except CapturedError as error:
+        raise error.named((score_mod, mask_mod, block_mask and block_mask.mask_mod)) from None
 
     if return_aux is not None:
         from torch.nn.attention.flex_attention import AuxOutput

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import functools
 from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
@@ -11,7 +12,7 @@ from torch import Tensor
 
 from lanewise._block_mask import masked_by_blocks
 from lanewise._trace import Mod, Program, Tape, lower
-from lanewise._trace_inputs import Inputs, Watch, inputs_of
+from lanewise._trace_inputs import Inputs, inputs_of, watch
 from lanewise._trace_text import Expr, render
 
 _MAX_TAPES = 512
@@ -77,7 +78,7 @@ def _record(
         None if mask_mod is None else tape.call(mask_mod, is_mask=True),
         None if block_mod is None else tape.call(block_mod, is_mask=True),
     )
-    key = tuple(tape.steps), results, block_size, has_full
+    key = tuple(tape.steps), results, block_size, has_full, torch.get_default_dtype()
     known = _programs.get(key, [])
     for entry in known:
         if entry[0].serves(tape):
@@ -97,11 +98,12 @@ def _prove(
     has_full: bool,
 ) -> tuple[Mods, _Kept | None]:
     """Records under watch, and says how to bind the result to other inputs of the same key."""
-    with Watch() as watch:
-        watching = torch._C._is_torch_function_mode_enabled()
-        mods = _record(device, functions, block_size, has_full)
+    record = functools.partial(_record, device, functions, block_size, has_full)
+    mods = watch(record)
+    if mods is None:
+        return record(), None
     places = {id(tensor): place for place, tensor in enumerate(inputs[1])}
-    after = inputs_of(functions) if watching and not watch.computed else None
+    after = inputs_of(functions)
     if after is None or after[0] != inputs[0] or any(id(t) not in places for t in mods.captured):
         return mods, None
     return mods, (mods._replace(captured=[]), [places[id(t)] for t in mods.captured])
@@ -119,7 +121,7 @@ def kept_mods(device: torch.device, functions: Functions, inputs: Inputs) -> Mod
     """The mods of a call with no BlockMask, if its inputs are proved to settle them."""
     if functions[0] is None and functions[1] is None:
         return _NO_MODS
-    kept = _kept.get((device, (), False, inputs[0]))
+    kept = _kept.get((device, (), False, torch.get_default_dtype(), inputs[0]))
     return _rebind(kept, inputs[1]) if isinstance(kept, tuple) else None
 
 
@@ -139,7 +141,7 @@ def trace_mods(
     if inputs is None:
         return _record(device, functions, block_size, has_full)
 
-    key = device, block_size, has_full, inputs[0]
+    key = device, block_size, has_full, torch.get_default_dtype(), inputs[0]
     kept = _kept.get(key)
     if isinstance(kept, tuple):
         return _rebind(kept, inputs[1])

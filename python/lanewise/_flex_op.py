@@ -2,32 +2,36 @@
 
 import functools
 import json
+import math
+import re
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
 
+from lanewise._arguments import Names
 from lanewise._block_mask import TABLE, block_table
-from lanewise._core import define_op, dtype_name, launch, rows
+from lanewise._core import define_op, dtype_name, launch
+from lanewise._flex_captured import CapturedError, readable
+from lanewise._padding import padded_inputs
 from lanewise._replay import Remember
 
-_INTEGERS = (torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64)
-_READABLE = frozenset([torch.bool, *_INTEGERS, torch.float16, torch.bfloat16, torch.float32])
 # An aux tensor's name, dtype and rank, and whether its last stride is 1.
 Layout = tuple[str, torch.dtype, int, bool]
 
-
-def readable(tensor: Tensor, device: torch.device) -> Tensor:
-    """A captured tensor in a form that a mod can load from."""
-    if tensor.dtype not in _READABLE:
-        tensor = tensor.float() if tensor.is_floating_point() else tensor.long()
-    if tensor.dim():
-        if tensor.device != device:
-            raise ValueError(f"a mod reads a tensor on {tensor.device}, but query is on {device}")
-        return tensor
-    if tensor.is_cpu and device.type != "cpu":  # A fill needs no synchronisation; a copy does.
-        return torch.full((1,), tensor.item(), dtype=tensor.dtype, device=device)
-    return tensor.to(device).unsqueeze(0)
+_MAX_TENSORS = 16
+_MAX_TEXT = 250_000  # Of both mods, which leaves a spec room for its declarations.
+_NAMES = Names(
+    q="query",
+    k="key",
+    v="value",
+    dtype="query's dtype",
+    head_dim="the padded head dim of query and key",
+    v_head_dim="the padded head dim of value",
+)
+_OF_CAPTURED = re.compile(r"tensor 't(\d+)' (.*)")
+_OF_MOD = re.compile(r"spec: (\w+_mod):\d+:\d+: the mod (.*)")
 
 
 def layouts(aux: dict[str, Tensor]) -> tuple[Layout, ...]:
@@ -48,19 +52,27 @@ def attention_spec(
     scalar_counts: tuple[int, int],
 ) -> str:
     """The spec, which holds no length and no value of a tensor or scalar."""
+    if len(aux) > _MAX_TENSORS:
+        raise ValueError(
+            f"score_mod, mask_mod and block_mask read {len(aux)} tensors; "
+            f"the limit is {_MAX_TENSORS}"
+        )
+    if len(mods[0]) + len(mods[1]) > _MAX_TEXT:
+        raise ValueError("score_mod and mask_mod are too long: each may have 16384 operations")
     tensors = {
         name: {
-            "dtype": dtype_name(element),
+            "dtype": "f64" if element == torch.float64 else dtype_name(element),
             "shape": ["?"] * rank,
             "strides": ["?"] * (rank - 1) + [1 if dense else "?"],
             "offset": "?",
+            "strict": name != TABLE,
         }
         for name, element, rank, dense in aux
     }
     return json.dumps(
         {
             "op": "attention",
-            "dtype": dtype_name(dtype),
+            "dtype": dtype_name(dtype, "query"),
             "head_dim": head_dims[0],
             "v_head_dim": head_dims[1],
             "scale": scale,
@@ -79,21 +91,46 @@ def named_scalars(ints: Sequence[int], floats: Sequence[float]) -> dict[str, int
     return scalars
 
 
-def _outputs(
-    query: Tensor, batch: int, heads: int, length: int, width: int, with_lse: bool
-) -> list[Tensor]:
-    out = query.new_empty(batch, heads, length, width)
-    if with_lse:
-        return [out, query.new_empty(batch, heads, length, dtype=torch.float32)]
-    return [out]
+def _new_output(query: Tensor, width: int) -> Tensor:
+    """Has the order of the query's strides, but rows that are dense, as PyTorch's has."""
+    batch, heads, length, _ = query.shape
+    like = query.stride()
+    if like[0] > like[1] > like[2]:
+        return query.new_empty(batch, heads, length, width)
+    shape, strides, step = (batch, heads, length, width), [1] * 4, width or 1
+    # An axis of size 1 has the stride of the next one out.
+    for axis in sorted((2, 1, 0), key=lambda axis: (like[axis], bool(shape[axis] != 1))):
+        strides[axis] = step
+        step *= shape[axis] or 1
+    return query.new_empty_strided(shape, strides)
+
+
+def _outputs(query: Tensor, width: int, with_lse: bool) -> list[Tensor]:
+    out = _new_output(query, width)
+    return [out, query.new_empty(query.shape[:3], dtype=torch.float32)] if with_lse else [out]
 
 
 def outputs(query: Tensor, value: Tensor, with_lse: bool) -> list[Tensor]:
-    batch, heads, length, _ = query.shape
-    return _outputs(query, batch, heads, length, value.shape[3], with_lse)
+    return _outputs(query, value.shape[3], with_lse)
 
 
-def _fake(query: Tensor, key: Tensor, value: Tensor, with_lse: bool, *_: object) -> list[Tensor]:
+def _reworded(error: ValueError, captured: Sequence[Tensor], scores: tuple[int, ...]) -> ValueError:
+    """A launch's error, in the words of flex_attention."""
+    if found := _OF_CAPTURED.match(str(error)):
+        return CapturedError(captured[int(found[1])], f"{found[2]}; the scores have shape {scores}")
+    if found := _OF_MOD.match(str(error)):
+        return ValueError(f"{found[1]} {found[2]}")
+    return _NAMES.reword(error)
+
+
+def _fake(query: Tensor, key: Tensor, value: Tensor, with_lse: bool, *rest: Any) -> list[Tensor]:
+    """One meta tensor brings a call here, whose real query would then get an unwritten output."""
+    for tensor in (key, value, *rest[3], *rest[6]):
+        if tensor.device.type == "meta" and query.device.type != "meta":
+            cause = f"is on meta, but query is on {query.device}"
+            if any(tensor is captured for captured in rest[3]):
+                raise CapturedError(tensor, cause)
+            raise ValueError(f"key, value or block_mask {cause}")
     return outputs(query, value, with_lse)
 
 
@@ -115,24 +152,32 @@ def launch_flex(
         tensors[TABLE] = table
     batch, heads, length, head_dim = query.shape
     kv_batch, _, _, v_head_dim = value.shape
+    if scale is None and head_dim % 8:
+        scale = 1 / math.sqrt(head_dim)
+    q, k, v = padded_inputs(query, key, value)
+    width = v_head_dim + -v_head_dim % 8
     spec = attention_spec(
         query.dtype,
-        (head_dim, v_head_dim),
+        (head_dim + -head_dim % 8, width),
         scale,
         (score_mod, mask_mod),
         layouts(tensors),
         (len(ints), len(floats)),
     )
-    key, value = rows(key), rows(value)
     if kv_batch != batch:
-        key, value = key.expand(batch, -1, -1, -1), value.expand(batch, -1, -1, -1)
-    results = _outputs(query, batch, heads, length, v_head_dim, with_lse)
-    tensors["q"], tensors["k"], tensors["v"], tensors["out"] = rows(query), key, value, results[0]
+        k, v = k.expand(batch, -1, -1, -1), v.expand(batch, -1, -1, -1)
+    results = _outputs(query, width, with_lse)
+    tensors["q"], tensors["k"], tensors["v"], tensors["out"] = q, k, v, results[0]
     if with_lse:
         tensors["lse"] = results[1]
     scalars = named_scalars(ints, floats) if ints or floats else {}
-    launch(spec, tensors, scalars)
-    if remember:
+    try:
+        launch(spec, tensors, scalars)
+    except ValueError as error:
+        raise _reworded(error, captured, (batch, heads, length, key.shape[2])) from None
+    if width != v_head_dim:
+        results[0] = _new_output(query, v_head_dim).copy_(results[0][..., :v_head_dim])
+    elif remember:
         remember(spec, tensors, scalars)
     return results
 

@@ -6,7 +6,9 @@ to text, is kept for each list.
 
 from __future__ import annotations
 
+import math
 import numbers
+import operator
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from types import CodeType
@@ -17,7 +19,7 @@ from torch import Tensor
 
 from lanewise._trace_lower import Line, Lowering, Step, refusal
 from lanewise._trace_ops import RULES
-from lanewise._trace_text import Expr
+from lanewise._trace_text import FLOAT32_OVERFLOW, Expr
 
 Mod = Callable[..., Any]
 
@@ -38,7 +40,7 @@ _NO_VALUE = "its value differs from one position to the next; use torch.where, &
 class Tape:
     """The steps of one call's mods, with the numbers and tensors that they met."""
 
-    __slots__ = ("device", "line", "numbers", "steps", "tensors")
+    __slots__ = ("described", "device", "line", "numbers", "steps", "tensors")
 
     def __init__(self, device: torch.device) -> None:
         self.device = device
@@ -46,6 +48,7 @@ class Tape:
         self.numbers: list[Any] = []
         self.tensors: list[Tensor] = []
         self.line: Line | None = None
+        self.described: Lowering | None = None  # Of the steps so far, once a mod asks for a dtype.
 
     def argument(self, name: str) -> Traced:
         self.steps.append(("<argument>", None, 0, (), ("constant", name)))
@@ -94,6 +97,8 @@ class Tape:
             if operand.tape is not self:
                 raise TypeError("an operand was kept from another call")
             return operand.step
+        if kind is float and FLOAT32_OVERFLOW <= abs(operand) < math.inf:
+            return "literal", operand  # No scalar can hold it.
         if kind is float or kind is bool or (kind is int and -(2**63) <= operand < 2**63):
             self.numbers.append(operand)
             return kind
@@ -104,7 +109,8 @@ class Tape:
         if kind in _CONSTANTS:
             return "constant", operand
         if kind is slice:
-            return ("slice", *map(self.encode, (operand.start, operand.stop, operand.step)))
+            bounds = operand.start, operand.stop, operand.step
+            return ("slice", *(self.encode(_as_bound(bound)) for bound in bounds))
         if kind in _SYMBOLIC:
             self.numbers.append(operand)
             return _SYMBOLIC[kind]
@@ -113,6 +119,8 @@ class Tape:
         if isinstance(operand, numbers.Real):
             integral = isinstance(operand, numbers.Integral)
             return self.encode(int(operand) if integral else float(operand))  # type: ignore[call-overload]
+        if kind.__module__ == "numpy" and getattr(operand, "shape", None) == ():
+            return self.encode(operand.item())
         raise TypeError(f"it got a {kind.__name__}, not a tensor or a number")
 
     def _tensor_index(self, tensor: Tensor) -> int:
@@ -123,6 +131,10 @@ class Tape:
             raise TypeError("mods have no complex numbers")
         self.tensors.append(tensor)
         return len(self.tensors) - 1
+
+
+def _as_bound(bound: object) -> object:
+    return operator.index(bound) if isinstance(bound, Tensor) else bound
 
 
 _SYMBOLIC: dict[type, type] = {torch.SymInt: int, torch.SymFloat: float, torch.SymBool: bool}
@@ -184,8 +196,12 @@ class Traced:
         return self.tape.record("where", (condition, self, other), {})
 
     def _describe(self) -> Any:
-        lowering = Lowering(self.tape.numbers, self.tape.tensors, share=False)
-        lowering.replay(self.tape.steps)
+        tape = self.tape
+        # A replay that fails leaves the lowering in the middle of a step.
+        lowering, tape.described = tape.described, None
+        lowering = lowering or Lowering(tape.numbers, tape.tensors, share=False)
+        lowering.replay(tape.steps)
+        tape.described = lowering
         return lowering.values[self.step]
 
     @property
@@ -266,7 +282,7 @@ def _define_operators(name: str) -> None:
         return self.tape.record(name, (self,), {})
 
     def reflected(self: Traced, other: object) -> Traced:
-        return self.tape.record(name, (other, self), {})
+        return self.tape.record("rtruediv" if name == "truediv" else name, (other, self), {})
 
     def in_place(self: Traced, other: object) -> Traced:
         return self._update(name, (other,), {})

@@ -1,16 +1,18 @@
 """Decides when a mod need not be called again, because it could only do what it did before.
 
 That takes two proofs. `inputs_of` lists all that the mod's code can reach, afresh at every call.
-And `Watch` sees, in one recording, that the mod never looked at a tensor's elements.
+And `watch` sees, in one recording, that the mod never looked at a tensor's elements.
 """
 
 from __future__ import annotations
 
+import _thread
+import contextlib
 import functools
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from types import BuiltinFunctionType, FunctionType, ModuleType, SimpleNamespace
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
@@ -21,6 +23,7 @@ from lanewise._trace import traced_in
 from lanewise._trace_code import TENSOR_ATTRIBUTES, reads_of
 from lanewise._trace_ops import RULES
 
+_R = TypeVar("_R")
 # A key of everything that some mods can read but their tensors' elements, and those tensors.
 Inputs = tuple[bytes, list[Tensor]]
 
@@ -77,10 +80,12 @@ _SETTLED = (
 )
 
 
-class Watch(TorchFunctionMode):  # type: ignore[misc]
-    """Notices an operation that PyTorch runs, where the others are only recorded."""
+class _ComputesError(Exception):
+    pass
 
-    computed = False
+
+class _Watch(TorchFunctionMode):  # type: ignore[misc]
+    """Stops at an operation that PyTorch would run, where the others are only recorded."""
 
     def __torch_function__(
         self,
@@ -93,5 +98,31 @@ class Watch(TorchFunctionMode):  # type: ignore[misc]
         operands = (*args, *kwargs.values())
         settled = func in _SETTLED and sum(isinstance(x, Tensor) for x in operands) <= 1
         if not settled and next(traced_in(operands), None) is None:
-            self.computed = True
+            raise _ComputesError
         return func(*args, **kwargs)
+
+
+def watch(record: Callable[[], _R]) -> _R | None:
+    """What `record` returns, or None if it fails or would have PyTorch compute something.
+
+    It runs on a thread of its own, to which the mode belongs. Python cannot install and remove one
+    on the caller's thread so that a KeyboardInterrupt at any point leaves none behind. Nor can
+    `threading` start a thread so: it may be left holding one of its locks.
+    """
+    results: list[_R] = []
+    running = _thread.allocate_lock()
+    running.acquire()
+
+    def run() -> None:
+        try:
+            with contextlib.suppress(Exception), _Watch():
+                results.append(record())
+        finally:
+            running.release()
+
+    try:
+        _thread.start_new_thread(run, ())
+    except RuntimeError:  # There is no thread to be had, or Python is shutting down.
+        return None
+    running.acquire()
+    return results[0] if results else None

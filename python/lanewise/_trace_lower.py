@@ -12,7 +12,8 @@ from torch import Tensor
 from lanewise._trace_literals import Source, Written, operand_sources, place
 from lanewise._trace_ops import RULES
 from lanewise._trace_text import Expr, literal
-from lanewise._trace_values import Number, UnsupportedError, Value, number_dtype
+from lanewise._trace_types import UnsupportedError
+from lanewise._trace_values import Number, Value, constant
 
 _MAX_SCALARS = 32
 
@@ -54,7 +55,8 @@ class Lowering:
         self.fixed_sizes: dict[tuple[int, int], int] = {}
 
     def replay(self, steps: Sequence[Step]) -> None:
-        for name, where, offset, keywords, *operands in steps:
+        """Goes on from the last step that it has replayed."""
+        for name, where, offset, keywords, *operands in steps[len(self.values) :]:
             sources: list[Source] = [None] * len(operands)
             if isinstance(where, CodeType):
                 sources = operand_sources(where, offset, len(operands))
@@ -89,6 +91,8 @@ class Lowering:
         kind, *items = operand
         if kind == "constant":
             return items[0]
+        if kind == "literal":
+            return constant(items[0])
         if kind == "tensor":
             index, dtype, rank = items
             shape = tuple(functools.partial(self._size, index, axis) for axis in range(rank))
@@ -124,7 +128,7 @@ class Lowering:
             scalar = None if written else self._scalar(key, position, kind)
             return scalar or literal(fixed())
 
-        return Number(number_dtype(kind), expr, fixed)
+        return Number(kind, expr, fixed)
 
     def _scalar(self, key: Hashable, position: int, kind: type) -> Expr | None:
         if key not in self._scalars:

@@ -9,14 +9,14 @@ from typing import Any
 
 import torch
 
-from lanewise._trace_text import Expr, literal
+from lanewise import _trace_math as formulas
+from lanewise._trace_text import Expr, decisive, twofold
+from lanewise._trace_types import UnsupportedError, category, convert, is_narrow, stored, wrap
 from lanewise._trace_values import (
     Number,
-    UnsupportedError,
     Value,
     axis_of,
     cast,
-    category,
     constant,
     elementwise,
     fold,
@@ -26,84 +26,188 @@ from lanewise._trace_values import (
     promote,
     size_of,
     tensor,
-    wrap,
     written_cast,
 )
 
 Operand = Value | Number
 Rule = Callable[..., Value]
+# An element's format string, or a function that builds it.
+Form = str | Callable[..., Expr]
 
-# A reduction is written out, and a mod holds 4,096 operations and operands.
+# A reduction is written out, and a mod's size is limited.
 _MAX_REDUCED = 256
 
 
-def _apply(form: str, dtype: torch.dtype, *values: Value) -> Value:
-    return elementwise(dtype, functools.partial(Expr, form), *values)
+def _build(form: Form, *elements: Expr) -> Expr:
+    return Expr(form, *elements) if isinstance(form, str) else form(*elements)
 
 
-def _typed(bools: str | None, ints: str | None, floats: str | None, *, wraps: bool = False) -> Rule:
+def _apply(form: Form, dtype: torch.dtype, *values: Value) -> Value:
+    """An operation whose result is surely a value of `dtype`."""
+    return elementwise(dtype, functools.partial(_build, form), *values)
+
+
+def _compute(form: Form, dtype: torch.dtype, *values: Value) -> Value:
+    """One whose result may have to wrap or be rounded."""
+    return elementwise(dtype, lambda *elements: stored(_build(form, *elements), dtype), *values)
+
+
+def _deciding(form: str) -> Form:
+    return lambda *elements: Expr(form, *map(decisive, elements))
+
+
+def _promoted(*operands: object) -> torch.dtype:
+    known = [x for x in operands if isinstance(x, Operand)]
+    if len(known) != len(operands):
+        raise UnsupportedError("an operand is neither a tensor nor a number")
+    return promote(*known)
+
+
+def _floating(*operands: object) -> torch.dtype:
+    dtype = _promoted(*operands)
+    return dtype if dtype.is_floating_point else torch.get_default_dtype()
+
+
+def _factor(x: object, dtype: torch.dtype) -> Value:
+    """An operand of arithmetic, where a number is not rounded to 16 bits first."""
+    return cast(x, torch.float32 if isinstance(x, Number) and is_narrow(dtype) else dtype)
+
+
+def _typed(
+    arity: int, bools: Form | None, ints: Form | None, floats: Form | None, *, grows: bool = False
+) -> Rule:
     """An operation in its operands' promoted type, with a form for each type that it takes."""
-    arity = 2 if "{1}" in f"{bools}{ints}{floats}" else 1
-
-    def rule(*operands: Operand) -> Value:
-        if len(operands) != arity or not all(isinstance(x, Operand) for x in operands):
-            raise UnsupportedError(f"it takes {arity} tensors or numbers")
-        dtype = promote(*operands)
-        form = (bools, ints, floats)[category(dtype)]
-        if form is None:
-            raise UnsupportedError(f"it does not take {dtype}")
-        value = _apply(form, dtype, *(_operand(x, dtype) for x in operands))
-        return elementwise(dtype, lambda x: wrap(x, dtype), value) if wraps else value
-
-    return rule
-
-
-def _operand(x: Operand, dtype: torch.dtype) -> Value:
-    # An integer number is left whole, where a wrap would hide a literal from the compiler.
-    whole = isinstance(x, Number) and category(x.dtype) == category(dtype)
-    return tensor(x) if whole else cast(x, dtype)
-
-
-def _compare(symbol: str) -> Rule:
-    return lambda input, other: _apply(
-        f"({{0}} {symbol} {{1}})", torch.bool, tensor(input), tensor(other)
-    )
-
-
-def _in(dtype: torch.dtype, form: str, result: torch.dtype | None = None) -> Rule:
-    """An operation whose operands are first converted to `dtype`."""
-    arity = 2 if "{1}" in form else 1
 
     def rule(*operands: Operand) -> Value:
         if len(operands) != arity:
             raise UnsupportedError(f"it takes {arity} tensors or numbers")
-        return _apply(form, result or dtype, *(cast(x, dtype) for x in operands))
+        dtype = _promoted(*operands)
+        form = (bools, ints, floats)[category(dtype)]
+        if form is None:
+            raise UnsupportedError(f"it does not take {dtype}")
+        if grows:
+            return _compute(form, dtype, *(_factor(x, dtype) for x in operands))
+        return _apply(form, dtype, *(cast(x, dtype) for x in operands))
 
     return rule
 
 
-def _real(form: str) -> Rule:
-    return _in(torch.float32, form)
+def _compare(symbol: str) -> Rule:
+    def rule(input: Operand, other: Operand) -> Value:
+        dtype = _promoted(input, other)
+        form = _deciding(f"({{0}} {symbol} {{1}})")
+        return _apply(form, torch.bool, cast(input, dtype), cast(other, dtype))
+
+    return rule
 
 
-_TRUNCATED = "where(({0} < 0) != ({1} < 0), -(abs({0}) // abs({1})), abs({0}) // abs({1}))"
-_add = _typed("({0} | {1})", "({0} + {1})", "({0} + {1})", wraps=True)
-_sub = _typed(None, "({0} - {1})", "({0} - {1})", wraps=True)
-_mul = _typed("({0} & {1})", "({0} * {1})", "({0} * {1})", wraps=True)
-_divide = _real("({0} / {1})")
-_floor_divide = _typed(None, "({0} // {1})", "({0} // {1})")
-_trunc = _typed(None, "{0}", "where({0} < 0, ceil({0}), floor({0}))")
+def _logical(form: str) -> Rule:
+    return lambda input, other: _apply(
+        form, torch.bool, cast(input, torch.bool), cast(other, torch.bool)
+    )
+
+
+def _test(form: str) -> Rule:
+    return lambda input: _apply(_deciding(form), torch.bool, tensor(input))
+
+
+def _real(form: Form, double: Form | None = None) -> Rule:
+    """A function of one float, perhaps with another form for a float64."""
+
+    def rule(input: Operand) -> Value:
+        dtype = _floating(input)
+        chosen = double if double and dtype == torch.float64 else form
+        return _compute(chosen, dtype, cast(input, dtype))
+
+    return rule
+
+
+def _by_width(formula: Callable[..., Expr], **options: bool) -> Rule:
+    return _real(*(functools.partial(formula, wide=wide, **options) for wide in (False, True)))
+
+
+def _logarithm(form: str) -> Rule:
+    return _real(functools.partial(formulas.through_double, form), form)
+
+
+def _whole(form: str) -> Rule:
+    return _typed(1, None, "{0}", _deciding(form))
+
+
+def _shift(symbol: str) -> Form:
+    return lambda x, n: Expr(f"({{0}} {symbol} {{1}})", x, formulas.count_of_shift(n))
+
+
+_add = _typed(2, "({0} | {1})", "({0} + {1})", "({0} + {1})", grows=True)
+_sub = _typed(2, None, "({0} - {1})", "({0} - {1})", grows=True)
+_mul = _typed(2, "({0} & {1})", "({0} * {1})", "({0} * {1})", grows=True)
+_trunc = _whole("where({0} < 0, ceil({0}), floor({0}))")
 # The language's min and max drop a NaN, and PyTorch's keep it.
-_maximum = _typed("({0} | {1})", "max({0}, {1})", "where({0} < {1} or {1} != {1}, {1}, {0})")
-_minimum = _typed("({0} & {1})", "min({0}, {1})", "where({0} > {1} or {1} != {1}, {1}, {0})")
-_or = _in(torch.bool, "({0} | {1})")
-_and = _in(torch.bool, "({0} & {1})")
+_maximum = _typed(2, "({0} | {1})", "max({0}, {1})", "where({0} < {1} or {1} != {1}, {1}, {0})")
+_minimum = _typed(2, "({0} & {1})", "min({0}, {1})", "where({0} > {1} or {1} != {1}, {1}, {0})")
+_or = _logical("({0} | {1})")
+_and = _logical("({0} & {1})")
 
 
 def _scaled(rule: Rule) -> Rule:
-    return lambda input, other, *, alpha=None: rule(
-        input, other if alpha is None else _mul(other, alpha)
-    )
+    def scaled(input: Operand, other: Operand, *, alpha: Operand | None = None) -> Value:
+        if alpha is None:
+            return rule(input, other)
+        dtype = _promoted(input, other)
+        return rule(cast(input, dtype), cast(_mul(cast(other, dtype), alpha), dtype))
+
+    return scaled
+
+
+def _divide(input: Operand, other: Operand) -> Value:
+    dtype = _floating(input, other)
+    return _compute("({0} / {1})", dtype, _factor(input, dtype), _factor(other, dtype))
+
+
+def _divide_number(input: Operand, other: Value) -> Value:
+    """For `number / tensor`, PyTorch multiplies by the reciprocal."""
+    dtype = _floating(input, other)
+
+    def quotient(x: Expr, y: Expr) -> Expr:
+        inverse = stored(Expr("(1 / {0})", y), dtype)
+        return twofold(Expr("({0} / {1})", x, y), Expr("({0} * {1})", inverse, x))
+
+    return _compute(quotient, dtype, _factor(input, dtype), cast(other, dtype))
+
+
+def _divides_exactly(input: Operand, other: Operand) -> bool:
+    """Whether an integer meets a power of two. Then the language's own `//` and `%` are right."""
+    if input.dtype.is_floating_point or not isinstance(other, Number):
+        return False
+    value = other.expr().value
+    return value is not None and 2**-16 <= value <= 2**15 and math.frexp(value)[0] == 0.5
+
+
+def _quotient(ints: Form, input: Operand, other: Operand) -> Value:
+    dtype = _promoted(input, other)
+    if dtype == torch.bool:
+        raise UnsupportedError(f"it does not take {dtype}")
+
+    def quotient(x: Expr, y: Expr) -> Expr:  # Only the least integer over -1 wraps.
+        return _build(ints, x, y) if y.value not in (None, -1) else wrap(_build(ints, x, y), dtype)
+
+    return _apply(quotient, dtype, cast(input, dtype), cast(other, dtype))
+
+
+def _floor_divide(input: Operand, other: Operand) -> Value:
+    dtype = _promoted(input, other)
+    if not dtype.is_floating_point:
+        return _quotient("({0} // {1})", input, other)
+    form = _deciding("({0} // {1})") if _divides_exactly(input, other) else formulas.floor_divide
+    return _compute(form, dtype, _factor(input, dtype), _factor(other, dtype))
+
+
+def _remainder(input: Operand, other: Operand) -> Value:
+    dtype = _promoted(input, other)
+    if not dtype.is_floating_point:
+        return _typed(2, None, "({0} % {1})", None)(input, other)
+    form = _deciding("({0} % {1})") if _divides_exactly(input, other) else formulas.remainder
+    return _compute(form, dtype, cast(input, dtype), cast(other, dtype))
 
 
 def _div(input: Operand, other: Operand, *, rounding_mode: str | None = None) -> Value:
@@ -113,73 +217,72 @@ def _div(input: Operand, other: Operand, *, rounding_mode: str | None = None) ->
         return _floor_divide(input, other)
     if rounding_mode != "trunc":
         raise UnsupportedError(f"unknown rounding_mode {rounding_mode!r}")
-    if promote(input, other).is_floating_point:
+    if _promoted(input, other).is_floating_point:
         return _trunc(_divide(input, other))
-    return _typed(None, _TRUNCATED, None)(input, other)
-
-
-def _fmod(input: Operand, other: Operand) -> Value:
-    return _sub(input, _mul(_div(input, other, rounding_mode="trunc"), other))
+    return _quotient(formulas.truncated_quotient, input, other)
 
 
 def _pow(input: Operand, exponent: Operand) -> Value:
-    dtype = promote(input, exponent)
+    dtype, by_number = _promoted(input, exponent), isinstance(exponent, Number)
     if dtype.is_floating_point:
-        return _apply("({0} ** {1})", dtype, cast(input, dtype), tensor(exponent))
-    base = cast(input, torch.int64)
-    if isinstance(exponent, Number) and exponent.expr().form.isdigit():
-        return cast(_apply("({0} ** {1})", torch.int64, base, tensor(exponent)), dtype)
+        form = functools.partial(formulas.power, wide=dtype == torch.float64, by_number=by_number)
+        return _compute(form, dtype, cast(input, dtype), _factor(exponent, dtype))
+    operands = cast(input, dtype), exponent if by_number else cast(exponent, dtype)
+    whole = (cast(x, torch.int64) for x in operands)
+    return cast(_apply(formulas.integer_power, torch.int64, *whole), dtype)
 
-    # The language's ** gives a float here, so square and multiply. Only a base of 0 or ±1 has a
-    # power from the 64th on that fits, or a negative one that is not 0.
-    def power(x: Expr, n: Expr) -> Expr:
-        product, square = literal(1), x
-        for bit in range(6):
-            product = Expr(
-                f"({{0}} * where(({{1}} & {1 << bit}) != 0, {{2}}, 1))", product, n, square
-            )
-            square = Expr("({0} * {0})", square)
-        return Expr("where(({2} >> 6) == 0 or abs({1}) == 1, {0}, 0)", product, x, n)
 
-    return cast(elementwise(torch.int64, power, base, cast(exponent, torch.int64)), dtype)
+def _sign(input: Value) -> Value:
+    def sign(x: Expr) -> Expr:
+        whole = Expr("(({0} > 0) - ({0} < 0))", decisive(x))
+        return convert(whole, torch.int8, input.dtype) if input.dtype.is_floating_point else whole
+
+    return input if input.dtype == torch.bool else _apply(sign, input.dtype, input)
+
+
+def _invert(input: Value) -> Value:
+    return _typed(1, "(~{0})", "(~{0})", None, grows=not input.dtype.is_signed)(input)
 
 
 def _where(condition: Value, input: Operand, other: Operand) -> Value:
     if condition.dtype != torch.bool:
         raise UnsupportedError(f"the condition must be a bool, not {condition.dtype}")
-    dtype = promote(input, other)
-    sides = (_operand(x, dtype) for x in (input, other))
+    dtype = _promoted(input, other)
+    sides = cast(input, dtype), cast(other, dtype)
     return _apply("where({0}, {1}, {2})", dtype, tensor(condition), *sides)
 
 
 def _clamp(input: Value, min: Operand | None = None, max: Operand | None = None) -> Value:
-    raised = input if min is None else _maximum(input, min)
-    return raised if max is None else _minimum(raised, max)
-
-
-def _erf(input: Operand) -> Value:
-    # Abramowitz and Stegun's 7.1.26, which is within 1.5e-7.
-    x = cast(input, torch.float32)
-    t = _real("(1 / (1 + 0.3275911 * abs({0})))")(x)
-    series = "{0} * (-0.284496736 + {0} * (1.421413741 + {0} * (-1.453152027 + {0} * 1.061405429)))"
-    size = _real(f"(1 - {{0}} * (0.254829592 + {series}) * exp(-{{1}} * {{1}}))")(t, x)
-    return _real("where({1} < 0, -{0}, {0})")(size, x)
+    dtype = _promoted(input, *(bound for bound in (min, max) if bound is not None))
+    value = cast(input, dtype)
+    raised = value if min is None else _maximum(value, cast(min, dtype))
+    return raised if max is None else _minimum(raised, cast(max, dtype))
 
 
 def _gelu(input: Value, approximate: str = "none") -> Value:
-    if approximate == "tanh":
-        step = _real("tanh(0.7978845608 * ({0} + 0.044715 * {0} ** 3))")(input)
-    else:
-        step = _erf(_mul(input, constant(math.sqrt(0.5))))
-    return _real("(0.5 * {0} * (1 + {1}))")(input, step)
+    return _by_width(formulas.gelu, by_tanh=approximate == "tanh")(input)
 
 
 def _softplus(input: Value, beta: Operand | None = None, threshold: Operand | None = None) -> Value:
-    x = input if beta is None else _mul(input, beta)
-    y = _real("softplus({0})")(x)
-    if threshold is not None:
-        y = _where(_compare(">")(x, threshold), x, y)
-    return y if beta is None else _divide(y, beta)
+    dtype = _floating(input)
+    inner = torch.float32 if is_narrow(dtype) else dtype
+    x = cast(input, inner) if beta is None else _mul(cast(input, inner), cast(beta, inner))
+    if threshold is None:
+        y = _real("softplus({0})")(x)
+    else:
+        form = "where({0} > {1}, {0}, {2})"
+        y = _apply(form, inner, x, cast(threshold, inner), _by_width(formulas.softplus)(x))
+    return cast(y if beta is None else _divide(y, cast(beta, inner)), dtype)
+
+
+def _log_sigmoid(x: Expr, *, wide: bool) -> Expr:
+    return Expr("(-{0})", formulas.softplus(Expr("(-{0})", x), wide=wide))
+
+
+def _leaky_relu(input: Value, negative_slope: Operand) -> Value:
+    dtype = _floating(input)
+    form = "where({0} < 0, {0} * {1}, {0})"
+    return _compute(form, dtype, cast(input, dtype), _factor(negative_slope, dtype))
 
 
 def _pure(rule: Rule) -> Rule:
@@ -212,20 +315,31 @@ def _reduction(join: Rule, start: Callable[[Value], Value] = tensor) -> Rule:
     return rule
 
 
-_sum = _reduction(_add, lambda x: x if x.dtype.is_floating_point else cast(x, torch.int64))
+def _summand(input: Value) -> Value:
+    """Floats of 16 bits are summed in float32, and integers in int64."""
+    if not input.dtype.is_floating_point:
+        return cast(input, torch.int64)
+    return cast(input, torch.float32) if is_narrow(input.dtype) else input
+
+
+_total = _reduction(_add, _summand)
+
+
+def _sum(input: Value, dim: object = None, keepdim: object = False) -> Value:
+    total = _total(input, dim, keepdim)
+    return cast(total, input.dtype) if input.dtype.is_floating_point else total
 
 
 def _mean(input: Value, dim: object = None, keepdim: object = False) -> Value:
-    total = _sum(input, dim, keepdim)
+    total = _total(input, dim, keepdim)
     before, after = (math.prod(size() for size in x.shape) for x in (input, total))
-    return _divide(total, constant(before // after))
+    return cast(_divide(total, constant(before // after)), _floating(input))
 
 
 def _dot(input: Value, other: Value) -> Value:
     if len(input.shape) != 1 or len(other.shape) != 1 or input.shape[0]() != other.shape[0]():
         raise UnsupportedError("it takes two vectors of one length")
-    product = _mul(input, other)
-    return cast(_sum(product), product.dtype)
+    return cast(_total(_mul(_summand(input), _summand(other))), promote(input, other))
 
 
 def _extreme(join: Rule) -> Rule:
@@ -282,6 +396,8 @@ def _assign(target: Value, result: Value) -> Value:
 
 
 def _result(value: Operand, is_mask: object) -> Value:
+    if isinstance(value, Number) and not plain(is_mask):
+        return cast(value, torch.float32)
     single = _squeeze(tensor(value))
     if single.shape:
         raise UnsupportedError("a mod must return one element")
@@ -294,7 +410,7 @@ def _argument(name: str) -> Value:
     return point(torch.float32 if name == "score" else torch.int64, Expr(name))
 
 
-_FUNCTIONS = ("exp", "exp2", "log", "log2", "tanh", "sqrt", "rsqrt", "sin", "cos", "sigmoid")
+_FUNCTIONS = ("exp", "exp2", "tanh", "sqrt", "sin", "cos", "sigmoid")
 _CASTS = {
     "bool": torch.bool,
     "byte": torch.uint8,
@@ -311,8 +427,6 @@ _EVEN = (
     "where({0} - floor({0}) == 0.5, 2 * floor({0} / 2 + 0.5), "
     "floor({0}) + ({0} - floor({0}) > 0.5))"
 )
-_EXPM1 = "where(abs({0}) < 0.03, {0} * (1 + {0} * (0.5 + {0} * (1 / 6 + {0} / 24))), exp({0}) - 1)"
-_LOG1P = "where(abs({0}) < 0.03, {0} * (1 - {0} * (0.5 - {0} * (1 / 3 - {0} / 4))), log(1 + {0}))"
 
 # Each key lists the names of one operation. Those in angle brackets are the tracer's own.
 _RULES: dict[str, Rule] = {
@@ -324,14 +438,15 @@ _RULES: dict[str, Rule] = {
     "sub subtract": _scaled(_sub),
     "mul multiply": _mul,
     "div divide true_divide truediv": _div,
+    "rtruediv": _divide_number,
     "floor_divide floordiv": _floor_divide,
-    "remainder mod": _typed(None, "({0} % {1})", "({0} % {1})"),
-    "fmod": _fmod,
+    "remainder mod": _remainder,
+    "fmod": _typed(2, None, formulas.truncated_remainder, formulas.fmod),
     "pow": _pow,
-    "square": lambda input: _mul(input, input),
-    "neg negative": _typed(None, "(-{0})", "(-{0})", wraps=True),
-    "abs absolute": _typed(None, "abs({0})", "abs({0})", wraps=True),
-    "sign sgn": _typed("{0}", "(({0} > 0) - ({0} < 0))", "float(({0} > 0) - ({0} < 0))"),
+    "square": lambda input: _pow(input, constant(2)),
+    "neg negative": _typed(1, None, "(-{0})", "(-{0})", grows=True),
+    "abs absolute": _typed(1, None, "abs({0})", "abs({0})", grows=True),
+    "sign sgn": _sign,
     "pos positive clone detach contiguous": tensor,
     "lt less": _compare("<"),
     "le less_equal": _compare("<="),
@@ -339,19 +454,19 @@ _RULES: dict[str, Rule] = {
     "ge greater_equal": _compare(">="),
     "eq": _compare("=="),
     "ne not_equal": _compare("!="),
-    "and bitwise_and": _typed("({0} & {1})", "({0} & {1})", None, wraps=True),
-    "or bitwise_or": _typed("({0} | {1})", "({0} | {1})", None, wraps=True),
-    "xor bitwise_xor": _typed("({0} ^ {1})", "({0} ^ {1})", None, wraps=True),
-    "invert bitwise_not": _typed("(~{0})", "(~{0})", None, wraps=True),
-    "lshift bitwise_left_shift": _typed(None, "({0} << {1})", None, wraps=True),
-    "rshift bitwise_right_shift": _typed(None, "({0} >> {1})", None),
+    "and bitwise_and": _typed(2, "({0} & {1})", "({0} & {1})", None),
+    "or bitwise_or": _typed(2, "({0} | {1})", "({0} | {1})", None),
+    "xor bitwise_xor": _typed(2, "({0} ^ {1})", "({0} ^ {1})", None),
+    "invert bitwise_not": _invert,
+    "lshift bitwise_left_shift": _typed(2, None, _shift("<<"), None, grows=True),
+    "rshift bitwise_right_shift": _typed(2, None, _shift(">>"), None),
     "logical_and": _and,
     "logical_or": _or,
-    "logical_xor": _in(torch.bool, "({0} ^ {1})"),
-    "logical_not": _in(torch.bool, "(~{0})"),
-    "isnan": _in(torch.float32, "({0} != {0})", torch.bool),
-    "isinf": _in(torch.float32, "(abs({0}) == inf)", torch.bool),
-    "isfinite": _in(torch.float32, "(abs({0}) < inf)", torch.bool),
+    "logical_xor": _logical("({0} ^ {1})"),
+    "logical_not": lambda input: _invert(cast(input, torch.bool)),
+    "isnan": _test("({0} != {0})"),
+    "isinf": _test("(abs({0}) == inf)"),
+    "isfinite": _test("(abs({0}) < inf)"),
     "where": _where,
     "masked_fill": lambda input, mask, value: _where(mask, cast(value, input.dtype), input),
     "maximum": _maximum,
@@ -361,25 +476,26 @@ _RULES: dict[str, Rule] = {
     "clamp clip": _clamp,
     "clamp_min": lambda input, min: _maximum(input, min),
     "clamp_max": lambda input, max: _minimum(input, max),
-    "floor": _typed(None, "{0}", "floor({0})"),
-    "ceil": _typed(None, "{0}", "ceil({0})"),
+    "floor": _whole("floor({0})"),
+    "ceil": _whole("ceil({0})"),
     "trunc fix": _trunc,
-    "round": _typed(None, "{0}", _EVEN),
+    "round": _whole(_EVEN),
     **{name: _real(f"{name}({{0}})") for name in _FUNCTIONS},
+    "rsqrt": _real(formulas.rsqrt),
     "reciprocal": _real("(1 / {0})"),
-    "log10": _real("(log({0}) * 0.4342944819)"),
-    "log1p": _real(_LOG1P),
-    "expm1": _real(_EXPM1),
+    "log": _logarithm("log({0})"),
+    "log2": _logarithm("log2({0})"),
+    "log10": _by_width(formulas.log10),
+    "log1p": _by_width(formulas.log1p),
+    "expm1": _by_width(formulas.expm1),
     "tan": _real("(sin({0}) / cos({0}))"),
-    "erf": _erf,
+    "erf": _by_width(formulas.erf),
     "gelu": _gelu,
     "softplus": _softplus,
-    "log_sigmoid": _real("(-softplus(-{0}))"),
+    "log_sigmoid": _by_width(_log_sigmoid),
     "silu": _pure(_real("silu({0})")),
-    "relu": _pure(_typed(None, "max({0}, 0)", "where({0} < 0, 0.0, {0})")),
-    "leaky_relu": _pure(
-        lambda input, negative_slope: _real("where({0} < 0, {0} * {1}, {0})")(input, negative_slope)
-    ),
+    "relu": _pure(_typed(1, None, "max({0}, 0)", "where({0} < 0, 0.0, {0})")),
+    "leaky_relu": _pure(_leaky_relu),
     "sum": _sum,
     "mean": _mean,
     "any": _reduction(_or, lambda x: cast(x, torch.bool)),

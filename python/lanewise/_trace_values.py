@@ -3,21 +3,24 @@
 from __future__ import annotations
 
 import functools
-import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import torch
 
 from lanewise._trace_text import Expr, literal
+from lanewise._trace_types import (
+    UnsupportedError,
+    category,
+    convert,
+    convert_number,
+    is_narrow,
+    rounded,
+)
 
 Index = tuple[Expr, ...]
 # Asking for a size ties the trace to it, so each is asked for only when it matters.
 Size = Callable[[], int]
-
-
-class UnsupportedError(Exception):
-    """Says why an operation cannot be expressed; the caller adds its name and place."""
 
 
 class Value(NamedTuple):
@@ -31,9 +34,15 @@ class Value(NamedTuple):
 class Number(NamedTuple):
     """A Python number. `fixed` ties the trace to its value; `expr` need not."""
 
-    dtype: torch.dtype
+    kind: type
     expr: Callable[[], Expr]
     fixed: Callable[[], Any]
+
+    @property
+    def dtype(self) -> torch.dtype:
+        if self.kind is float:
+            return torch.get_default_dtype()
+        return torch.bool if self.kind is bool else torch.int64
 
 
 def point(dtype: torch.dtype, expr: Expr) -> Value:
@@ -41,11 +50,7 @@ def point(dtype: torch.dtype, expr: Expr) -> Value:
 
 
 def constant(value: float) -> Number:
-    return Number(number_dtype(type(value)), lambda: literal(value), lambda: value)
-
-
-def number_dtype(kind: type) -> torch.dtype:
-    return {bool: torch.bool, int: torch.int64, float: torch.float32}[kind]
+    return Number(type(value), lambda: literal(value), lambda: value)
 
 
 def size_of(count: int) -> Size:
@@ -65,15 +70,10 @@ def plain(argument: Any) -> Any:
 
 def tensor(operand: object) -> Value:
     if isinstance(operand, Number):
-        return point(operand.dtype, operand.expr())
+        return cast(operand, operand.dtype)
     if not isinstance(operand, Value):
         raise UnsupportedError("an operand is neither a tensor nor a number")
     return operand
-
-
-def category(dtype: torch.dtype) -> int:
-    """0 for bool, 1 for integers and 2 for floats: the mod language's three types."""
-    return 2 if dtype.is_floating_point else int(dtype != torch.bool)
 
 
 def promote(*operands: Value | Number) -> torch.dtype:
@@ -85,92 +85,60 @@ def promote(*operands: Value | Number) -> torch.dtype:
     return functools.reduce(torch.promote_types, best)
 
 
-def wrap(expr: Expr, dtype: torch.dtype) -> Expr:
-    """A 64-bit result as a narrower integer type holds it."""
-    if category(dtype) != 1 or dtype.itemsize == 8:
-        return expr
-    span = 1 << 8 * dtype.itemsize
-    if dtype.is_signed:
-        return Expr(f"((({{0}} + {span // 2}) & {span - 1}) - {span // 2})", expr)
-    return Expr(f"({{0}} & {span - 1})", expr)
-
-
-def convert(expr: Expr, source: torch.dtype, target: torch.dtype) -> Expr:
-    if target.is_complex:
-        raise UnsupportedError("mods have no complex numbers")
-    if target == torch.bool and expr.form in ("0", "1"):  # As and_masks and or_masks start.
-        return literal(expr.form == "1")
-    if category(source) != category(target):
-        expr = Expr(("({0} != 0)", "int({0})", "float({0})")[category(target)], expr)
-    if category(target) != 1 or torch.promote_types(source, target) == target:
-        return expr
-    if expr.form in ("b", "h", "q", "kv") and target == torch.int32:
-        return expr
-    return wrap(expr, target)
-
-
 def cast(operand: object, dtype: torch.dtype) -> Value:
+    """As promotion converts an operand."""
+    if isinstance(operand, Number):
+        return point(dtype, convert_number(operand.expr(), operand.kind, dtype))
     value = tensor(operand)
-    return Value(dtype, value.shape, lambda at: convert(value.at(at), value.dtype, dtype))
-
-
-# For each 16-bit float: the bits that float32 has more, its least normal and its step below that.
-_NARROW = {torch.float16: (13, 2.0**-14, 2.0**-24), torch.bfloat16: (16, 2.0**-126, 2.0**-133)}
-
-
-def _round_float(x: Expr, dtype: torch.dtype) -> Expr:
-    """To nearest even. Each product is exact, so a fused multiply-add changes nothing."""
-    dropped, normal, step = _NARROW[dtype]
-    # Veltkamp's splitting, with a large value scaled down so that it cannot overflow.
-    large = Expr("(abs({0}) > 1)", x)
-    y = Expr(f"where({{1}}, {{0}} * {2.0**-32}, {{0}})", x, large)
-    high = Expr("({0} - ({0} - {1}))", Expr(f"({{0}} * {2.0**dropped} + {{0}})", y), y)
-    split = Expr(f"where({{1}}, {{0}} * {2.0**32}, {{0}})", high, large)
-    shift = 1.5 * 2**23 * step  # Float32's step around this number is `step`.
-    tiny = Expr(f"where(abs({{0}}) <= {step / 2}, {{0}} * 0.0, {{0}} + {shift} - {shift})", x)
-    largest = torch.finfo(dtype).max
-    limit = (largest + 2.0 ** math.frexp(largest)[1]) / 2
-    form = f"where(abs({{0}}) < {normal}, {{1}}, where(abs({{0}}) < {limit}, {{2}}, {{0}} * inf))"
-    return Expr(form, x, tiny, split)
+    if value.dtype == dtype:
+        return value
+    return elementwise(dtype, lambda x: convert(x, value.dtype, dtype), value)
 
 
 def written_cast(operand: object, dtype: torch.dtype) -> Value:
-    """A cast that the mod asks for. It rounds, where promotion leaves a float in float32."""
-    source = tensor(operand)
-    value = cast(source, dtype)
-    if not dtype.is_floating_point or dtype.itemsize >= 4 or source.dtype in (dtype, torch.bool):
-        return value
-    if dtype not in _NARROW:
-        raise UnsupportedError(f"mods cannot round to {dtype}")
-    return elementwise(dtype, lambda x: _round_float(x, dtype), value)
+    """A cast that the mod asks for. It rounds, where promotion may leave a float in float32."""
+    if isinstance(operand, Value) and is_narrow(dtype) and operand.dtype not in (dtype, torch.bool):
+        return elementwise(dtype, lambda x: rounded(x, dtype), cast(operand, torch.float32))
+    return cast(operand, dtype)
 
 
 def elementwise(dtype: torch.dtype, build: Callable[..., Expr], *values: Value) -> Value:
-    """Applies `build` to the elements of `values`, which broadcast."""
+    """Applies `build` to the elements of `values`, which broadcast. Each is built only once."""
     shaped = [value for value in values if value.shape]
     if not shaped:
         return point(dtype, build(*(value.at(()) for value in values)))
-    if len(shaped) == 1:
-        return Value(
-            dtype, shaped[0].shape, lambda at: build(*(v.at(at if v.shape else ()) for v in values))
-        )
-    sizes = torch.broadcast_shapes(*([size() for size in v.shape] for v in shaped))  # type: ignore[no-untyped-call,unused-ignore]
+    shape = shaped[0].shape
+    broadcasts = len(shaped) > 1
+    if broadcasts:
+        sizes = torch.broadcast_shapes(*([size() for size in v.shape] for v in shaped))  # type: ignore[no-untyped-call,unused-ignore]
+        shape = tuple(map(size_of, sizes))
 
-    def element(value: Value, at: Index) -> Expr:
+    def index_into(value: Value, at: Index) -> Index:
         pairs = zip(value.shape, at[len(at) - len(value.shape) :], strict=True)
-        return value.at(tuple(literal(0) if size() == 1 else index for size, index in pairs))
+        return tuple(literal(0) if broadcasts and size() == 1 else index for size, index in pairs)
 
-    return Value(
-        dtype, tuple(map(size_of, sizes)), lambda at: build(*(element(v, at) for v in values))
-    )
+    @functools.cache
+    def element(at: Index) -> Expr:
+        return build(*[value.at(index_into(value, at)) for value in values])
+
+    return Value(dtype, shape, element)
 
 
 def _sliced(size: Size, part: slice) -> tuple[Size, Callable[[Expr], Expr]]:
     if part == slice(None):
         return size, lambda index: index
     kept = range(size())[slice(*plain((part.start, part.stop, part.step)))]
-    form = f"({kept.start} + {kept.step} * where({{0}} < 0, {{0}} + {len(kept)}, {{0}}))"
-    return size_of(len(kept)), lambda index: Expr(form, index)
+    count = len(kept)
+    inside = f"{kept.start} + {kept.step} * where({{0}} < 0, {{0}} + {count}, {{0}})"
+    # An index outside the slice must be outside the tensor too, for a launch to refuse it.
+    form = f"where({-count} <= {{0}} < {count}, {inside}, {size()})"
+
+    def mapping(index: Expr) -> Expr:
+        if isinstance(index.value, int) and -count <= index.value < count:
+            return literal(kept[index.value])
+        return Expr(form, index)
+
+    return size_of(count), mapping
 
 
 def getitem(value: Value, key: object) -> Value:
@@ -214,7 +182,7 @@ def axis_of(dim: object, rank: int) -> int:
 
 
 def fold(parts: Sequence[Value], join: Callable[[Value, Value], Value]) -> Value:
-    """Joins as a balanced tree, since the language limits an expression's depth."""
+    """Joins as a balanced tree, which keeps a sum accurate and its calls shallow."""
     if len(parts) == 1:
         return parts[0]
     return join(fold(parts[: len(parts) // 2], join), fold(parts[len(parts) // 2 :], join))

@@ -363,7 +363,7 @@ def test_refusals():
     q, k, v = inputs("cpu")
     learned = torch.ones(2, requires_grad=True)
     for options, message in [
-        ({"kernel_options": {"BLOCK_M": 64}}, "BLOCK_M"),
+        ({"kernel_options": {"BLOCK_X": 64}}, "BLOCK_X"),
         ({"return_aux": peer.AuxRequest(max_scores=True)}, "max_scores"),
         ({"mask_mod": lambda b, h, q, kv: q - kv}, "must return a bool"),
         ({"score_mod": lambda s, b, h, q, kv: s * learned[h]}, "gradients"),

@@ -118,7 +118,7 @@ def test_attributes_containers_and_helpers(recordings):
         mod,
         *setting(Config, "width", 2),
         *setting(config, "width", 3),
-        *setting(state, "f", torch.tanh, lambda x: x + 1, lambda x: x + 1.0),
+        *setting(state, "f", torch.tanh, lambda x: x + 1, lambda x: x + 2.0),
         lambda: sizes["a"].append(5),
         lambda: helper.keywords.update(by=2),
     )
