@@ -116,8 +116,7 @@ def _flex_spec(
         aux += ((TABLE, torch.uint8, 4, True),)
     head_dims = query.shape[3] + -query.shape[3] % 8, value.shape[3] + -value.shape[3] % 8
     texts = mods.score_mod, mods.mask_mod
-    if scale is not None:
-        scale = finite("scale", scale)
+    scale = 1 / math.sqrt(query.shape[3] or 1) if scale is None else finite("scale", scale)
     spec: dict[str, Any] = json.loads(
         attention_spec(query.dtype, head_dims, scale, texts, aux, (0, 0))
     )

@@ -2,7 +2,6 @@
 
 import functools
 import json
-import math
 import re
 from collections.abc import Sequence
 from typing import Any
@@ -16,11 +15,12 @@ from lanewise._core import define_op, dtype_name, launch
 from lanewise._flex_captured import CapturedError, readable
 from lanewise._padding import padded_inputs
 from lanewise._replay import Remember
+from lanewise._settings import split_scale, write_scale
 
 # An aux tensor's name, dtype and rank, and whether its last stride is 1.
 Layout = tuple[str, torch.dtype, int, bool]
 
-_MAX_TENSORS = 16
+_MAX_TENSORS, _MAX_SCALARS = 16, 32
 _MAX_TEXT = 250_000  # Of both mods, which leaves a spec room for its declarations.
 _NAMES = Names(
     q="query",
@@ -51,7 +51,10 @@ def attention_spec(
     aux: tuple[Layout, ...],
     scalar_counts: tuple[int, int],
 ) -> str:
-    """The spec, which holds no length and no value of a tensor or scalar."""
+    """The spec, which holds no length and no value of a tensor or scalar.
+
+    `scale` comes from `split_scale`.
+    """
     if len(aux) > _MAX_TENSORS:
         raise ValueError(
             f"score_mod, mask_mod and block_mask read {len(aux)} tensors; "
@@ -69,19 +72,18 @@ def attention_spec(
         }
         for name, element, rank, dense in aux
     }
-    return json.dumps(
-        {
-            "op": "attention",
-            "dtype": dtype_name(dtype, "query"),
-            "head_dim": head_dims[0],
-            "v_head_dim": head_dims[1],
-            "scale": scale,
-            "score_mod": mods[0] or None,
-            "mask_mod": mods[1] or None,
-            "aux": tensors,
-            "scalars": named_scalars([0] * scalar_counts[0], [0.0] * scalar_counts[1]),
-        }
-    )
+    spec = {
+        "op": "attention",
+        "dtype": dtype_name(dtype, "query"),
+        "head_dim": head_dims[0],
+        "v_head_dim": head_dims[1],
+        "score_mod": mods[0] or None,
+        "mask_mod": mods[1] or None,
+        "aux": tensors,
+        "scalars": named_scalars([0] * scalar_counts[0], [0.0] * scalar_counts[1]),
+    }
+    write_scale(spec, scale)
+    return json.dumps(spec)
 
 
 def named_scalars(ints: Sequence[int], floats: Sequence[float]) -> dict[str, int | float]:
@@ -152,8 +154,9 @@ def launch_flex(
         tensors[TABLE] = table
     batch, heads, length, head_dim = query.shape
     kv_batch, _, _, v_head_dim = value.shape
-    if scale is None and head_dim % 8:
-        scale = 1 / math.sqrt(head_dim)
+    scalars = named_scalars(ints, floats) if ints or floats else {}
+    if scale is None or len(scalars) < _MAX_SCALARS:
+        scale = split_scale(scale, head_dim, scalars)
     q, k, v = padded_inputs(query, key, value)
     width = v_head_dim + -v_head_dim % 8
     spec = attention_spec(
@@ -170,7 +173,6 @@ def launch_flex(
     tensors["q"], tensors["k"], tensors["v"], tensors["out"] = q, k, v, results[0]
     if with_lse:
         tensors["lse"] = results[1]
-    scalars = named_scalars(ints, floats) if ints or floats else {}
     try:
         launch(spec, tensors, scalars)
     except ValueError as error:

@@ -6,7 +6,7 @@ import torch
 from op_checks import assert_accurate, flash_rows, ints, randn
 
 import lanewise
-from lanewise import _arguments
+from lanewise import _arguments, _flex_op
 
 FORMS = {
     "numpy": lambda x: np.float32(x) if type(x) is float else np.array(x)[()],
@@ -98,6 +98,7 @@ def test_new_scales_windows_and_softcaps_share_a_kernel(device, monkeypatch):
     monkeypatch.setattr(
         _arguments, "launch", lambda spec, *rest: specs.add(spec) or launch(spec, *rest)
     )
+    monkeypatch.setattr(_flex_op, "launch", _arguments.launch)
     q, k, v = randn(device, 3, 2, 40, 2, 32)
     for n in range(1, 5):
         options = {"softmax_scale": 0.11 * n, "window_size": (5 * n, n), "softcap": 1.5 * n}
@@ -107,7 +108,7 @@ def test_new_scales_windows_and_softcaps_share_a_kernel(device, monkeypatch):
         )
         lanewise.scaled_dot_product_attention(q, k, v, scale=0.11 * n)
         lanewise.flex_attention(q, k, v, scale=0.11 * n)
-    assert len(specs) <= 3
+    assert 0 < len(specs) <= 3
 
 
 @pytest.mark.parametrize("scale", [0.0, -0.3, 2.0**-30])
