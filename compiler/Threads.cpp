@@ -72,6 +72,11 @@ void onFatalError(void *, const char *reason, bool) {
     pause();
 }
 
+void onFailedAllocation(void *, const char *reason, bool) {
+  onFatalError(nullptr, reason, false);
+  throw std::bad_alloc();
+}
+
 /// On other threads it does what `new` does with no handler.
 void onFailedNew() {
   if (!awaitMemory())
@@ -82,7 +87,7 @@ void installHandlers() {
   static std::once_flag installed;
   std::call_once(installed, [] {
     llvm::install_fatal_error_handler(onFatalError);
-    llvm::install_bad_alloc_error_handler(onFatalError);
+    llvm::install_bad_alloc_error_handler(onFailedAllocation);
   });
   if (!std::get_new_handler())
     std::set_new_handler(onFailedNew);

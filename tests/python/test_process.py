@@ -86,8 +86,8 @@ def test_a_running_kernel_outlives_its_spec():
 def test_gpu_code_stays_for_graphs_and_queued_launches(cuda):
     q = queries(cuda, 256)
     expected = attend(q, json.dumps(PLAIN))
-    # Each has several modules, so these and the next few outnumber those that are spared.
-    specs = [new_code() for _ in range(SPARE_MODULES // 2 + 8)]
+    # Each has at least two modules of its own, so together they outnumber those that are spared.
+    specs = [new_code() for _ in range(SPARE_MODULES // 2 + 24)]
     captured, queued, *late = specs[:8]
 
     def run_at_once(many):

@@ -252,9 +252,9 @@ CUresult cuEventRecord(CUevent event, CUstream stream) {
 CUresult cuEventQuery(CUevent event) {
   if (isRefusedByACapture())
     return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
-  const auto [stream, launches] = *reinterpret_cast<MockEvent *>(event);
-  return followed(stream) && followed(stream)->finished < launches ? CUDA_ERROR_NOT_READY
-                                                                   : inContext();
+  const auto &place = *reinterpret_cast<MockEvent *>(event);
+  const MockStream *stream = followed(place.stream);
+  return stream && stream->finished < place.launches ? CUDA_ERROR_NOT_READY : inContext();
 }
 
 CUresult cuCtxSynchronize() { return synchronise(); }
