@@ -208,7 +208,7 @@ TEST(Spec, RefusesWrongTensors) {
         "'f64', "
         "but is 'e4m3'"},
        {tensor(R"("rank": 1)"),
-        "aux.t: unknown key 'rank'; expected 'dtype', 'shape', 'strides' or 'offset'"},
+        "aux.t: unknown key 'rank'; expected 'dtype', 'shape', 'strides', 'offset' or 'strict'"},
        {tensor(R"("shape": 4)"), "aux.t.shape: must be a list, but is 4"},
        {tensor(R"("shape": [])"),
         "aux.t.shape: must be a list of 1 to 5 sizes, but is a list of 0"},
