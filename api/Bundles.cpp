@@ -1,6 +1,6 @@
 #include "api/Bundles.h"
 
-#include "runtime/BundleTarget.h"
+#include "runtime/Bundle/BundleTarget.h"
 #include "runtime/CApi.h"
 #include "runtime/Error.h"
 

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "compiler/Frontend/Spec.h"
-#include "runtime/Bundle.h"
-#include "runtime/Device.h"
+#include "runtime/Bundle/Bundle.h"
+#include "runtime/Devices/Device.h"
 
 #include <map>
 

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "compiler/Compiler.h"
-#include "runtime/Cache.h"
-#include "runtime/Tunings.h"
+#include "runtime/Cache/Cache.h"
+#include "runtime/Cache/Tunings.h"
 
 #include <string>
 

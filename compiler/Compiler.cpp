@@ -6,7 +6,7 @@
 #include "compiler/Lower.h"
 #include "compiler/Schedule/Passes.h"
 #include "compiler/Threads.h"
-#include "templates/Signature.h"
+#include "templates/Kit/Signature/Signature.h"
 
 #include "mlir/IR/Verifier.h"
 #include "mlir/Pass/PassManager.h"

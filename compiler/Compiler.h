@@ -2,7 +2,7 @@
 #pragma once
 
 #include "compiler/Frontend/Spec.h"
-#include "runtime/Artifact.h"
+#include "runtime/Artifact/Artifact.h"
 
 #include <cstdint>
 #include <map>

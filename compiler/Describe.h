@@ -1,7 +1,7 @@
 // Reads the attributes of dialects/Tile/Launch.h. Both throw Error if one is missing.
 #pragma once
 
-#include "runtime/Artifact.h"
+#include "runtime/Artifact/Artifact.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/IR/BuiltinOps.h"

@@ -1,6 +1,6 @@
 #include "compiler/Threads.h"
 
-#include "runtime/Cpu/Processors.h"
+#include "runtime/Devices/Cpu/Processors.h"
 #include "runtime/Error.h"
 
 #include "llvm/Support/ErrorHandling.h"

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "lanewise/lanewise.h"
-#include "runtime/Executable.h"
+#include "runtime/Launch/Executable.h"
 
 struct lw_kernel : lanewise::Executable {
   using Executable::Executable;

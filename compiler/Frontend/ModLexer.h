@@ -1,7 +1,7 @@
 #pragma once
 
 #include "compiler/Frontend/Diagnostic.h"
-#include "runtime/Artifact.h"
+#include "runtime/Artifact/Artifact.h"
 
 #include <cstdint>
 #include <string_view>

@@ -1,7 +1,7 @@
 // A user's statement of an operation. Nothing here needs LLVM, so a cache hit never starts it.
 #pragma once
 
-#include "runtime/Artifact.h"
+#include "runtime/Artifact/Artifact.h"
 
 #include <cstdint>
 #include <map>

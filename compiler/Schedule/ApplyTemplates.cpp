@@ -1,9 +1,9 @@
 #include "compiler/Schedule/Passes.h"
 #include "dialects/Tile/Tile.h"
-#include "templates/Append/Append.h"
-#include "templates/Attention/Attention.h"
-#include "templates/Merge/Merge.h"
-#include "templates/Mla/Mla.h"
+#include "templates/Append/Kernel.h"
+#include "templates/Attention/Kernel.h"
+#include "templates/Merge/Op.h"
+#include "templates/SparseMla/Kernel.h"
 #include "templates/State/State.h"
 
 using namespace mlir;
@@ -38,11 +38,11 @@ struct ApplyTemplates : impl::ApplyTemplatesBase<ApplyTemplates> {
     for (const lw::MergeOp op : module.getOps<lw::MergeOp>())
       buildMerge(addVariant(op, "merge"), op, *facts);
     for (lw::AttentionOp op : module.getOps<lw::AttentionOp>()) {
-      auto schedules = op->getAttrOfType<ArrayAttr>(AttentionSchedule::attribute);
+      auto schedules = op->getAttrOfType<ArrayAttr>(TileSchedule::attribute);
       if (!schedules || op.getMask().empty() != op.getBounds().empty())
         return op.emitOpError("needs -lw-mask-bounds and -lw-schedule first");
       for (const DictionaryAttr attr : schedules.getAsRange<DictionaryAttr>()) {
-        const AttentionSchedule schedule = AttentionSchedule::from(attr);
+        const TileSchedule schedule = TileSchedule::from(attr);
         buildAttention(addVariant(op, schedule.name), op, schedule, *facts);
       }
     }

@@ -1,6 +1,6 @@
 #include "compiler/Schedule/MlaRules.h"
 
-#include "compiler/Schedule/AttentionRules.h"
+#include "templates/Attention/Candidates.h"
 #include "dialects/Tile/Layout.h"
 
 using namespace mlir;

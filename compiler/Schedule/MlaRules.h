@@ -1,8 +1,8 @@
 #pragma once
 
 #include "compiler/Schedule/Overrides.h"
-#include "templates/Mla/Schedule.h"
-#include "templates/Target.h"
+#include "templates/SparseMla/Schedule.h"
+#include "templates/Kit/Target.h"
 
 namespace lanewise {
 

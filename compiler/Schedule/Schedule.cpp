@@ -1,7 +1,7 @@
-#include "compiler/Schedule/AttentionRules.h"
+#include "templates/Attention/Candidates.h"
 #include "compiler/Schedule/MlaRules.h"
 #include "compiler/Schedule/Passes.h"
-#include "compiler/Schedule/StateRules.h"
+#include "templates/StateUpdate/Candidates.h"
 
 using namespace mlir;
 
@@ -47,7 +47,7 @@ struct Schedule : impl::ScheduleBase<Schedule> {
     if (!module.getOps<lw::SparseMlaOp>().empty())
       return annotate<lw::SparseMlaOp, MlaSchedule>(module, *facts, {}, scheduleSparseMla);
     if (module.getOps<lw::StateUpdateOp>().empty())
-      return annotate<lw::AttentionOp, AttentionSchedule>(
+      return annotate<lw::AttentionOp, TileSchedule>(
           module, *facts, {decodePrefix, narrowPrefix}, scheduleAttention);
     return annotate<lw::StateUpdateOp, StateSchedule>(module, *facts, {smallPrefix},
                                                       scheduleStateUpdate);

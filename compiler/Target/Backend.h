@@ -1,8 +1,8 @@
 // What differs between targets on the way from tile IR to a kernel's code.
 #pragma once
 
-#include "runtime/Artifact.h"
-#include "templates/Target.h"
+#include "runtime/Artifact/Artifact.h"
+#include "templates/Kit/Target.h"
 
 #include <memory>
 #include <string>

@@ -1,7 +1,7 @@
 // Where a batch row's new tokens go, and whether they may.
 #pragma once
 
-#include "templates/Attention/Sequence.h"
+#include "templates/Kit/Addressing/Sequence.h"
 
 namespace lanewise {
 

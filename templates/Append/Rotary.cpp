@@ -1,6 +1,6 @@
 #include "templates/Append/Rotary.h"
 
-#include "templates/Ir/Vectors.h"
+#include "templates/Kit/Ir/Vectors.h"
 
 #include <deque>
 #include <limits>

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "dialects/Lw/Lw.h"
-#include "templates/Ir/KernelBuilder.h"
+#include "templates/Kit/Ir/KernelBuilder.h"
 
 namespace lanewise {
 

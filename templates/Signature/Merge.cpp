@@ -1,5 +1,5 @@
 #include "templates/Signature/Ops.h"
-#include "templates/Signature/Rules.h"
+#include "templates/Kit/Signature/Rules.h"
 
 namespace lanewise::rules {
 

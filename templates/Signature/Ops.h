@@ -1,7 +1,7 @@
-// Each op's tensors and scalars, one file an op. templates/Signature.h states their rules.
+// Each op's tensors and scalars, one file an op. templates/Kit/Signature/Signature.h states their rules.
 #pragma once
 
-#include "templates/Signature.h"
+#include "templates/Kit/Signature/Signature.h"
 
 namespace lanewise::rules {
 

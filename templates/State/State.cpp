@@ -1,9 +1,9 @@
 #include "templates/State/State.h"
 
 #include "dialects/Tile/Launch.h"
-#include "templates/State/Simple.h"
-#include "templates/State/Slots.h"
-#include "templates/State/Tma.h"
+#include "templates/StateUpdate/Simple.h"
+#include "templates/StateUpdate/Slots.h"
+#include "templates/StateUpdate/Tma.h"
 
 using namespace mlir;
 

@@ -1,4 +1,4 @@
-#include "runtime/Bundle.h"
+#include "runtime/Bundle/Bundle.h"
 #include "tests/fuzz/Fuzzer.h"
 #include "tests/fuzz/Stored.h"
 

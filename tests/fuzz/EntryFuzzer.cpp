@@ -1,4 +1,4 @@
-#include "runtime/Serialise.h"
+#include "runtime/Artifact/Serialise.h"
 #include "tests/fuzz/Fuzzer.h"
 #include "tests/fuzz/Stored.h"
 

@@ -1,4 +1,4 @@
-#include "runtime/Program.h"
+#include "runtime/Launch/Program.h"
 #include "tests/fuzz/Fuzzer.h"
 
 #include <limits>

@@ -1,7 +1,7 @@
 // What the fuzzers of bundles and of cache entries share.
 #pragma once
 
-#include "runtime/Artifact.h"
+#include "runtime/Artifact/Artifact.h"
 
 #include <memory>
 #include <string_view>

@@ -1,5 +1,5 @@
 // Extreme scores and scales: the kinds of input that attention kernels get wrong.
-#include "runtime/Cache.h"
+#include "runtime/Cache/Cache.h"
 #include "tests/numeric/Numeric.h"
 #include "tools/harness/Random.h"
 

@@ -6,7 +6,7 @@
 #include "tests/simulator/Model.h"
 #include "tools/harness/Batch.h"
 #include "tools/harness/Launch.h"
-#include "tools/harness/MlaInputs.h"
+#include "tools/ops/SparseMla/Inputs.h"
 #include "tools/harness/Random.h"
 
 namespace lanewise::numeric {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "tests/numeric/Numeric.h"
-#include "tools/harness/MlaPlan.h"
+#include "tools/ops/SparseMla/Plan.h"
 
 namespace lanewise::numeric {
 

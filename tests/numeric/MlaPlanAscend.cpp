@@ -1,5 +1,5 @@
 // The export of a plan, read as its consumer would: block by block.
-#include "tools/harness/MlaPlanAscend.h"
+#include "tools/ops/SparseMla/PlanAscend.h"
 
 #include "tests/numeric/MlaPlan.h"
 

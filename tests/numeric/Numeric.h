@@ -3,7 +3,7 @@
 // with the sm_80 target. Compiling is most of a test's time, so tests share their specs.
 #pragma once
 
-#include "runtime/Device.h"
+#include "runtime/Devices/Device.h"
 #include "tests/numeric/Views.h"
 #include "tools/harness/Operation.h"
 

@@ -1,5 +1,5 @@
 // Dtypes, head dims, lengths, head counts, strides and the optional tensors.
-#include "runtime/Cache.h"
+#include "runtime/Cache/Cache.h"
 #include "tests/numeric/Numeric.h"
 
 namespace lanewise::numeric {

@@ -1,6 +1,6 @@
 #include "tests/numeric/State.h"
 
-#include "tools/reference/Philox.h"
+#include "tools/ops/StateUpdate/Philox.h"
 
 namespace lanewise::numeric {
 

@@ -3,7 +3,7 @@
 
 #include "tools/harness/Launch.h"
 #include "tools/harness/Random.h"
-#include "tools/reference/StateUpdate.h"
+#include "tools/ops/StateUpdate/Reference.h"
 
 #include <cmath>
 

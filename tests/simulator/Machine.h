@@ -1,7 +1,7 @@
 // The interpreter's state, and what a maker's instruction set plugs into it.
 #pragma once
 
-#include "runtime/Artifact.h"
+#include "runtime/Artifact/Artifact.h"
 #include "tests/simulator/Fault.h"
 #include "tests/simulator/GlobalMemory.h"
 #include "tests/simulator/Numbers.h"

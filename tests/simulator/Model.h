@@ -2,7 +2,7 @@
 #pragma once
 
 #include "compiler/Compiler.h"
-#include "runtime/Device.h"
+#include "runtime/Devices/Device.h"
 #include "tests/simulator/GlobalMemory.h"
 #include "tools/harness/HostTensor.h"
 

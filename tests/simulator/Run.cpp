@@ -1,6 +1,6 @@
 #include "lanewise/lanewise.hpp"
-#include "runtime/DLPack.h"
-#include "runtime/Executable.h"
+#include "runtime/Launch/DLPack.h"
+#include "runtime/Launch/Executable.h"
 #include "tests/simulator/Fault.h"
 #include "tests/simulator/Model.h"
 

@@ -1,6 +1,6 @@
 #include "tools/harness/Launch.h"
 
-#include "runtime/DLPack.h"
+#include "runtime/Launch/DLPack.h"
 
 namespace lanewise::harness {
 

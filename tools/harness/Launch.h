@@ -1,7 +1,7 @@
 #pragma once
 
 #include "lanewise/lanewise.hpp"
-#include "runtime/Device.h"
+#include "runtime/Devices/Device.h"
 #include "tools/harness/HostTensor.h"
 
 namespace lanewise::harness {

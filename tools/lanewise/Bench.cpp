@@ -1,4 +1,4 @@
-#include "runtime/Cache.h"
+#include "runtime/Cache/Cache.h"
 #include "runtime/Error.h"
 #include "tools/harness/Operation.h"
 #include "tools/harness/Timing.h"

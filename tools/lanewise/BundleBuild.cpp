@@ -3,7 +3,7 @@
 #include "api/Bundles.h"
 #include "api/Jit.h"
 #include "compiler/Threads.h"
-#include "runtime/BundleTarget.h"
+#include "runtime/Bundle/BundleTarget.h"
 #include "runtime/Error.h"
 
 #include <unistd.h>

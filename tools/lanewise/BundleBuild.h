@@ -1,6 +1,6 @@
 #pragma once
 
-#include "runtime/Bundle.h"
+#include "runtime/Bundle/Bundle.h"
 #include "tools/lanewise/BundleManifest.h"
 
 namespace lanewise::cli {

@@ -1,7 +1,7 @@
 #include "tools/lanewise/BundleManifest.h"
 
 #include "compiler/Frontend/Json.h"
-#include "runtime/BundleTarget.h"
+#include "runtime/Bundle/BundleTarget.h"
 #include "runtime/Error.h"
 #include "tools/harness/Files.h"
 

@@ -3,7 +3,7 @@
 
 #include "compiler/Compiler.h"
 #include "lanewise/lanewise.hpp"
-#include "runtime/Device.h"
+#include "runtime/Devices/Device.h"
 #include "tools/harness/Inputs.h"
 #include "tools/lanewise/Commands.h"
 

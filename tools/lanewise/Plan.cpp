@@ -1,6 +1,6 @@
 #include "runtime/Error.h"
 #include "tools/harness/Files.h"
-#include "tools/harness/MlaInputs.h"
+#include "tools/ops/SparseMla/Inputs.h"
 #include "tools/lanewise/InputFile.h"
 #include "tools/lanewise/PlanText.h"
 

@@ -1,7 +1,7 @@
 // The forms in which `lanewise plan` prints.
 #pragma once
 
-#include "tools/harness/MlaPlanAscend.h"
+#include "tools/ops/SparseMla/PlanAscend.h"
 
 namespace lanewise::cli {
 

@@ -1,6 +1,6 @@
 #include "api/Jit.h"
 #include "runtime/Error.h"
-#include "runtime/PrivateFiles.h"
+#include "runtime/Cache/PrivateFiles.h"
 #include "tools/lanewise/Text.h"
 #include "tools/lanewise/TuneSpace.h"
 #include "tools/lanewise/TuneTrial.h"

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "compiler/Frontend/Spec.h"
-#include "runtime/Tunings.h"
+#include "runtime/Cache/Tunings.h"
 
 namespace lanewise::cli {
 

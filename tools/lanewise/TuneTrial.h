@@ -1,7 +1,7 @@
 // One spec's inputs on a device, on which `lanewise tune` times and checks schedules.
 #pragma once
 
-#include "runtime/Tunings.h"
+#include "runtime/Cache/Tunings.h"
 #include "tools/harness/Operation.h"
 #include "tools/lanewise/Flags.h"
 

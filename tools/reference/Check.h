@@ -1,7 +1,7 @@
 // Compares a call's outputs with the float64 reference.
 #pragma once
 
-#include "tools/reference/MlaCall.h"
+#include "tools/ops/SparseMla/Call.h"
 
 namespace lanewise::reference {
 

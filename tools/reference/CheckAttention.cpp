@@ -1,7 +1,7 @@
 #include "tools/reference/Attention.h"
 #include "tools/reference/Compare.h"
 #include "tools/reference/Faults.h"
-#include "tools/reference/MlaFaults.h"
+#include "tools/ops/SparseMla/Faults.h"
 #include "tools/reference/Parallel.h"
 
 #include <cmath>

@@ -1,7 +1,7 @@
 // Single elements of any dtype, as doubles and 64-bit integers.
 #pragma once
 
-#include "runtime/DType.h"
+#include "runtime/Artifact/DType.h"
 
 #include <cstddef>
 #include <cstdint>

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "tools/reference/MlaCall.h"
+#include "tools/ops/SparseMla/Call.h"
 
 #include <cstddef>
 #include <span>

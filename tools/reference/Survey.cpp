@@ -1,6 +1,6 @@
 #include "tools/reference/Survey.h"
 
-#include "tools/reference/StateStep.h"
+#include "tools/ops/StateUpdate/Step.h"
 
 #include <algorithm>
 #include <cmath>

@@ -1,8 +1,8 @@
 // What a spec's mods do over a whole call, found by evaluating them. No output is read.
 #pragma once
 
-#include "tools/reference/MlaCall.h"
-#include "tools/reference/StateCall.h"
+#include "tools/ops/SparseMla/Call.h"
+#include "tools/ops/StateUpdate/Call.h"
 #include "tools/reference/Work.h"
 
 namespace lanewise::reference {

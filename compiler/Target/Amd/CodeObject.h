@@ -1,7 +1,7 @@
 // The link from LLVM's relocatable object to what AMD's loader takes.
 #pragma once
 
-#include "runtime/Artifact.h"
+#include "runtime/Artifact/Artifact.h"
 
 #include <string>
 

@@ -1,7 +1,7 @@
 #include "compiler/Target/Cpu/Cpu.h"
 #include "compiler/Target/Cpu/Lowering.h"
 #include "dialects/Tile/Launch.h"
-#include "templates/Target.h"
+#include "templates/Kit/Target.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"

@@ -4,7 +4,7 @@
 
 #include "compiler/Target/Gpu/Unroller.h"
 #include "dialects/Tile/Tile.h"
-#include "templates/Target.h"
+#include "templates/Kit/Target.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"

@@ -2,7 +2,7 @@
 // ways.
 #pragma once
 
-#include "templates/Ir/Emitter.h"
+#include "templates/Kit/Ir/Emitter.h"
 
 namespace lanewise {
 

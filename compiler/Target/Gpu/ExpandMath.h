@@ -1,7 +1,7 @@
 // Functions and divisions as straight-line code over a GPU's approximate instructions.
 #pragma once
 
-#include "templates/Ir/Emitter.h"
+#include "templates/Kit/Ir/Emitter.h"
 
 namespace lanewise {
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "dialects/Tile/Layout.h"
-#include "templates/Ir/Emitter.h"
+#include "templates/Kit/Ir/Emitter.h"
 
 namespace lanewise {
 

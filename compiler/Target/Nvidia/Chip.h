@@ -1,6 +1,6 @@
 #pragma once
 
-#include "templates/Target.h"
+#include "templates/Kit/Target.h"
 
 #include "mlir/IR/Operation.h"
 

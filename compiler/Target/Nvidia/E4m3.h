@@ -1,8 +1,8 @@
 // Conversions of e4m3. Widening is exact, and NaN stays NaN both ways.
 #pragma once
 
-#include "templates/Ir/Emitter.h"
-#include "templates/Target.h"
+#include "templates/Kit/Ir/Emitter.h"
+#include "templates/Kit/Target.h"
 
 #include <array>
 

@@ -1,7 +1,7 @@
 // NVIDIA's assembler, run as a program.
 #pragma once
 
-#include "runtime/Artifact.h"
+#include "runtime/Artifact/Artifact.h"
 
 #include <string>
 #include <string_view>

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "compiler/Frontend/Import.h"
-#include "runtime/Binder.h"
-#include "templates/Signature.h"
+#include "runtime/Launch/Binder.h"
+#include "templates/Kit/Signature/Signature.h"
 #include "tests/unit/runtime/Support.h"
 
 namespace lanewise::test {

@@ -3,7 +3,7 @@
 #include "compiler/Lower.h"
 #include "compiler/Registration.h"
 #include "compiler/Target/Cpu/Isa.h"
-#include "runtime/Cpu/HostObject.h"
+#include "runtime/Devices/Cpu/HostObject.h"
 
 #include "mlir/Parser/Parser.h"
 

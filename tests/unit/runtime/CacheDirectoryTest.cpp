@@ -1,5 +1,5 @@
 // The cache in directories that are full, read-only, missing or open to others.
-#include "runtime/PrivateFiles.h"
+#include "runtime/Cache/PrivateFiles.h"
 #include "tests/unit/runtime/CacheFixture.h"
 
 #include <sys/resource.h>

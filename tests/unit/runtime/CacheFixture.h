@@ -1,6 +1,6 @@
 #pragma once
 
-#include "runtime/Cache.h"
+#include "runtime/Cache/Cache.h"
 #include "tests/unit/runtime/Support.h"
 
 #include <csignal>

@@ -1,6 +1,6 @@
 // The cache among several processes, some of them killed or forked.
-#include "runtime/CacheLock.h"
-#include "runtime/Cpu/ThreadPool.h"
+#include "runtime/Cache/CacheLock.h"
+#include "runtime/Devices/Cpu/ThreadPool.h"
 #include "tests/unit/runtime/CacheFixture.h"
 
 #include <deque>

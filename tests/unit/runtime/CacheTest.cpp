@@ -1,8 +1,8 @@
-#include "runtime/Cache.h"
+#include "runtime/Cache/Cache.h"
 
-#include "runtime/PrivateFiles.h"
-#include "runtime/Serialise.h"
-#include "runtime/Sha256.h"
+#include "runtime/Cache/PrivateFiles.h"
+#include "runtime/Artifact/Serialise.h"
+#include "runtime/Artifact/Sha256.h"
 #include "tests/unit/runtime/CacheFixture.h"
 
 #include <latch>

@@ -1,7 +1,7 @@
-#include "runtime/Cpu/HostObject.h"
-#include "runtime/Cpu/ThreadPool.h"
-#include "runtime/Executable.h"
-#include "runtime/PrivateFiles.h"
+#include "runtime/Devices/Cpu/HostObject.h"
+#include "runtime/Devices/Cpu/ThreadPool.h"
+#include "runtime/Launch/Executable.h"
+#include "runtime/Cache/PrivateFiles.h"
 #include "tests/unit/runtime/Support.h"
 
 #include <numeric>

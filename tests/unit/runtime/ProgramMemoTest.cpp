@@ -1,4 +1,4 @@
-#include "runtime/ProgramMemo.h"
+#include "runtime/Launch/ProgramMemo.h"
 
 #include <gtest/gtest.h>
 

@@ -1,4 +1,4 @@
-#include "runtime/Program.h"
+#include "runtime/Launch/Program.h"
 
 #include "tests/unit/runtime/Support.h"
 

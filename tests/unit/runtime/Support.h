@@ -1,7 +1,7 @@
 #pragma once
 
 #include "lanewise/lanewise.hpp"
-#include "runtime/DLPack.h"
+#include "runtime/Launch/DLPack.h"
 #include "runtime/Error.h"
 
 #include <gtest/gtest.h>

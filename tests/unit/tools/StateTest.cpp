@@ -1,8 +1,8 @@
 // The inputs and the reference of the state update. No kernel runs here.
-#include "tools/reference/StateUpdate.h"
+#include "tools/ops/StateUpdate/Reference.h"
 
 #include "tools/harness/Operation.h"
-#include "tools/reference/Philox.h"
+#include "tools/ops/StateUpdate/Philox.h"
 
 #include <gtest/gtest.h>
 

@@ -1,6 +1,6 @@
-#include "runtime/Cuda/Driver.h"
-#include "runtime/Executable.h"
-#include "runtime/Gpu/Modules.h"
+#include "runtime/Devices/Cuda/Driver.h"
+#include "runtime/Launch/Executable.h"
+#include "runtime/Devices/Gpu/Modules.h"
 #include "tests/unit/runtime/Support.h"
 #include "tests/unit/runtime/cuda/MockDriver.h"
 

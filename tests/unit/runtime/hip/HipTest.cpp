@@ -1,7 +1,7 @@
-#include "runtime/Executable.h"
-#include "runtime/Gpu/Modules.h"
-#include "runtime/Hip/Runtime.h"
-#include "runtime/Serialise.h"
+#include "runtime/Launch/Executable.h"
+#include "runtime/Devices/Gpu/Modules.h"
+#include "runtime/Devices/Hip/Runtime.h"
+#include "runtime/Artifact/Serialise.h"
 #include "tests/unit/runtime/Support.h"
 #include "tests/unit/runtime/hip/MockHip.h"
 

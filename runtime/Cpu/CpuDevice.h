@@ -1,9 +1,0 @@
-#pragma once
-
-#include "runtime/Device.h"
-
-namespace lanewise {
-
-Device &cpuDevice();
-
-} // namespace lanewise

@@ -1,0 +1,9 @@
+#pragma once
+
+#include "runtime/Devices/Device.h"
+
+namespace lanewise {
+
+Device &cpuDevice();
+
+} // namespace lanewise

@@ -1,0 +1,122 @@
+#include "runtime/Devices/Cuda/CudaDevice.h"
+
+#include "runtime/Devices/Gpu/GpuDevice.h"
+
+#include <algorithm>
+#include <map>
+#include <mutex>
+
+namespace lanewise {
+namespace cuda {
+namespace {
+
+/// Best first.
+constexpr std::array<std::string_view, 2> targets = {"sm_90a", "sm_80"};
+
+class CudaDevice final : public GpuDevice {
+public:
+  CudaDevice(int index, std::string_view chosen)
+      : GpuDevice(driver()), index(index), chosen(chosen) {
+    driver().deviceGet(&handle, index);
+  }
+
+  [[nodiscard]] DLDevice id() const override { return {kDLCUDA, index}; }
+
+  [[nodiscard]] std::string name() const override {
+    std::array<char, 256> text{};
+    driver().deviceName(text.data(), text.size() - 1, handle);
+    return text.data();
+  }
+
+  [[nodiscard]] std::string target() const override {
+    for (const std::string_view candidate : targets)
+      if ((chosen.empty() || chosen == candidate) && runs(candidate))
+        return std::string(candidate);
+    throw badInput(describe(id()) + " (" + name() + ") has compute capability " +
+                   std::to_string(attribute(capabilityMajor)) + "." +
+                   std::to_string(attribute(capabilityMinor)) + ", but " +
+                   (chosen == "sm_90a" ? "sm_90a needs 9.0 (Hopper)"
+                                       : "Lanewise's GPU kernels need 8.0 (Ampere) or later"));
+  }
+
+  [[nodiscard]] bool runs(std::string_view other) const override {
+    const int major = attribute(capabilityMajor);
+    if (other == "sm_90a")
+      return major == 9 && attribute(capabilityMinor) == 0;
+    return other == "sm_80" && major >= 8;
+  }
+
+  [[nodiscard]] int cores() const override { return attribute(multiprocessorCount); }
+
+private:
+  /// Gives 1 if it pushed the context.
+  int enter() override { return pushUnlessCurrent(context()) ? 1 : 0; }
+
+  void leave(int pushed) noexcept override {
+    if (pushed != 0)
+      popContext();
+  }
+
+  std::shared_ptr<Module> loadModule(const Kernel &kernel) override {
+    return loadKernel(modules, context(), kernel);
+  }
+
+  [[nodiscard]] int attribute(int which) const {
+    int value = 0;
+    driver().deviceAttribute(&value, which, handle);
+    return value;
+  }
+
+  /// A context takes time and memory to make, so asking about a card makes none.
+  Handle context() {
+    const std::scoped_lock lock(mutex);
+    if (!retained)
+      driver().retainPrimaryContext(&retained, handle);
+    return retained;
+  }
+
+  int index;
+  std::string_view chosen;
+  int handle = 0;
+  std::mutex mutex;
+  Handle retained = nullptr;
+};
+
+/// One for each card and each choice of target, the empty one included.
+using Devices = std::map<std::string_view, std::vector<std::unique_ptr<CudaDevice>>>;
+
+Devices findDevices() {
+  int count = 0;
+  driver().deviceCount(&count);
+  Devices devices;
+  auto add = [&](std::string_view target) {
+    auto &cards = devices[target];
+    for (int i = 0; i < count; ++i)
+      cards.push_back(std::make_unique<CudaDevice>(i, target));
+  };
+  add({});
+  std::ranges::for_each(targets, add);
+  return devices;
+}
+
+} // namespace
+
+} // namespace cuda
+
+Device &cudaDevice(int index, std::string_view target) {
+  // Never destroyed, so that a caller's static destructors may still use a device.
+  static const auto &byTarget = *new auto(cuda::findDevices());
+  const auto found = byTarget.find(target);
+  if (found == byTarget.end())
+    throw badInput("unknown GPU target '" + std::string(target) +
+                   "'; expected sm_90a or sm_80 (LANEWISE_CUDA_TARGET sets the default)");
+  const auto &devices = found->second;
+  if (index < 0 || static_cast<size_t>(index) >= devices.size())
+    throw badInput("no GPU " + describe({kDLCUDA, index}) + ": the driver reports " +
+                   std::to_string(devices.size()));
+  if (!target.empty())
+    static_cast<void>(devices[index]->target());
+  return *devices[index];
+}
+
+} // namespace lanewise

@@ -1,0 +1,93 @@
+#include "runtime/Devices/Cuda/CudaDevice.h"
+#include "runtime/Devices/Cuda/MapEncoder.h"
+#include "runtime/Error.h"
+
+namespace lanewise::cuda {
+namespace {
+
+class CudaKernel final : public Module {
+public:
+  CudaKernel(Modules &owner, Handle context, const Kernel &kernel)
+      : Module(owner), context(context), threads(kernel.threads), sharedBytes(kernel.sharedBytes) {
+    for (const KernelArg &arg : kernel.args) {
+      const auto *map = std::get_if<TensorMap>(&arg);
+      encoders.push_back(map ? std::make_unique<MapEncoder>(*map) : nullptr);
+    }
+    // A cubin may be for an earlier card, or from a ptxas that is newer than the driver.
+    std::string refusal = tryToLoad(kernel.code, kernel.name);
+    if (!refusal.empty() && !kernel.ptx.empty()) {
+      const std::string second = tryToLoad(kernel.ptx, kernel.name);
+      refusal = second.empty() ? "" : refusal + "\nnor its PTX: " + second;
+    }
+    if (!refusal.empty())
+      throw Error(Error::Kind::Device,
+                  "the driver cannot load kernel '" + kernel.name + "': " + refusal);
+    driver().setFunctionAttribute(function, maxDynamicSharedBytes, kernel.sharedBytes);
+  }
+
+  void launch(int32_t blocks, std::span<const int64_t> words, void *stream,
+              bool early) const override {
+    const ContextScope scope(context);
+    std::array<EncodedMap, maxTensorMaps> maps;
+    std::array<void *, maxKernelArgs> params;
+    EncodedMap *nextMap = maps.data();
+    const int64_t *word = words.data();
+    for (size_t i = 0; i < encoders.size(); ++i) {
+      if (const MapEncoder *encoder = encoders[i].get()) {
+        encoder->encode(word, *nextMap);
+        params[i] = nextMap++;
+        word += encoder->wordCount();
+      } else {
+        // The driver reads as many low bytes as the parameter has.
+        params[i] = const_cast<int64_t *>(word++);
+      }
+    }
+    const LaunchAttribute overlap{programmaticStreamSerialisation, {1}};
+    const LaunchConfig config{static_cast<unsigned>(blocks),
+                              1,
+                              1,
+                              threads,
+                              1,
+                              1,
+                              sharedBytes,
+                              stream,
+                              &overlap,
+                              early ? 1U : 0U};
+    noteLaunch(stream);
+    driver().launch(&config, function, params.data(), nullptr);
+  }
+
+private:
+  /// Returns why not, or nothing. A driver that loads lazily may refuse only the function.
+  std::string tryToLoad(const std::string &image, const std::string &name) {
+    std::array<char, 4096> log{};
+    std::array<int, 2> options = {jitErrorLog, jitErrorLogBytes};
+    std::array<void *, 2> values = {log.data(), reinterpret_cast<void *>(log.size() - 1)};
+    Handle loaded = nullptr;
+    Result result = driver().loadModule.attempt(&loaded, image.c_str(), options.size(),
+                                                options.data(), values.data());
+    if (result == success) {
+      handle = loaded;
+      result = driver().getFunction.attempt(&function, handle, name.c_str());
+    }
+    if (result == success)
+      return {};
+    unload();
+    return explain(result) + (log[0] ? "\n" : "") + log.data();
+  }
+
+  Handle context;
+  Handle function = nullptr;
+  unsigned threads, sharedBytes;
+  std::vector<std::unique_ptr<const MapEncoder>> encoders; ///< By argument; null for a word.
+};
+
+} // namespace
+
+std::shared_ptr<Module> loadKernel(Modules &owner, Handle context, const Kernel &kernel) {
+  if (kernel.format != CodeFormat::Cubin && kernel.format != CodeFormat::Ptx)
+    throw badInput("kernel '" + kernel.name + "' is not code for an NVIDIA GPU");
+  return std::make_shared<CudaKernel>(owner, context, kernel);
+}
+
+} // namespace lanewise::cuda

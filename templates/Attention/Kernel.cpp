@@ -1,0 +1,235 @@
+// The attention kernel: each piece of work is a tile of queries, which meets its live tiles of keys
+// one at a time under an online softmax.
+
+#include "templates/Attention/Kernel.h"
+
+#include "dialects/Tile/Launch.h"
+#include "templates/Kit/Planning/DenseOrder.h"
+#include "templates/Kit/Feeds/Feed.h"
+#include "templates/Kit/Softmax/OnlineSoftmax.h"
+#include "templates/Kit/Planning/PlannedOrder.h"
+#include "templates/Kit/Merging/Results.h"
+#include "templates/Kit/Mods/ScoreMod.h"
+#include "templates/Kit/Masks/MaskAids.h"
+#include "templates/Kit/Mods/AuxTensor.h"
+
+using namespace mlir;
+
+namespace lanewise {
+namespace {
+
+/// The computation of one piece of work.
+class Attend {
+public:
+  Attend(KernelBuilder &k, lw::AttentionOp op, const Operands &tensors,
+         const TileSchedule &schedule, ArrayRef<StagedValue> staged, Feed &feed,
+         const Work &work)
+      : k(k), tensors(tensors), schedule(schedule), feed(feed), work(work),
+        maskAloneStages(areOfMask(staged)), scaling(scalingOf(op)),
+        scoreType(k.tileType(schedule.rows, schedule.cols)),
+        scoreMod(ScoreMod::create(k, op, work, schedule, staged, scaling)),
+        softmax(k, scoreType, scoreMod->scaleLeft()),
+        out(k.fill(k.tileType(schedule.rows, tensors.width), 0)) {
+    if (!op.getMask().empty())
+      maskMod.emplace(k, op.getMask(), work, scoreType, staged);
+  }
+
+  void oneTileAtATime() {
+    const Val query = feed.take(Input::Query)[0];
+    Var more = k.flag(true), lost = k.flag(false);
+    k.loop([&] { return more; },
+           [&] {
+             const KvTile tile = feed.nextTile();
+             finishValues(startValues(weigh(scoresOf(k.wait(startScores(query)), tile))));
+             more = tile.more, lost = tile.lost;
+           });
+    softmax.poisonIf(lost);
+  }
+
+  /// A tile's keys are multiplied together with the values of the tile before, under which its mods
+  /// run. The loop starts at the mods, so that they are built only once.
+  void overlapped() {
+    const Val query = feed.take(Input::Query)[0];
+    const KvTile first = feed.nextTile();
+    Var begin = first.begin, full = first.full, more = first.more, lost = first.lost;
+    Var products = k.wait(startScores(query));
+    Var summing = k.flag(false);
+    const Vals last = k.loopAndAHalf(
+        [&] {
+          const Scores scores = scoresOf(products, {begin, full, more});
+          out = k.wait(out);
+          feed.releaseIf(Input::Values, summing);
+          return Vals{more, weigh(scores)};
+        },
+        [&](const Vals &weights) {
+          const KvTile tile = feed.nextTile();
+          baton(tile::BatonStep::Take);
+          const Val started = startScores(query);
+          out = startValues(weights[0]);
+          baton(tile::BatonStep::Pass);
+          products = k.wait(started, 1);
+          begin = tile.begin, full = tile.full, more = tile.more, lost = tile.lost;
+          summing = k.flag(true);
+        });
+    finishValues(startValues(last[0]));
+    softmax.poisonIf(lost);
+  }
+
+  /// A sequence whose lengths are at fault has no keys, so only work with no tile need look.
+  void withNoTile() {
+    if (k.target.synchronous)
+      return;
+    ContentCheck check(k);
+    tensors.sequences.at(check, work.batch);
+    softmax.poisonIf(!check.passes());
+  }
+
+  void store(const Planner *planner) { storeResults(k, tensors, planner, work, softmax, out); }
+
+private:
+  Scaling scalingOf(lw::AttentionOp op) const {
+    const bool quantised = tensors.geometry.quantised();
+    Scaling found(k, Scale(op.getScale()), /*mayFold=*/!quantised);
+    if (quantised)
+      found.include(cacheScale(k, "k_scale", work.kvHead));
+    return found;
+  }
+
+  Val startScores(const Val &query) { return k.matmulTransposed(query, feed.take(Input::Keys)[0]); }
+  Val startValues(const Val &weights) {
+    return k.matmul(weights, feed.take(Input::Values)[0], out);
+  }
+
+  void finishValues(const Val &product) {
+    out = k.wait(product);
+    release(Input::Values);
+  }
+
+  void release(Input input) { feed.releaseIf(input, k.flag(true)); }
+
+  void baton(tile::BatonStep step) {
+    if (schedule.baton)
+      k.make<tile::BatonOp>(step);
+  }
+
+  Val weigh(const Scores &scores) {
+    return softmax.absorb(scores, tensors.operand,
+                          [&](const Val &factors) { out = scaleRows(k, out, factors); });
+  }
+
+  Scores scoresOf(const Val &products, const KvTile &tile) {
+    release(Input::Keys);
+    feed.releaseIf(Input::Query, !tile.more);
+    const Vals aux = maskAloneStages ? Vals() : feed.take(Input::Aux);
+    Scores modified = scoreMod->apply(products, tile.begin, aux);
+    Var scores = modified.values;
+    k.when(!tile.full, [&] {
+      mask(scores, tile, maskAloneStages ? feed.take(Input::Aux) : aux);
+      if (maskAloneStages)
+        release(Input::Aux);
+    });
+    if (!maskAloneStages)
+      release(Input::Aux);
+    modified.values = scores;
+    return modified;
+  }
+
+  /// Few tiles reach past the keys' end, so a mask that costs much for each score is spared that
+  /// test.
+  void mask(Var &scores, const KvTile &tile, const Vals &aux) {
+    const Val keys = work.kvEnd - tile.begin;
+    const bool together = maskMod && !maskMod->loads();
+    if (maskMod)
+      scores = maskMod->mapAt(maskMod->keysFrom(tile.begin, aux), {scores},
+                              [&](IRMapping &known, const Val &col, ArrayRef<Val> x) {
+                                const Val kept = maskMod->result(known);
+                                return select(together ? kept & (col < keys) : kept, x[0],
+                                              minusInfinity);
+                              });
+    k.when(maskMod && !together ? keys < schedule.cols : k.flag(!together), [&] {
+      scores = k.map(scoreType, {scores}, [&](Val, Val col, const Vals &x) {
+        return Vals{select(col < keys, x[0], minusInfinity)};
+      })[0];
+    });
+  }
+
+  KernelBuilder &k;
+  const Operands &tensors;
+  const TileSchedule &schedule;
+  Feed &feed;
+  const Work &work;
+  bool maskAloneStages; ///< Then only partial tiles have a turn of the aux pipeline.
+  Scaling scaling;
+  Type scoreType;
+  std::unique_ptr<ScoreMod> scoreMod;
+  OnlineSoftmax softmax;
+  Var out;
+  std::optional<TileMod> maskMod;
+};
+
+void buildKernel(ModuleOp variant, lw::AttentionOp op, const Operands &tensors,
+                 const TileSchedule &schedule, ArrayRef<StagedValue> staged,
+                 const WorkOrder &order, const Planner *planner, const Target &target) {
+  KernelBuilder k(variant, "attention_" + schedule.name, target, schedule.threads(target),
+                  order.grid());
+  k.swapsOperands = schedule.swap;
+  const Loader loader(k, tensors, schedule, staged);
+  const Feed::Parts parts{k, op, schedule, order, loader};
+  const std::unique_ptr<Feed> feed = target.roles ? Feed::pipelined(parts) : Feed::serial(parts);
+  feed->run([&](const Work &work) {
+    Attend attend(k, op, tensors, schedule, staged, *feed, work);
+    k.when(
+        feed->hasTiles(), [&] { schedule.overlap ? attend.overlapped() : attend.oneTileAtATime(); },
+        [&] { attend.withNoTile(); });
+    attend.store(planner);
+  });
+}
+
+void addContentCheck(ModuleOp variant, const Operands &tensors, const Target &target) {
+  const Sequences &sequences = tensors.sequences;
+  const Formula rows =
+      tensors.geometry.packed() ? sequences.count() : "kv_lens.given * " + sequences.count();
+  ContentCheck::addKernel(variant, target, rows, [&](ContentCheck &check, const Val &batch) {
+    const Sequence sequence = sequences.at(check, batch);
+    if (tensors.geometry.paged())
+      sequences.requirePages(check, sequence, tensors.firstKey(check.k, sequence),
+                             select(sequence.qLen > 0, sequence.kvLen, 0), check.k.i32(0), 1);
+  });
+}
+
+} // namespace
+
+void buildAttention(ModuleOp variant, lw::AttentionOp op, const TileSchedule &schedule,
+                    const Target &target) {
+  const SmallVector<lw::AuxLoadOp> loads = auxLoadsOf(op);
+  const SmallVector<StagedValue> staged = stagedValues(op, schedule);
+  const Operands tensors(op, target);
+  Formula guard = schedule.guard;
+  for (const auto &[index, entry] : llvm::zip_first(schedule.staged, staged)) {
+    const AuxTensor tensor(loads[index]);
+    if (schedule.auxBoxes)
+      guard += " && " + tensor.takesBoxes(tensors.q.tokens(), tensors.k.tokens());
+    else if (stagedRun(loads[index], /*guarded=*/false) == 0)
+      guard += " && " + tensor.isAligned(entry.run);
+  }
+
+  addContentCheck(variant, tensors, target);
+  const MaskAids aids(op, schedule, target);
+  if (schedule.planned()) {
+    const Planner planner(tensors, schedule);
+    guard += " && " + planner.fits();
+    planner.buildKernel(variant, target);
+    aids.buildKernels(variant);
+    buildKernel(variant, op, tensors, schedule, staged,
+                PlannedOrder(tensors, planner, schedule.rows), &planner, target);
+    buildSplitMerge(variant, "merge_" + schedule.name, tensors, planner, target);
+  } else {
+    aids.buildKernels(variant);
+    buildKernel(variant, op, tensors, schedule, staged,
+                DenseOrder(op, tensors, schedule, aids, target), nullptr, target);
+  }
+  tile::launch::setOnVariant(variant, guard, aids.workspaceBytes,
+                             schedule.describe() + aids.describe());
+}
+
+} // namespace lanewise

@@ -1,0 +1,50 @@
+#include "templates/Kit/Addressing/Operands.h"
+
+#include "templates/Kit/Ir/Settings.h"
+
+#include "llvm/Support/FormatVariadic.h"
+
+using namespace mlir;
+using llvm::formatv;
+
+namespace lanewise {
+namespace {
+
+RowTensor lseOf(const Geometry &geometry, Type f32) {
+  if (geometry.packed())
+    return {"lse", f32, 1, RowTensor::noAxis, 0, 1};
+  return {"lse", f32, 1, 0, 1, 2};
+}
+
+} // namespace
+
+Operands::Operands(lw::AttentionOp op, const Target &target)
+    : geometry(Geometry::of(op)), q(geometry.likeQueries("q", op.getHeadDim())),
+      k(geometry.likeCache("k", q.cols)), v(geometry.likeCache("v", op.getVHeadDim())),
+      out(geometry.likeQueries("out", v.cols)),
+      lse(lseOf(geometry, Float32Type::get(op.getContext()))), sequences(geometry, q, k),
+      operand(target.halfMatmul ? op.getDtype() : lse.element),
+      depth(llvm::alignTo(q.cols, target.matmulStep)),
+      width(llvm::alignTo(v.cols, target.matmulStep)),
+      windowLeft(windowSide(op.getWindowLeftAttr())) {}
+
+Formula Operands::longestQueries() const {
+  if (!geometry.packed())
+    return q.tokens();
+  // With no hint, suppose that no sequence is empty.
+  return formatv("(max_seqlen_q.value > 0 ? min(max_seqlen_q.value, {0}) : max({0} - {1} + 1, 1))",
+                 q.tokens(), sequences.count());
+}
+
+Formula Operands::longestKeys() const {
+  return formatv("(max_seqlen_kv.value > 0 ? min(max_seqlen_kv.value, {0}) : {0})",
+                 sequences.capacity());
+}
+
+Val Operands::firstKey(KernelBuilder &builder, const Sequence &sequence) const {
+  if (!windowLeft)
+    return builder.i32(0);
+  return max(sequence.kvLen - sequence.qLen - builder.intArgument(*windowLeft), 0);
+}
+
+} // namespace lanewise

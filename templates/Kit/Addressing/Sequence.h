@@ -1,0 +1,109 @@
+// Where a launch's sequences and their rows lie, in every layout. No address given here leaves its
+// tensor, whatever the index tensors hold.
+#pragma once
+
+#include "dialects/Lw/Lw.h"
+#include "templates/Kit/Ir/ContentCheck.h"
+
+namespace lanewise {
+
+class Ring;
+
+/// A tensor of rows, each named by a batch row (or a page), a head and a token.
+struct RowTensor {
+  static constexpr int noAxis = -1;
+
+  std::string name;
+  mlir::Type element;
+  int cols;
+  int batchAxis, headAxis, tokenAxis; ///< A packed tensor has no batch axis.
+
+  Formula batches() const { return size(batchAxis); }
+  Formula heads() const { return size(headAxis); }
+  Formula tokens() const { return size(tokenAxis); }
+
+  Val address(KernelBuilder &k, const Val &batch, const Val &head, const Val &token) const;
+  /// Copies the rows from `token` on into `buffer`, as a box.
+  void copyBox(KernelBuilder &k, const Ring &ring, const Val &buffer, const Val &batch,
+               const Val &head, const Val &token) const;
+
+private:
+  Formula size(int axis) const;
+  Formula byteStride(int axis) const;
+};
+
+/// How an op lays its tensors out.
+struct Geometry {
+  template <typename Op> static Geometry of(Op op) {
+    return {op.getDtype(), op.getKvDtype().value_or(op.getDtype()), op.getLayout(),
+            static_cast<int>(op.getPageSize().value_or(0))};
+  }
+
+  bool packed() const { return layout == lw::Layout::Packed; }
+  bool paged() const { return pageSize > 0; }
+  bool quantised() const { return kvDtype != dtype; }
+  /// A tensor laid out as Q is, and one laid out as K and V are.
+  RowTensor likeQueries(std::string name, int cols) const;
+  RowTensor likeCache(std::string name, int cols) const;
+
+  mlir::Type dtype, kvDtype;
+  lw::Layout layout;
+  int pageSize; ///< 0 where the cache is not paged.
+};
+
+struct Sequence {
+  Val batch;
+  Val qStart, qLen; ///< A start is the first token in a packed tensor, and otherwise 0.
+  Val kvStart, kvLen;
+};
+
+class Sequences {
+public:
+  Sequences(const Geometry &geometry, RowTensor queries, RowTensor keys)
+      : geometry(geometry), queries(std::move(queries)), keys(std::move(keys)) {}
+
+  Formula count() const;
+  /// Of all the sequences together.
+  Formula queryTokens() const;
+  /// The most keys that one sequence can have.
+  Formula capacity() const;
+
+  /// Reads the sequence's starts and lengths, which `check` requires to lie in the tensors. If they
+  /// do not, its queries are clamped and it has no keys.
+  Sequence at(ContentCheck &check, const Val &batch) const;
+  Sequence at(KernelBuilder &k, const Val &batch) const;
+  /// Requires the pages of the keys [first, end) to be in the cache. A `team` of threads shares
+  /// them out, of which this one is `member`.
+  void requirePages(ContentCheck &check, const Sequence &sequence, const Val &first, const Val &end,
+                    const Val &member, int team) const;
+  /// The same, with no loop, for at most `keys` keys and at least one.
+  void requireFewPages(ContentCheck &check, const Sequence &sequence, const Val &first,
+                       const Val &end, const Val &member, int team, int keys) const;
+  /// The row of `cache` for key `kv`, which is not negative. It is not valid if its page is outside
+  /// the cache; the caller sees to kv < kvLen. The capacity must not be 0.
+  Access row(KernelBuilder &k, const RowTensor &cache, const Sequence &sequence, const Val &head,
+             const Val &kv) const;
+
+private:
+  Val pageAt(KernelBuilder &k, const Sequence &sequence, const Val &column) const;
+  /// Of `count` columns of the block table, `step` apart, that stop at `last`.
+  void requireColumns(ContentCheck &check, const Sequence &sequence, const Val &first,
+                      const Val &last, int step, int count) const;
+
+  Geometry geometry;
+  RowTensor queries, keys;
+};
+
+/// Of a dense tensor of 32-bit numbers.
+Val entryAddress(KernelBuilder &k, const std::string &tensor, const Val &index);
+
+/// The start and length of a packed sequence, clamped into `tokens`, where `check` requires them.
+std::pair<Val, Val> spanOf(ContentCheck &check, const std::string &offsets, const Val &batch,
+                           const Formula &tokens);
+std::pair<Val, Val> spanOf(KernelBuilder &k, const std::string &offsets, const Val &batch,
+                           const Formula &tokens);
+
+/// The scale of one kv head of a quantised cache, from the tensor called `name`.
+Val cacheScale(KernelBuilder &k, const std::string &name, const Val &kvHead);
+
+} // namespace lanewise

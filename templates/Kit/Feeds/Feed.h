@@ -1,0 +1,36 @@
+#pragma once
+
+#include "templates/Kit/Feeds/Loader.h"
+#include "templates/Kit/Masks/TileWalk.h"
+
+#include <memory>
+
+namespace lanewise {
+
+/// Brings work, live tiles and their data to the code that computes.
+class Feed {
+public:
+  using Compute = llvm::function_ref<void(const Work &)>;
+
+  struct Parts {
+    KernelBuilder &k;
+    lw::AttentionOp op;
+    const TileSchedule &schedule;
+    const WorkOrder &order;
+    const Loader &loader;
+  };
+
+  static std::unique_ptr<Feed> serial(const Parts &parts);
+  static std::unique_ptr<Feed> pipelined(const Parts &parts);
+  virtual ~Feed() = default;
+
+  /// Builds the whole kernel. `compute` asks `hasTiles` once. If so it takes and releases the query
+  /// once, and after each `nextTile` the keys, the aux tiles if they are needed, and the values.
+  virtual void run(Compute compute) = 0;
+  virtual Val hasTiles() = 0;
+  virtual KvTile nextTile() = 0;
+  virtual Vals take(Input input) = 0;
+  virtual void releaseIf(Input input, const Val &condition) = 0;
+};
+
+} // namespace lanewise

@@ -1,0 +1,105 @@
+#include "templates/Kit/Feeds/Loader.h"
+
+#include "templates/Kit/Ir/Lanes.h"
+
+namespace lanewise {
+
+tile::GatherOp gatherRows(KernelBuilder &k, const Val &buffer, mlir::Type element, int cols,
+                          llvm::function_ref<Access(Val)> row) {
+  constexpr int gpuRun = 8;
+  const bool padded = tile::shapeOf(buffer.type()).col > cols;
+  return k.gather(buffer, element, k.target.lanes == 1 ? cols : gpuRun, [&](Val index, Val col) {
+    const Access whole = row(index);
+    return Access{whole.address + (col * tile::bytesOf(element)).u64(),
+                  padded ? whole.valid & (col < cols) : whole.valid};
+  });
+}
+
+Vals Loader::allocate(Input input, int stages) const {
+  if (input == Input::Aux)
+    return llvm::map_to_vector<4>(staged, [&](const StagedValue &entry) {
+      const tile::Coord shape = entry.shape(schedule);
+      return k.alloc(stages, shape.row, shape.col, entry.storage());
+    });
+  return {k.alloc(stages, input == Input::Query ? schedule.rows : schedule.cols,
+                  input == Input::Values ? tensors.width : tensors.depth, tensors.operand)};
+}
+
+Val Loader::needsAux(const KvTile &tile) const {
+  if (staged.empty())
+    return k.flag(false);
+  return areOfMask(staged) ? !tile.full : k.flag(true);
+}
+
+bool Loader::gathers(Input input) const {
+  if (input == Input::Aux)
+    return !schedule.staged.empty() && !schedule.auxBoxes;
+  if (!k.target.boxCopies)
+    return true;
+  if (input == Input::Query)
+    return schedule.planned(); // Its rows cover several heads.
+  return tensors.geometry.paged() || tensors.geometry.quantised();
+}
+
+void Loader::checkPages(ContentCheck &check, const Work &work, const KvTile &tile) const {
+  if (!checksPages())
+    return;
+  // The walk skips a tile that is all behind the window, so its last key is in use.
+  const Val end = min(tile.begin + schedule.cols, work.kvEnd);
+  tensors.sequences.requireFewPages(check, work, max(tile.begin, tensors.firstKey(k, work)), end,
+                                    laneId(k), k.target.lanes, schedule.cols);
+}
+
+Val Loader::hasLostPages(const ContentCheck &check, const KvTile &tile) const {
+  Var lost = k.flag(false);
+  if (checksPages())
+    k.when(!tile.more, [&] { lost = !wholeTeam(k, check.passes(), k.target.lanes); });
+  return lost;
+}
+
+void Loader::fill(Input input, const Vals &buffers, const Work &work, const KvTile &tile,
+                  const Ring *ring) const {
+  if (input == Input::Query)
+    return fillQuery(buffers[0], work, ring);
+  if (input != Input::Aux)
+    return fillCache(input, buffers[0], work, tile.begin, ring);
+  for (size_t i = 0; i < staged.size(); ++i)
+    k.when(staged[i].isOfMask() ? !tile.full : k.flag(true), [&] {
+      staged[i].fill(k, schedule, buffers[i], work, tile.begin, ring, tensors.q.tokens());
+    });
+}
+
+void Loader::fillQuery(const Val &buffer, const Work &work, const Ring *ring) const {
+  if (!gathers(Input::Query))
+    return tensors.q.copyBox(k, *ring, buffer, work.batch, work.head, work.rowBegin);
+  gatherRows(k, buffer, tensors.q.element, tensors.q.cols,
+             [&](Val index) { return work.rowIn(k, tensors.q, index); });
+}
+
+void Loader::fillCache(Input input, const Val &buffer, const Work &work, const Val &begin,
+                       const Ring *ring) const {
+  const RowTensor &tensor = input == Input::Keys ? tensors.k : tensors.v;
+  const Val firstKey = tensors.firstKey(k, work);
+  auto gather = [&] {
+    gatherRows(k, buffer, tensor.element, tensor.cols, [&](Val index) {
+      const Val kv = begin + index;
+      const Access row = tensors.sequences.row(k, tensor, work, work.kvHead, kv);
+      return Access{row.address, row.valid & (kv >= firstKey) & (kv < work.kvEnd)};
+    }).setBlocking(ring && !ring->gathers());
+  };
+  if (gathers(input))
+    return gather();
+
+  // A box brings along whatever lies beside the sequence. The mask replaces the scores of such
+  // keys, but a weight of 0 times a NaN in V is NaN, so those tiles of V are gathered with zeros.
+  Val clean = k.flag(true);
+  if (input == Input::Values)
+    clean = (begin >= firstKey) & ((begin + schedule.cols <= work.kvLen) |
+                                   (work.kvStart + work.kvLen == k.intArgument(tensor.tokens())));
+  auto copyBox = [&] {
+    tensor.copyBox(k, *ring, buffer, work.batch, work.kvHead, work.kvStart + begin);
+  };
+  k.when(clean, copyBox, gather);
+}
+
+} // namespace lanewise

@@ -1,0 +1,205 @@
+// Where there are roles, the dispatchers pick the work and bring its queries, and the producer
+// finds its live tiles and brings those. They alone decide, and their decisions travel as messages.
+
+#include "templates/Kit/Feeds/Feed.h"
+#include "templates/Kit/Masks/MaskAids.h"
+
+namespace lanewise {
+namespace {
+
+class PipelinedFeed final : public Feed, Feed::Parts {
+public:
+  explicit PipelinedFeed(const Parts &parts)
+      : Parts(parts), dispatchers(schedule.dispatchers(k.target)) {
+    open(Input::Query, schedule.queryStages, order.words() + 1);
+    open(Input::Keys, schedule.stages, 2);
+    open(Input::Values, schedule.stages, 0);
+    if (loader.stagesAux())
+      open(Input::Aux, schedule.auxStages, 0);
+    if (dispatchers > 0)
+      orders.emplace(k, k.getType<tile::PipelineType>(2, dispatchers, schedule.loaders,
+                                                      order.words() + 1, /*gathers=*/false));
+  }
+
+  void run(Compute compute) override {
+    const RegisterSplit registers =
+        splitRegisters(schedule, k.target, MaskAids(op, schedule, k.target).any());
+    const auto consumer = [&] { consume(compute); };
+    const auto dispatcher = [&] { dispatch(); };
+    const auto follower = [&] { follow(); };
+    const Role consumers{schedule.consumers(k.target), registers.consumer, consumer};
+    if (orders)
+      k.roles({consumers,
+               {schedule.loaders, registers.producer, follower},
+               {dispatchers, registers.producer, dispatcher}});
+    else
+      k.roles({consumers, {schedule.loaders, registers.producer, dispatcher}});
+  }
+
+  Val hasTiles() override {
+    const Val none = (stream(Input::Keys)->ring.take(/*forMatmul=*/true)[1] & int{None}) != 0;
+    releaseIf(Input::Keys, none);
+    releaseIf(Input::Query, none);
+    return !none;
+  }
+
+  KvTile nextTile() override {
+    const Vals message = stream(Input::Keys)->ring.take(/*forMatmul=*/true);
+    return {message[0], (message[1] & int{Full}) != 0, (message[1] & int{More}) != 0,
+            loader.checksPages() ? (message[1] & int{Lost}) != 0 : k.flag(false)};
+  }
+
+  Vals take(Input input) override {
+    if (!stream(input))
+      return {};
+    if (input == Input::Values || input == Input::Aux) // The others came with their messages.
+      stream(input)->ring.take(/*forMatmul=*/input == Input::Values);
+    return stream(input)->stage();
+  }
+
+  void releaseIf(Input input, const Val &condition) override {
+    if (!stream(input))
+      return;
+    Ring &ring = stream(input)->ring;
+    k.when(condition, [&] { ring.release(); });
+    if (input != Input::Query) // Its turn lasts as long as the work.
+      ring.advanceIf(condition);
+  }
+
+private:
+  enum TileFlag { Full = 1, More = 2, None = 4, Lost = 8 };
+
+  struct Stream {
+    Stream(KernelBuilder &k, tile::PipelineType type, Vals buffers)
+        : ring(k, type), buffers(std::move(buffers)) {}
+
+    Vals stage() const {
+      return llvm::map_to_vector<4>(buffers, [&](const Val &first) { return ring.stageOf(first); });
+    }
+
+    Ring ring;
+    Vals buffers;
+  };
+
+  std::optional<Stream> &stream(Input input) { return streams[static_cast<size_t>(input)]; }
+
+  void open(Input input, int stages, int words) {
+    const int producers = input == Input::Query && dispatchers > 0 ? dispatchers : schedule.loaders;
+    const auto type = k.getType<tile::PipelineType>(stages, producers, schedule.consumers(k.target),
+                                                    words, loader.gathers(input));
+    stream(input).emplace(k, type, loader.allocate(input, stages));
+  }
+
+  /// One turn of a pipeline, with no copies.
+  static void tell(Ring &ring, const Vals &message) {
+    ring.acquire();
+    ring.commit(message);
+    ring.advance();
+  }
+
+  /// The message is made once the copies are under way.
+  void send(Input input, const Work &work, const KvTile &tile,
+            llvm::function_ref<Vals()> message = nullptr) {
+    Stream &to = *stream(input);
+    to.ring.acquire();
+    loader.fill(input, to.stage(), work, tile, &to.ring);
+    to.ring.commit(message ? message() : Vals());
+    to.ring.advance();
+  }
+
+  void sendTiles(const Work &work) {
+    TileWalk walk(k, op, work, schedule);
+    k.when(!walk.hasNext(), [&] { tell(stream(Input::Keys)->ring, {k.i32(0), k.i32(None)}); });
+
+    // Under overlap a tile's values are needed after the next tile's keys, so they go in that
+    // order.
+    Var owed = k.i32(-1);
+    ContentCheck pages(k);
+    k.loop([&] { return walk.hasNext() | (owed >= 0); },
+           [&] {
+             Var sent = k.i32(-1);
+             Var full = k.flag(true);
+             k.when(walk.hasNext(), [&] {
+               const KvTile tile = walk.next();
+               loader.checkPages(pages, work, tile);
+               send(Input::Keys, work, tile, [&] {
+                 return Vals{tile.begin,
+                             select(tile.full, int{Full}, 0) | select(tile.more, int{More}, 0) |
+                                 select(loader.hasLostPages(pages, tile), int{Lost}, 0)};
+               });
+               sent = tile.begin;
+               full = tile.full;
+             });
+             auto sendValues = [&](const Val &begin) {
+               k.when(begin >= 0, [&] { send(Input::Values, work, {begin}); });
+             };
+             if (schedule.overlap)
+               sendValues(owed);
+             const KvTile tile{sent, full};
+             k.when((sent >= 0) & loader.needsAux(tile), [&] { send(Input::Aux, work, tile); });
+             if (schedule.overlap)
+               owed = sent;
+             else
+               sendValues(sent);
+           });
+  }
+
+  /// A message of work ends in a 1. All zeros say that there is no more.
+  void dispatch() {
+    Ring &queries = stream(Input::Query)->ring;
+    order.forEach(k, [&](const Work &work) {
+      Vals message = order.pack(work);
+      message.push_back(k.i32(1));
+      if (orders)
+        tell(*orders, message);
+      send(Input::Query, work, {}, [&] { return message; });
+      if (!orders)
+        sendTiles(work);
+      else if (schedule.queryStages > 1) // Claiming work any sooner would share it out less evenly.
+        queries.acquire();
+    });
+    const Vals finished(order.words() + 1, k.i32(0));
+    if (orders)
+      tell(*orders, finished);
+    tell(queries, finished);
+  }
+
+  void forEachMessage(Ring &ring, Compute body) {
+    k.loopAndAHalf(
+        [&] {
+          Vals message = ring.take(/*forMatmul=*/true);
+          const Val going = message.pop_back_val() != 0;
+          message.insert(message.begin(), going);
+          return message;
+        },
+        [&](const Vals &message) {
+          body(order.unpack(k, message));
+          ring.advance();
+        });
+  }
+
+  void follow() {
+    forEachMessage(*orders, [&](const Work &work) {
+      orders->release();
+      sendTiles(work);
+    });
+  }
+
+  void consume(Compute compute) {
+    if (schedule.baton)
+      k.make<tile::BatonOp>(tile::BatonStep::Start);
+    forEachMessage(stream(Input::Query)->ring, compute);
+  }
+
+  int dispatchers;
+  std::array<std::optional<Stream>, allInputs.size()> streams;
+  std::optional<Ring> orders; ///< From the dispatchers to the producer.
+};
+
+} // namespace
+
+std::unique_ptr<Feed> Feed::pipelined(const Parts &parts) {
+  return std::make_unique<PipelinedFeed>(parts);
+}
+
+} // namespace lanewise

@@ -1,0 +1,97 @@
+// Builds one kernel in the tile dialect. Tile.td says what each op means.
+#pragma once
+
+#include "dialects/Tile/Tile.h"
+#include "runtime/Artifact/Artifact.h"
+#include "templates/Kit/Ir/Emitter.h"
+#include "templates/Kit/Target.h"
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/IR/BuiltinOps.h"
+#include "llvm/ADT/StringMap.h"
+
+namespace lanewise {
+
+/// Where a run of elements lies in global memory, and whether to touch it.
+struct Access {
+  Val address;
+  Val valid;
+  Val repeat; ///< For gathers, and optional: the run is one element, repeated.
+};
+
+struct Role {
+  int threads;
+  int registers;
+  Emitter::Body body;
+};
+
+class KernelBuilder : public Emitter {
+public:
+  /// Takes the row, the column and an element of each input.
+  using MapBody = llvm::function_ref<Vals(Val, Val, const Vals &)>;
+
+  /// Appends the kernel to `variant`, and builds inside it from here on.
+  KernelBuilder(mlir::ModuleOp variant, llvm::StringRef name, const Target &target, int threads,
+                const Formula &grid);
+
+  /// The value of a formula at launch. Each distinct one becomes a kernel argument.
+  Val argument(const Formula &formula, mlir::Type type);
+  Val intArgument(const Formula &formula) { return argument(formula, getI32Type()); }
+  Val wideArgument(const Formula &formula) { return argument(formula, getI64Type()); }
+  Val tensorMap(const TensorMap &map);
+
+  Val blockId() { return wrap(make<tile::BlockIdOp>()); }
+  Val threadId() { return wrap(make<tile::ThreadIdOp>()); }
+  Val blockCount() { return wrap(make<tile::BlockCountOp>()); }
+  Val read(const Val &address, mlir::Type type) { return wrap(make<tile::ReadOp>(type, address)); }
+  Val fetch(const Val &address, mlir::Type type) {
+    return wrap(make<tile::FetchOp>(type, address));
+  }
+  void write(const Val &address, const Val &value) { make<tile::WriteOp>(address, value); }
+  Val shuffle(const Val &value, const Val &lane) {
+    return wrap(make<tile::ShuffleOp>(value, lane));
+  }
+  /// `fallback`, with no read, unless `condition` holds.
+  Val readIf(const Val &condition, const Val &address, const Val &fallback);
+
+  /// A tile's type, laid out as the target's matmul leaves it. So many matmul groups share
+  /// each row, side by side.
+  mlir::RankedTensorType tileType(int rows, int cols, int groupsAcross = 1) const;
+  /// The type with a value for each row of `tile`; and with one for each thread that shares a row.
+  mlir::RankedTensorType perRow(mlir::Type tile) const;
+  mlir::RankedTensorType perThread(mlir::Type tile) const;
+
+  /// The results are shaped like `shape`, with the element types that `body` gives.
+  Vals map(mlir::Type shape, llvm::ArrayRef<Val> inputs, MapBody body);
+  /// The same with one result, shaped like the first input, that ignores row and column.
+  Val map(llvm::ArrayRef<Val> inputs, llvm::function_ref<Val(const Vals &)> body);
+  Val fill(mlir::Type shape, double value);
+  Val reduce(tile::Reduction kind, const Val &input, mlir::Type result);
+  Val any(const Val &flags) { return wrap(make<tile::AnyOp>(getI1Type(), flags)); }
+  Val convert(const Val &input, mlir::Type element);
+  Val matmulTransposed(const Val &lhs, const Val &rhs);
+  Val matmul(const Val &lhs, const Val &rhs, const Val &acc);
+  Val wait(const Val &product, int pending = 0);
+  Val load(const Val &buffer);
+  /// A buffer of one column, as a value for each row of `tile`.
+  Val loadPerRow(const Val &buffer, mlir::Type tile);
+  void put(const Val &input, const Val &buffer) { make<tile::PutOp>(input, buffer); }
+  void store(const Val &input, mlir::Type element, int cols, llvm::function_ref<Access(Val)> row);
+
+  Val alloc(int stages, int rows, int cols, mlir::Type element);
+  tile::GatherOp gather(const Val &buffer, mlir::Type element, int run,
+                        llvm::function_ref<Access(Val, Val)> source);
+  void roles(llvm::ArrayRef<Role> roles);
+
+  const Target &target;
+  /// Whether tiles are laid out as a matmul with swapped operands leaves them.
+  bool swapsOperands = false;
+
+private:
+  Val addArgument(mlir::Type type, llvm::StringRef key, mlir::Attribute description);
+
+  mlir::func::FuncOp function;
+  llvm::DenseMap<std::pair<mlir::Attribute, mlir::Type>, mlir::Value> arguments;
+};
+
+} // namespace lanewise

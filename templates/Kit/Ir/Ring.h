@@ -1,0 +1,42 @@
+#pragma once
+
+#include "templates/Kit/Ir/KernelBuilder.h"
+
+namespace lanewise {
+
+/// A `tile.pipeline` and a count of its turns. Each role counts for itself, from 0.
+class Ring {
+public:
+  Ring(KernelBuilder &k, tile::PipelineType type)
+      : k(k), type(type), pipeline(k.wrap(k.make<tile::PipelineOp>(type))), turn(k.i32(0)) {}
+
+  /// This turn's buffer among those that start at `first`.
+  Val stageOf(const Val &first) const {
+    return k.wrap(k.make<tile::StageOp>(first.type(), first, turn % type.getStages()));
+  }
+  bool gathers() const { return type.getGathers(); }
+  void advance() { turn = turn + 1; }
+  void advanceIf(const Val &condition) { turn = turn + condition.i32(); }
+
+  void acquire() const { k.make<tile::AcquireOp>(pipeline, turn); }
+  void copyBox(const Val &map, llvm::ArrayRef<Val> at, const Val &buffer, const Val &rows) const {
+    k.make<tile::CopyBoxOp>(map, valuesOf(at), buffer, rows, pipeline, turn);
+  }
+  void commit(llvm::ArrayRef<Val> message = {}) const {
+    k.make<tile::CommitOp>(pipeline, turn, valuesOf(message));
+  }
+
+  Vals take(bool forMatmul) const {
+    const llvm::SmallVector<mlir::Type> words(type.getWords(), k.getI32Type());
+    return k.wrapAll(k.make<tile::TakeOp>(words, pipeline, turn, forMatmul).getResults());
+  }
+  void release() const { k.make<tile::ReleaseOp>(pipeline, turn); }
+
+private:
+  KernelBuilder &k;
+  tile::PipelineType type;
+  Val pipeline;
+  Var turn;
+};
+
+} // namespace lanewise

@@ -1,0 +1,49 @@
+#include "templates/Kit/Masks/MaskAids.h"
+
+#include "templates/Kit/Planning/Planner.h"
+
+#include "llvm/Support/FormatVariadic.h"
+
+using llvm::formatv;
+
+namespace lanewise {
+
+MaskAids::MaskAids(lw::AttentionOp op, const TileSchedule &schedule, const Target &target) {
+  const Operands tensors(op, target);
+  workspaceBytes = schedule.planned() ? Planner(tensors, schedule).workspaceBytes() : "0";
+  const auto nextOffset = [&] { return formatv("ceildiv({0}, 256) * 256", workspaceBytes).str(); };
+
+  // A decode is over too soon to repay another kernel, and its tiles may start at any key.
+  const bool prefill = schedule.name.starts_with("prefill");
+  const auto probes = lw::probesOf(op);
+  const bool alongKeys = llvm::any_of(
+      probes, [](const lw::Probe &probe) { return probe.kind == lw::Probe::Kind::Keys; });
+  probed = !probes.empty() && (prefill || !alongKeys);
+  if (probed && alongKeys) {
+    summaries.emplace(op, schedule, target, nextOffset());
+    workspaceBytes = nextOffset() + " + " + summaries->bytes();
+  }
+  if (op->hasAttr(lw::classifiedAttr)) {
+    cells.emplace(op, schedule, target, nextOffset(), /*unasked=*/prefill);
+    workspaceBytes = nextOffset() + " + " + cells->bytes();
+  }
+}
+
+std::string MaskAids::describe() const {
+  std::string text;
+  if (probed)
+    text += summaries ? ", tiles found from summaries of the keys"
+                      : ", tiles found by reading the mask's tensors";
+  if (cells)
+    text += ", tiles found from classified cells (mask_tiles)";
+  return text;
+}
+
+void MaskAids::buildKernels(mlir::ModuleOp variant) const {
+  if (cells)
+    cells->buildKernel(variant);
+  if (summaries)
+    summaries->buildKernel(variant);
+}
+
+} // namespace lanewise

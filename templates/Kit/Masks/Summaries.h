@@ -1,0 +1,58 @@
+// The ends of a mask's `Keys` probes over each tile of keys, and over each group of as many tiles
+// as a warp has lanes. A small kernel writes them into the workspace.
+//
+// There is a record for each group, and within that for each head if a probe varies with heads. A
+// record has an entry for each tile and then one for the group; an entry has both ends of each
+// probe. A counter follows the records.
+#pragma once
+
+#include "templates/Kit/Schedules/TileSchedule.h"
+#include "templates/Kit/Planning/Work.h"
+#include "templates/Kit/Masks/Bounds.h"
+
+namespace lanewise {
+
+/// The tiles in a group.
+inline int groupTiles(const Target &target) { return target.lanes > 1 ? target.lanes : 32; }
+
+class Summaries {
+public:
+  /// They lie `offset` bytes into the workspace. Tiles must start at multiples of `schedule.cols`.
+  Summaries(lw::AttentionOp op, const TileSchedule &schedule, const Target &target,
+            Formula offset);
+
+  Formula bytes() const;
+  void buildKernel(mlir::ModuleOp variant) const;
+  /// The address of a counter that the kernel sets to 0, or 0 where the kernel does not run.
+  Formula counter() const;
+
+  /// Binds the probes to their ends over the tile that holds `key`, or with `whole` over its group.
+  void read(KernelBuilder &k, Bounds &bounds, const Work &work, const Val &key,
+            const Val &whole) const;
+
+private:
+  int groupKeys() const { return groupTiles(target) * schedule.cols; }
+  int entryBytes() const;
+  Formula recordBytes() const;
+  Formula groups() const;
+  Formula headSlices() const;
+  Val firstGroup(KernelBuilder &k, const Sequence &sequence) const;
+  Val sequenceOf(KernelBuilder &k, const Val &group) const;
+  Val entry(KernelBuilder &k, const Val &record, const Val &place) const;
+  std::vector<Extremes> noExtremes(KernelBuilder &k) const;
+  llvm::SmallVector<Ends> overTile(KernelBuilder &k, const Sequence &sequence, const Val &slice,
+                                   const Val &begin, const Val &end) const;
+  void write(KernelBuilder &k, const Val &address, llvm::ArrayRef<Ends> ends) const;
+  void summarise(KernelBuilder &k, const Sequence &sequence, const Val &begin,
+                 const Val &end) const;
+
+  lw::AttentionOp op;
+  const TileSchedule &schedule;
+  const Target &target;
+  Operands tensors;
+  Formula offset;
+  llvm::SmallVector<lw::Probe> probes;
+  bool byBatch = false, byHead = false;
+};
+
+} // namespace lanewise

@@ -1,0 +1,38 @@
+#pragma once
+
+#include "templates/Kit/Schedules/TileSchedule.h"
+#include "templates/Kit/Planning/Work.h"
+
+#include <memory>
+
+namespace lanewise {
+
+/// A tile of keys in which the mask may keep something.
+struct KvTile {
+  Val begin; ///< Its first key.
+  Val full;  ///< Every score in it is kept.
+  Val more;  ///< Another live tile follows.
+  /// A feed sets it in the last tile if any of them had a page outside the cache.
+  Val lost;
+};
+
+/// Steps through the live tiles of one piece of work. Whole warps take part.
+class TileWalk {
+public:
+  class Search;
+
+  TileWalk(KernelBuilder &k, lw::AttentionOp op, const Work &work,
+           const TileSchedule &schedule);
+  ~TileWalk();
+
+  static bool goesBackwards(lw::AttentionOp op, const TileSchedule &schedule,
+                            const Target &target);
+
+  Val hasNext() const;
+  KvTile next();
+
+private:
+  std::unique_ptr<Search> search;
+};
+
+} // namespace lanewise

@@ -1,0 +1,58 @@
+#include "templates/Kit/Merging/Results.h"
+
+namespace lanewise {
+
+Val sinksOf(KernelBuilder &k, const Work &work, mlir::Type rows) {
+  Var values = k.fill(rows, minusInfinity);
+  k.when((k.intArgument("sinks.given") != 0) & (work.split == 0), [&] {
+    values = k.map(rows, {}, [&](Val index, Val, const Vals &) {
+      return Vals{k.read(entryAddress(k, "sinks", work.row(index).head), k.getF32Type())};
+    })[0];
+  });
+  return values;
+}
+
+void storeRows(KernelBuilder &k, const Work &work, const RowTensor &tensor, const Val &rows,
+               const Val &wanted, llvm::function_ref<Val(Val)> part) {
+  auto whole = [&] {
+    k.store(rows, tensor.element, tensor.cols,
+            [&](Val index) { return work.rowIn(k, tensor, index); });
+  };
+  auto partial = [&] {
+    k.store(rows, k.getF32Type(), tensor.cols,
+            [&](Val index) { return Access{part(index), work.rowBegin + index < work.rowEnd}; });
+  };
+  k.when(work.splits == 1, [&] { k.when(wanted, whole); }, partial);
+}
+
+void storeResults(KernelBuilder &k, const Operands &tensors, const Planner *planner,
+                  const Work &work, const OnlineSoftmax &softmax, const Val &out) {
+  OnlineSoftmax::Totals totals = softmax.finish(sinksOf(k, work, k.perRow(out.type())));
+  if (tensors.geometry.quantised()) {
+    const Val scale = cacheScale(k, "v_scale", work.kvHead);
+    totals.factor = k.map({totals.factor}, [&](const Vals &x) { return x[0] * scale; });
+  }
+  auto part = [&](const Val &index) {
+    return planner->part(k, work.part + (work.rowBegin + index) * work.splits);
+  };
+  storeRows(k, work, tensors.out, scaleRows(k, out, totals.factor), k.flag(true),
+            [&](Val index) { return part(index).values; });
+  storeRows(k, work, tensors.lse, totals.lse, k.intArgument("lse.given") != 0,
+            [&](Val index) { return part(index).lse; });
+}
+
+void mergeParts(KernelBuilder &k, const Work &work, const Val &index, const RowTensor &out,
+                const RowTensor &lse, const Val &parts, llvm::function_ref<RowResult(Val)> part,
+                const Val &task) {
+  mergeTask(k,
+            {.width = out.cols,
+             .partElement = k.getF32Type(),
+             .outElement = out.element,
+             .parts = parts,
+             .part = part,
+             .out = {work.rowIn(k, out, index).address, work.rowIn(k, lse, index).address},
+             .wantsLse = k.intArgument("lse.given") != 0},
+            task);
+}
+
+} // namespace lanewise

@@ -1,0 +1,30 @@
+#pragma once
+
+#include "templates/Kit/Softmax/OnlineSoftmax.h"
+#include "templates/Kit/Planning/Planner.h"
+#include "templates/Kit/Planning/Work.h"
+
+namespace lanewise {
+
+/// Normalises `out` and writes it with its LSE: to the caller's tensors, or for a range of a cut
+/// sequence to the workspace. `planner` is null where nothing is cut.
+void storeResults(KernelBuilder &k, const Operands &tensors, const Planner *planner,
+                  const Work &work, const OnlineSoftmax &softmax, const Val &out);
+
+/// Each row's sink. It joins the first range alone, so it counts once however the keys are cut.
+Val sinksOf(KernelBuilder &k, const Work &work, mlir::Type rows);
+
+/// Writes the work's `rows` to `tensor` if that is `wanted`. Where the keys are cut, they go as f32
+/// to the address that `part` gives for a row's index.
+void storeRows(KernelBuilder &k, const Work &work, const RowTensor &tensor, const Val &rows,
+               const Val &wanted, llvm::function_ref<Val(Val)> part);
+
+/// The warps in a block of a kernel that merges.
+inline int mergeWarps(const Target &target) { return target.lanes == 1 ? 1 : 8; }
+
+/// Does one task of merging the f32 parts of the work's row `index` into `out` and `lse`.
+void mergeParts(KernelBuilder &k, const Work &work, const Val &index, const RowTensor &out,
+                const RowTensor &lse, const Val &parts, llvm::function_ref<RowResult(Val)> part,
+                const Val &task);
+
+} // namespace lanewise

@@ -1,0 +1,176 @@
+#include "templates/Kit/Mods/AuxTensor.h"
+
+#include "templates/Kit/Mods/Forms.h"
+#include "templates/Kit/Signature/Signature.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "llvm/Support/FormatVariadic.h"
+
+using namespace mlir;
+
+namespace lanewise {
+namespace {
+
+/// Whether a value of a mod depends on q, kv or the score.
+bool variesInTile(Value value) {
+  SetVector<Value> sources;
+  sources.insert(value);
+  for (size_t next = 0; next < sources.size(); ++next) {
+    if (Operation *op = sources[next].getDefiningOp())
+      sources.insert_range(op->getOperands());
+    else if (llvm::is_contained<unsigned>({lw::Q, lw::Kv, lw::Score},
+                                          cast<BlockArgument>(sources[next]).getArgNumber()))
+      return true;
+  }
+  return false;
+}
+
+} // namespace
+
+AuxTensor::AuxTensor(lw::AuxLoadOp load)
+    : load(load), aux(SymbolTable::lookupNearestSymbolFrom<lw::AuxOp>(load, load.getTensorAttr())) {
+}
+
+Type AuxTensor::storage() const {
+  const Type element = aux.getElement();
+  if (!element.isInteger() && !element.isF64())
+    return element;
+  return IntegerType::get(element.getContext(), 8 * tile::bytesOf(element));
+}
+
+Val AuxTensor::widen(const Val &stored) const {
+  if (aux.getElement().isInteger(1))
+    return (stored != 0).to(load.getType());
+  if (aux.getElement().isF64())
+    return stored.as(load.getType());
+  if (aux.getElement().isUnsignedInteger())
+    return stored.emitter().fold<arith::ExtUIOp>(load.getType(), stored);
+  return stored.to(load.getType());
+}
+
+Formula AuxTensor::size(size_t axis) const {
+  auto extent = cast<lw::ExtentAttr>(aux.getShape()[axis]);
+  if (extent.getExact())
+    return std::to_string(extent.getValue());
+  return llvm::formatv("{0}.size[{1}]", aux.getSymName(), axis);
+}
+
+Formula AuxTensor::stride(size_t axis) const {
+  if (const auto strides = aux.getStrides()) {
+    if (auto extent = cast<lw::ExtentAttr>((*strides)[axis]); extent.getExact())
+      return std::to_string(extent.getValue());
+  } else if (axis + 1 == aux.getShape().size()) {
+    return "1";
+  }
+  return llvm::formatv("{0}.stride[{1}]", aux.getSymName(), axis);
+}
+
+Val AuxTensor::clamped(KernelBuilder &k, size_t axis, const Val &index) const {
+  const auto nonNegative = load.getNonNegative();
+  const Val extent = k.argument(size(axis), index.type());
+  const Val wrapped = nonNegative && (*nonNegative)[axis]
+                          ? index
+                          : max(select(index < 0, index + extent, index), 0);
+  return min(wrapped, extent - 1).i32();
+}
+
+Val AuxTensor::address(KernelBuilder &k, const Vals &indices) const {
+  Val address = k.wideArgument(aux.getSymName().str() + ".address");
+  for (auto [axis, index] : llvm::enumerate(indices)) {
+    const Val step = k.wideArgument(stride(axis)) * tile::bytesOf(storage());
+    address = address + clamped(k, axis, index).u64() * step;
+  }
+  return address;
+}
+
+Access AuxTensor::run(KernelBuilder &k, const Vals &indices) const {
+  const Val last = indices.back();
+  return {address(k, indices), k.flag(true),
+          last >= k.argument(size(indices.size() - 1), last.type())};
+}
+
+Formula AuxTensor::isAligned(int elements) const {
+  const size_t last = aux.getShape().size() - 1;
+  Formula holds = llvm::formatv("{0}.address % {1} == 0 && {2} % {3} == 0", aux.getSymName(),
+                                elements * tile::bytesOf(storage()), size(last), elements);
+  for (size_t axis = 0; axis < last; ++axis)
+    holds += llvm::formatv(" && {0} % {1} == 0", stride(axis), elements);
+  return holds;
+}
+
+std::optional<size_t> AuxTensor::boxRowAxis() const {
+  constexpr size_t mostAxes = 5;
+  const OperandRange indices = load.getIndices();
+  if (indices.size() > mostAxes || !isName(indices.back(), lw::Kv))
+    return std::nullopt;
+  std::optional<size_t> found;
+  for (auto [axis, index] : llvm::enumerate(indices.drop_back())) {
+    if (!found && isName(index, lw::Q))
+      found = axis;
+    else if (variesInTile(index))
+      return std::nullopt;
+  }
+  return found;
+}
+
+Formula AuxTensor::takesBoxes(const Formula &queries, const Formula &keys) const {
+  const int bytes = tile::bytesOf(storage());
+  const size_t last = aux.getShape().size() - 1;
+  Formula holds = llvm::formatv("{0} && {1} >= {2} && ({3} == 1 || {3} >= {4})",
+                                isAligned(tile::Swizzle::chunkBytes / bytes), size(last), keys,
+                                size(boxRowAxis().value_or(0)), queries);
+  for (size_t axis = 0; axis < last; ++axis)
+    holds += llvm::formatv(" && {0} >= 0 && {0} < {1}", stride(axis), (int64_t{1} << 40) / bytes);
+  return holds;
+}
+
+void AuxTensor::copyBox(KernelBuilder &k, const Ring &ring, const Val &buffer, const Vals &indices,
+                        const Formula &queries) const {
+  const int bytes = tile::bytesOf(storage());
+  const int rows = tile::shapeOf(buffer.type()).row;
+  const size_t last = indices.size() - 1, rowAxis = boxRowAxis().value_or(0);
+  // A lone row stands for every query's.
+  TensorMap map{.dtype = dtypeOf(storage()),
+                .address = aux.getSymName().str() + ".address",
+                .sizes = {size(last), queries},
+                .byteStrides = {llvm::formatv("({0} > 1 ? {1} * {2} : 0)", size(rowAxis),
+                                              stride(rowAxis), bytes)},
+                .box = {std::to_string(tile::Swizzle::panelBytes / bytes), std::to_string(rows)}};
+  Vals corner = {indices[last].i32(), indices[rowAxis].i32()};
+  for (size_t axis = 0; axis < last; ++axis)
+    if (axis != rowAxis) {
+      map.sizes.push_back(size(axis));
+      map.byteStrides.push_back(llvm::formatv("{0} * {1}", stride(axis), bytes));
+      map.box.emplace_back("1");
+      corner.push_back(clamped(k, axis, indices[axis]));
+    }
+  ring.copyBox(k.tensorMap(map), corner, buffer, k.i32(rows));
+}
+
+bool variesWith(lw::AuxLoadOp load, StringRef name) {
+  const auto varies = load.getVaries();
+  return !varies || llvm::is_contained(varies->getAsValueRange<StringAttr>(), name);
+}
+
+int stagedRun(lw::AuxLoadOp load, bool guarded) {
+  constexpr int narrowestCopy = 4;
+  constexpr int widestCopy = 16;
+  if (!variesWith(load, "q"))
+    return 0; // Such a load is made once for each column, which moves fewer bytes than a tile.
+
+  int width = 0;
+  if (load.getKind() == lw::LoadKind::Contiguous)
+    width = static_cast<int>(load.getWidth().value_or(0));
+  else if (auto aligned = load->getAttrOfType<IntegerAttr>("lw.aligned_width"); aligned && guarded)
+    width = static_cast<int>(aligned.getInt());
+  const int bytes = tile::bytesOf(AuxTensor(load).storage());
+  return width * bytes < narrowestCopy ? 0 : std::min(width, widestCopy / bytes);
+}
+
+SmallVector<lw::AuxLoadOp> auxLoadsOf(lw::AttentionOp op) {
+  auto loads = llvm::to_vector(op.getMask().getOps<lw::AuxLoadOp>());
+  llvm::append_range(loads, op.getScore().getOps<lw::AuxLoadOp>());
+  return loads;
+}
+
+} // namespace lanewise

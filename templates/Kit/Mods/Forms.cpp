@@ -1,0 +1,83 @@
+#include "templates/Kit/Mods/Forms.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/IR/Matchers.h"
+
+using namespace mlir;
+
+namespace lanewise {
+
+bool narrowsName(Operation &op) {
+  return isa<arith::TruncIOp>(op) && isa<BlockArgument>(op.getOperand(0)) &&
+         op.getResult(0).getType().isInteger(32);
+}
+
+bool isName(Value value, lw::ModArg name) {
+  if (Operation *op = value.getDefiningOp(); op && narrowsName(*op))
+    value = op->getOperand(0);
+  return value == value.getParentBlock()->getArgument(name);
+}
+
+bool isTrueSum(Operation &op) {
+  return isa<arith::AddIOp, arith::SubIOp>(op) &&
+         (op.getResult(0).getType().isInteger(64) ||
+          cast<arith::ArithIntegerOverflowFlagsInterface>(op).hasNoSignedWrap());
+}
+
+SmallVector<Operation *> opsOnScore(Block &mod) {
+  if (mod.getNumArguments() <= lw::Score)
+    return {};
+  SmallVector<Operation *> ops;
+  DenseSet<Value> fromScore = {mod.getArgument(lw::Score)};
+  for (Operation &op : mod.without_terminator())
+    if (llvm::any_of(op.getOperands(),
+                     [&](Value operand) { return fromScore.contains(operand); })) {
+      fromScore.insert(op.getResult(0));
+      ops.push_back(&op);
+    }
+  return ops;
+}
+
+Value scaledBy(Operation *op, IsFixed isFixed) {
+  if (isa_and_present<arith::NegFOp>(op) ||
+      (isa_and_present<arith::MulFOp, arith::DivFOp>(op) && isFixed(op->getOperand(1))))
+    return op->getOperand(0);
+  if (isa_and_present<arith::MulFOp>(op) && isFixed(op->getOperand(0)))
+    return op->getOperand(1);
+  return {};
+}
+
+Value withoutFactors(Value value, IsFixed isFixed) {
+  while (const Value inner = scaledBy(value.getDefiningOp(), isFixed))
+    value = inner;
+  return value;
+}
+
+Value insideAbs(Value integer) {
+  auto larger = integer.getDefiningOp<arith::MaxSIOp>();
+  auto negation = larger ? larger.getRhs().getDefiningOp<arith::SubIOp>() : nullptr;
+  const bool isAbs = negation && isTrueSum(*negation) &&
+                     matchPattern(negation.getLhs(), m_Zero()) &&
+                     negation.getRhs() == larger.getLhs();
+  return isAbs ? larger.getLhs() : Value();
+}
+
+int slopeAlongKv(Value integer, IsFixed isFixed) {
+  int sign = 1;
+  while (!isName(integer, lw::Kv)) {
+    Operation *op = integer.getDefiningOp();
+    if (!op)
+      return 0;
+    if (isa<arith::ExtSIOp>(op) || (isTrueSum(*op) && isFixed(op->getOperand(1)))) {
+      integer = op->getOperand(0);
+    } else if (isTrueSum(*op) && isFixed(op->getOperand(0))) {
+      integer = op->getOperand(1);
+      sign *= isa<arith::SubIOp>(op) ? -1 : 1;
+    } else {
+      return 0;
+    }
+  }
+  return sign;
+}
+
+} // namespace lanewise

@@ -1,0 +1,180 @@
+#include "templates/Kit/Mods/Staging.h"
+
+#include "templates/Kit/Mods/TileMod.h"
+#include "templates/Kit/Mods/AuxTensor.h"
+#include "templates/Kit/Mods/Forms.h"
+#include "templates/Kit/Mods/Inline.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+
+using namespace mlir;
+
+namespace lanewise {
+namespace {
+
+using Route = StagedValue::Route;
+
+/// In one mod. Each takes a consumer about half as many registers as the scores do.
+constexpr size_t mostLines = 2;
+
+/// How a value of a mod varies within a tile.
+struct Variation {
+  bool byColumn = true, byDiagonal = true; ///< It is a function of kv alone, or of kv - q alone.
+  bool loads = false;                      ///< It needs a load that varies.
+  /// Its slopes along q and kv, if it is a sum of those and of fixed values.
+  std::optional<std::array<int64_t, 2>> slopes = std::array<int64_t, 2>{};
+
+  bool isFixed() const { return byColumn && byDiagonal; }
+  bool isLine() const { return byColumn != byDiagonal; }
+};
+
+Variation variationOf(Operation &op, const DenseMap<Value, Variation> &known) {
+  Variation result;
+  for (const Value operand : op.getOperands()) {
+    const Variation part = known.lookup(operand);
+    result.byColumn &= part.byColumn;
+    result.byDiagonal &= part.byDiagonal;
+    result.loads |= part.loads;
+  }
+  if (result.isFixed())
+    return result;
+  result.loads |= isa<lw::AuxLoadOp>(op);
+  result.slopes.reset();
+  const auto first = known.lookup(op.getOperand(0)).slopes;
+  const auto last = known.lookup(op.getOperands().back()).slopes;
+  if (isa<arith::ExtSIOp>(op) || narrowsName(op))
+    result.slopes = first;
+  if (const int sign = isa<arith::SubIOp>(op) ? -1 : 1; isTrueSum(op) && first && last) {
+    const std::array sum = {(*first)[0] + sign * (*last)[0], (*first)[1] + sign * (*last)[1]};
+    if (std::abs(sum[0]) <= 1 && std::abs(sum[1]) <= 1)
+      result.slopes = sum;
+  }
+  if (result.slopes && (*result.slopes)[1] != 0 && (*result.slopes)[0] == -(*result.slopes)[1]) {
+    result.byColumn = false;
+    result.byDiagonal = true;
+  }
+  return result;
+}
+
+/// The largest parts of `mod` that are a line of loaded values. Where a tile's rows cover several
+/// heads, it has no diagonals, and h varies too.
+SmallVector<StagedValue> linesOf(Block &mod, bool packsHeads, ArrayRef<Value> tiles) {
+  const Variation other = {false, false, false, std::nullopt};
+  DenseMap<Value, Variation> known = {
+      {mod.getArgument(lw::Q), packsHeads ? other : Variation{false, false, false, {{1, 0}}}},
+      {mod.getArgument(lw::Kv), {true, false, false, {{0, 1}}}},
+      {mod.getArgument(lw::H), packsHeads ? other : Variation()}};
+  if (mod.getNumArguments() > lw::Score)
+    known[mod.getArgument(lw::Score)] = other;
+  for (Operation &op : mod.without_terminator())
+    known[op.getResult(0)] =
+        llvm::is_contained(tiles, op.getResult(0)) ? other : variationOf(op, known);
+
+  // From the result back, so that a line's own parts are not taken too.
+  SmallVector<StagedValue> lines;
+  DenseSet<Value> needed = {mod.getTerminator()->getOperand(0)};
+  for (Operation &op : llvm::reverse(mod.without_terminator())) {
+    const Value value = op.getResult(0);
+    if (!needed.contains(value))
+      continue;
+    if (const Variation how = known[value]; how.isLine() && how.loads && lines.size() < mostLines)
+      lines.push_back({value, how.byColumn ? Route::Columns : Route::Diagonals});
+    else
+      needed.insert_range(op.getOperands());
+  }
+  return lines;
+}
+
+/// Into or out of a line's storage, where a double is its bits.
+Val recast(const Val &value, Type type) {
+  return type.isF64() || value.type().isF64() ? value.as(type) : value.to(type);
+}
+
+lw::AuxLoadOp loadOf(Value value) { return value.getDefiningOp<lw::AuxLoadOp>(); }
+
+} // namespace
+
+tile::Coord StagedValue::shape(const TileSchedule &schedule) const {
+  if (isTile())
+    return {schedule.rows, schedule.cols};
+  return {schedule.cols + (route == Route::Diagonals ? schedule.rows : 0), 1};
+}
+
+bool StagedValue::isOfMask() const {
+  return value.getDefiningOp()->getBlock()->getNumArguments() <= lw::Score;
+}
+
+Type StagedValue::storage() const {
+  if (isTile())
+    return AuxTensor(loadOf(value)).storage();
+  if (value.getType().isF64())
+    return IntegerType::get(value.getContext(), 64);
+  return tile::bytesOf(value.getType()) < 4 ? IntegerType::get(value.getContext(), 32)
+                                            : value.getType();
+}
+
+void StagedValue::fill(KernelBuilder &k, const TileSchedule &schedule, const Val &buffer,
+                       const Work &work, const Val &begin, const Ring *ring,
+                       const Formula &queries) const {
+  Block &mod = *value.getDefiningOp()->getBlock();
+  auto at = [&](ValueRange wanted, const Val &row, const Val &col) {
+    IRMapping known = namesAt(mod, work, work.row(row), begin + col);
+    return inlineMod(k, mod, wanted, known);
+  };
+  if (route == Route::Box)
+    return AuxTensor(loadOf(value))
+        .copyBox(k, *ring, buffer, at(loadOf(value)->getOperands(), k.i32(0), k.i32(0)), queries);
+  if (route == Route::Runs) {
+    const AuxTensor tensor(loadOf(value));
+    const ValueRange indices = loadOf(value)->getOperands();
+    auto plain = [&](Val row, Val col) {
+      const Val first = tensor.address(k, at(indices, row, k.i32(0)));
+      return Access{first + (col * tile::bytesOf(storage())).u64(), k.flag(true)};
+    };
+    auto clamped = [&](Val row, Val col) { return tensor.run(k, at(indices, row, col)); };
+    // Most tiles lie inside the last axis, and then a run's address needs no clamp of its own.
+    const Val inside = isName(indices.back(), lw::Kv)
+                           ? !tensor.run(k, at(indices, k.i32(0), k.i32(schedule.cols - 1))).repeat
+                           : k.flag(false);
+    k.when(
+        inside, [&] { k.gather(buffer, storage(), run, plain); },
+        [&] { k.gather(buffer, storage(), run, clamped); });
+    return;
+  }
+  // A diagonal is evaluated where it enters the tile, so every name keeps to its range.
+  auto table = k.make<tile::TabulateOp>(buffer);
+  k.inBlock(table.getBody(), k.getI32Type(), [&](const Vals &index) {
+    const Val gap = index[0] - (route == Route::Diagonals ? schedule.rows - 1 : 0);
+    const Val entry = at(value, max(-gap, 0), clamp(gap, 0, schedule.cols - 1))[0];
+    k.make<tile::YieldOp>(valuesOf({recast(entry, storage())}));
+  });
+}
+
+Val StagedValue::read(KernelBuilder &k, const Val &buffer, Type scores) const {
+  if (isTile())
+    return k.load(buffer);
+  return k.wrap(k.make<tile::SpreadOp>(cast<RankedTensorType>(scores).clone(storage()), buffer,
+                                       route == Route::Diagonals));
+}
+
+Val StagedValue::widen(const Val &stored) const {
+  return isTile() ? AuxTensor(loadOf(value)).widen(stored) : recast(stored, value.getType());
+}
+
+SmallVector<StagedValue> stagedValues(lw::AttentionOp op, const TileSchedule &schedule) {
+  const SmallVector<lw::AuxLoadOp> loads = auxLoadsOf(op);
+  SmallVector<StagedValue> staged;
+  SmallVector<Value> tiles;
+  for (const int index : schedule.staged) {
+    lw::AuxLoadOp load = loads[index];
+    staged.push_back({load.getResult(), schedule.auxBoxes ? Route::Box : Route::Runs,
+                      stagedRun(load, /*guarded=*/true)});
+    tiles.push_back(load.getResult());
+  }
+  for (Region *mod : {&op.getMask(), &op.getScore()})
+    if (schedule.staging && schedule.loaders > 0 && !mod->empty())
+      staged.append(linesOf(mod->front(), schedule.planned(), tiles));
+  return staged;
+}
+
+} // namespace lanewise

@@ -1,0 +1,34 @@
+#pragma once
+
+#include "templates/Kit/Schedules/TileSchedule.h"
+#include "templates/Kit/Planning/Work.h"
+#include "templates/Kit/Masks/MaskAids.h"
+
+namespace lanewise {
+
+/// Deals a dense batch's tiles, one head each, with no plan. Blocks take them by a fixed rule, or
+/// from a queue where a mask's tensors decide their costs and a kernel before this one can start
+/// it.
+class DenseOrder final : public WorkOrder {
+public:
+  DenseOrder(lw::AttentionOp op, const Operands &tensors, const TileSchedule &schedule,
+             const MaskAids &aids, const Target &target);
+
+  Formula grid() const override;
+  void forEach(KernelBuilder &k, llvm::function_ref<void(const Work &)> body) const override;
+  int words() const override { return 5; }
+  Vals pack(const Work &work) const override;
+  Work unpack(KernelBuilder &k, const Vals &message) const override;
+
+private:
+  Work decode(KernelBuilder &k, const Val &index) const;
+
+  const Operands &tensors;
+  int rows;
+  bool persistent;
+  bool batchFirst = false; ///< Whether neighbours in the order differ in batch row, not in head.
+  Formula tiles, heads, total, span;
+  Formula queue = "0"; ///< The address of its counter, or 0.
+};
+
+} // namespace lanewise

@@ -1,0 +1,70 @@
+#pragma once
+
+#include "dialects/Lw/Lw.h"
+#include "runtime/Artifact/Artifact.h"
+#include "templates/Kit/Target.h"
+
+#include <string>
+#include <vector>
+
+namespace lanewise {
+
+/// The tuning values of one variant of an attention kernel.
+struct TileSchedule {
+  /// The op's attribute that lists its variants' schedules, in the order their guards are tried.
+  static constexpr llvm::StringLiteral attribute = "lw.schedule";
+
+  std::string name;
+  Formula guard = "1"; ///< The shapes that it suits.
+  int rows = 0;        ///< Query rows in a tile.
+  int cols = 0;        ///< Keys in a tile.
+  int stages = 1;
+  int queryStages = 1;
+  int auxStages = 1;
+  int loaders = 0;   ///< Threads of the producer role; 0 where there are no roles.
+  int overlap = 0;   ///< Whether a tile's softmax runs under the matmul of the tile before.
+  int baton = 0;     ///< Whether matmul groups take turns.
+  int staging = 0;   ///< Whether the mods' values may travel through shared memory.
+  int auxBoxes = 0;  ///< Whether the copy engine brings the loads that travel as tiles.
+  int shortTanh = 0; ///< Whether a score mod may take these two forms; see ScoreMod.
+  int ramp = 0;
+  int backwards = 0; ///< Whether the last keys come first, unless the mask reads tensors.
+  int swap = 0;      ///< Whether the keys are the matmuls' left operand, which suits few rows.
+  int waves = 0;     ///< The most pieces that the planner cuts for each core; 0 for no planner.
+  /// The loads that travel as tiles, by their place in `auxLoadsOf`.
+  std::vector<int> staged;
+
+  /// The numbers above, by the names that attributes and overrides use.
+  static llvm::ArrayRef<std::pair<llvm::StringRef, int TileSchedule::*>> fields();
+  static TileSchedule from(mlir::DictionaryAttr attr);
+  mlir::DictionaryAttr toAttribute(mlir::Builder &b) const;
+  std::string describe() const;
+
+  bool planned() const { return waves > 0; }
+  int groups(const Target &target) const { return swap ? 1 : rows / target.groupRows; }
+  int consumers(const Target &target) const {
+    return target.lanes > 1 ? groups(target) * target.groupThreads : 1;
+  }
+  /// Threads of a role that picks the work and loads its queries, a whole piece ahead. They are the
+  /// warps that the producer leaves of its group. With none, the producer does that too.
+  int dispatchers(const Target &target) const {
+    if (loaders == 0 || loaders >= target.groupThreads)
+      return 0;
+    return planned() ? target.groupThreads - loaders : target.lanes;
+  }
+  /// Of the whole block. The producer role is padded to a whole group.
+  int threads(const Target &target) const {
+    return consumers(target) + static_cast<int>(llvm::alignTo(loaders, target.groupThreads));
+  }
+};
+
+/// Registers for each thread of a role; 0 where the target moves none or there is no need.
+struct RegisterSplit {
+  int consumer = 0;
+  int producer = 0;
+};
+
+/// With `sweeps`, the producer reads memory to find the live tiles.
+RegisterSplit splitRegisters(const TileSchedule &schedule, const Target &target, bool sweeps);
+
+} // namespace lanewise

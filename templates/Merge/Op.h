@@ -1,0 +1,13 @@
+#pragma once
+
+#include "dialects/Lw/Lw.h"
+#include "templates/Kit/Target.h"
+
+#include "mlir/IR/BuiltinOps.h"
+
+namespace lanewise {
+
+/// Fills `variant` with the op's one kernel, which takes every launch.
+void buildMerge(mlir::ModuleOp variant, lw::MergeOp op, const Target &target);
+
+} // namespace lanewise

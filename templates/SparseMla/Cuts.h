@@ -1,0 +1,27 @@
+// The planner's second policy: every core gets one contiguous range of the work, of equal cost.
+//
+// A query block costs 1, for its queries and its output, and 1 more for each of its key blocks. The
+// cuts fall at the multiples of the total over the cores, rounded up. `lw::CutWord` is the format.
+#pragma once
+
+#include "templates/SparseMla/Reach.h"
+
+namespace lanewise {
+
+/// The records of one plan, in global memory.
+struct Cuts {
+  using Record = std::array<Val, lw::CutWords>;
+  static constexpr int recordBytes = 4 * lw::CutWords;
+  /// More key blocks than a query block can have.
+  static constexpr int allKeys = 2 * lw::maxExtent / lw::planKeys;
+
+  /// Appends the kernel that writes them, which runs if `wanted` holds.
+  void buildKernel(mlir::ModuleOp variant, const Reach &reach, const Formula &wanted,
+                   const Target &target) const;
+  /// A record, made safe to use whatever it holds: a caller may pass any tensor as a plan.
+  Record read(KernelBuilder &k, const Reach &reach, const Val &core) const;
+
+  Formula address, cores;
+};
+
+} // namespace lanewise

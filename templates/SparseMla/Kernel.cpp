@@ -1,0 +1,252 @@
+// The sparse MLA kernel. A tile of latents is loaded once, and is the keys and then the values of
+// one query's heads.
+//
+// Where there are roles, one loads, one scores, and two matmul groups each sum half the output's
+// columns, which no one group has the registers for. Each role walks the plan for itself.
+
+#include "templates/SparseMla/Kernel.h"
+
+#include "dialects/Tile/Launch.h"
+#include "templates/Kit/Feeds/Loader.h"
+#include "templates/Kit/Merging/Results.h"
+#include "templates/Kit/Softmax/Scaling.h"
+#include "templates/SparseMla/Contents.h"
+#include "templates/SparseMla/Latents.h"
+
+using namespace mlir;
+
+namespace lanewise {
+namespace {
+
+constexpr int rows = lw::planHeads;
+
+/// Turns one piece's products into weights.
+class Scorer {
+public:
+  Scorer(KernelBuilder &k, lw::SparseMlaOp op, const Piece &piece, int cols)
+      : k(k), piece(piece), type(k.tileType(rows, cols)),
+        scaling(k, Scale(op.getScale()), op.getScore().empty()),
+        softmax(k, type, scaling.folded()) {
+    if (!op.getScore().empty())
+      mod.emplace(k, op.getScore(), piece, type, ArrayRef<StagedValue>());
+  }
+
+  Val weigh(const Val &products, const LatentTile &tile, Type element,
+            OnlineSoftmax::Shrink shrink) {
+    auto keys = [&](bool mixed) {
+      return k.map(type, {},
+                   [&](Val, Val col, const Vals &) { return Vals{tile.kv(col, mixed)}; })[0];
+    };
+    Var scores = mod ? mod->applyAt(products, keys(/*mixed=*/true),
+                                    [&](Val product) { return scaling.times(product); })
+                     : scaling.apply(products);
+    auto mask = [&](bool mixed) {
+      scores = k.map({scores, keys(mixed)},
+                     [](const Vals &x) { return select(x[1] >= 0, x[0], minusInfinity); });
+    };
+    k.when(!tile.isFull(),
+           [&] { k.when(tile.isMixed(), [&] { mask(true); }, [&] { mask(false); }); });
+    return softmax.absorb({.values = scores, .mayClimb = mod && mod->biasesByPosition()}, element,
+                          shrink);
+  }
+
+  OnlineSoftmax::Totals finish() {
+    if (!k.target.synchronous)
+      softmax.poisonIf(!piece.sound);
+    return softmax.finish(sinksOf(k, piece, k.perRow(type)));
+  }
+
+private:
+  KernelBuilder &k;
+  const Piece &piece;
+  Type type;
+  Scaling scaling;
+  OnlineSoftmax softmax;
+  std::optional<TileMod> mod;
+};
+
+class MlaKernel {
+public:
+  MlaKernel(KernelBuilder &k, lw::SparseMlaOp op, const MlaSchedule &schedule, const Pieces &pieces)
+      : k(k), op(op), schedule(schedule), pieces(pieces),
+        operand(k.target.halfMatmul ? op.getDtype() : k.getF32Type()),
+        query(k.alloc(1, rows, pieces.q.cols, operand)),
+        latents(k.alloc(schedule.stages, schedule.cols, pieces.q.cols, operand)) {}
+
+  void runSerially() const {
+    k.make<tile::AwaitPriorOp>();
+    pieces.forEach(k, [&](const Piece &piece) {
+      Scorer scorer(k, op, piece, schedule.cols);
+      Var out = k.fill(k.tileType(rows, pieces.out.cols), 0);
+      gatherQuery(piece);
+      forEachTile(piece, [&](const LatentTile &tile, Val) {
+        tile.gather(latents);
+        const Val weights = scorer.weigh(k.matmulTransposed(query, latents), tile, operand,
+                                         [&](const Val &by) { out = scaleRows(k, out, by); });
+        out = k.matmul(weights, latents, out);
+      });
+      const OnlineSoftmax::Totals totals = scorer.finish();
+      storeOutput(piece, out, totals.factor);
+      storeLse(piece, totals.lse);
+    });
+  }
+
+  void runInRoles() const {
+    const int group = k.target.groupThreads;
+    auto ring = [&](int stages, int producers, int consumers, bool gathers) {
+      return Ring(k, k.getType<tile::PipelineType>(stages, producers, consumers, 0, gathers));
+    };
+    Streams streams{ring(1, group, group, true), ring(schedule.stages, group, 3 * group, true),
+                    ring(schedule.weightStages, group, 2 * group, false),
+                    k.alloc(schedule.weightStages, rows, schedule.cols, operand),
+                    k.alloc(schedule.weightStages, rows, 1, k.getF32Type())};
+    k.make<tile::AwaitPriorOp>();
+    k.make<tile::AllowNextOp>();
+    fillLostLatent(k, pieces); // The threads meet as they take their roles, so all see it.
+    auto role = [&](void (MlaKernel::*step)(const Piece &, Streams &) const) {
+      return [&, step] {
+        pieces.forEach(k, [&](const Piece &piece) { (this->*step)(piece, streams); });
+      };
+    };
+    k.roles({{2 * group, 160, role(&MlaKernel::sum)},
+             {group, 112, role(&MlaKernel::score)},
+             {group, 80, role(&MlaKernel::load)}});
+  }
+
+private:
+  /// A turn of `weights` brings a tile's weights and the factor for the sums so far. A piece's last
+  /// turn brings only the factor that normalises them.
+  struct Streams {
+    Ring query, latents, weights;
+    Val weightBuffers, factorBuffers;
+  };
+
+  /// `body` takes the tile and the count of those before it. Neighbouring queries mostly share
+  /// their latents, so every other one goes backwards and starts with those that the cache still
+  /// holds.
+  void forEachTile(const Piece &piece, function_ref<void(const LatentTile &, Val)> body) const {
+    const Val tiles = tilesOf(piece, schedule.cols);
+    k.forRange(k.i32(0), tiles, 1, [&](Val done) {
+      const Val index = select((piece.q & 1) == 1, tiles - 1 - done, done);
+      body(LatentTile(k, pieces, piece, schedule.cols, index), done);
+    });
+  }
+
+  void gatherQuery(const Piece &piece) const {
+    gatherRows(k, query, pieces.q.element, pieces.q.cols,
+               [&](Val index) { return piece.rowIn(k, pieces.q, index); });
+  }
+
+  void storeOutput(const Piece &piece, const Val &out, const Val &factor) const {
+    storeRows(k, piece, pieces.out, scaleRows(k, out, factor), k.flag(true),
+              [&](Val index) { return pieces.part(k, piece, index).values; });
+  }
+
+  void storeLse(const Piece &piece, const Val &lse) const {
+    storeRows(k, piece, pieces.lse, lse, k.intArgument("lse.given") != 0,
+              [&](Val index) { return pieces.part(k, piece, index).lse; });
+  }
+
+  static void handOver(Ring &ring) {
+    ring.commit();
+    ring.advance();
+  }
+
+  static void giveBack(Ring &ring) {
+    ring.release();
+    ring.advance();
+  }
+
+  void load(const Piece &piece, Streams &to) const {
+    k.when(tilesOf(piece, schedule.cols) > 0, [&] {
+      to.query.acquire();
+      gatherQuery(piece);
+      handOver(to.query);
+    });
+    forEachTile(piece, [&](const LatentTile &tile, Val) {
+      to.latents.acquire();
+      tile.gather(to.latents.stageOf(latents));
+      handOver(to.latents);
+    });
+  }
+
+  void score(const Piece &piece, Streams &streams) const {
+    Ring &weights = streams.weights;
+    Scorer scorer(k, op, piece, schedule.cols);
+    const Val tiles = tilesOf(piece, schedule.cols);
+    const Val holdsBack = k.flag(schedule.overlap != 0);
+    k.when(tiles > 0, [&] { streams.query.take(/*forMatmul=*/true); });
+    forEachTile(piece, [&](const LatentTile &tile, Val index) {
+      streams.latents.take(/*forMatmul=*/true);
+      const Val products = k.wait(k.matmulTransposed(query, streams.latents.stageOf(latents)));
+      k.when(holdsBack & (index > 0), [&] { handOver(weights); });
+      giveBack(streams.latents);
+      k.when(index == tiles - 1, [&] { giveBack(streams.query); });
+
+      Var shrink = k.fill(k.perRow(products.type()), 1);
+      const Val weighed = scorer.weigh(products, tile, operand,
+                                       [&](const Val &by) { shrink = scaleRows(k, shrink, by); });
+      weights.acquire();
+      k.put(shrink, weights.stageOf(streams.factorBuffers));
+      k.put(weighed, weights.stageOf(streams.weightBuffers));
+      k.when(!holdsBack, [&] { handOver(weights); });
+    });
+    k.when(holdsBack & (tiles > 0), [&] { handOver(weights); });
+
+    const OnlineSoftmax::Totals totals = scorer.finish();
+    weights.acquire();
+    k.put(totals.factor, weights.stageOf(streams.factorBuffers));
+    handOver(weights);
+    storeLse(piece, totals.lse);
+  }
+
+  void sum(const Piece &piece, Streams &from) const {
+    Var out = k.fill(k.tileType(rows, pieces.out.cols, /*groupsAcross=*/2), 0);
+    auto takeFactor = [&] {
+      from.weights.take(/*forMatmul=*/false);
+      return k.loadPerRow(from.weights.stageOf(from.factorBuffers), out.type());
+    };
+    forEachTile(piece, [&](const LatentTile &, Val) {
+      from.latents.take(/*forMatmul=*/true);
+      const Val shrink = takeFactor();
+      const Val shrinks = k.any(k.map({shrink}, [](const Vals &x) { return x[0] != 1.0; }));
+      k.when(shrinks, [&] { out = scaleRows(k, out, shrink); });
+      out = k.wait(
+          k.matmul(from.weights.stageOf(from.weightBuffers), from.latents.stageOf(latents), out));
+      giveBack(from.latents);
+      giveBack(from.weights);
+    });
+    const Val factor = takeFactor();
+    giveBack(from.weights);
+    storeOutput(piece, out, factor);
+  }
+
+  KernelBuilder &k;
+  lw::SparseMlaOp op;
+  const MlaSchedule &schedule;
+  const Pieces &pieces;
+  Type operand;
+  Val query, latents;
+};
+
+} // namespace
+
+void buildSparseMla(ModuleOp variant, lw::SparseMlaOp op, const MlaSchedule &schedule,
+                    const Target &target) {
+  const Pieces pieces(op);
+  addContentCheck(variant, pieces.reach, target);
+  pieces.buildPlanner(variant, target);
+  KernelBuilder k(variant, "sparse_mla", target, target.roles ? 4 * target.groupThreads : 1,
+                  pieces.grid());
+  const MlaKernel kernel(k, op, schedule, pieces);
+  target.roles ? kernel.runInRoles() : kernel.runSerially();
+  pieces.buildMerge(variant, target);
+  tile::launch::setOnVariant(variant, "1", pieces.workspaceBytes(), schedule.describe());
+}
+
+void buildSparseMlaPlan(ModuleOp variant, lw::SparseMlaPlanOp op, const Target &target) {
+  Cuts{"metadata.address", "(metadata.size[0] - 1)"}.buildKernel(variant, Reach(op), "1", target);
+  tile::launch::setOnVariant(variant, "1", "0", "each thread takes a run of the queries");
+}
+
+} // namespace lanewise

@@ -1,0 +1,53 @@
+// Runs a sparse MLA from its plan: a core's pieces, their partial results, and the merge.
+//
+// Only a core's first piece and its last can be parts of a cut query block, so a core has two slots
+// for partial results. The workspace holds the slots' values, a latent of NaN if the caches are
+// paged, the slots' LSEs, and then the plan.
+#pragma once
+
+#include "templates/Kit/Planning/Work.h"
+#include "templates/Kit/Merging/Combine.h"
+#include "templates/SparseMla/Cuts.h"
+
+namespace lanewise {
+
+/// One query block, against the places from `begin` up to `end` of each source.
+struct Piece : Work {
+  Val q;
+  PerSource<Val> start, begin, end;
+  PerSource<Visible> visible;
+  Val sound; ///< Whether the lengths of its sequence and its lists lie in their tensors.
+};
+
+class Pieces {
+public:
+  explicit Pieces(lw::SparseMlaOp op);
+
+  Formula grid() const { return hasWork + " ? " + cuts.cores + " : 0"; }
+  Formula workspaceBytes() const;
+
+  void buildPlanner(mlir::ModuleOp variant, const Target &target) const;
+  /// Builds the loop over this block's pieces.
+  void forEach(KernelBuilder &k, llvm::function_ref<void(const Piece &)> body) const;
+  /// Where the partial result of a piece's row `index` goes.
+  RowResult part(KernelBuilder &k, const Piece &piece, const Val &index) const;
+  /// What a key reads whose page is outside the cache. Every block fills it before its roles start.
+  Val lostLatent(KernelBuilder &k) const { return k.wideArgument("workspace + " + lostOffset); }
+  void buildMerge(mlir::ModuleOp variant, const Target &target) const;
+
+  Reach reach;
+  RowTensor q, out, lse;
+
+private:
+  Work workOf(KernelBuilder &k, const MlaSequence &sequence, const Val &block) const;
+  /// Of the key blocks from `first` up to `last`.
+  Piece pieceOf(ContentCheck &check, const MlaSequence &sequence, const Val &block, Val first,
+                Val last) const;
+  RowResult slot(KernelBuilder &k, const Val &number, const Val &index) const;
+
+  Formula hasWork, slotRows;
+  Formula lostOffset, lseOffset, planOffset;
+  Cuts cuts;
+};
+
+} // namespace lanewise

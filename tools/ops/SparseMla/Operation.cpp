@@ -1,0 +1,67 @@
+#include "tools/harness/Batch.h"
+#include "tools/ops/SparseMla/Inputs.h"
+#include "tools/reference/Survey.h"
+
+namespace lanewise::harness {
+namespace {
+
+using reference::argumentOf;
+
+class SparseMla : public Operation {
+public:
+  ArgumentNames arguments(const Spec &spec) const override {
+    ArgumentNames names{.required = {"q"},
+                        .optional = {"sinks", "metadata", "seqused_q", "cmp_residual_kv"},
+                        .outputs = {"out", "lse"}};
+    if (spec.mla.layoutQ == MlaLayout::Tnd)
+      names.required.emplace_back("cu_seqlens_q");
+    for (const auto &entry : spec.aux)
+      names.required.push_back(entry.first);
+    for (reference::MlaSource source : reference::mlaSources) {
+      for (const char *suffix : {"_kv", "_sparse_indices", "_topk_length"})
+        names.optional.push_back(argumentOf(source, suffix));
+      names.optional.push_back(argumentOf(source, "_kv", "seqused_"));
+      if (spec.mla.layoutKv == MlaLayout::PaBbnd)
+        names.optional.push_back(argumentOf(source, "_block_table"));
+      if (spec.mla.layoutKv == MlaLayout::Tnd)
+        names.optional.push_back(argumentOf(source, "_kv", "cu_seqlens_"));
+    }
+    return names;
+  }
+
+  Tensors randomInputs(const Spec &spec, const Shape &shape, const Scalars &scalars,
+                       uint64_t seed) const override {
+    Tensors tensors = randomMlaInputs(reference::withStatedWindow(spec, scalars), shape, seed);
+    addAux(spec, scalars, seed, tensors);
+    return tensors;
+  }
+
+  void addOutputs(const Spec &spec, Tensors &tensors) const override {
+    Dims shape = shapeOf(tensors, "q", spec.mla.layoutQ == MlaLayout::Tnd ? 3 : 4);
+    shape.back() = spec.vHeadDim;
+    addTensor(tensors, "out", spec.dtype, shape);
+    shape.pop_back();
+    shape.insert(shape.end() - 2, 1);
+    addTensor(tensors, "lse", DType::F32, shape);
+  }
+
+  reference::CheckReport check(const Spec &spec, const Tensors &, const Tensors &after,
+                               const Scalars &scalars,
+                               const reference::CheckOptions &options) const override {
+    return reference::checkMla({spec, viewsOf(after), scalars}, options);
+  }
+
+  reference::Work work(const Spec &spec, const Tensors &tensors,
+                       const Scalars &scalars) const override {
+    return reference::measureWork(reference::MlaCall(spec, viewsOf(tensors), scalars));
+  }
+};
+
+} // namespace
+
+const Operation &mlaOperation() {
+  static const SparseMla operation;
+  return operation;
+}
+
+} // namespace lanewise::harness

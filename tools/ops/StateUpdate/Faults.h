@@ -1,0 +1,15 @@
+// What a state update's index tensors allow it to write, and their faults.
+#pragma once
+
+#include "tools/reference/Check.h"
+#include "tools/ops/StateUpdate/Call.h"
+
+namespace lanewise::reference {
+
+/// Notes the first fault of each kind. Gives whether the result is still specified.
+bool checkIndices(const StateCall &call, CheckReport &report);
+
+/// Notes, for each written tensor, the first change to a part that no row writes.
+void checkUntouched(const StateCall &before, const StateCall &after, CheckReport &report);
+
+} // namespace lanewise::reference

@@ -1,0 +1,282 @@
+#include "tools/ops/StateUpdate/Inputs.h"
+
+#include "runtime/Error.h"
+#include "tools/harness/Batch.h"
+#include "tools/harness/Random.h"
+#include "tools/reference/Parallel.h"
+
+#include <algorithm>
+
+namespace lanewise::harness {
+namespace {
+
+using Axes = StateShape::Axes;
+using std::to_string;
+
+/// Builds each tensor with all of its axes, and drops those that the shape leaves out at the end.
+class StateBuilder {
+public:
+  StateBuilder(const Spec &spec, const Shape &given, const Scalars &scalars, uint64_t seed)
+      : spec(spec), sizes(spec.state), shape(given.state), batch(given.batch), seed(seed),
+        padSlot(reference::integerOf(scalars, "pad_slot_id", -1)),
+        cacheSteps(reference::integerOf(scalars, "cache_steps", 0)),
+        writesState(reference::integerOf(scalars, "disable_state_update", 0) == 0) {
+    shape.packed |= !shape.lengths.empty();
+    shape.accepted |= !shape.acceptedTokens.empty();
+    shape.slotIndices |= shape.accepted || !shape.paddedRows.empty() || !shape.wildRows.empty();
+    columns = shape.accepted ? sizes.tokens : 1;
+  }
+
+  Tensors build() {
+    addTokens();
+    addWeights();
+    addSlots();
+    if (shape.accepted)
+      addCounts("num_accepted_tokens", shape.acceptedTokens);
+    if (shape.intermediates)
+      addIntermediates();
+    if (shape.randSeed)
+      std::ranges::copy(std::as_bytes(std::span(&*shape.randSeed, 1)),
+                        addTensor(tensors, "rand_seed", DType::I64, {1}).data);
+    dropAxes();
+    return std::move(tensors);
+  }
+
+private:
+  DType dtypeOf(const std::string &input) const {
+    const std::map<std::string, DType> dtypes = {
+        {"x", spec.dtype},
+        {"B", sizes.bDType.value_or(spec.dtype)},
+        {"C", sizes.cDType.value_or(spec.dtype)},
+        {"z", sizes.zDType.value_or(spec.dtype)},
+        {"dt", sizes.weightDType},
+        {"D", sizes.dDType.value_or(sizes.weightDType)},
+        {"dt_bias", sizes.dtBiasDType.value_or(sizes.weightDType)}};
+    return dtypes.at(input);
+  }
+
+  void fillUniform(const std::string &name, double low, double high) const {
+    RandomStream random(seed, name);
+    tensors.at(name).generate(
+        [&](const Dims &, int64_t place) { return low + (high - low) * random.uniform(place); });
+  }
+
+  /// One number for each row: `given`, or else 0 to `tokens` at random.
+  const HostTensor &addCounts(const std::string &name, const Dims &given) {
+    if (!given.empty() && std::ssize(given) != batch)
+      throw badInput(name + " is given " + to_string(given.size()) + " counts, but batch is " +
+                     to_string(batch));
+    RandomStream random(seed, name);
+    const HostTensor &counts = addTensor(tensors, name, shape.indexDType, {batch});
+    counts.generate([&](const Dims &, int64_t b) {
+      return double(given.empty() ? random.below(sizes.tokens + 1, b) : given[b]);
+    });
+    return counts;
+  }
+
+  /// Gives the tokens of all rows.
+  int64_t addOffsets() {
+    for (int64_t length : shape.lengths)
+      if (length < 0 || length > sizes.tokens)
+        throw badInput("a row cannot have " + to_string(length) +
+                       " tokens: the spec's `tokens` allows 0 to " + to_string(sizes.tokens));
+    HostTensor lengths = addCounts("cu_seqlens", shape.lengths);
+    if (shape.lengths.empty() && batch > 0)
+      lengths.set({0}, sizes.tokens);
+    const HostTensor &offsets = addTensor(tensors, "cu_seqlens", shape.indexDType, {batch + 1});
+    offsets.set({0}, 0);
+    for (int64_t b = 0; b < batch; ++b)
+      offsets.set({b + 1}, offsets.get({b}) + lengths.get({b}));
+    return offsets.integer({batch});
+  }
+
+  /// A tensor whose last `repeated` axes have a stride of 0.
+  void addRepeated(const std::string &name, DType dtype, const Dims &full, int repeated) {
+    Dims stored(full.begin(), full.end() - repeated), strides = denseStrides(stored);
+    strides.resize(full.size());
+    tensors[name] = addTensor(tensors, name, dtype, stored).view(full, strides);
+  }
+
+  void addTokens() {
+    int64_t first = shape.packed ? addOffsets() + shape.spareTokens : batch;
+    int64_t second = shape.packed ? 1 : sizes.tokens;
+    std::vector<std::string> names = {"x", "B", "C", "dt"};
+    if (shape.z)
+      names.insert(names.begin(), "z");
+    for (const std::string &name : names) {
+      bool grouped = name == "B" || name == "C";
+      addRepeated(
+          name, dtypeOf(name),
+          {first, second, grouped ? shape.groups : shape.heads, grouped ? sizes.dstate : sizes.dim},
+          name == "dt" && shape.dtPerHead ? 1 : 0);
+    }
+    if (shape.fused)
+      fuse(names);
+    for (const std::string &name : names)
+      fillNormal(tensors.at(name), seed, name);
+    if (!sizes.dtSoftplus)
+      fillUniform("dt", 0.01, 0.5);
+  }
+
+  /// Puts each token's parts side by side, in this order.
+  void fuse(std::vector<std::string> names) {
+    std::erase_if(names, [&](const auto &name) { return tensors.at(name).dtype != spec.dtype; });
+    int64_t width = 0, offset = 0;
+    for (const std::string &name : names)
+      width += tensors.at(name).strides[1];
+    const Dims &leading = tensors.at("x").shape;
+    HostTensor projection(spec.dtype, {leading[0], leading[1], width});
+    for (const std::string &name : names) {
+      HostTensor &part = tensors.at(name);
+      int64_t partWidth = part.strides[1];
+      part = projection.view(
+          part.shape, {projection.strides[0], width, part.strides[2], part.strides[3]}, offset);
+      offset += partWidth;
+    }
+  }
+
+  void addWeights() {
+    addRepeated("A", sizes.aDType, {shape.heads, sizes.dim, sizes.dstate}, shape.aPerHead ? 2 : 0);
+    fillUniform("A", -4, -0.25);
+    auto add = [&](const std::string &name, double low, double high) {
+      addRepeated(name, dtypeOf(name), {shape.heads, sizes.dim}, shape.dtPerHead ? 1 : 0);
+      fillUniform(name, low, high);
+    };
+    if (shape.d)
+      add("D", -2, 2);
+    if (shape.dtBias)
+      add("dt_bias", sizes.dtSoftplus ? -4 : 0, sizes.dtSoftplus ? 0 : 0.25);
+  }
+
+  /// The slots in the order in which they are handed out. `pad_slot_id` is not among them.
+  Dims shuffleSlots(int64_t needed) {
+    slots = needed + shape.spareSlots;
+    slots += shape.slotIndices && padSlot >= 0 && padSlot < slots ? 1 : 0;
+    HostTensor shuffled = named("state", [&] { return HostTensor(DType::I64, {slots}); });
+    int64_t fixed = shape.slotIndices ? 0 : batch;
+    fillPermutation(shuffled.view({slots - fixed}, {1}, fixed), {seed, "slots"});
+    Dims order;
+    for (int64_t i = 0; i < slots; ++i)
+      if (int64_t slot = i < fixed ? i : fixed + shuffled.integer({i});
+          !shape.slotIndices || slot != padSlot)
+        order.push_back(slot);
+    return order;
+  }
+
+  void addSlots() {
+    int64_t used = checkedSize(batch, columns);
+    Dims order = shuffleSlots(checkedSize(used, shape.destinations ? 2 : 1));
+    addState(std::span(order).first(used));
+    auto addIndices = [&](const std::string &name, int64_t first) {
+      addTensor(tensors, name, shape.indexDType, {batch, columns})
+          .generate([&](const Dims &, int64_t place) { return double(order[first + place]); });
+    };
+    if (shape.slotIndices)
+      addIndices("state_batch_indices", 0);
+    if (shape.destinations)
+      addIndices("dst_state_batch_indices", used);
+    else if (writesState && (shape.accepted || shape.intermediates))
+      addIndices("dst_state_batch_indices", 0);
+    auto replace = [&](int64_t b, int64_t slot) {
+      if (b < 0 || b >= batch)
+        throw badInput("row " + to_string(b) + " is outside the batch of " + to_string(batch));
+      tensors.at("state_batch_indices").view({columns}, {1}, b * columns).fill(double(slot));
+    };
+    for (int64_t b : shape.paddedRows)
+      replace(b, padSlot);
+    // The wide ones look like slot 0 once they are cut to 32 bits.
+    int64_t far = int64_t{1} << (shape.indexDType == DType::I64 ? 32 : 30);
+    for (size_t i = 0; i < shape.wildRows.size(); ++i)
+      replace(shape.wildRows[i], i % 2 == 0 ? far : -far);
+  }
+
+  void addState(std::span<const int64_t> filled) {
+    // Five deviations fit an i16.
+    constexpr double quantised = 6000;
+    Dims full = {slots, shape.heads, sizes.dim, sizes.dstate}, strides = denseStrides(full);
+    int64_t count = checkedSize(shape.heads, int64_t{sizes.dim} * sizes.dstate);
+    strides[0] += shape.slotPadding;
+    const HostTensor &state = tensors["state"] =
+        named("state", [&] { return HostTensor(sizes.stateDType, full, strides); });
+    bool scaled = sizes.stateDType == DType::I16;
+    RandomStream random(seed, "state"), scales(seed, "state_scale");
+    reference::parallelFor(std::ssize(filled), [&](int64_t i) {
+      random.storeNormals(state.dtype, state.at({filled[i]}), i * count, count,
+                          scaled ? quantised : 1);
+    });
+    if (!scaled)
+      return;
+    int64_t channels = shape.heads * sizes.dim;
+    const HostTensor &scale =
+        addTensor(tensors, "state_scale", DType::F32, {slots, shape.heads, sizes.dim, 1});
+    for (int64_t i = 0; i < std::ssize(filled); ++i)
+      scale.view({channels}, {1}, filled[i] * channels).generate([&](const Dims &, int64_t place) {
+        return (0.5 + scales.uniform(i * channels + place)) / quantised;
+      });
+  }
+
+  void addIntermediates() {
+    int64_t rows = shape.intermediateIndices ? batch + shape.spareSlots : slots;
+    Dims full = {rows, cacheSteps > 0 ? cacheSteps : sizes.tokens, shape.heads, sizes.dim};
+    if (sizes.stateDType == DType::I16)
+      addTensor(tensors, "intermediate_state_scales", DType::F32, full);
+    full.push_back(sizes.dstate);
+    addTensor(tensors, "intermediate_states_buffer", sizes.stateDType, full);
+    if (!shape.intermediateIndices)
+      return;
+    HostTensor order(shape.indexDType, {rows});
+    fillPermutation(order, {seed, "intermediate_state_indices"});
+    tensors["intermediate_state_indices"] = order.view({batch}, {1});
+  }
+
+  /// Gives whether the axis has a size of 1, and so is dropped.
+  bool drop(const std::string &name, int axis) {
+    auto found = tensors.find(name);
+    if (found == tensors.end() || found->second.shape[axis] != 1)
+      return false;
+    found->second.shape.erase(found->second.shape.begin() + axis);
+    found->second.strides.erase(found->second.strides.begin() + axis);
+    return true;
+  }
+
+  void dropAxes() {
+    if (shape.axes == Axes::All)
+      return;
+    bool fewest = shape.axes == Axes::Fewest;
+    for (const char *name : {"x", "dt", "z", "B", "C"})
+      if (drop(name, 1) && fewest)
+        drop(name, 1);
+    drop("state_scale", 3);
+    for (const char *name : {"state_batch_indices", "dst_state_batch_indices"})
+      if (!shape.accepted)
+        drop(name, 1);
+    if (!fewest)
+      return;
+    for (const char *name : {"state", "state_scale"})
+      drop(name, 1);
+    for (const char *name : {"A", "D", "dt_bias"})
+      drop(name, 0);
+  }
+
+  const Spec &spec;
+  const StateSpec &sizes;
+  StateShape shape;
+  int64_t batch;
+  uint64_t seed;
+  int64_t padSlot, cacheSteps, columns = 1, slots = 0;
+  bool writesState;
+  Tensors tensors;
+};
+
+} // namespace
+
+Tensors randomStateInputs(const Spec &spec, const Shape &shape, const Scalars &scalars,
+                          uint64_t seed) {
+  const StateShape &state = shape.state;
+  if (state.groups <= 0 || state.heads % state.groups != 0)
+    throw badInput("heads (" + to_string(state.heads) + ") must be a multiple of groups (" +
+                   to_string(state.groups) + "), which must be positive");
+  return StateBuilder(spec, shape, scalars, seed).build();
+}
+
+} // namespace lanewise::harness

@@ -1,0 +1,60 @@
+#include "tools/harness/Batch.h"
+#include "tools/ops/StateUpdate/Inputs.h"
+#include "tools/reference/Survey.h"
+
+namespace lanewise::harness {
+namespace {
+
+class StateUpdate : public Operation {
+public:
+  ArgumentNames arguments(const Spec &spec) const override {
+    ArgumentNames names{.required = {"x", "state", "dt", "A", "B", "C"},
+                        .optional = {"z", "D", "dt_bias", "state_batch_indices",
+                                     "dst_state_batch_indices", "cu_seqlens", "num_accepted_tokens",
+                                     "intermediate_states_buffer", "intermediate_state_indices",
+                                     "rand_seed"},
+                        .outputs = {"out", "state", "state_scale", "intermediate_states_buffer",
+                                    "intermediate_state_scales"},
+                        .scalars = {"pad_slot_id", "disable_state_update", "cache_steps"}};
+    if (spec.state.stateDType == DType::I16) {
+      names.required.emplace_back("state_scale");
+      names.optional.emplace_back("intermediate_state_scales");
+    }
+    for (const auto &entry : spec.aux)
+      names.required.push_back(entry.first);
+    return names;
+  }
+
+  Tensors randomInputs(const Spec &spec, const Shape &shape, const Scalars &scalars,
+                       uint64_t seed) const override {
+    Tensors tensors = randomStateInputs(spec, shape, scalars, seed);
+    addAux(spec, scalars, seed, tensors);
+    return tensors;
+  }
+
+  void addOutputs(const Spec &spec, Tensors &tensors) const override {
+    addTensor(tensors, "out", spec.dtype, tensors.at("x").shape);
+  }
+
+  reference::CheckReport check(const Spec &spec, const Tensors &before, const Tensors &after,
+                               const Scalars &scalars,
+                               const reference::CheckOptions &) const override {
+    return reference::checkStateUpdate(spec, viewsOf(before), viewsOf(after), scalars);
+  }
+
+  reference::Work work(const Spec &spec, const Tensors &tensors,
+                       const Scalars &scalars) const override {
+    return reference::measureWork(reference::StateCall(spec, viewsOf(tensors), scalars));
+  }
+
+  bool repeatable() const override { return false; }
+};
+
+} // namespace
+
+const Operation &stateOperation() {
+  static const StateUpdate operation;
+  return operation;
+}
+
+} // namespace lanewise::harness
