@@ -2,7 +2,7 @@ file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_library(lanewise_shared SHARED ${sources})
 
 # These go in whole, since programs call parts of them that the C ABI does not.
-foreach(part runtime spec frontend analysis compiler)
+foreach(part runtime forms spec frontend analysis compiler)
   if(TARGET lanewise_${part})
     target_sources(lanewise_shared PRIVATE $<TARGET_OBJECTS:lanewise_${part}>)
     target_link_libraries(lanewise_shared PRIVATE lanewise_${part})

@@ -71,14 +71,14 @@ LogicalResult checkContents(ModuleOp module) {
   for (Operation &op : *module.getBody()) {
     if (isa<lw::AuxOp, lw::ScalarOp>(op))
       declaration = &op;
-    else if (!op.hasTrait<lw::Launched>())
+    else if (!isa<lw::Launched>(op))
       return op.emitOpError("cannot stand here: expected lw.aux, lw.scalar or ") << oneOperation;
     else if (std::exchange(launched, &op))
       return op.emitError("expected ") << oneOperation << ", but this is a second";
   }
   if (!launched)
     return module.emitError("expected ") << oneOperation << ", but found none";
-  if (declaration && launched->getNumRegions() == 0)
+  if (declaration && !cast<lw::Launched>(launched).getMods())
     return declaration->emitOpError("cannot stand beside ")
            << launched->getName() << ", which has no mods";
   return success();
@@ -86,7 +86,7 @@ LogicalResult checkContents(ModuleOp module) {
 
 OwningOpRef<ModuleOp> parse(MLIRContext &context, const MlirText &source) {
   checkLimits(source);
-  context.loadDialect<arith::ArithDialect, math::MathDialect, lw::LwDialect>();
+  loadOps(context);
   Diagnostics diagnostics(context, source.origin);
   auto module = parseSourceString<ModuleOp>(source.text, ParserConfig(&context), source.origin);
   diagnostics.check(module ? checkContents(*module) : failure(), Error::Kind::BadInput);
@@ -106,8 +106,7 @@ OwningOpRef<ModuleOp> loadSource(MLIRContext &context, const Source &source) {
 }
 
 Operation *operationIn(ModuleOp module) {
-  return &*llvm::find_if(*module.getBody(),
-                         [](Operation &op) { return op.hasTrait<lw::Launched>(); });
+  return *module.getOps<lw::Launched>().begin();
 }
 
 } // namespace lanewise

@@ -6,9 +6,9 @@
 #include "compiler/Target/Cpu/Cpu.h"
 #include "compiler/Target/Nvidia/Passes.h"
 #include "dialects/Amd/Amd.h"
-#include "dialects/Lw/Lw.h"
 #include "dialects/Ptx/Ptx.h"
 #include "dialects/Tile/Tile.h"
+#include "templates/Ops.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -24,8 +24,9 @@ namespace lanewise {
 
 void registerDialects(DialectRegistry &registry) {
   registry.insert<arith::ArithDialect, func::FuncDialect, LLVM::LLVMDialect, math::MathDialect,
-                  scf::SCFDialect, vector::VectorDialect, lw::LwDialect, ptx::PtxDialect,
+                  scf::SCFDialect, vector::VectorDialect, ptx::PtxDialect,
                   amd::AmdDialect, tile::TileDialect>();
+  registerOps(registry);
 }
 
 void registerPasses() {

@@ -12,5 +12,7 @@ foreach(dialect Lw Tile Ptx Amd)
     ${dialect}/Ops.h.inc -gen-op-decls
     ${dialect}/Ops.cpp.inc -gen-op-defs)
 endforeach()
+lanewise_tablegen(Lw/Base.td
+  Lw/Interfaces.h.inc -gen-op-interface-decls Lw/Interfaces.cpp.inc -gen-op-interface-defs)
 
 lanewise_library(lanewise_dialects MLIR SOURCES */*.cpp LINKS MLIRVectorDialect)

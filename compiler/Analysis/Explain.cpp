@@ -22,7 +22,6 @@ constexpr int64_t maxTiles = int64_t{1} << 20;
 class Analysed {
 public:
   Analysed(const Spec &spec, std::unique_ptr<Pass> pass) {
-    context.loadDialect<lw::LwDialect>();
     module = importSpec(context, spec);
     PassManager passes(&context);
     passes.addPass(std::move(pass));
@@ -30,12 +29,7 @@ public:
       throw Error(Error::Kind::Internal, spec.origin + ": the analysis of the mods failed");
   }
 
-  /// Null for an op without such a mod.
-  Region *mod(Mod::Role role) {
-    const SmallVector<Mod> mods = modsOf(*module);
-    const auto *found = std::ranges::find(mods, role, &Mod::role);
-    return found == mods.end() ? nullptr : found->region;
-  }
+  SmallVector<Mod> mods() { return modsOf(*module); }
 
 private:
   MLIRContext context{MLIRContext::Threading::DISABLED};
@@ -62,11 +56,9 @@ LoadReport reportLoad(lw::AuxLoadOp load) {
   return report;
 }
 
-ModReport reportMod(Region *region, StringRef widthAttr) {
-  if (!region)
-    return {};
-  ModReport report{*widthOf(region->getParentOp(), widthAttr)};
-  for (auto load : region->getOps<lw::AuxLoadOp>())
+ModReport reportMod(const Mod &mod) {
+  ModReport report{mod.form->key, *widthOf(mod.region->getParentOp(), mod.widthAttr())};
+  for (auto load : mod.region->getOps<lw::AuxLoadOp>())
     report.loads.push_back(reportLoad(load));
   // A nested load is computed first, but written later.
   std::ranges::sort(report.loads, {},
@@ -98,7 +90,7 @@ Datum readDefault(Operation *load, ArrayRef<int64_t>) {
 
 TileClass classifyTile(Block &bounds, const TileGrid &grid, int64_t q, int64_t kv) {
   SmallVector<Datum, 16> box(bounds.getNumArguments(), int64_t{0});
-  for (const lw::Probe &probe : lw::probesOf(cast<lw::AttentionOp>(bounds.getParentOp()))) {
+  for (const lw::Probe &probe : lw::probesOf(cast<lw::Attends>(bounds.getParentOp()))) {
     box[probe.argument] = probe.least;
     box[probe.argument + 1] = probe.greatest;
   }
@@ -118,20 +110,22 @@ TileClass classifyTile(Block &bounds, const TileGrid &grid, int64_t q, int64_t k
 
 } // namespace
 
-LaneReport explainLanes(const Spec &spec) {
+std::vector<ModReport> explainLanes(const Spec &spec) {
   Analysed analysed(spec, createLaneAnalysis());
-  return {reportMod(analysed.mod(Mod::Role::Mask), maskWidthAttr),
-          reportMod(analysed.mod(Mod::Role::Score), scoreWidthAttr),
-          reportMod(analysed.mod(Mod::Role::Step), stepWidthAttr),
-          reportMod(analysed.mod(Mod::Role::Gate), gateWidthAttr)};
+  std::vector<ModReport> reports;
+  for (const Mod &mod : analysed.mods())
+    if (mod.form)
+      reports.push_back(reportMod(mod));
+  return reports;
 }
 
 std::vector<std::vector<TileClass>> classifyTiles(const Spec &spec, const TileGrid &grid) {
   checkGrid(grid);
   Analysed analysed(spec, createMaskBounds());
-  Region *bounds = analysed.mod(Mod::Role::Bounds);
-  if (!bounds)
+  const SmallVector<Mod> mods = analysed.mods();
+  if (mods.empty() || mods.back().form)
     return {};
+  Region *bounds = mods.back().region;
   std::vector<std::vector<TileClass>> tiles;
   for (int64_t q = 0; q < grid.qLen; q += grid.tileRows) {
     std::vector<TileClass> &row = tiles.emplace_back();

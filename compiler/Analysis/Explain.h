@@ -21,19 +21,13 @@ struct LoadReport {
 };
 
 struct ModReport {
-  int width = 0;
+  std::string_view key; ///< The mod's, in the spec.
+  int width = 0;        ///< An absent mod has no loads, and so its policy's maximum.
   std::vector<LoadReport> loads; ///< In source order.
 };
 
-/// An absent mod has no loads, and so its policy's maximum width. One that the op cannot have
-/// has a width of 0.
-struct LaneReport {
-  ModReport mask, score;
-  ModReport step, gate; ///< A state update's `dt_mod` and `gate_mod`.
-};
-
-/// Throws Error.
-LaneReport explainLanes(const Spec &spec);
+/// One for each mod that the op can have. Throws Error.
+std::vector<ModReport> explainLanes(const Spec &spec);
 
 struct TileGrid {
   int64_t qLen = 0, kvLen = 0;

@@ -17,19 +17,6 @@ struct Policy {
   unsigned maxWidth, minRank;
 };
 
-StringRef widthAttrOf(Mod::Role role) {
-  switch (role) {
-  case Mod::Role::Mask:
-    return maskWidthAttr;
-  case Mod::Role::Step:
-    return stepWidthAttr;
-  case Mod::Role::Gate:
-    return gateWidthAttr;
-  default:
-    return scoreWidthAttr;
-  }
-}
-
 struct Verdict {
   lw::LoadKind kind;
   std::string reason;
@@ -81,14 +68,14 @@ Verdict classifyRun(Value index, lw::AuxOp tensor, const Indices &indices, Polic
 }
 
 Verdict classify(lw::AuxLoadOp load, const Indices &indices, Policy policy, const Mod &mod) {
-  const StringRef lane = mod.axes.back().name;
+  const StringRef lane = mod.op.names[lw::positionNames - 1];
   const OperandRange all = load.getIndices();
   const auto usesLane = [&](Value index) { return (indices.axesOf(index) & LaneAxis) != 0; };
   if (!llvm::all_of(all, [&](Value index) { return indices.isArithmetic(index); }))
     return gather("an index uses more than integer names, constants and + - * % //");
   if (llvm::none_of(all, usesLane))
     return {lw::LoadKind::LaneUniform, "no index depends on " + lane.str()};
-  if (!mod.lanesCountUp)
+  if (!mod.op.lanesCountUp)
     return gather(lane + " may come from a list");
   if (llvm::any_of(all.drop_back(), usesLane))
     return gather("an index other than the last depends on " + lane);
@@ -103,7 +90,7 @@ Verdict classify(lw::AuxLoadOp load, const Indices &indices, Policy policy, cons
 void record(lw::AuxLoadOp load, const Verdict &verdict, Axes axes, const Mod &mod) {
   Builder builder(load.getContext());
   SmallVector<StringRef> varies;
-  for (const auto &[axis, name] : mod.axes)
+  for (const auto &[axis, name] : llvm::zip_first(mod.op.axes.first(lw::positionNames), mod.op.names))
     if (axes & axis)
       varies.push_back(name);
   load.setKind(verdict.kind);
@@ -146,11 +133,11 @@ struct LaneAnalysis : impl::LaneAnalysisBase<LaneAnalysis> {
         return signalPassFailure();
       }
     for (const Mod &mod : modsOf(getOperation())) {
-      if (mod.role == Mod::Role::Bounds)
+      if (!mod.form)
         continue;
-      const Policy policy = mod.role == Mod::Role::Mask ? mask : score;
+      const Policy policy = mod.form->isMask ? mask : score;
       mod.region->getParentOp()->setDiscardableAttr(
-          widthAttrOf(mod.role), Builder(&getContext()).getI32IntegerAttr(analyse(mod, policy)));
+          mod.widthAttr(), Builder(&getContext()).getI32IntegerAttr(analyse(mod, policy)));
     }
   }
 };

@@ -51,7 +51,7 @@ DenseMap<Value, Kind> chooseProbes(Block &mask, const lw::MaskForm &form) {
 class BoundsBuilder {
 public:
   explicit BoundsBuilder(const Mod &mod)
-      : op(cast<lw::AttentionOp>(mod.region->getParentOp())), mask(mod.region->front()),
+      : op(cast<lw::Attends>(mod.region->getParentOp())), mask(mod.region->front()),
         block(op.getBounds().emplaceBlock()), form(mask), ranges(mask), intervals(mask, block),
         builder(ImplicitLocOpBuilder::atBlockEnd(op.getLoc(), &block)) {
     for (BlockArgument name : mask.getArguments()) {
@@ -122,7 +122,7 @@ private:
         give(end, index);
   }
 
-  lw::AttentionOp op;
+  lw::Attends op;
   Block &mask, &block;
   const lw::MaskForm form;
   const Ranges ranges;
@@ -136,8 +136,8 @@ private:
 struct MaskBounds : impl::MaskBoundsBase<MaskBounds> {
   void runOnOperation() override {
     for (const Mod &mod : modsOf(getOperation())) {
-      auto op = dyn_cast<lw::AttentionOp>(mod.region->getParentOp());
-      if (!op || mod.role != Mod::Role::Mask)
+      auto op = dyn_cast<lw::Attends>(mod.region->getParentOp());
+      if (!op || !mod.form || !mod.form->isMask)
         continue;
       op.getBounds().dropAllReferences();
       op.getBounds().getBlocks().clear();

@@ -9,30 +9,11 @@ using namespace mlir;
 namespace lanewise {
 
 SmallVector<Mod> modsOf(Operation *root) {
-  constexpr Axes all = BatchAxis | HeadAxis | QueryAxis | LaneAxis;
-  // By lw::ModArg. The lengths and starts belong to a batch row; the score varies with everything.
-  static constexpr std::array<Axes, 9> attentionArguments{
-      BatchAxis, HeadAxis, QueryAxis, LaneAxis, BatchAxis, BatchAxis, BatchAxis, BatchAxis, all};
-  static constexpr std::array<NamedAxis, 4> attentionAxes{
-      {{BatchAxis, "b"}, {HeadAxis, "h"}, {QueryAxis, "q"}, {LaneAxis, "kv"}}};
-  // By lw::StateArg.
-  static constexpr std::array<Axes, 6> stateArguments{BatchAxis, QueryAxis, HeadAxis,
-                                                      LaneAxis,  all,       all};
-  static constexpr std::array<NamedAxis, 4> stateAxes{
-      {{BatchAxis, "b"}, {QueryAxis, "t"}, {HeadAxis, "h"}, {LaneAxis, "d"}}};
   SmallVector<Mod> mods;
-  root->walk([&](lw::AttentionOp op) {
-    mods.push_back({&op.getMask(), Mod::Role::Mask, attentionArguments, attentionAxes});
-    mods.push_back({&op.getScore(), Mod::Role::Score, attentionArguments, attentionAxes});
-    mods.push_back({&op.getBounds(), Mod::Role::Bounds, {}, {}});
-  });
-  root->walk([&](lw::SparseMlaOp op) {
-    mods.push_back({&op.getScore(), Mod::Role::Score, attentionArguments, attentionAxes,
-                    /*lanesCountUp=*/false});
-  });
-  root->walk([&](lw::StateUpdateOp op) {
-    mods.push_back({&op.getStep(), Mod::Role::Step, stateArguments, stateAxes});
-    mods.push_back({&op.getGate(), Mod::Role::Gate, stateArguments, stateAxes});
+  root->walk([&](lw::Launched op) {
+    if (const lw::OpMods *own = op.getMods())
+      for (const auto &[index, region] : llvm::enumerate(op->getRegions()))
+        mods.push_back({&region, *own, index < own->forms.size() ? &own->forms[index] : nullptr});
   });
   return mods;
 }

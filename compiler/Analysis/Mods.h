@@ -1,34 +1,27 @@
-// What the passes need to know about the ops that hold mods. A new op extends `modsOf`.
+// What the passes need to know about the mods of any op.
 #pragma once
 
 #include "dialects/Lw/Lw.h"
 
-#include <array>
-
 namespace lanewise {
 
-/// A set of the axes that a value varies with, one bit each.
-using Axes = unsigned;
-enum Axis : Axes { BatchAxis = 1, HeadAxis = 2, QueryAxis = 4, LaneAxis = 8 };
-
-/// An axis, and the name that `varies` gives it.
-struct NamedAxis {
-  Axis axis;
-  llvm::StringLiteral name;
-};
+using lw::Axes;
+using enum lw::Axis;
 
 struct Mod {
-  enum class Role { Mask, Score, Bounds, Step, Gate };
-
   mlir::Region *region; ///< May be empty.
-  Role role;
-  llvm::ArrayRef<Axes> arguments; ///< The axes of the leading block arguments; others have none.
-  llvm::ArrayRef<NamedAxis> axes; ///< In the order of `varies`, which ends with the lanes' axis.
-  bool lanesCountUp = true;       ///< False where neighbouring lanes may hold any keys.
+  const lw::OpMods &op;
+  const lw::ModForm *form; ///< Null for a mask's bounds, whose arguments vary with nothing.
 
+  /// A float varies with everything.
   Axes axesOf(mlir::BlockArgument argument) const {
-    return argument.getArgNumber() < arguments.size() ? arguments[argument.getArgNumber()] : 0;
+    if (!form)
+      return 0;
+    return argument.getArgNumber() < op.axes.size() ? op.axes[argument.getArgNumber()] : EveryAxis;
   }
+
+  /// The attribute of the op in which lane analysis leaves the mod's `i32` width.
+  std::string widthAttr() const { return "lw." + std::string(form->region) + "_width"; }
 };
 
 /// The mods of every op in `root`.

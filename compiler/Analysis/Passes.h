@@ -11,12 +11,6 @@ namespace lanewise {
 #define GEN_PASS_DECL
 #include "compiler/Analysis/Passes.h.inc"
 
-/// On an op with mods: the `i32` widths that lane analysis gives them.
-constexpr llvm::StringLiteral maskWidthAttr = "lw.mask_width";
-constexpr llvm::StringLiteral scoreWidthAttr = "lw.score_width";
-constexpr llvm::StringLiteral stepWidthAttr = "lw.step_width";
-constexpr llvm::StringLiteral gateWidthAttr = "lw.gate_width";
-
 /// On a gather: the `i32` width at which it is contiguous in a launch where the tensor's last size,
 /// offset and other strides are all multiples of that width.
 constexpr llvm::StringLiteral alignedWidthAttr = "lw.aligned_width";

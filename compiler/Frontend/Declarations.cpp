@@ -1,8 +1,5 @@
 #include "compiler/Frontend/Declarations.h"
 
-#include "compiler/Frontend/Keys.h"
-#include "dialects/Lw/Limits.h"
-
 #include <nlohmann/json.hpp>
 
 #include <charconv>
@@ -72,13 +69,13 @@ Number readScalar(const JsonField &field) {
 }
 
 /// The members of `aux` or `scalars`, with their number and names checked.
-auto declarationsIn(const JsonField &field, size_t most, const lw::OpNames &taken) {
+auto declarationsIn(const JsonField &field, size_t most, const Spec &spec) {
   auto members = field.members();
   if (members.size() > most)
     field.fail("has " + std::to_string(members.size()) + " entries; the limit is " +
                std::to_string(most));
   for (const auto &[name, member] : members)
-    if (const auto fault = lw::faultOfName(name, taken))
+    if (const auto fault = lw::faultOfName(name, *spec.op->mods))
       field.fail("the name " + quote(name) + " " + *fault);
   return members;
 }
@@ -108,17 +105,38 @@ Json toJson(const AuxSpec &aux) {
 
 } // namespace
 
-void readDeclarations(const JsonField &root, const lw::OpNames &taken, Spec &spec) {
-  if (const auto aux = root.find("aux"))
-    for (const auto &[name, field] : declarationsIn(*aux, lw::maxAuxTensors, taken))
-      spec.aux[name] = readAux(field);
-  if (const auto scalars = root.find("scalars")) {
-    for (const auto &[name, field] : declarationsIn(*scalars, lw::maxScalars, taken)) {
-      if (spec.aux.contains(name))
-        scalars->fail("the name " + quote(name) + " is also that of an aux tensor");
-      spec.scalars[name] = readScalar(field);
-    }
+DType readDType(const JsonField &field, std::span<const std::string_view> allowed) {
+  const std::optional<DType> dtype =
+      parseDType(field.json().is_string() ? field.string() : std::string());
+  if (!dtype || !lw::isAmong(nameOf(*dtype), allowed))
+    field.failChoosing(allowed);
+  return *dtype;
+}
+
+void readAuxTensors(const JsonField &field, Spec &spec) {
+  for (const auto &[name, tensor] : declarationsIn(field, lw::maxAuxTensors, spec))
+    spec.aux[name] = readAux(tensor);
+}
+
+void readScalars(const JsonField &field, Spec &spec) {
+  for (const auto &[name, scalar] : declarationsIn(field, lw::maxScalars, spec)) {
+    if (spec.aux.contains(name))
+      field.fail("the name " + quote(name) + " is also that of an aux tensor");
+    spec.scalars[name] = readScalar(scalar);
   }
+}
+
+void readExample(const JsonField &field, std::span<const std::string_view> sizes, Spec &spec) {
+  field.allowKeys(sizes);
+  std::map<std::string, int64_t> &example = spec.example;
+  for (const auto &[key, size] : field.members()) {
+    const bool positive = key.ends_with("heads") || key == "groups" || key.ends_with("page_size");
+    example[key] = size.integer(positive ? 1 : 0, key.starts_with("has_") ? 1 : lw::maxExtent);
+  }
+  for (const auto &[many, few] : {std::pair("q_heads", "kv_heads"), std::pair("heads", "groups")})
+    if (example.contains(many) && example.contains(few) && example[many] % example[few] != 0)
+      field.fail(many + (" (" + std::to_string(example[many])) + ") must be a multiple of " + few +
+                  " (" + std::to_string(example[few]) + ")");
 }
 
 void writeDeclarations(const Spec &spec, Json &json) {
@@ -126,18 +144,6 @@ void writeDeclarations(const Spec &spec, Json &json) {
     json["aux"][name] = toJson(aux);
   for (const auto &[name, fallback] : spec.scalars)
     json["scalars"][name] = std::visit([](auto value) { return Json(value); }, fallback);
-}
-
-std::string readMod(const JsonField &root, ModKind kind, const Spec &spec) {
-  const auto field = root.find(std::string(formOf(kind).key));
-  if (!field)
-    return "";
-  parseMod(field->string(), kind, spec);
-  return field->string();
-}
-
-void writeMod(ModKind kind, const std::string &text, Json &json) {
-  json[std::string(formOf(kind).key)] = text.empty() ? Json() : Json(text);
 }
 
 } // namespace lanewise::frontend

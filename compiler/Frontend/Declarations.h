@@ -1,17 +1,19 @@
-// The keys of any op that has mods: the mods, and the tensors and scalars that they read.
+// The keys whose values are objects: the tensors and scalars that mods read, and the example.
 #pragma once
 
 #include "compiler/Frontend/Json.h"
-#include "compiler/Frontend/Mod.h"
+#include "templates/Kit/Spec/Spec.h"
 
 namespace lanewise::frontend {
 
-/// `aux` and `scalars`. Throws Error.
-void readDeclarations(const JsonField &root, const lw::OpNames &taken, Spec &spec);
-void writeDeclarations(const Spec &spec, nlohmann::json &json);
+// Each reader throws Error.
+DType readDType(const JsonField &field, std::span<const std::string_view> allowed);
+void readAuxTensors(const JsonField &field, Spec &spec);
+/// Follows `readAuxTensors`.
+void readScalars(const JsonField &field, Spec &spec);
+/// It may give any of `sizes`.
+void readExample(const JsonField &field, std::span<const std::string_view> sizes, Spec &spec);
 
-/// A mod's text, checked against the declarations in `spec`; empty if absent. Throws Error.
-std::string readMod(const JsonField &root, ModKind kind, const Spec &spec);
-void writeMod(ModKind kind, const std::string &text, nlohmann::json &json);
+void writeDeclarations(const Spec &spec, nlohmann::json &json);
 
 } // namespace lanewise::frontend

@@ -1,13 +1,13 @@
 #include "compiler/Frontend/Import.h"
 
-#include "compiler/Frontend/ImportOp.h"
+#include "compiler/Frontend/ImportMod.h"
+#include "templates/Kit/Spec/Attributes.h"
+#include "templates/Ops.h"
 
 using namespace mlir;
 
 namespace lanewise {
 namespace {
-
-using frontend::elementType;
 
 lw::ExtentAttr extentAttr(Builder &builder, const Extent &extent) {
   return builder.getAttr<lw::ExtentAttr>(extent.value, extent.exact);
@@ -38,35 +38,35 @@ void importDeclarations(OpBuilder &builder, Location loc, const Spec &spec) {
   }
 }
 
+std::vector<ModText> textsOf(const Spec &spec, const lw::ModForm &mod) {
+  if (spec.op->textsOf)
+    return spec.op->textsOf(spec, mod);
+  if (spec.textOf(mod).empty())
+    return {};
+  return {{mod.key, spec.textOf(mod)}};
+}
+
 } // namespace
 
-OwningOpRef<ModuleOp> importSpec(MLIRContext &context, const Spec &spec) {
+void loadOps(MLIRContext &context) {
+  DialectRegistry registry;
+  registerOps(registry);
+  context.appendDialectRegistry(registry);
   context.loadDialect<lw::LwDialect>();
+}
+
+OwningOpRef<ModuleOp> importSpec(MLIRContext &context, const Spec &spec) {
+  loadOps(context);
   OpBuilder builder(&context);
   const Location loc = NameLoc::get(builder.getStringAttr(spec.origin));
   OwningOpRef<ModuleOp> module = ModuleOp::create(loc);
   builder.setInsertionPointToStart(module->getBody());
   importDeclarations(builder, loc, spec);
-  switch (spec.op) {
-  case Op::Attention:
-    frontend::importAttention(builder, loc, spec);
-    break;
-  case Op::Append:
-    frontend::importAppend(builder, loc, spec);
-    break;
-  case Op::Merge:
-    frontend::importMerge(builder, loc, spec);
-    break;
-  case Op::StateUpdate:
-    frontend::importStateUpdate(builder, loc, spec);
-    break;
-  case Op::SparseMla:
-    frontend::importSparseMla(builder, loc, spec);
-    break;
-  case Op::SparseMlaPlan:
-    frontend::importSparseMlaPlan(builder, loc, spec);
-    break;
-  }
+  const OperationName name("lw." + std::string(spec.op->mnemonic), &context);
+  Operation *op = name.getInterface<lw::Launched>()->fromSpec(builder, loc, spec);
+  if (const lw::OpMods *mods = spec.op->mods)
+    for (const auto &[form, region] : llvm::zip_first(mods->forms, op->getRegions()))
+      frontend::importRegion(region, form, textsOf(spec, form), spec);
   return module;
 }
 

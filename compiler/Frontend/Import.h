@@ -7,6 +7,9 @@
 
 namespace lanewise {
 
+/// Loads the lw dialect, with every op.
+void loadOps(mlir::MLIRContext &context);
+
 /// A module of `lw.aux` and `lw.scalar` ops and the spec's op. Loads the dialects it needs.
 ///
 /// Each load in a mod is one op, located at the tensor's name in the file "mask_mod" or

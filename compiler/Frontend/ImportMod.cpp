@@ -41,8 +41,8 @@ std::map<size_t, Position> positionsIn(const Mod &mod) {
 
 class ModImporter {
 public:
-  ModImporter(OpBuilder &builder, const Mod &mod, const ModForm &form)
-      : builder(builder), mod(mod), form(form), loc(builder.getUnknownLoc()) {}
+  ModImporter(OpBuilder &builder, const Mod &mod, const lw::ModForm &form, std::span<const std::string_view> integers)
+      : builder(builder), mod(mod), form(form), integers(integers), loc(builder.getUnknownLoc()) {}
 
   Value run(StringRef file) {
     const std::map<size_t, Position> positions = positionsIn(mod);
@@ -56,7 +56,7 @@ public:
       }
       values.push_back(node.op == ModOp::Constant ? Value() : build(node, operands));
     }
-    return valueOf(mod.result, form.result);
+    return valueOf(mod.result, form.isMask ? ModType::Bool : ModType::Float);
   }
 
 private:
@@ -142,8 +142,8 @@ private:
       return make<arith::AddIOp>(argument(lw::Q),
                                  make<arith::SubIOp>(argument(lw::KvLen), argument(lw::QLen)));
     const auto indexIn = [&](auto names) { return std::ranges::find(names, name) - names.begin(); };
-    return argument(lw::isAmong(name, form.integers) ? indexIn(form.integers)
-                                                     : form.integers.size() + indexIn(form.floats));
+    return argument(lw::isAmong(name, integers) ? indexIn(integers)
+                                                     : integers.size() + indexIn(form.floats));
   }
 
   Value load(const ModNode &node, ValueRange indices) {
@@ -271,26 +271,27 @@ private:
 
   OpBuilder &builder;
   const Mod &mod;
-  const ModForm &form;
+  const lw::ModForm &form;
+  std::span<const std::string_view> integers;
   Location loc;
   std::vector<Value> values; ///< One a node; null for a constant.
 };
 
 } // namespace
 
-void importRegion(Region &region, ModKind kind, ArrayRef<ModText> mods, const Spec &spec) {
+void importRegion(Region &region, const lw::ModForm &form, ArrayRef<ModText> mods, const Spec &spec) {
   if (mods.empty())
     return;
-  const ModForm &form = formOf(kind);
   OpBuilder builder(region.getContext());
   const Location loc = region.getLoc();
-  SmallVector<Type> types(form.integers.size(), builder.getI64Type());
+  const auto integers = spec.op->mods->integers();
+  SmallVector<Type> types(integers.size(), builder.getI64Type());
   types.append(form.floats.size(), builder.getF32Type());
   builder.createBlock(&region, {}, types, SmallVector<Location>(types.size(), loc));
   Value result;
   for (const ModText &text : mods) {
-    const Mod mod = parseMod(text.text, kind, spec);
-    const Value value = ModImporter(builder, mod, form).run(text.file);
+    const Mod mod = parseMod(text.text, form, spec);
+    const Value value = ModImporter(builder, mod, form, integers).run(text.file);
     result = result ? arith::AndIOp::create(builder, loc, result, value) : value;
   }
   lw::YieldOp::create(builder, loc, result);

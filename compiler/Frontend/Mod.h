@@ -2,8 +2,7 @@
 #pragma once
 
 #include "compiler/Frontend/Diagnostic.h"
-#include "compiler/Frontend/Spec.h"
-#include "dialects/Lw/Limits.h"
+#include "templates/Kit/Spec/Spec.h"
 
 #include <cstdint>
 #include <string>
@@ -74,24 +73,8 @@ struct Mod {
   NodeId result = 0;
 };
 
-enum class ModKind : uint8_t { Mask, Score, Step, Gate };
-
-/// What sets one kind of mod apart.
-struct ModForm {
-  std::string_view key;   ///< In specs.
-  std::string_view title; ///< In errors.
-  const lw::OpNames *op;
-  /// The region's arguments are the integers, which all of an op's mods share, then the floats.
-  std::span<const std::string_view> integers, floats;
-  ModType result;
-};
-
-const ModForm &formOf(ModKind kind);
-
-/// The kind that has the float `name`, among those of the same op as `kind`.
-const ModForm *siblingWith(ModKind kind, std::string_view name);
-
-/// Reads `text`, which must outlive the result, with the spec's tensors and scalars. Throws Error.
-Mod parseMod(std::string_view text, ModKind kind, const Spec &spec);
+/// Reads `text`, which must outlive the result, with the spec's op, tensors and scalars.
+/// Throws Error.
+Mod parseMod(std::string_view text, const lw::ModForm &form, const Spec &spec);
 
 } // namespace lanewise::frontend

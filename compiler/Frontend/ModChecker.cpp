@@ -85,8 +85,8 @@ std::vector<std::string_view> ModChecker::valueNames() const {
     names.push_back(binding.first);
   for (const auto &scalar : spec.scalars)
     names.emplace_back(scalar.first);
-  for (const std::string_view builtIn : formOf(kind).op->ofMods)
-    if (!siblingWith(kind, builtIn) || lw::isAmong(builtIn, formOf(kind).floats))
+  for (const std::string_view builtIn : spec.op->mods->names)
+    if (!spec.op->mods->ownerOf(builtIn) || lw::isAmong(builtIn, form.floats))
       names.push_back(builtIn);
   return names;
 }
@@ -107,12 +107,11 @@ Term ModChecker::name(const Token &token) {
         {.op = ModOp::Scalar, .type = typeOfNumber(scalar->second), .span = span, .name = text});
   if (text == "inf")
     return add({.type = Float, .span = span, .value = std::numeric_limits<double>::infinity()});
-  const ModForm &form = formOf(kind);
-  const ModForm *owner = siblingWith(kind, text);
-  if (owner && owner != &form)
+  const lw::ModForm *owner = spec.op->mods->ownerOf(text);
+  if (owner && owner->key != form.key)
     mod.source.fail(span, std::string(form.title) + " cannot read " + quote(text) + "; only " +
                               std::string(owner->title) + " can");
-  if (lw::isAmong(text, form.op->ofMods))
+  if (lw::isAmong(text, spec.op->mods->names))
     return add({.op = ModOp::Name, .type = owner ? Float : Int, .span = span, .name = text});
   if (spec.aux.contains(text))
     mod.source.fail(span, "tensor " + quote(text) + " must be indexed");
@@ -275,8 +274,8 @@ void ModChecker::bind(const Token &name, Term value) {
 
 Mod ModChecker::finish(Term result) {
   requireFloat32(result.node);
-  const std::string role = std::string(formOf(kind).title) + "'s value";
-  if (formOf(kind).result == Bool)
+  const std::string role = std::string(form.title) + "'s value";
+  if (form.isMask)
     requireBool(result, role);
   else if (typeOf(result) == Bool)
     mod.source.fail(result.span, role + " must be a number, but this is a boolean");

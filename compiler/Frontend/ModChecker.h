@@ -19,8 +19,8 @@ struct Term {
 /// its functions throw Error.
 class ModChecker {
 public:
-  ModChecker(const SourceText &source, ModKind kind, const Spec &spec)
-      : mod{source}, kind(kind), spec(spec) {}
+  ModChecker(const SourceText &source, const lw::ModForm &form, const Spec &spec)
+      : mod{source}, form(form), spec(spec) {}
 
   Term literal(const Token &token);
   Term name(const Token &token);
@@ -46,7 +46,7 @@ private:
   [[nodiscard]] std::vector<std::string_view> valueNames() const;
 
   Mod mod;
-  ModKind kind;
+  const lw::ModForm &form;
   const Spec &spec;
   std::map<std::string_view, NodeId> bindings;
 };

@@ -62,8 +62,8 @@ Level rightOf(Level level) {
 
 class Parser {
 public:
-  Parser(const SourceText &source, ModKind kind, const Spec &spec)
-      : source(source), tokens(lexMod(source)), checker(source, kind, spec) {}
+  Parser(const SourceText &source, const lw::ModForm &form, const Spec &spec)
+      : source(source), tokens(lexMod(source)), checker(source, form, spec) {}
 
   Mod parse() {
     while (peek().kind == Token::Kind::Name && tokens[cursor + 1].text == "=")
@@ -215,9 +215,9 @@ private:
 
 } // namespace
 
-Mod parseMod(std::string_view text, ModKind kind, const Spec &spec) {
-  const SourceText source{spec.origin + ": " + std::string(formOf(kind).key), text};
-  return Parser(source, kind, spec).parse();
+Mod parseMod(std::string_view text, const lw::ModForm &form, const Spec &spec) {
+  const SourceText source{spec.origin + ": " + std::string(form.key), text};
+  return Parser(source, form, spec).parse();
 }
 
 } // namespace lanewise::frontend

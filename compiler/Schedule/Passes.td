@@ -12,6 +12,7 @@ def Schedule : Pass<"lw-schedule", "::mlir::ModuleOp"> {
     Option<"target", "target", "std::string", "\"cpu\"", "The target's name">,
     ListOption<"overrides", "overrides", "std::string", "Values to force, as name=value">
   ];
+  let dependentDialects = ["::lanewise::tile::TileDialect"];
 }
 
 def ApplyTemplates : Pass<"lw-to-tile", "::mlir::ModuleOp"> {

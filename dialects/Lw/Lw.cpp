@@ -7,6 +7,7 @@
 
 #include "dialects/Lw/Dialect.cpp.inc"
 #include "dialects/Lw/Enums.cpp.inc"
+#include "dialects/Lw/Interfaces.cpp.inc"
 #define GET_ATTRDEF_CLASSES
 #include "dialects/Lw/Attrs.cpp.inc"
 #define GET_OP_CLASSES

@@ -95,7 +95,7 @@ MaskForm::Grain MaskForm::indexGrain(AuxLoadOp load) const {
   return grain;
 }
 
-SmallVector<Probe> probesOf(AttentionOp op) {
+SmallVector<Probe> probesOf(Attends op) {
   SmallVector<Probe> probes;
   const auto list = op->getAttrOfType<ArrayAttr>(probesAttr);
   if (!list)
@@ -113,7 +113,7 @@ SmallVector<Probe> probesOf(AttentionOp op) {
   return probes;
 }
 
-void setProbes(AttentionOp op, ArrayRef<Probe> probes) {
+void setProbes(Attends op, ArrayRef<Probe> probes) {
   op->removeAttr(probesAttr);
   if (probes.empty())
     return;
@@ -129,10 +129,10 @@ void setProbes(AttentionOp op, ArrayRef<Probe> probes) {
   })));
 }
 
-bool takesMaskTiles(AttentionOp op) {
+bool takesMaskTiles(Attends op) {
   if (op.getMask().empty() || op.getLayout() == Layout::Packed || op.getPageSize())
     return false;
-  // The names are not reserved, so a spec's own tensor or scalar may have one.
+  // A declared name hides a built-in one.
   for (const StringRef name : {maskTiles, maskTilesOut})
     if (SymbolTable::lookupSymbolIn(op->getParentOp(), name))
       return false;

@@ -65,8 +65,8 @@ struct Probe {
 constexpr unsigned boundsArguments = 2 * Score, boundsResults = 2;
 
 constexpr llvm::StringLiteral probesAttr = "lw.probes";
-llvm::SmallVector<Probe> probesOf(AttentionOp op);
-void setProbes(AttentionOp op, llvm::ArrayRef<Probe> probes);
+llvm::SmallVector<Probe> probesOf(Attends op);
+void setProbes(Attends op, llvm::ArrayRef<Probe> probes);
 
 /// The optional tensors that hold a class for each cell of `cellSize` queries by as many keys.
 constexpr llvm::StringLiteral maskTiles = "mask_tiles", maskTilesOut = "mask_tiles_out";
@@ -75,7 +75,7 @@ enum CellClass { EmptyCell, PartialCell, FullCell };
 
 /// Whether a launch of `op` takes those tensors. Rewriting the mask can change the answer, so
 /// `-lw-mask-bounds` records it first, as the unit attribute `classifiedAttr`.
-bool takesMaskTiles(AttentionOp op);
+bool takesMaskTiles(Attends op);
 constexpr llvm::StringLiteral classifiedAttr = "lw.classified";
 
 } // namespace lanewise::lw

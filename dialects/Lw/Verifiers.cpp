@@ -1,5 +1,5 @@
 // A .mlir file is a user's input, so these checks are as strict as those of a JSON spec.
-#include "dialects/Lw/Masks.h"
+#include "dialects/Lw/Verifiers.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -21,16 +21,18 @@ bool isStorageInteger(Type type) {
 
 bool isWideInteger(Type type) { return type.isSignlessInteger(32) || type.isSignlessInteger(64); }
 
-/// Those of the op beside `declaration`.
-const OpNames &namesBeside(Operation *declaration) {
-  Block *block = declaration->getBlock();
-  if (block && !(block->getOps<SparseMlaOp>().empty() && block->getOps<SparseMlaPlanOp>().empty()))
-    return mlaNames;
-  return block && !block->getOps<StateUpdateOp>().empty() ? stateNames : attentionNames;
+/// Those of the first op in `block` that has any.
+const OpMods &modsIn(Block *block) {
+  static constexpr OpMods none;
+  if (block)
+    for (Launched op : block->getOps<Launched>())
+      if (const OpMods *mods = op.getMods())
+        return *mods;
+  return none;
 }
 
 template <typename Op> LogicalResult verifyDeclaration(Op op, int most) {
-  if (const auto fault = faultOfName(op.getSymName(), namesBeside(op)))
+  if (const auto fault = faultOfName(op.getSymName(), modsIn(op->getBlock())))
     return op.emitOpError("name ") << op.getSymNameAttr() << " " << *fault;
   if (!op->getBlock())
     return success();
@@ -85,6 +87,16 @@ bool isAllowedInMod(Operation &op) {
              math::LogOp, math::PowFOp, math::RsqrtOp, math::SinOp, math::SqrtOp, math::TanhOp>(op);
 }
 
+template <typename Fallback>
+LogicalResult verifyScalarOf(Operation *op, StringRef key, FlatSymbolRefAttr name, StringRef type) {
+  auto scalar = SymbolTable::lookupNearestSymbolFrom<ScalarOp>(op->getParentOp(), name);
+  if (scalar && isa<Fallback>(scalar.getFallback()))
+    return success();
+  return op->emitOpError(key) << " is " << name << ", which no " << type << " lw.scalar declares";
+}
+
+} // namespace
+
 LogicalResult verifyMod(Region &region, StringRef name, TypeRange arguments, TypeRange yields) {
   if (region.empty())
     return success();
@@ -133,32 +145,11 @@ LogicalResult verifyCount(Operation *op, StringRef name, IntegerAttr count, int 
   return success();
 }
 
-template <typename Op> LogicalResult verifyRows(Op op) {
-  return success(succeeded(verifyFloat(op, "dtype", op.getDtype())) &&
-                 succeeded(verifyHeadDim(op, "head_dim", op.getHeadDimAttr())));
-}
-
-template <typename Op> LogicalResult verifyCache(Op op) {
-  if (failed(verifyCount(op, "page_size", op.getPageSizeAttr(), maxPageSize)))
-    return failure();
-  if (const std::optional<Type> type = op.getKvDtype(); type && !isa<Float8E4M3FNType>(*type))
-    return op.emitOpError("kv_dtype must be f8E4M3FN or absent, but is ") << *type;
-  return verifyHeadDim(op, "v_head_dim", op.getVHeadDimAttr());
-}
-
-template <typename Fallback>
-LogicalResult verifyScalarOf(Operation *op, StringRef key, FlatSymbolRefAttr name, StringRef type) {
-  auto scalar = SymbolTable::lookupNearestSymbolFrom<ScalarOp>(op->getParentOp(), name);
-  if (scalar && isa<Fallback>(scalar.getFallback()))
-    return success();
-  return op->emitOpError(key) << " is " << name << ", which no " << type << " lw.scalar declares";
-}
-
-template <typename Op> LogicalResult verifyScale(Op op) {
-  if (const auto name = dyn_cast<FlatSymbolRefAttr>(op.getScale()))
+LogicalResult verifyScale(Operation *op, Attribute scale) {
+  if (const auto name = dyn_cast<FlatSymbolRefAttr>(scale))
     return verifyScalarOf<FloatAttr>(op, "scale", name, "f32");
-  if (!std::isfinite(static_cast<float>(cast<FloatAttr>(op.getScale()).getValueAsDouble())))
-    return op.emitOpError("scale must be finite in float32");
+  if (!std::isfinite(static_cast<float>(cast<FloatAttr>(scale).getValueAsDouble())))
+    return op->emitOpError("scale must be finite in float32");
   return success();
 }
 
@@ -172,29 +163,29 @@ LogicalResult verifyWindowSide(Operation *op, StringRef key, Attribute side) {
   return success();
 }
 
-template <typename Op> LogicalResult verifyReach(Op op) {
-  return success(succeeded(verifyCount(op, "cmp_ratio", op.getCmpRatioAttr(), maxExtent)) &&
-                 succeeded(verifyWindowSide(op, "ori_left", op.getOriLeftAttr())) &&
-                 succeeded(verifyWindowSide(op, "ori_right", op.getOriRightAttr())));
-}
-
-LogicalResult verifyScoreMod(Region &score) {
-  Builder builder(score.getContext());
-  SmallVector<Type> namesAndScore(ModArg::Score, builder.getI64Type());
-  namesAndScore.push_back(builder.getF32Type());
-  return verifyMod(score, "score", namesAndScore, {builder.getF32Type()});
-}
-
-/// Else a misspelt optional attribute would be dropped in silence. Those that passes add start with
-/// the dialect's name.
-LogicalResult verifyAttributeNames(Operation *op) {
+LogicalResult verifyLaunched(Operation *op) {
+  // Else a misspelt optional attribute would be dropped in silence. Those that passes add start
+  // with the dialect's name.
   for (const NamedAttribute attribute : op->getDiscardableAttrs())
     if (!attribute.getName().strref().contains('.'))
       return op->emitOpError("has no attribute ") << attribute.getName();
   return success();
 }
 
-} // namespace
+LogicalResult verifyMods(Operation *op) {
+  const OpMods *mods = cast<Launched>(op).getMods();
+  if (!mods)
+    return success();
+  Builder b(op->getContext());
+  for (const auto &[form, region] : llvm::zip_first(mods->forms, op->getRegions())) {
+    SmallVector<Type> arguments(mods->axes.size(), b.getI64Type());
+    arguments.append(form.floats.size(), b.getF32Type());
+    if (failed(verifyMod(region, form.region, arguments,
+                         form.isMask ? Type(b.getI1Type()) : b.getF32Type())))
+      return failure();
+  }
+  return success();
+}
 
 LogicalResult AuxOp::verify() {
   if (failed(verifyDeclaration(*this, maxAuxTensors)))
@@ -222,10 +213,10 @@ LogicalResult AuxLoadOp::verify() {
     return emitOpError("is contiguous, so it needs a width");
   if (const auto flags = getNonNegative(); flags && flags->size() != getIndices().size())
     return emitOpError("needs one non_negative flag an index");
-  const OpNames &names = (*this)->getParentOfType<StateUpdateOp>() ? stateNames : attentionNames;
+  const OpMods &mods = modsIn((*this)->getParentOp()->getBlock());
   if (const ArrayAttr varies = getVariesAttr())
     for (const StringAttr name : varies.getAsRange<StringAttr>())
-      if (!isAmong(name.getValue(), names.ofMods))
+      if (!isAmong(name.getValue(), mods.names))
         return emitOpError("varies with ") << name << ", which is not a name of a mod";
   return success();
 }
@@ -266,106 +257,9 @@ LogicalResult ScalarLoadOp::verifySymbolUses(SymbolTableCollection &symbolTable)
 }
 
 LogicalResult YieldOp::verify() {
-  if (!isa_and_present<AttentionOp, StateUpdateOp, SparseMlaOp>((*this)->getParentOp()))
+  if (!isa_and_present<Launched>((*this)->getParentOp()))
     return emitOpError("must end a mod");
   return success();
-}
-
-LogicalResult AttentionOp::verify() {
-  if (failed(verifyAttributeNames(*this)) || failed(verifyRows(*this)) ||
-      failed(verifyCache(*this)) || failed(verifyScale(*this)) ||
-      failed(verifyWindowSide(*this, "window_left", getWindowLeftAttr())) ||
-      failed(verifyWindowSide(*this, "window_right", getWindowRightAttr())))
-    return failure();
-  if (getMask().empty() && (getWindowLeft() || !getBounds().empty()))
-    return emitOpError("has ") << (getWindowLeft() ? "window_left" : "bounds") << ", but no mask";
-  return success();
-}
-
-LogicalResult AttentionOp::verifyRegions() {
-  Builder builder(getContext());
-  const Type i1 = builder.getI1Type();
-  const SmallVector<Type> names(ModArg::Score, builder.getI64Type());
-  SmallVector<Type> intervals(boundsArguments, builder.getI64Type());
-  SmallVector<Type> answers(boundsResults, i1);
-  if (!getBounds().empty() && (*this)->hasAttr(probesAttr)) {
-    // No template reads these before `-lw-mask-bounds` has written them anew.
-    const auto addProbes = [](SmallVector<Type> &types, TypeRange all) {
-      llvm::append_range(types, all.drop_front(std::min(types.size(), all.size())));
-    };
-    addProbes(intervals, getBounds().getArgumentTypes());
-    addProbes(answers, getBounds().front().getTerminator()->getOperandTypes());
-  }
-  return success(succeeded(verifyMod(getMask(), "mask", names, {i1})) &&
-                 succeeded(verifyScoreMod(getScore())) &&
-                 succeeded(verifyMod(getBounds(), "bounds", intervals, answers)));
-}
-
-LogicalResult SparseMlaOp::verify() {
-  if (failed(verifyAttributeNames(*this)) || failed(verifyFloat(*this, "dtype", getDtype())) ||
-      failed(verifyScale(*this)))
-    return failure();
-  if (!isLatentDim(getHeadDim()))
-    return emitOpError("head_dim must be ") << StringRef(latentRule) << ", but is " << getHeadDim();
-  if (!isLatentValueDim(getVHeadDim(), getHeadDim()))
-    return emitOpError("v_head_dim must be ")
-           << StringRef(latentValueRule) << ", but is " << getVHeadDim();
-  return verifyReach(*this);
-}
-
-LogicalResult SparseMlaOp::verifyRegions() { return verifyScoreMod(getScore()); }
-
-LogicalResult SparseMlaPlanOp::verify() {
-  return success(succeeded(verifyAttributeNames(*this)) && succeeded(verifyReach(*this)));
-}
-
-LogicalResult AppendOp::verify() {
-  if (failed(verifyAttributeNames(*this)) || failed(verifyRows(*this)) ||
-      failed(verifyCache(*this)))
-    return failure();
-  if (getLayout() == Layout::Packed && !getPageSize())
-    return emitOpError("is packed, so it needs a page_size");
-  if (getRotary() && getHeadDim() < rotaryStep)
-    return emitOpError("rotary needs a head_dim of at least ") << rotaryStep;
-  return success();
-}
-
-LogicalResult MergeOp::verify() {
-  return success(succeeded(verifyAttributeNames(*this)) && succeeded(verifyRows(*this)));
-}
-
-LogicalResult StateUpdateOp::verify() {
-  if (failed(verifyAttributeNames(*this)) || failed(verifyFloat(*this, "dtype", getDtype())) ||
-      failed(verifyFloat(*this, "weight_dtype", getWeightDtype())) ||
-      failed(verifyFloat(*this, "a_dtype", getADtype())) ||
-      failed(verifyFloat(*this, "b_dtype", typeOfB())) ||
-      failed(verifyFloat(*this, "c_dtype", typeOfC())) ||
-      failed(verifyFloat(*this, "z_dtype", typeOfZ())) ||
-      failed(verifyFloat(*this, "d_dtype", typeOfD())) ||
-      failed(verifyFloat(*this, "dt_bias_dtype", typeOfDtBias())) ||
-      failed(verifyCount(*this, "dim", getDimAttr(), maxStateDim)) ||
-      failed(verifyCount(*this, "tokens", getTokensAttr(), maxStateTokens)) ||
-      failed(verifyCount(*this, "philox_rounds", getPhiloxRoundsAttr(), maxPhiloxRounds)))
-    return failure();
-  if (!isStorageFloat(getStateDtype()) && !getStateDtype().isSignlessInteger(16))
-    return emitOpError("state_dtype must be f16, bf16, f32 or i16, but is ") << getStateDtype();
-  if (const int64_t dstate = getDstateAttr().getInt(); !isDstate(dstate))
-    return emitOpError("dstate must be ") << StringRef(dstateRule) << ", but is " << dstate;
-  if (getAlgorithm() >= Algorithm::Vertical && getTokens() > 1)
-    return emitOpError("algorithm ") << stringifyAlgorithm(getAlgorithm())
-                                     << " takes one token, but tokens is " << getTokens();
-  return success();
-}
-
-LogicalResult StateUpdateOp::verifyRegions() {
-  Builder builder(getContext());
-  const Type f32 = builder.getF32Type();
-  SmallVector<Type> step(StateDt, builder.getI64Type());
-  step.push_back(f32);
-  SmallVector<Type> gate = step;
-  gate.push_back(f32);
-  return success(succeeded(verifyMod(getStep(), "step", step, {f32})) &&
-                 succeeded(verifyMod(getGate(), "gate", gate, {f32})));
 }
 
 } // namespace lanewise::lw

@@ -1,6 +1,5 @@
 // Structs as bytes. Every number takes 8 little-endian bytes, a string or list starts with its
-// length, and a choice with its index. `Layout::fields(io, x)` lists a struct's fields for both
-// directions. Stored bundles depend on this encoding, so it never changes.
+// length, and a choice with its index. Stored bundles depend on this encoding, so it never changes.
 #pragma once
 
 #include "runtime/Artifact/Artifact.h"
@@ -8,11 +7,51 @@
 #include "runtime/Artifact/Sha256.h"
 
 #include <bit>
+#include <concepts>
 #include <limits>
 
 namespace lanewise::archive {
 
-template <typename Layout> class Writer {
+/// Lists each struct's fields, for both directions; `T` is const when writing. This is format 1 of
+/// bundles. A field that an artifact gains needs a format 2, and a default that means what these
+/// meant.
+template <typename Archive, typename T> void fields(Archive &io, T &x) {
+    using Plain = std::remove_const_t<T>;
+    if constexpr (std::same_as<Plain, Override>)
+      io(x.name, x.value);
+    else if constexpr (std::same_as<Plain, KernelRequest>)
+      io(x.spec, x.schedule, x.architecture);
+    else if constexpr (std::same_as<Plain, TensorParam>)
+      io(x.name, x.dtype, x.rank, x.optional, x.written, x.inPlaceOf, x.lackedAxes, x.mayBeI64);
+    else if constexpr (std::same_as<Plain, ScalarParam>)
+      io(x.name, x.fallback);
+    else if constexpr (std::same_as<Plain, Check>)
+      io(x.subject, x.holds, x.message);
+    else if constexpr (std::same_as<Plain, TensorMap>)
+      io(x.dtype, x.address, x.sizes, x.byteStrides, x.box);
+    else if constexpr (std::same_as<Plain, WordArg>)
+      io(x.value);
+    else if constexpr (std::same_as<Plain, Kernel>)
+      io(x.name, x.format, x.code, x.grid, x.threads, x.sharedBytes, x.args, x.registers,
+         x.spillBytes, x.serialised, x.startsEarly, x.ptx);
+    else if constexpr (std::same_as<Plain, Variant>)
+      io(x.name, x.schedule, x.guard, x.workspaceBytes, x.kernels);
+    else
+      io(x.target, x.signature.tensors, x.signature.scalars, x.signature.checks, x.variants);
+}
+
+template <auto... Values> constexpr bool countFromZero() {
+  int next = 0;
+  return ((static_cast<int>(Values) == next++) && ...);
+}
+
+static_assert(countFromZero<DType::Bool, DType::U8, DType::I8, DType::I16, DType::I32, DType::I64,
+                            DType::F8E4M3, DType::F16, DType::BF16, DType::F32, DType::F64>() &&
+                  countFromZero<CodeFormat::Cubin, CodeFormat::Ptx, CodeFormat::HostObject,
+                                CodeFormat::AmdCodeObject>(),
+              "bundles store these numbers: add a new enumerator at the end");
+
+class Writer {
 public:
   template <typename... T> void operator()(const T &...values) { (write(values), ...); }
 
@@ -21,7 +60,7 @@ public:
 private:
   template <typename T> void write(const T &value) {
     if constexpr (std::is_class_v<T>)
-      Layout::fields(*this, value);
+      fields(*this, value);
     else
       for (int shift = 0; shift < 64; shift += 8)
         bytes += static_cast<char>(static_cast<uint64_t>(value) >> shift);
@@ -46,7 +85,7 @@ private:
   }
 };
 
-template <typename Layout> class Reader {
+class Reader {
 public:
   explicit Reader(std::string_view bytes) : rest(bytes) {}
 
@@ -78,7 +117,7 @@ private:
     return static_cast<T>(value);
   }
 
-  template <typename T> void read(T &value) { Layout::fields(*this, value); }
+  template <typename T> void read(T &value) { fields(*this, value); }
   void read(bool &value) { value = upTo(true); }
   void read(int &value) { value = upTo(std::numeric_limits<int>::max()); }
   void read(DType &value) { value = upTo(DType::F64); }

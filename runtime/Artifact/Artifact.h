@@ -17,6 +17,7 @@ namespace lanewise {
 ///
 /// Operators: `+ - * / % < <= > >= == != && || ! ?:`; `/` and `%` by zero give 0.
 /// Functions: `min`, `max`, `ceildiv`; and `fmul` and `fdiv`, which take and give float32 bits.
+/// A `#` starts a comment, in which a guard says in words when it holds.
 /// Of a tensor T: `T.size[i]`, `T.stride[i]` (in elements; 0 on an axis of size 1), `T.address`,
 /// `T.bytes` (of an element), `T.rank` (as given), `T.given`. All are 0 for an optional tensor that
 /// was left out. Of a scalar S: `S.value`, which for a float is its 32 bits, and a float's

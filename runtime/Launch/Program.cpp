@@ -83,7 +83,7 @@ public:
   Slot parse() {
     const Slot result = conditional(0);
     skipSpaces();
-    if (!rest.empty())
+    if (!rest.empty() && rest.front() != '#')
       fail("expected an operator");
     return result;
   }

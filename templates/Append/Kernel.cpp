@@ -1,5 +1,5 @@
 // A team of lanes moves one head of one new token: its key and value, or its query.
-#include "templates/Append/Kernel.h"
+#include "templates/Append/Op.h"
 
 #include "templates/Append/Placement.h"
 #include "templates/Append/Rotary.h"
@@ -198,8 +198,8 @@ private:
 
 } // namespace
 
-void buildAppend(ModuleOp variant, lw::AppendOp op, const Target &target) {
-  Appender(variant, op, target).build();
+void lw::AppendOp::buildVariant(ModuleOp variant, DictionaryAttr, const Target &target) {
+  Appender(variant, *this, target).build();
 }
 
 } // namespace lanewise

@@ -11,13 +11,13 @@ Placement Placer::place(ContentCheck &check, const Val &batch) const {
   const Val first = select(countsNew & !idle, length - tokens, length);
   const Val end = select(idle, 0, first + tokens);
   check.require(first >= 0,
-                "tensor 'kv_lens' must count a row's {} new tokens too, but gives row {} {}",
-                {tokens, batch, length});
+                "tensor 'kv_lens' must count a row's {} new tokens too, but gives {} in row {}",
+                {tokens, length, batch});
   const Val room = k.intArgument(sequences.capacity());
   check.require(end <= room,
                 "tensor 'kv_lens' must leave room for {} new tokens among the {} keys of a row, "
-                "but gives row {} {}",
-                {tokens, room, batch, length});
+                "but gives {} in row {}",
+                {tokens, room, length, batch});
   if (rotary) {
     const Val positions = k.intArgument("rotary_cos.size[0]");
     // The attention that follows cannot see this fault. Where no output of the append can show it

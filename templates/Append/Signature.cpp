@@ -1,4 +1,4 @@
-#include "templates/Signature/Ops.h"
+#include "templates/Append/Op.h"
 #include "templates/Kit/Signature/Sequences.h"
 
 namespace lanewise::rules {
@@ -39,11 +39,15 @@ void addQueries(const Sequences &tokens, DType dtype, const Size &width) {
 }
 
 } // namespace
+} // namespace lanewise::rules
 
-void addArguments(Signature &signature, lw::AppendOp op, const Target &target) {
-  const DType dtype = dtypeOf(op.getDtype());
-  const CacheFormat format = CacheFormat::of(op);
-  const Sequences tokens(signature, target, op.getLayout(), {"k_new", dtype}, format.kWidth);
+namespace lanewise {
+
+void lw::AppendOp::addArguments(Signature &signature, const Target &target) {
+  using namespace rules;
+  const DType dtype = dtypeOf(getDtype());
+  const CacheFormat format = CacheFormat::of(*this);
+  const Sequences tokens(signature, target, getLayout(), {"k_new", dtype}, format.kWidth);
   tokens.addRows({"v_new", dtype}, format.vWidth).requireSize(tokens.headAxis, tokens.heads());
 
   const KvCache cache = addKvCache(tokens, format, Access::Write);
@@ -52,13 +56,13 @@ void addArguments(Signature &signature, lw::AppendOp op, const Target &target) {
                        {"kv_lens_out", DType::I32, 1, /*optional=*/true, /*written=*/true});
   lengths.requireSize(0, tokens.batch());
   lengths.requireUnitLastStride();
-  if (op.getPageSize())
+  if (getPageSize())
     addInteger(signature, "keys_before", lw::maxExtent);
 
-  if (!op.getRotary())
+  if (!getRotary())
     return;
   addTables(signature, dtype, format.kWidth);
   addQueries(tokens, dtype, format.kWidth);
 }
 
-} // namespace lanewise::rules
+} // namespace lanewise

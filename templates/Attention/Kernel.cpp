@@ -1,7 +1,7 @@
 // The attention kernel: each piece of work is a tile of queries, which meets its live tiles of keys
 // one at a time under an online softmax.
 
-#include "templates/Attention/Kernel.h"
+#include "templates/Attention/Op.h"
 
 #include "dialects/Tile/Launch.h"
 #include "templates/Kit/Planning/DenseOrder.h"
@@ -199,25 +199,27 @@ void addContentCheck(ModuleOp variant, const Operands &tensors, const Target &ta
 
 } // namespace
 
-void buildAttention(ModuleOp variant, lw::AttentionOp op, const TileSchedule &schedule,
-                    const Target &target) {
-  const SmallVector<lw::AuxLoadOp> loads = auxLoadsOf(op);
+void lw::AttentionOp::buildVariant(ModuleOp variant, DictionaryAttr chosen, const Target &target) {
+  const AttentionOp op = *this;
+  const auto schedule = scheduleFrom<TileSchedule>(chosen);
+  const SmallVector<AuxLoadOp> loads = auxLoadsOf(op);
   const SmallVector<StagedValue> staged = stagedValues(op, schedule);
   const Operands tensors(op, target);
-  Formula guard = schedule.guard;
+  Guard guard = schedule.guard;
   for (const auto &[index, entry] : llvm::zip_first(schedule.staged, staged)) {
     const AuxTensor tensor(loads[index]);
+    const std::string words = AuxLoadOp(loads[index]).getTensor().str() + " has aligned rows";
     if (schedule.auxBoxes)
-      guard += " && " + tensor.takesBoxes(tensors.q.tokens(), tensors.k.tokens());
+      guard.require(tensor.takesBoxes(tensors.q.tokens(), tensors.k.tokens()), words);
     else if (stagedRun(loads[index], /*guarded=*/false) == 0)
-      guard += " && " + tensor.isAligned(entry.run);
+      guard.require(tensor.isAligned(entry.run), words);
   }
 
   addContentCheck(variant, tensors, target);
   const MaskAids aids(op, schedule, target);
   if (schedule.planned()) {
     const Planner planner(tensors, schedule);
-    guard += " && " + planner.fits();
+    guard.require(planner.fits(), "");
     planner.buildKernel(variant, target);
     aids.buildKernels(variant);
     buildKernel(variant, op, tensors, schedule, staged,
@@ -228,7 +230,7 @@ void buildAttention(ModuleOp variant, lw::AttentionOp op, const TileSchedule &sc
     buildKernel(variant, op, tensors, schedule, staged,
                 DenseOrder(op, tensors, schedule, aids, target), nullptr, target);
   }
-  tile::launch::setOnVariant(variant, guard, aids.workspaceBytes,
+  tile::launch::setOnVariant(variant, guard.formula(), aids.workspaceBytes,
                              schedule.describe() + aids.describe());
 }
 

@@ -1,5 +1,6 @@
 #include "dialects/Lw/Masks.h"
-#include "templates/Signature/Ops.h"
+#include "templates/Attention/Op.h"
+#include "templates/Kit/Signature/Coverage.h"
 #include "templates/Kit/Signature/Sequences.h"
 
 namespace lanewise::rules {
@@ -32,12 +33,51 @@ Tensor addMaskTiles(const Sequences &queries, const Tensor &keys, llvm::StringRe
   return table;
 }
 
-} // namespace
+Survey surveyOf(lw::AttentionOp op) {
+  Survey survey{{{"mask_mod", &op.getMask()}, {"score_mod", &op.getScore(), &op.getMask()}},
+                op.getMods()->names};
+  if (op.getLayout() == lw::Layout::Packed) {
+    const Formula batch = lastOf(sizeOf("cu_seqlens_q", 0));
+    survey.hasWork = allPositive({batch, sizeOf("q", 0), sizeOf("q", 1), sizeOf("k", 0)});
+    addQueries(survey, batch, sizeOf("q", 1), std::nullopt, "1");
+    return survey;
+  }
+  const int lengthAxis = op.getLayout() == lw::Layout::Bhsd ? 2 : 1;
+  const Formula batch = sizeOf("q", 0), heads = sizeOf("q", 3 - lengthAxis);
+  const Formula queries = sizeOf("q", lengthAxis);
+  const Formula keys = op.getPageSize() ? sizeOf("block_table", 1) : sizeOf("k", lengthAxis);
+  survey.hasWork = allPositive({batch, heads, queries, keys});
+  addQueries(survey, batch, heads, queries, "1");
+  if (op.getPageSize())
+    return survey;
 
-void addArguments(Signature &signature, lw::AttentionOp op, const Target &target) {
-  const DType dtype = dtypeOf(op.getDtype());
-  const CacheFormat format = CacheFormat::of(op);
-  const Sequences queries(signature, target, op.getLayout(), {"q", dtype}, format.kWidth);
+  // The corners, and the end of the diagonal that a top-left causal mask keeps.
+  Position position = survey.positions.back();
+  position.names[lw::KvLen] = keys;
+  position.exists = opposite("kv_lens.given");
+  const Formula diagonal = lastOf("min(" + queries + ", " + keys + ")");
+  for (const auto &[q, kv] : {std::pair{lastOf(queries), lastOf(keys)},
+                              {lastOf(queries), "0"},
+                              {"0", lastOf(keys)},
+                              {"0", "0"},
+                              {diagonal, diagonal}}) {
+    position.names[lw::Q] = q;
+    position.names[lw::Kv] = kv;
+    survey.positions.push_back(position);
+  }
+  return survey;
+}
+
+} // namespace
+} // namespace lanewise::rules
+
+namespace lanewise {
+
+void lw::AttentionOp::addArguments(Signature &signature, const Target &target) {
+  using namespace rules;
+  const DType dtype = dtypeOf(getDtype());
+  const CacheFormat format = CacheFormat::of(*this);
+  const Sequences queries(signature, target, getLayout(), {"q", dtype}, format.kWidth);
 
   const KvCache cache = addKvCache(queries, format, Access::Read);
   cache.k.require(queries.heads().value + " % " + cache.k.size(cache.headAxis) + " == 0",
@@ -51,7 +91,7 @@ void addArguments(Signature &signature, lw::AttentionOp op, const Target &target
     rows->requireBoxStrides(target);
   addLse(queries);
   addSinks(queries);
-  if (lw::takesMaskTiles(op)) {
+  if (lw::takesMaskTiles(*this)) {
     const Tensor kept = addMaskTiles(queries, cache.k, lw::maskTiles, /*written=*/false);
     addMaskTiles(queries, cache.k, lw::maskTilesOut, /*written=*/true)
         .require("!" + kept.given(), "must not be given with " + kept.param.name);
@@ -60,9 +100,10 @@ void addArguments(Signature &signature, lw::AttentionOp op, const Target &target
   addInteger(signature, "max_seqlen_q", lw::maxExtent);
   addInteger(signature, "max_seqlen_kv", lw::maxExtent);
   addInteger(signature, "partition_size", lw::maxExtent, lw::partitionStep);
-  requireScale(signature, op.getScale());
-  requireWindowSide(signature, op.getWindowLeftAttr());
-  requireWindowSide(signature, op.getWindowRightAttr());
+  requireScale(signature, getScale());
+  requireWindowSide(signature, getWindowLeftAttr());
+  requireWindowSide(signature, getWindowRightAttr());
+  requireCoverage(signature, surveyOf(*this));
 }
 
-} // namespace lanewise::rules
+} // namespace lanewise

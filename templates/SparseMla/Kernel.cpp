@@ -4,7 +4,7 @@
 // Where there are roles, one loads, one scores, and two matmul groups each sum half the output's
 // columns, which no one group has the registers for. Each role walks the plan for itself.
 
-#include "templates/SparseMla/Kernel.h"
+#include "templates/SparseMla/Schedule.h"
 
 #include "dialects/Tile/Launch.h"
 #include "templates/Kit/Feeds/Loader.h"
@@ -70,8 +70,7 @@ public:
   MlaKernel(KernelBuilder &k, lw::SparseMlaOp op, const MlaSchedule &schedule, const Pieces &pieces)
       : k(k), op(op), schedule(schedule), pieces(pieces),
         operand(k.target.halfMatmul ? op.getDtype() : k.getF32Type()),
-        query(k.alloc(1, rows, pieces.q.cols, operand)),
-        latents(k.alloc(schedule.stages, schedule.cols, pieces.q.cols, operand)) {}
+        buffers(k, op, schedule) {}
 
   void runSerially() const {
     k.make<tile::AwaitPriorOp>();
@@ -80,10 +79,10 @@ public:
       Var out = k.fill(k.tileType(rows, pieces.out.cols), 0);
       gatherQuery(piece);
       forEachTile(piece, [&](const LatentTile &tile, Val) {
-        tile.gather(latents);
-        const Val weights = scorer.weigh(k.matmulTransposed(query, latents), tile, operand,
+        tile.gather(buffers.latents);
+        const Val weights = scorer.weigh(k.matmulTransposed(buffers.query, buffers.latents), tile, operand,
                                          [&](const Val &by) { out = scaleRows(k, out, by); });
-        out = k.matmul(weights, latents, out);
+        out = k.matmul(weights, buffers.latents, out);
       });
       const OnlineSoftmax::Totals totals = scorer.finish();
       storeOutput(piece, out, totals.factor);
@@ -97,9 +96,7 @@ public:
       return Ring(k, k.getType<tile::PipelineType>(stages, producers, consumers, 0, gathers));
     };
     Streams streams{ring(1, group, group, true), ring(schedule.stages, group, 3 * group, true),
-                    ring(schedule.weightStages, group, 2 * group, false),
-                    k.alloc(schedule.weightStages, rows, schedule.cols, operand),
-                    k.alloc(schedule.weightStages, rows, 1, k.getF32Type())};
+                    ring(schedule.weightStages, group, 2 * group, false)};
     k.make<tile::AwaitPriorOp>();
     k.make<tile::AllowNextOp>();
     fillLostLatent(k, pieces); // The threads meet as they take their roles, so all see it.
@@ -118,7 +115,6 @@ private:
   /// turn brings only the factor that normalises them.
   struct Streams {
     Ring query, latents, weights;
-    Val weightBuffers, factorBuffers;
   };
 
   /// `body` takes the tile and the count of those before it. Neighbouring queries mostly share
@@ -133,7 +129,7 @@ private:
   }
 
   void gatherQuery(const Piece &piece) const {
-    gatherRows(k, query, pieces.q.element, pieces.q.cols,
+    gatherRows(k, buffers.query, pieces.q.element, pieces.q.cols,
                [&](Val index) { return piece.rowIn(k, pieces.q, index); });
   }
 
@@ -165,7 +161,7 @@ private:
     });
     forEachTile(piece, [&](const LatentTile &tile, Val) {
       to.latents.acquire();
-      tile.gather(to.latents.stageOf(latents));
+      tile.gather(to.latents.stageOf(buffers.latents));
       handOver(to.latents);
     });
   }
@@ -178,7 +174,7 @@ private:
     k.when(tiles > 0, [&] { streams.query.take(/*forMatmul=*/true); });
     forEachTile(piece, [&](const LatentTile &tile, Val index) {
       streams.latents.take(/*forMatmul=*/true);
-      const Val products = k.wait(k.matmulTransposed(query, streams.latents.stageOf(latents)));
+      const Val products = k.wait(k.matmulTransposed(buffers.query, streams.latents.stageOf(buffers.latents)));
       k.when(holdsBack & (index > 0), [&] { handOver(weights); });
       giveBack(streams.latents);
       k.when(index == tiles - 1, [&] { giveBack(streams.query); });
@@ -187,15 +183,15 @@ private:
       const Val weighed = scorer.weigh(products, tile, operand,
                                        [&](const Val &by) { shrink = scaleRows(k, shrink, by); });
       weights.acquire();
-      k.put(shrink, weights.stageOf(streams.factorBuffers));
-      k.put(weighed, weights.stageOf(streams.weightBuffers));
+      k.put(shrink, weights.stageOf(buffers.factors));
+      k.put(weighed, weights.stageOf(buffers.weights));
       k.when(!holdsBack, [&] { handOver(weights); });
     });
     k.when(holdsBack & (tiles > 0), [&] { handOver(weights); });
 
     const OnlineSoftmax::Totals totals = scorer.finish();
     weights.acquire();
-    k.put(totals.factor, weights.stageOf(streams.factorBuffers));
+    k.put(totals.factor, weights.stageOf(buffers.factors));
     handOver(weights);
     storeLse(piece, totals.lse);
   }
@@ -204,7 +200,7 @@ private:
     Var out = k.fill(k.tileType(rows, pieces.out.cols, /*groupsAcross=*/2), 0);
     auto takeFactor = [&] {
       from.weights.take(/*forMatmul=*/false);
-      return k.loadPerRow(from.weights.stageOf(from.factorBuffers), out.type());
+      return k.loadPerRow(from.weights.stageOf(buffers.factors), out.type());
     };
     forEachTile(piece, [&](const LatentTile &, Val) {
       from.latents.take(/*forMatmul=*/true);
@@ -212,7 +208,7 @@ private:
       const Val shrinks = k.any(k.map({shrink}, [](const Vals &x) { return x[0] != 1.0; }));
       k.when(shrinks, [&] { out = scaleRows(k, out, shrink); });
       out = k.wait(
-          k.matmul(from.weights.stageOf(from.weightBuffers), from.latents.stageOf(latents), out));
+          k.matmul(from.weights.stageOf(buffers.weights), from.latents.stageOf(buffers.latents), out));
       giveBack(from.latents);
       giveBack(from.weights);
     });
@@ -226,13 +222,14 @@ private:
   const MlaSchedule &schedule;
   const Pieces &pieces;
   Type operand;
-  Val query, latents;
+  MlaBuffers buffers;
 };
 
 } // namespace
 
-void buildSparseMla(ModuleOp variant, lw::SparseMlaOp op, const MlaSchedule &schedule,
-                    const Target &target) {
+void lw::SparseMlaOp::buildVariant(ModuleOp variant, DictionaryAttr chosen, const Target &target) {
+  const SparseMlaOp op = *this;
+  const auto schedule = scheduleFrom<MlaSchedule>(chosen);
   const Pieces pieces(op);
   addContentCheck(variant, pieces.reach, target);
   pieces.buildPlanner(variant, target);
@@ -244,8 +241,8 @@ void buildSparseMla(ModuleOp variant, lw::SparseMlaOp op, const MlaSchedule &sch
   tile::launch::setOnVariant(variant, "1", pieces.workspaceBytes(), schedule.describe());
 }
 
-void buildSparseMlaPlan(ModuleOp variant, lw::SparseMlaPlanOp op, const Target &target) {
-  Cuts{"metadata.address", "(metadata.size[0] - 1)"}.buildKernel(variant, Reach(op), "1", target);
+void lw::SparseMlaPlanOp::buildVariant(ModuleOp variant, DictionaryAttr, const Target &target) {
+  Cuts{"metadata.address", "(metadata.size[0] - 1)"}.buildKernel(variant, Reach(*this), "1", target);
   tile::launch::setOnVariant(variant, "1", "0", "each thread takes a run of the queries");
 }
 

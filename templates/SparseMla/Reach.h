@@ -2,6 +2,7 @@
 #pragma once
 
 #include "templates/Kit/Addressing/Sequence.h"
+#include "templates/SparseMla/Op.h"
 
 #include <array>
 

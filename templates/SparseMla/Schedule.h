@@ -1,15 +1,12 @@
 #pragma once
 
-#include "dialects/Lw/Lw.h"
-
-#include <string>
+#include "templates/Kit/Ir/KernelBuilder.h"
+#include "templates/Kit/Schedules/Schedule.h"
+#include "templates/SparseMla/Op.h"
 
 namespace lanewise {
 
-/// The tuning values of a sparse MLA kernel.
-struct MlaSchedule {
-  static constexpr llvm::StringLiteral attribute = "lw.schedule";
-
+struct MlaSchedule : ScheduleBasics {
   int cols = 0; ///< Latents in a tile.
   int stages = 1;
   int weightStages = 1;
@@ -17,11 +14,15 @@ struct MlaSchedule {
   /// next softmax runs under their matmul.
   int overlap = 0;
 
-  /// The numbers above, by the names that attributes and overrides use.
-  static llvm::ArrayRef<std::pair<llvm::StringRef, int MlaSchedule::*>> fields();
-  static MlaSchedule from(mlir::DictionaryAttr attr);
-  mlir::DictionaryAttr toAttribute(mlir::Builder &b) const;
+  static llvm::ArrayRef<Field<MlaSchedule>> fields();
   std::string describe() const;
+};
+
+/// The first stage of each. Only a target with roles has the last two.
+struct MlaBuffers {
+  MlaBuffers(KernelBuilder &k, lw::SparseMlaOp op, const MlaSchedule &schedule);
+
+  Val query, latents, weights, factors;
 };
 
 } // namespace lanewise

@@ -1,4 +1,5 @@
-#include "templates/Signature/Ops.h"
+#include "templates/SparseMla/Op.h"
+#include "templates/Kit/Signature/Coverage.h"
 #include "templates/Kit/Signature/Sequences.h"
 
 #include "llvm/Support/FormatVariadic.h"
@@ -157,16 +158,32 @@ template <typename Op> void requireWindow(Signature &signature, Op op) {
   requireWindowSide(signature, op.getOriRightAttr());
 }
 
-} // namespace
+Survey surveyOf(lw::SparseMlaOp op) {
+  Survey survey{{{"score_mod", &op.getScore()}}, op.getMods()->names};
+  const bool packed = op.getPackedQ();
+  const Formula batch = packed ? lastOf(sizeOf("cu_seqlens_q", 0)) : sizeOf("q", 0);
+  const Formula queries = sizeOf("q", packed ? 0 : 1), heads = sizeOf("q", packed ? 1 : 2);
+  survey.hasWork = allPositive({batch, heads, queries});
+  addQueries(survey, batch, heads, packed ? Known() : queries, opposite("seqused_q.given"));
+  if (op.getLayoutKv() == lw::CacheLayout::Packed)
+    survey.positions.back().names[lw::KvStart].reset();
+  return survey;
+}
 
-void addArguments(Signature &signature, lw::SparseMlaOp op, const Target &target) {
-  const DType dtype = dtypeOf(op.getDtype());
-  const Size width = stated("head_dim", op.getHeadDim());
+} // namespace
+} // namespace lanewise::rules
+
+namespace lanewise {
+
+void lw::SparseMlaOp::addArguments(Signature &signature, const Target &target) {
+  using namespace rules;
+  const DType dtype = dtypeOf(getDtype());
+  const Size width = stated("head_dim", getHeadDim());
   const Sequences queries(signature, target,
-                          op.getPackedQ() ? lw::Layout::Packed : lw::Layout::Bshd, {"q", dtype},
+                          getPackedQ() ? lw::Layout::Packed : lw::Layout::Bshd, {"q", dtype},
                           width);
   queries.leader.requireBoxStrides(target);
-  const MlaRules rules(signature, op.getLayoutKv(), queries.batch(),
+  const MlaRules rules(signature, getLayoutKv(), queries.batch(),
                        queries.packed() ? std::vector{queries.length()}
                                         : std::vector{queries.batch(), queries.length()});
 
@@ -175,27 +192,29 @@ void addArguments(Signature &signature, lw::SparseMlaOp op, const Target &target
   for (const char *source : sourceNames)
     rules.addSource(source, dtype, width, target);
   rules.addLengths(Fact::given("ori_kv"), Fact::given("cmp_kv"));
-  if (op.getLayoutKv() == CacheLayout::Dense && op.getCmpCausal())
+  if (getLayoutKv() == CacheLayout::Dense && getCmpCausal())
     rules.check("cmp_kv",
                 llvm::formatv("!cmp_kv.given || seqused_ori_kv.given || seqused_cmp_kv.given || "
                               "cmp_residual_kv.given || cmp_kv.size[1] >= ori_kv.size[1] / {0}",
-                              op.getCmpRatio()),
+                              getCmpRatio()),
                 llvm::formatv("must have an entry for every cmp_ratio = {0} tokens of 'ori_kv', "
                               "unless 'seqused_cmp_kv' gives its length",
-                              op.getCmpRatio()));
+                              getCmpRatio()));
 
   const Tensor out = queries.addRows({.name = "out", .dtype = dtype, .written = true},
-                                     stated("v_head_dim", op.getVHeadDim()));
+                                     stated("v_head_dim", getVHeadDim()));
   out.requireSize(queries.headAxis, queries.heads());
   out.requireBoxStrides(target);
   addLse(queries);
   addSinks(queries);
   rules.addMetadata(/*written=*/false);
-  requireScale(signature, op.getScale());
-  requireWindow(signature, op);
+  requireScale(signature, getScale());
+  requireWindow(signature, *this);
+  requireCoverage(signature, surveyOf(*this));
 }
 
-void addArguments(Signature &signature, lw::SparseMlaPlanOp op, const Target & /*target*/) {
+void lw::SparseMlaPlanOp::addArguments(Signature &signature, const Target & /*target*/) {
+  using namespace rules;
   // Packed queries need no `batch_size` or `max_seqlen_q`, but Ascend's callers pass them anyway.
   for (const char *name : {"num_heads_q", "batch_size", "max_seqlen_q", "max_seqlen_ori_kv",
                            "max_seqlen_cmp_kv", "ori_topk", "cmp_topk"})
@@ -203,9 +222,9 @@ void addArguments(Signature &signature, lw::SparseMlaPlanOp op, const Target & /
   for (const char *name : {"has_ori_kv", "has_cmp_kv"})
     addInteger(signature, name, 1, /*step=*/1, /*fallback=*/1);
 
-  const bool packed = op.getPackedQ();
+  const bool packed = getPackedQ();
   const Size batch = packed ? addQueryStarts(signature) : Size{"batch_size.value", "'batch_size'"};
-  const MlaRules rules(signature, op.getLayoutKv(), batch,
+  const MlaRules rules(signature, getLayoutKv(), batch,
                        packed ? std::vector{Size{}}
                               : std::vector{batch, Size{"max_seqlen_q.value", "'max_seqlen_q'"}});
   // The first product saturates, so that the second cannot wrap.
@@ -227,7 +246,7 @@ void addArguments(Signature &signature, lw::SparseMlaPlanOp op, const Target & /
   }
   rules.addLengths(Fact::positive("has_ori_kv"), Fact::positive("has_cmp_kv"));
   rules.addMetadata(/*written=*/true);
-  requireWindow(signature, op);
+  requireWindow(signature, *this);
 }
 
-} // namespace lanewise::rules
+} // namespace lanewise

@@ -1,5 +1,5 @@
-#include "templates/StateUpdate/Candidates.h"
-
+// The variants of a state update. Each has one schedule, whose values follow one from another.
+#include "templates/Kit/Schedules/Scheduler.h"
 #include "templates/StateUpdate/Slots.h"
 #include "templates/StateUpdate/Tma.h"
 
@@ -23,8 +23,7 @@ constexpr int lonePasses = 64;
 /// A batch is small while one row a thread gives a core no more threads than this.
 constexpr int smallBatchThreads = 1024;
 
-/// What `auto` stands for.
-lw::Algorithm bestAlgorithm() { return lw::Algorithm::Simple; }
+constexpr StringRef smallPrefix = ops::state_update::small.prefix;
 
 int powerOfTwoFrom(int64_t value) {
   return static_cast<int>(std::bit_ceil(static_cast<uint64_t>(value)));
@@ -32,8 +31,8 @@ int powerOfTwoFrom(int64_t value) {
 
 class Rules {
 public:
-  Rules(lw::StateUpdateOp op, const Target &target, const Overrides &overrides)
-      : op(op), target(target), overrides(overrides), dim(static_cast<int>(op.getDim())),
+  Rules(lw::StateUpdateOp op, const Scheduler &scheduler)
+      : op(op), target(scheduler.target), scheduler(scheduler), dim(static_cast<int>(op.getDim())),
         tokens(static_cast<int>(op.getTokens())),
         runs(static_cast<int>(op.getDstate()) / stateRun(op)) {}
 
@@ -44,8 +43,8 @@ public:
       return {ragged, general};
     const StatePromises all = {.perHead = true, .aligned = true, .regular = true};
     StateSchedule small = simple("per_head_small", all, smallPrefix);
-    small.suits = llvm::formatv("{0} * {1} <= cores * {2}", headCount(), dim * small.lanes,
-                                smallBatchThreads);
+    small.guard.require(Count(headCount()) * (int64_t{dim} * small.lanes) <= Count::cores() * smallBatchThreads,
+                        "the batch is small");
     std::vector<StateSchedule> variants = {small};
     if (isBusy()) {
       StatePromises unbuffered = all;
@@ -60,47 +59,44 @@ public:
 
   std::vector<StateSchedule> tmaVariants(lw::Algorithm algorithm) const {
     auto variant = [&](StringRef name, StatePromises promises) {
-      StateSchedule s = {.name = name.str(), .algorithm = algorithm, .promises = promises};
+      StateSchedule s = {{name.str(), promises.guard(op)}, algorithm, promises};
       shapeTmaUpdate(
-          op, s, [&](StringRef field, int chosen) { return forcedOr(overrides, field, chosen); });
+          op, s, [&](StringRef field, int chosen) { return scheduler.forcedOr(field, chosen); });
       return s;
     };
     return {variant("per_head", {.perHead = true, .aligned = true, .regular = true}),
             variant("per_channel", {.aligned = true, .regular = true}), variant("general", {})};
   }
 
-  LogicalResult check(const StateSchedule &s) const {
-    auto refuse = [&](StringRef name, int value) {
-      return emitError(op->getLoc(), "schedule: ")
-             << name << " cannot be " << value << " in variant " << s.name << "; it must be ";
+  std::string faultOf(const StateSchedule &s) const {
+    auto wrong = [&](StringRef name, int value, const Twine &rule) {
+      return llvm::formatv("{0} cannot be {1} in variant {2}; it must be {3}", name, value, s.name, rule.str()).str();
     };
     auto isPower = [](int value, int most) { return llvm::isPowerOf2_32(value) && value <= most; };
     if (const int most = std::min(target.lanes, powerOfTwoFrom(runs)); !isPower(s.lanes, most))
-      return refuse("lanes", s.lanes) << "a power of two up to " << most;
+      return wrong("lanes", s.lanes, "a power of two up to " + Twine(most));
     if (const int most = std::min(s.lanes, mostRows); !isPower(s.rows, most))
-      return refuse("rows", s.rows) << "a power of two up to " << most;
+      return wrong("rows", s.rows, "a power of two up to " + Twine(most));
     if (const int most = target.lanes == 1 ? 1 : mostThreads;
         s.threads < 1 || s.threads % target.lanes != 0 || s.threads > most)
-      return refuse("threads", s.threads) << "a multiple of " << target.lanes << " up to " << most;
+      return wrong("threads", s.threads, "a multiple of " + Twine(target.lanes) + " up to " + Twine(most));
     if (s.passes < 1)
-      return refuse("passes", s.passes) << "at least 1";
+      return wrong("passes", s.passes, "at least 1");
     if (s.unroll < 1 || tokens % s.unroll != 0)
-      return refuse("unroll", s.unroll) << "a divisor of tokens, " << tokens;
-    if (s.algorithm == lw::Algorithm::Simple && s.stages != 1)
-      return refuse("stages", s.stages) << "1";
-    if (s.algorithm != lw::Algorithm::Simple)
-      if (const std::string fault = faultOfTmaUpdate(op, s, target); !fault.empty())
-        return emitError(op->getLoc(), "schedule: in variant ") << s.name << ", " << fault;
-    return success();
+      return wrong("unroll", s.unroll, "a divisor of tokens, " + Twine(tokens));
+    if (s.algorithm == lw::Algorithm::Simple)
+      return s.stages == 1 ? "" : wrong("stages", s.stages, "1");
+    const std::string fault = faultOfTmaUpdate(op, s, target);
+    return fault.empty() ? "" : "in variant " + s.name + ", " + fault;
   }
 
 private:
   /// Each value follows from those before it, whether they were chosen or forced.
   StateSchedule simple(StringRef name, StatePromises promises, StringRef prefix = "") const {
     auto pick = [&](StringRef field, int chosen) {
-      return forcedOr(overrides, (prefix + field).str(), chosen);
+      return scheduler.forcedOr(prefix + field, chosen);
     };
-    StateSchedule s = {.name = name.str(), .promises = promises};
+    StateSchedule s = {{name.str(), promises.guard(op)}, lw::Algorithm::Simple, promises};
     s.lanes = pick("lanes", std::min(target.lanes, powerOfTwoFrom(runs)));
     s.rows =
         pick("rows", prefix == smallPrefix ? std::min(tokens > 1 ? 2 : 1, rowsFor(s)) : rowsFor(s));
@@ -137,29 +133,30 @@ private:
 
   mutable lw::StateUpdateOp op;
   const Target &target;
-  const Overrides &overrides;
+  const Scheduler &scheduler;
   int dim, tokens;
   int runs; ///< In a state row.
 };
 
 } // namespace
 
-FailureOr<std::vector<StateSchedule>>
-scheduleStateUpdate(lw::StateUpdateOp op, const Target &target, const Overrides &overrides) {
-  const lw::Algorithm algorithm =
-      op.getAlgorithm() == lw::Algorithm::Auto ? bestAlgorithm() : op.getAlgorithm();
-  if (algorithm != lw::Algorithm::Simple && !target.boxCopies)
-    return emitError(op.getLoc(), "algorithm ")
-           << lw::stringifyAlgorithm(algorithm) << " needs TMA, which " << StringRef(target.name)
-           << " does not have; use simple or auto";
+LogicalResult lw::StateUpdateOp::schedule(Scheduler &scheduler) {
+  if (failed(scheduler.allow<StateSchedule>(ops::state_update::form.ownFields)))
+    return failure();
+  const bool simple = getAlgorithm() == Algorithm::Auto || getAlgorithm() == Algorithm::Simple;
+  if (!simple && !scheduler.target.boxCopies)
+    return mlir::emitError(getLoc(), "algorithm ")
+           << stringifyAlgorithm(getAlgorithm()) << " needs TMA, which "
+           << StringRef(scheduler.target.name) << " does not have; use simple or auto";
 
-  const Rules rules(op, target, overrides);
-  std::vector<StateSchedule> variants =
-      algorithm == lw::Algorithm::Simple ? rules.simpleVariants() : rules.tmaVariants(algorithm);
-  for (const StateSchedule &variant : variants)
-    if (failed(rules.check(variant)))
+  const Rules rules(*this, scheduler);
+  const auto faultOf = [&](const StateSchedule &s) { return rules.faultOf(s); };
+  for (const StateSchedule &variant : simple ? rules.simpleVariants() : rules.tmaVariants(getAlgorithm())) {
+    if (failed(scheduler.choose<StateSchedule>({variant}, faultOf)))
       return failure();
-  return variants;
+    scheduler.add(variant);
+  }
+  return success();
 }
 
 } // namespace lanewise

@@ -1,9 +1,7 @@
 #pragma once
 
-#include "dialects/Lw/Lw.h"
-#include "runtime/Artifact/Artifact.h"
-
-#include <string>
+#include "templates/Kit/Schedules/Schedule.h"
+#include "templates/StateUpdate/Op.h"
 
 namespace lanewise {
 
@@ -19,17 +17,11 @@ struct StatePromises {
   /// No intermediate state is kept.
   bool unbuffered = false;
 
-  Formula guard(lw::StateUpdateOp op) const;
+  Guard guard(lw::StateUpdateOp op) const;
 };
 
-/// The tuning values of one variant of a state update.
-struct StateSchedule {
-  /// The op's attribute that lists its variants' schedules, in the order their guards are tried.
-  static constexpr llvm::StringLiteral attribute = "lw.schedule";
-
-  std::string name;
+struct StateSchedule : ScheduleBasics {
   lw::Algorithm algorithm = lw::Algorithm::Simple; ///< Never `Auto`.
-  Formula suits = "1";                             ///< The sizes that it is meant for.
   StatePromises promises;
   int threads = 1; ///< That compute, in a block.
   int lanes = 1;   ///< That share a state row.
@@ -38,10 +30,9 @@ struct StateSchedule {
   int unroll = 1;  ///< Tokens whose inputs load together.
   int stages = 1;  ///< Buffers, where the state travels through them.
 
-  /// The numbers above, by the names that attributes and overrides use.
-  static llvm::ArrayRef<std::pair<llvm::StringRef, int StateSchedule::*>> fields();
-  static StateSchedule from(mlir::DictionaryAttr attr);
-  mlir::DictionaryAttr toAttribute(mlir::Builder &b) const;
+  static llvm::ArrayRef<Field<StateSchedule>> fields();
+  void write(mlir::Builder &b, mlir::NamedAttrList &entries) const;
+  void read(mlir::DictionaryAttr attr);
   std::string describe() const;
 
   int rowsAtOnce() const { return threads / lanes * rows; }

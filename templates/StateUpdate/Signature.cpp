@@ -1,4 +1,5 @@
-#include "templates/Signature/Ops.h"
+#include "templates/StateUpdate/Op.h"
+#include "templates/Kit/Signature/Coverage.h"
 #include "templates/Kit/Signature/Rules.h"
 
 #include "llvm/Support/FormatVariadic.h"
@@ -224,10 +225,25 @@ private:
                   "x's batch size, or one row less than cu_seqlens has entries,"};
 };
 
-} // namespace
-
-void addArguments(Signature &signature, lw::StateUpdateOp op, const Target &target) {
-  StateRules(signature, op, target).addAll();
+Survey surveyOf(lw::StateUpdateOp op) {
+  const Formula rows = "(cu_seqlens.given ? cu_seqlens.size[0] - 1 : x.size[0])";
+  const Formula heads = sizeOf("x", 2), channels = sizeOf("x", 3);
+  return {{{"dt_mod", &op.getStep()}, {"gate_mod", &op.getGate()}},
+          op.getMods()->names,
+          allPositive({rows, sizeOf("x", 0), heads}),
+          {{{lastOf(rows), lastOf(sizeOf("x", 1)), lastOf(heads), lastOf(channels)}},
+           {{"0", "0", "0", "0"}}}};
 }
 
+} // namespace
 } // namespace lanewise::rules
+
+namespace lanewise {
+
+void lw::StateUpdateOp::addArguments(Signature &signature, const Target &target) {
+  using namespace rules;
+  StateRules(signature, *this, target).addAll();
+  requireCoverage(signature, surveyOf(*this));
+}
+
+} // namespace lanewise

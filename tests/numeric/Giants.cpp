@@ -74,7 +74,7 @@ public:
     strides[0] *= 2;
     gap = (int64_t(1) << 31) / strides[0];
     shape[0] += gap;
-    const HostTensor both(call.spec.kvDType, {shape[0] * strides[0]});
+    const HostTensor both(call.spec[key::kvDType], {shape[0] * strides[0]});
     call["k"] = both.view(shape, strides);
     call["v"] = both.view(shape, strides, pageElements);
     for (const char *name : {"k", "v"})

@@ -38,7 +38,7 @@ void fill(Case &call, const std::function<double(const Dims &)> &value) {
 /// rows, even at a weight of 0, so the caller can tell by the result of `queries`.
 template <typename Launch>
 void expectUnread(Case call, Span queries, Span keys, const Launch &launch) {
-  const size_t axis = call.spec.layout == Layout::Packed ? 0 : 2;
+  const size_t axis = call.spec[key::layout] == Layout::Packed ? 0 : 2;
   const HostTensor before = call["out"].clone();
   for (const char *name : {"k", "v"}) {
     call[name] = call[name].clone();

@@ -175,7 +175,7 @@ TEST_P(MlaLayouts, CompressedEntriesAlone) {
   Case call(GetParam().spec, mlaShape(6, {5, 3}, {300, 300},
                                       {.hasOri = false, .hasCmp = true, .wholeCaches = true}));
   call.tensors.erase("seqused_ori_kv");
-  if (call.spec.mla.layoutKv != MlaLayout::PaBbnd)
+  if (call.spec[mla::layoutKv] != mla::MlaLayout::PaBbnd)
     expectMatch(call);
   call.add("seqused_cmp_kv", DType::I32, {40, 1});
   expectMatch(call);
@@ -185,7 +185,7 @@ TEST_P(MlaLayouts, UsedLengthsCutTheCaches) {
   Case call(GetParam().spec,
             mlaShape(6, {5, 3}, {200, 200}, {.hasCmp = true, .wholeCaches = true}));
   call.tensors.erase("seqused_ori_kv");
-  if (call.spec.mla.layoutKv != MlaLayout::PaBbnd)
+  if (call.spec[mla::layoutKv] != mla::MlaLayout::PaBbnd)
     expectMatch(call);
   call.add("seqused_ori_kv", DType::I32, {131, 4});
   expectMatch(call);

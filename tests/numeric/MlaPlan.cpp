@@ -53,7 +53,7 @@ PlanCall randomPlanCall(const std::string &keys, int64_t mostHeads, uint64_t see
     if (cmpLens)
       mla.cmpLens.push_back(upTo(mostKeys));
     if (residuals)
-      mla.residuals.push_back(upTo(spec.mla.cmpRatio - 1));
+      mla.residuals.push_back(upTo(spec[mla::cmpRatio] - 1));
   }
   mla.oriPageSize = mla.cmpPageSize = 1 << 16; // Small tables, which the planner does not read.
   return {spec, harness::randomMlaOutline(spec, shape, seed)};

@@ -72,7 +72,7 @@ void Case::restride(const std::string &name, const Dims &strides, int64_t offset
 }
 
 void Case::poisonKeys(int64_t b, int64_t begin, int64_t end) {
-  const size_t tokenAxis = spec.layout == Layout::Bhsd ? 2 : 1;
+  const size_t tokenAxis = spec[key::layout] == Layout::Bhsd ? 2 : 1;
   for (const char *name : {"k", "v"})
     slice(slice(tensors.at(name), 0, b, b + 1), tokenAxis, begin, std::max(begin, end)).poison();
 }

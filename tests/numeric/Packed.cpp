@@ -119,7 +119,7 @@ void shrink(const Case &call, Shape shape) {
     return call.tensors.at(name).shape[axis] - tight[name].shape[axis];
   };
   shape.spareTokens += missing("q", 0);
-  if (call.spec.pageSize) {
+  if (call.spec[key::pageSize]) {
     shape.sparePages += missing("k", 0);
     shape.spareEntries += missing("block_table", 1);
   }

@@ -60,7 +60,7 @@ void expectPhiloxBits(const Case &call, int64_t firstOffset) {
       const int64_t offset = firstOffset + (state.at({slot, h, d, n}) - state.data) / 2;
       return reference::roundStochastically(
           float(32 * x.get({b, h, d}) * input.get({b, 0, n})),
-          reference::roundingWord(seed, offset, n, int(call.spec.state.philoxRounds)));
+          reference::roundingWord(seed, offset, n, int(call.spec[ssm::philoxRounds])));
     });
     expectEqualBits(written, expected);
   }

@@ -55,28 +55,28 @@ int64_t wildPage(int64_t pages, int64_t n) {
   return wild[n % wild.size()];
 }
 
-Names batchInputs(const Spec &spec) {
+Names batchInputs(const Spec &spec, bool appends) {
   Names names = {"k", "v"};
-  if (spec.layout == Layout::Packed)
+  if (spec[key::layout] == Layout::Packed)
     names.emplace_back("cu_seqlens_q");
-  if (spec.pageSize)
+  if (spec[key::pageSize])
     names.emplace_back("block_table");
-  if (spec.pageSize || spec.op == Op::Append)
+  if (spec[key::pageSize] || appends)
     names.emplace_back("kv_lens");
-  else if (spec.layout == Layout::Packed)
+  else if (spec[key::layout] == Layout::Packed)
     names.emplace_back("cu_seqlens_kv");
-  if (spec.kvDType == DType::F8E4M3)
+  if (spec[key::kvDType] == DType::F8E4M3)
     names.insert(names.end(), {"k_scale", "v_scale"});
   return names;
 }
 
-BatchBuilder::BatchBuilder(const Spec &spec, const Shape &shape, uint64_t seed, Tensors &tensors)
-    : spec(spec), shape(shape), seed(seed), tensors(tensors),
-      uneven(spec.layout == Layout::Packed || spec.pageSize || spec.op == Op::Append ||
+BatchBuilder::BatchBuilder(const Spec &spec, const Shape &shape, uint64_t seed, Tensors &tensors, bool appends)
+    : spec(spec), shape(shape), seed(seed), tensors(tensors), appends(appends),
+      uneven(spec[key::layout] == Layout::Packed || spec[key::pageSize] || appends ||
              !shape.kvLens.empty()) {
   requireLengths("q_lens", shape.qLens, shape.batch);
   requireLengths("kv_lens", shape.kvLens, shape.batch);
-  if (!shape.qLens.empty() && spec.layout != Layout::Packed)
+  if (!shape.qLens.empty() && spec[key::layout] != Layout::Packed)
     throw badInput("q_lens needs the packed layout: in any other, every row has q_len queries");
   if (uneven)
     chooseLengths();
@@ -89,7 +89,7 @@ void BatchBuilder::chooseLengths() {
     auto upTo = [&](int64_t least, int64_t most, int64_t draw) {
       return b == 0 || least >= most ? most : least + random.below(most - least + 1, 2 * b + draw);
     };
-    int64_t qLen = spec.layout == Layout::Packed ? upTo(1, shape.qLen, 0) : shape.qLen;
+    int64_t qLen = spec[key::layout] == Layout::Packed ? upTo(1, shape.qLen, 0) : shape.qLen;
     qLens.push_back(shape.qLens.empty() ? qLen : shape.qLens[b]);
     // Keys count the queries' own tokens, so an example of equal lengths has them in every row.
     int64_t history = shape.kvLen - shape.qLen;
@@ -101,17 +101,17 @@ void BatchBuilder::chooseLengths() {
 int64_t BatchBuilder::longestKv() const { return kvLens.empty() ? 0 : std::ranges::max(kvLens); }
 
 Dims BatchBuilder::rowsOf(int64_t heads, int64_t length, const Dims &lengths) const {
-  if (spec.layout == Layout::Packed)
+  if (spec[key::layout] == Layout::Packed)
     return {checkedSize(offsetsOf(lengths).back(), 1, shape.spareTokens), heads};
-  return spec.layout == Layout::Bhsd ? Dims{shape.batch, heads, length}
+  return spec[key::layout] == Layout::Bhsd ? Dims{shape.batch, heads, length}
                                      : Dims{shape.batch, length, heads};
 }
 
 void BatchBuilder::addTokens(const std::string &name, int64_t heads, int64_t dim) {
   Dims sizes = rowsOf(heads, shape.qLen, qLens);
   sizes.push_back(dim);
-  const HostTensor &tensor = addTensor(tensors, name, spec.dtype, sizes);
-  if (spec.layout == Layout::Packed)
+  const HostTensor &tensor = addTensor(tensors, name, spec[key::dtype], sizes);
+  if (spec[key::layout] == Layout::Packed)
     sizes[0] -= shape.spareTokens;
   fillNormal(tensor.view(sizes, tensor.strides), seed, name);
 }
@@ -125,27 +125,27 @@ void addIndices(Tensors &tensors, const std::string &name, const Dims &values) {
 }
 
 void BatchBuilder::addCaches() {
-  bool packed = spec.layout == Layout::Packed;
+  bool packed = spec[key::layout] == Layout::Packed;
   if (packed)
     addIndices(tensors, "cu_seqlens_q", offsetsOf(qLens));
-  if (packed && !spec.pageSize)
+  if (packed && !spec[key::pageSize])
     addIndices(tensors, "cu_seqlens_kv", offsetsOf(kvLens));
   else if (uneven)
     addIndices(tensors, "kv_lens", kvLens);
-  allocateCaches(spec.pageSize ? Dims{addBlockTable(), *spec.pageSize, shape.kvHeads}
+  allocateCaches(spec[key::pageSize] ? Dims{addBlockTable(), *spec[key::pageSize], shape.kvHeads}
                                : rowsOf(shape.kvHeads, std::max(shape.kvLen, longestKv()), kvLens));
   for (const std::string name : {"k", "v"}) {
-    if (spec.kvDType == DType::F8E4M3)
+    if (spec[key::kvDType] == DType::F8E4M3)
       addScale(name + "_scale");
     if (uneven)
-      fillCache({spec, viewsOf(tensors)}, name);
+      fillCache({spec, viewsOf(tensors), {}, appends ? "k_new" : "q"}, name);
     else
-      fillNormal(tensors.at(name), seed, name, spec.kvDType == DType::F8E4M3 ? e4m3Deviation : 1);
+      fillNormal(tensors.at(name), seed, name, spec[key::kvDType] == DType::F8E4M3 ? e4m3Deviation : 1);
   }
 }
 
 int64_t BatchBuilder::addBlockTable() {
-  auto pagesOf = [&](int64_t keys) { return (keys + *spec.pageSize - 1) / *spec.pageSize; };
+  auto pagesOf = [&](int64_t keys) { return (keys + *spec[key::pageSize] - 1) / *spec[key::pageSize]; };
   Dims counts;
   std::ranges::transform(kvLens, std::back_inserter(counts), pagesOf);
   Dims firsts = offsetsOf(counts);
@@ -167,13 +167,13 @@ void BatchBuilder::allocateCaches(const Dims &rows) {
     return sizes;
   };
   if (!shape.fusedKv) {
-    addTensor(tensors, "k", spec.kvDType, withWidth(spec.headDim));
-    addTensor(tensors, "v", spec.kvDType, withWidth(spec.vHeadDim));
+    addTensor(tensors, "k", spec[key::kvDType], withWidth(spec[key::headDim]));
+    addTensor(tensors, "v", spec[key::kvDType], withWidth(spec[key::vHeadDim]));
     return;
   }
-  HostTensor both = addTensor(tensors, "k", spec.kvDType, withWidth(spec.headDim + spec.vHeadDim));
-  tensors["k"] = both.view(withWidth(spec.headDim), both.strides);
-  tensors["v"] = both.view(withWidth(spec.vHeadDim), both.strides, spec.headDim);
+  HostTensor both = addTensor(tensors, "k", spec[key::kvDType], withWidth(spec[key::headDim] + spec[key::vHeadDim]));
+  tensors["k"] = both.view(withWidth(spec[key::headDim]), both.strides);
+  tensors["v"] = both.view(withWidth(spec[key::vHeadDim]), both.strides, spec[key::headDim]);
 }
 
 void BatchBuilder::addScale(const std::string &name) {
@@ -186,11 +186,11 @@ void BatchBuilder::fillCache(const reference::Call &call, const std::string &nam
   const HostTensor &cache = tensors.at(name);
   int64_t width = cache.shape.back();
   double deviation = cache.dtype == DType::F8E4M3 ? e4m3Deviation : 1;
-  bool freesKeys = spec.pageSize || spec.layout == Layout::Packed;
+  bool freesKeys = spec[key::pageSize] || spec[key::layout] == Layout::Packed;
   reference::parallelFor(shape.batch * shape.kvHeads, [&](int64_t i) {
     int64_t b = i / shape.kvHeads, head = i % shape.kvHeads;
     RandomStream random(seed, name + " " + to_string(b) + " " + to_string(head));
-    int64_t end = kvLens[b] - (spec.op == Op::Append ? qLens[b] : 0);
+    int64_t end = kvLens[b] - (appends ? qLens[b] : 0);
     for (int64_t kv = freesKeys ? call.firstLiveKey(b) : 0; kv < end; ++kv)
       random.storeNormals(cache.dtype, call.slot(cache, b, head, kv), kv * width, width, deviation);
   });

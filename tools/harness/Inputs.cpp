@@ -3,7 +3,6 @@
 #include "runtime/Error.h"
 #include "tools/harness/Batch.h"
 #include "tools/harness/Random.h"
-#include "tools/reference/Survey.h"
 
 #include <algorithm>
 
@@ -24,27 +23,7 @@ Dims auxShape(const AuxSpec &aux, const Dims &reach) {
   return shape;
 }
 
-std::map<std::string, Dims> reachOf(const Spec &spec, const reference::Views &tensors,
-                                    const Scalars &scalars) {
-  if (spec.op == Op::StateUpdate)
-    return auxReach(reference::StateCall(spec, tensors, scalars));
-  if (spec.op == Op::SparseMla)
-    return auxReach(reference::MlaCall(spec, tensors, scalars));
-  return auxReach(reference::Call(spec, tensors, scalars));
-}
-
 } // namespace
-
-std::vector<std::string> exampleNames(Op op) {
-  if (op == Op::StateUpdate)
-    return {"batch", "heads", "groups"};
-  if (op == Op::SparseMlaPlan)
-    return {"batch", "q_heads", "q_len", "kv_len"};
-  if (op == Op::SparseMla)
-    return {"batch",         "q_heads",    "q_len",      "kv_len",   "ori_page_size",
-            "cmp_page_size", "has_ori_kv", "has_cmp_kv", "ori_topk", "cmp_topk"};
-  return {"batch", "q_heads", "kv_heads", "q_len", "kv_len"};
-}
 
 Shape exampleShape(const std::map<std::string, int64_t> &example) {
   auto size = [&](const std::string &name, const std::string &twin, int64_t fallback) {
@@ -75,7 +54,7 @@ Shape exampleShape(const std::map<std::string, int64_t> &example) {
 }
 
 // An index may come from another tensor, so this repeats until no size grows.
-void addAux(const Spec &spec, const Scalars &scalars, uint64_t seed, Tensors &tensors) {
+void addAux(const Spec &spec, uint64_t seed, Tensors &tensors, const std::function<std::map<std::string, Dims>()> &reachOf) {
   std::map<std::string, Dims> reach;
   for (const auto &[name, aux] : spec.aux)
     reach[name].assign(aux.shape.size(), 1);
@@ -94,7 +73,7 @@ void addAux(const Spec &spec, const Scalars &scalars, uint64_t seed, Tensors &te
       grew = true;
     }
     if (grew)
-      reach = reachOf(spec, viewsOf(tensors), scalars);
+      reach = reachOf();
   }
 }
 

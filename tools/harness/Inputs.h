@@ -5,6 +5,8 @@
 #include "tools/harness/MlaShape.h"
 #include "tools/harness/StateShape.h"
 
+#include <functional>
+
 namespace lanewise::harness {
 
 /// The sizes and arrangement of random inputs. What a spec has no use for is ignored.
@@ -28,9 +30,6 @@ struct Shape {
   MlaShape mla = {};        ///< With dense queries, a sparse MLA takes `qLens` as `seqused_q`.
 };
 
-/// The names that a spec's `example` may set.
-std::vector<std::string> exampleNames(Op op);
-
 /// Of a spec's example. Left out, there are 2 batch rows, 4 heads and 256 tokens; one head count or
 /// length stands for both. A state update has one group.
 Shape exampleShape(const std::map<std::string, int64_t> &example);
@@ -44,8 +43,9 @@ Tensors randomInputs(const Spec &spec, const Shape &shape, const Scalars &scalar
 /// Adds the outputs that are not inputs too, filled with NaN: `out` and `lse`, or `q_out`.
 void addOutputs(const Spec &spec, Tensors &tensors);
 
-/// Adds random aux tensors to a call's other inputs.
-void addAux(const Spec &spec, const Scalars &scalars, uint64_t seed, Tensors &tensors);
+/// Adds random aux tensors to a call's other inputs. `reachOf` gives the least shapes that the mods
+/// need, with the tensors as they then are.
+void addAux(const Spec &spec, uint64_t seed, Tensors &tensors, const std::function<std::map<std::string, Dims>()> &reachOf);
 
 /// An unfilled aux tensor with the declared strides and offset, and at least `reach` in each size
 /// that the spec leaves open.

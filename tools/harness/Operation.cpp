@@ -1,5 +1,7 @@
 #include "tools/harness/Operation.h"
 
+#include "runtime/Error.h"
+
 #include <algorithm>
 
 namespace lanewise::harness {
@@ -22,21 +24,9 @@ std::optional<int64_t> firstStrayWrite(const Names &outputs, const std::string &
 } // namespace
 
 const Operation &operationOf(const Spec &spec) {
-  switch (spec.op) {
-  case Op::Append:
-    return appendOperation();
-  case Op::Merge:
-    return mergeOperation();
-  case Op::StateUpdate:
-    return stateOperation();
-  case Op::SparseMla:
-    return mlaOperation();
-  case Op::SparseMlaPlan:
-    return mlaPlanOperation();
-  case Op::Attention:
-    break;
-  }
-  return attentionOperation();
+#define LANEWISE_OP(name) if (spec.op->mnemonic == #name && name::operation) return name::operation();
+#include "templates/Ops.def"
+  throw badInput(spec.origin + ": op " + std::string(spec.op->name) + " has no reference");
 }
 
 Tensors randomInputs(const Spec &spec, const Shape &shape, const Scalars &scalars, uint64_t seed) {

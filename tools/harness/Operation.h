@@ -1,4 +1,4 @@
-// What tools and tests need to know of an op. Each op implements it in one file. A checked launch:
+// What tools and tests need to know of an op. Each op implements it in tools/ops. A checked launch:
 //
 //     Tensors tensors = randomInputs(spec, shape, scalars, seed);
 //     addOutputs(spec, tensors);
@@ -26,6 +26,11 @@ public:
   virtual ~Operation() = default;
 
   virtual ArgumentNames arguments(const Spec &spec) const = 0;
+  /// The sizes that may be set, beside those of the spec's `example`. A name that ends in `_lens`
+  /// takes a list.
+  virtual Names moreSizes() const { return {"q_lens", "kv_lens"}; }
+  /// Gives `shape` what those and the scalars say, beyond `q_lens` and `kv_lens`.
+  virtual void adjust(Shape &, const std::map<std::string, Dims> &, const Scalars &) const {}
   virtual Tensors randomInputs(const Spec &spec, const Shape &shape, const Scalars &scalars,
                                uint64_t seed) const = 0;
   /// `scalars`, and those that a launch on random inputs of this shape needs too.
@@ -43,12 +48,10 @@ public:
   virtual bool repeatable() const { return true; }
 };
 
-const Operation &attentionOperation();
-const Operation &appendOperation();
-const Operation &mergeOperation();
-const Operation &stateOperation();
-const Operation &mlaOperation();
-const Operation &mlaPlanOperation();
+/// Each op's, from its folder in tools/ops. It is null for an op that has none yet.
+#define LANEWISE_OP(name) namespace name { [[gnu::weak]] const Operation &operation(); }
+#include "templates/Ops.def"
+
 const Operation &operationOf(const Spec &spec);
 
 /// Those of `tensors` that a launch writes, in place or not.

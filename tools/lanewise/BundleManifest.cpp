@@ -114,9 +114,9 @@ private:
       for (size_t at = name.find(hole); at != std::string::npos; at = name.find(hole))
         name.replace(at, hole.size(), value);
     };
-    fill("{dtype}", nameOf(spec.dtype));
-    if (spec.headDim > 0)
-      fill("{head_dim}", std::to_string(spec.headDim));
+    fill("{dtype}", nameOf(spec[key::dtype]));
+    if (spec[key::headDim] > 0)
+      fill("{head_dim}", std::to_string(spec[key::headDim]));
     const auto unfit = [](unsigned char c) { return c < ' ' || c == '{' || c == '}'; };
     if (name.empty() || std::ranges::any_of(name, unfit))
       field->failWanting("one line of text, with braces only in {dtype} and {head_dim}");

@@ -28,8 +28,8 @@ struct Explanation {
   Spec spec;
   Cache::Entry artifact;
   Tuning tuning;
-  LaneReport lanes;
-  std::optional<Picture> picture; ///< Only attention has a mask.
+  std::vector<ModReport> mods;
+  std::optional<Picture> picture; ///< Of an op that has a mask.
 };
 
 TileGrid gridOf(const Spec &spec, const Variant &variant) {
@@ -81,6 +81,12 @@ Json toJson(const ModReport &mod) {
   return {{"width", mod.width}, {"loads", loads}};
 }
 
+/// A guard's formula, and its comment.
+std::pair<std::string, std::string> partsOf(const Formula &guard) {
+  const size_t mark = guard.find(" # ");
+  return {guard.substr(0, mark), mark == Formula::npos ? "" : guard.substr(mark + 3)};
+}
+
 Json toJson(const Variant &variant) {
   Json kernels = Json::array();
   for (const Kernel &kernel : variant.kernels) {
@@ -94,7 +100,8 @@ Json toJson(const Variant &variant) {
   }
   return {{"name", variant.name},
           {"schedule", variant.schedule},
-          {"guard", variant.guard},
+          {"guard", partsOf(variant.guard).first},
+{"when", partsOf(variant.guard).second},
           {"kernels", kernels}};
 }
 
@@ -106,29 +113,22 @@ Json toJson(const Picture &picture) {
 }
 
 Json toJson(const Explanation &explanation) {
-  Json json = {{"op", nameOf(explanation.spec.op)}, {"target", explanation.artifact->target}};
+  Json json = {{"op", explanation.spec.op->name}, {"target", explanation.artifact->target}};
   if (!explanation.tuning.empty())
     json["tuning"] = explanation.tuning;
-  if (explanation.picture) {
-    json["mask_mod"] = toJson(explanation.lanes.mask);
-    json["score_mod"] = toJson(explanation.lanes.score);
+  for (const ModReport &mod : explanation.mods)
+    json[std::string(mod.key)] = toJson(mod);
+  if (explanation.picture)
     json["tiles"] = toJson(*explanation.picture);
-  }
-  if (explanation.spec.op == Op::SparseMla)
-    json["score_mod"] = toJson(explanation.lanes.score);
-  if (explanation.spec.op == Op::StateUpdate) {
-    json["dt_mod"] = toJson(explanation.lanes.step);
-    json["gate_mod"] = toJson(explanation.lanes.gate);
-  }
   for (const Variant &variant : explanation.artifact->variants)
     json["variants"].push_back(toJson(variant));
   return json;
 }
 
-void print(const char *key, const std::string &text, const ModReport &mod) {
+void print(const ModReport &mod, const std::string &text) {
   if (text.empty())
     return;
-  std::cout << '\n' << key << ": " << text << "\n  width " << mod.width << '\n';
+  std::cout << '\n' << mod.key << ": " << text << "\n  width " << mod.width << '\n';
   for (const LoadReport &load : mod.loads) {
     std::cout << "  " << load.line << ':' << load.column << ' ' << load.tensor << ": " << load.kind;
     if (load.width)
@@ -153,8 +153,8 @@ void print(const Picture &picture) {
 
 void print(const Variant &variant) {
   std::cout << "\nvariant " << variant.name << ": " << variant.schedule << '\n';
-  if (variant.guard != "1")
-    std::cout << "  when " << variant.guard << '\n';
+  if (const std::string when = partsOf(variant.guard).second; !when.empty())
+    std::cout << "  when " << when << '\n';
   for (const Kernel &kernel : variant.kernels) {
     std::cout << "  kernel " << kernel.name << ": ";
     if (kernel.format == CodeFormat::HostObject) {
@@ -173,27 +173,24 @@ void print(const Variant &variant) {
 
 void print(const Explanation &explanation) {
   const Spec &spec = explanation.spec;
-  std::cout << spec.origin << ": " << nameOf(spec.op);
-  if (spec.op != Op::SparseMlaPlan)
-    std::cout << ", " << nameOf(spec.dtype);
-  if (spec.op == Op::StateUpdate)
-    std::cout << ", dim " << spec.state.dim << ", dstate " << spec.state.dstate << ", "
-              << nameOf(spec.state.stateDType) << " state";
-  else if (spec.op != Op::SparseMlaPlan)
-    std::cout << ", head_dim " << spec.headDim;
-  if (spec.layout == Layout::Packed)
+  std::cout << spec.origin << ": " << spec.op->name;
+  if (spec.values.contains(key::dtype.name))
+    std::cout << ", " << nameOf(spec[key::dtype]);
+  if (spec.op->describe)
+    std::cout << spec.op->describe(spec);
+  if (spec[key::headDim] > 0)
+    std::cout << ", head_dim " << spec[key::headDim];
+  if (spec[key::layout] == Layout::Packed)
     std::cout << ", packed";
-  if (spec.pageSize)
-    std::cout << ", pages of " << *spec.pageSize;
-  if (spec.kvDType == DType::F8E4M3)
+  if (spec[key::pageSize])
+    std::cout << ", pages of " << *spec[key::pageSize];
+  if (spec[key::kvDType] == DType::F8E4M3)
     std::cout << ", e4m3 cache";
   std::cout << ", for " << explanation.artifact->target << '\n';
   if (!explanation.tuning.empty())
     std::cout << "stored tuning: " << describeTuning(explanation.tuning) << '\n';
-  print("mask_mod", spec.maskMod, explanation.lanes.mask);
-  print("score_mod", spec.scoreMod, explanation.lanes.score);
-  print("dt_mod", spec.state.dtMod, explanation.lanes.step);
-  print("gate_mod", spec.state.gateMod, explanation.lanes.gate);
+  for (size_t i = 0; i < explanation.mods.size(); ++i)
+    print(explanation.mods[i], spec.textOf(spec.op->mods->forms[i]));
   if (explanation.picture)
     print(*explanation.picture);
   for (const Variant &variant : explanation.artifact->variants)
@@ -206,10 +203,8 @@ int explainCommand(const ExplainFlags &flags) {
   Spec spec = readSpec(flags.spec).spec;
   Tuning tuning;
   Cache::Entry artifact = compileCached(spec, compileOptionsOf(flags), Cache::global(), &tuning);
-  Explanation explanation{spec, artifact, tuning};
-  if (spec.op == Op::Attention || spec.op == Op::StateUpdate || spec.op == Op::SparseMla)
-    explanation.lanes = explainLanes(spec);
-  if (spec.op == Op::Attention)
+  Explanation explanation{spec, artifact, tuning, explainLanes(spec)};
+  if (spec.op->mods && std::ranges::any_of(spec.op->mods->forms, &lw::ModForm::isMask))
     explanation.picture = draw(spec, artifact->variants.back());
   if (flags.json)
     std::cout << toJson(explanation).dump(2) << '\n';

@@ -63,11 +63,10 @@ harness::Dims parseLengths(const std::string &name, const std::string &text) {
 }
 
 harness::Names sizeNames(const Spec &spec) {
-  harness::Names names = harness::exampleNames(spec.op);
-  if (spec.op == Op::StateUpdate)
-    names.insert(names.end(), {"seq_lens", "per_head", "rand_seed"});
-  else if (spec.op != Op::Merge)
-    names.insert(names.end(), {"q_lens", "kv_lens"});
+  harness::Names names = harness::operationOf(spec).moreSizes();
+  for (const KeyForm *key : spec.op->keys)
+    if (key->type == KeyForm::Type::Example)
+      names.insert(names.begin(), key->choices.begin(), key->choices.end());
   return names;
 }
 
@@ -153,6 +152,7 @@ harness::Shape Settings::shapeFor(const Spec &spec) const {
   for (const std::string &name : sizesFor(spec)) {
     if (!name.ends_with("_lens")) {
       example[name] = parseValue<int64_t>("--set", name, values.at(name));
+      lists[name] = {example[name]};
       continue;
     }
     lists[name] = parseLengths(name, values.at(name));
@@ -162,14 +162,7 @@ harness::Shape Settings::shapeFor(const Spec &spec) const {
   harness::Shape shape = harness::exampleShape(example);
   shape.qLens = lists["q_lens"];
   shape.kvLens = lists["kv_lens"];
-  if (spec.op == Op::StateUpdate) {
-    shape.state.lengths = lists["seq_lens"];
-    shape.state.intermediates = reference::integerOf(scalarsFor(spec), "cache_steps", 0) > 0;
-    if (example.contains("per_head"))
-      shape.state.dtPerHead = shape.state.aPerHead = example.at("per_head") != 0;
-    if (example.contains("rand_seed"))
-      shape.state.randSeed = example.at("rand_seed");
-  }
+  harness::operationOf(spec).adjust(shape, lists, scalarsFor(spec));
   return shape;
 }
 

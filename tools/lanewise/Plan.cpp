@@ -12,9 +12,9 @@ namespace {
 
 harness::PlanCall callOf(const PlanFlags &flags, const SpecFile &file) {
   const Spec &spec = file.spec;
-  if (spec.op != Op::SparseMla && spec.op != Op::SparseMlaPlan)
+  if (spec.op != &mla::form && spec.op != &ops::sparse_mla_plan::form)
     throw badInput(flags.spec + ": only a sparse_mla or sparse_mla_metadata spec has a plan, but " +
-                   "its op is " + std::string(nameOf(spec.op)));
+                   "its op is " + std::string(spec.op->name));
   const Settings settings(flags.set, {file});
   if (flags.inputs) {
     auto isPlanned = [](const std::string &name) {
@@ -22,7 +22,7 @@ harness::PlanCall callOf(const PlanFlags &flags, const SpecFile &file) {
     };
     return {spec, readInputs(spec, settings, *flags.inputs, isPlanned), settings.scalarsFor(spec)};
   }
-  if (spec.op == Op::SparseMla)
+  if (spec.op == &mla::form)
     return {spec, harness::randomMlaOutline(spec, settings.shapeFor(spec), 0),
             settings.scalarsFor(spec)};
   return {spec, settings.randomInputs(spec, 0), settings.randomScalars(spec)};

@@ -17,8 +17,8 @@ void printReport(const reference::CheckReport &report, const Spec &spec) {
     return;
   }
   std::cout << "check " << (report.passed() ? "passed" : "FAILED") << " on ";
-  if (spec.op == Op::SparseMlaPlan) {
-    std::cout << "the plan of " << counted(report.rows, "query block", "query blocks") << '\n';
+  if (!report.subject.empty()) {
+    std::cout << report.subject << '\n';
     return;
   }
   if (report.rowsChecked < report.rows)
@@ -29,8 +29,8 @@ void printReport(const reference::CheckReport &report, const Spec &spec) {
   if (!report.measured)
     return;
   std::cout << "  out  error " << rounded(report.outError) << ", tolerance "
-            << rounded(report.outTolerance()) << " (plain " << nameOf(spec.dtype) << ' '
-            << nameOf(spec.op) << "'s error is " << rounded(report.plainError) << ")\n"
+            << rounded(report.outTolerance()) << " (plain " << nameOf(spec[key::dtype]) << ' '
+            << spec.op->name << "'s error is " << rounded(report.plainError) << ")\n"
             << "  lse  error " << rounded(report.lseError) << ", tolerance "
             << rounded(report.lseBound) << '\n';
 }

@@ -144,7 +144,7 @@ Start startOf(const Trial &trial, const Tunings &tunings, const std::string &key
   const Candidate plain = trial.compileAll({Tuning()}).front();
   const std::string variant = trial.variantOf(plain).name;
   try {
-    const Tuning stored = tunings.find(key), others = ofOtherVariants(stored, variant);
+    const Tuning stored = tunings.find(key), others = ofOtherVariants(spec, stored, variant);
     const Candidate kept = others.empty() ? plain : trial.compileAll({others}).front();
     if (!kept.artifact)
       throw badInput(kept.refusal);
@@ -160,8 +160,8 @@ Start startOf(const Trial &trial, const Tunings &tunings, const std::string &key
 int tuneCommand(const TuneFlags &flags) {
   const SpecFile file = readSpec(flags.spec);
   const Spec &spec = file.spec;
-  if (spec.op != Op::Attention && spec.op != Op::StateUpdate && spec.op != Op::SparseMla)
-    throw badInput(spec.origin + ": op " + std::string(nameOf(spec.op)) +
+  if (!spec.op->rounds)
+    throw badInput(spec.origin + ": op " + std::string(spec.op->name) +
                    " has no schedule to tune");
   const Settings settings(flags.set, {file});
   const Round tries = parseTries(flags.tries);

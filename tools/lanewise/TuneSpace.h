@@ -6,14 +6,11 @@
 
 namespace lanewise::cli {
 
-/// Changes that are each tried on the best schedule of the rounds before.
-using Round = std::vector<Tuning>;
-
-/// One list serves every GPU, since a target refuses what it cannot run.
+/// The op's rounds, under the names that the variant's overrides have.
 std::vector<Round> roundsFor(const Spec &spec, const std::string &target,
                              const std::string &variant);
 
 /// The overrides of `tuning` that do not reach this variant.
-Tuning ofOtherVariants(Tuning tuning, const std::string &variant);
+Tuning ofOtherVariants(const Spec &spec, Tuning tuning, const std::string &variant);
 
 } // namespace lanewise::cli

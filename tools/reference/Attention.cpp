@@ -76,9 +76,8 @@ RowAttention::RowAttention(const Spec &spec, const Views &tensors, const Mod &ma
 RowResult RowAttention::attend(const Row &row, const std::byte *q, const Sequence &sequence) {
   result = {};
   kept.clear();
-  query = loadVector(spec.dtype, q, spec.headDim);
-  auto [begin, end] = spec.op == Op::SparseMla ? std::pair<int64_t, int64_t>(0, sequence.size())
-                                               : builtInRange(spec, row);
+  query = loadVector(spec[key::dtype], q, spec[key::headDim]);
+  auto [begin, end] = sequence.isChosen ? std::pair<int64_t, int64_t>(0, sequence.size()) : builtInRange(spec, row);
   constexpr int64_t step = blockKeys;
   for (int64_t first = begin / step * step; begin < end && first < end; first += step)
     scoreBlock(row, sequence, first, std::max(begin, first) - first, std::min(end - first, step));
@@ -100,14 +99,14 @@ void RowAttention::scoreBlock(const Row &row, const Sequence &sequence, size_t f
   if (lanes.empty())
     return;
 
-  Block exact = scaledDots<double>(query, sequence, first, spec.scale);
-  Block plain = scaledDots<float>(query, sequence, first, spec.scale);
+  Block exact = scaledDots<double>(query, sequence, first, spec[key::scale]);
+  Block plain = scaledDots<float>(query, sequence, first, spec[key::scale]);
   // Rounding errors of a sum of n products add up like a random walk: sqrt(n) steps, each at most
   // an epsilon of sum |q k|, which is at most |q| |k|.
-  double drift = std::sqrt(query.size()) * epsilon32 * std::abs(spec.scale) * normOf(query);
+  double drift = std::sqrt(query.size()) * epsilon32 * std::abs(spec[key::scale]) * normOf(query);
   Block drifted{};
   for (size_t lane : lanes) {
-    plain[lane] = roundToPrecision(spec.dtype, plain[lane]);
+    plain[lane] = roundToPrecision(spec[key::dtype], plain[lane]);
     drifted[lane] = exact[lane] + drift * sequence.keyNorm(first + lane);
   }
 
@@ -143,7 +142,7 @@ void RowAttention::noteStrayLoad(const ModEvaluator &mod, const Row &row, int64_
 
 void RowAttention::softmax(const Sequence &sequence, double sink) {
   ExpSum<double> total(kept, &Key::score, sink);
-  result.out.resize(spec.vHeadDim);
+  result.out.resize(spec[key::vHeadDim]);
   for (const Key &key : kept) {
     double weight = total.weight(key.score);
     addScaled(result.out, weight, sequence.value(key.kv));
@@ -158,9 +157,9 @@ void RowAttention::softmax(const Sequence &sequence, double sink) {
 }
 
 void RowAttention::plainSoftmax(const Sequence &sequence, float sink) {
-  DType dtype = spec.dtype;
+  DType dtype = spec[key::dtype];
   ExpSum<float> total(kept, &Key::plainScore, sink);
-  std::vector<float> out(spec.vHeadDim);
+  std::vector<float> out(spec[key::vHeadDim]);
   for (const Key &key : kept)
     addScaled(out, float(roundTo(dtype, total.weight(key.plainScore))), sequence.value(key.kv));
   for (float element : out)

@@ -17,12 +17,6 @@ Spec withScalars(Spec spec, const Scalars &scalars) {
     bool widen = std::holds_alternative<double>(scalar) && std::holds_alternative<int64_t>(value);
     scalar = widen ? Number(double(std::get<int64_t>(value))) : value;
   }
-  if (!spec.scaleScalar.empty())
-    spec.scale = float(std::get<double>(spec.scalars.at(spec.scaleScalar)));
-  if (!spec.leftScalar.empty())
-    spec.windowLeft = std::get<int64_t>(spec.scalars.at(spec.leftScalar));
-  if (!spec.rightScalar.empty())
-    spec.windowRight = std::get<int64_t>(spec.scalars.at(spec.rightScalar));
   return spec;
 }
 
@@ -35,15 +29,15 @@ std::pair<int64_t, int64_t> builtInRange(const Spec &spec, const Row &row) {
   int64_t position = row.q + row.kvLen - row.qLen;
   // A window that reaches further than this is as good as open, and could overflow.
   int64_t far = row.qLen + row.kvLen;
-  int64_t left = std::clamp(spec.windowLeft.value_or(far), -far, far);
-  int64_t right = std::clamp(spec.windowRight.value_or(far), -far, spec.causal ? 0 : far);
+  int64_t left = std::clamp(spec[key::windowLeft].value_or(far), -far, far);
+  int64_t right = std::clamp(spec[key::windowRight].value_or(far), -far, spec[key::causal] ? 0 : far);
   return {std::max<int64_t>(position - left, 0), std::min(position + right + 1, row.kvLen)};
 }
 
-Call::Call(Spec stated, Views given, const Scalars &scalars)
+Call::Call(Spec stated, Views given, const Scalars &scalars, const std::string &queries)
     : spec(withScalars(std::move(stated), scalars)), tensors(std::move(given)),
-      q(&tensors.at(spec.op == Op::Append ? "k_new" : "q")),
-      blockTable(spec.pageSize ? &tensors.at("block_table") : nullptr) {
+      q(&tensors.at(queries)),
+      blockTable(spec[key::pageSize] ? &tensors.at("block_table") : nullptr) {
   readSizes();
   for (int64_t b = 0; b < batch; ++b) {
     sequences.push_back(readSequence(b));
@@ -53,8 +47,8 @@ Call::Call(Spec stated, Views given, const Scalars &scalars)
 
 void Call::readSizes() {
   const View &k = tensors.at("k");
-  bool packed = spec.layout == Layout::Packed;
-  size_t headAxis = spec.layout == Layout::Bshd ? 2 : 1, tokenAxis = packed ? 0 : 3 - headAxis;
+  bool packed = spec[key::layout] == Layout::Packed;
+  size_t headAxis = spec[key::layout] == Layout::Bshd ? 2 : 1, tokenAxis = packed ? 0 : 3 - headAxis;
   batch = packed ? tensors.at("cu_seqlens_q").shape[0] - 1 : q->shape[0];
   qHeads = q->shape[headAxis];
   qSize = q->shape[tokenAxis];
@@ -64,7 +58,7 @@ void Call::readSizes() {
 
 Row Call::readSequence(int64_t b) const {
   Row row{.b = b, .qLen = qSize, .kvLen = kvSize};
-  if (spec.layout == Layout::Packed)
+  if (spec[key::layout] == Layout::Packed)
     std::tie(row.qStart, row.qLen) = packedSpan(tensors.at("cu_seqlens_q"), b, qSize);
   if (const View *starts = find("cu_seqlens_kv"))
     std::tie(row.kvStart, row.kvLen) = packedSpan(*starts, b, kvSize);
@@ -106,7 +100,7 @@ std::byte *Call::lse(const Row &row) const {
   const View *tensor = find("lse");
   if (!tensor)
     return nullptr;
-  return spec.layout == Layout::Packed ? tensor->at({row.h, row.qStart + row.q})
+  return spec[key::layout] == Layout::Packed ? tensor->at({row.h, row.qStart + row.q})
                                        : tensor->at({row.b, row.h, row.q});
 }
 
@@ -116,16 +110,16 @@ const View *Call::find(const std::string &name) const {
 }
 
 float Call::scaleOf(const std::string &cache, int64_t kvHead) const {
-  if (spec.kvDType != DType::F8E4M3)
+  if (spec[key::kvDType] != DType::F8E4M3)
     return 1;
   const View &scales = tensors.at(cache + "_scale");
   return float(scales.get({scales.shape[0] == 1 ? 0 : kvHead}));
 }
 
 std::byte *Call::unpaged(const View &tensor, int64_t b, int64_t head, int64_t token) const {
-  if (spec.layout == Layout::Packed)
+  if (spec[key::layout] == Layout::Packed)
     return tensor.at({token, head});
-  return spec.layout == Layout::Bhsd ? tensor.at({b, head, token}) : tensor.at({b, token, head});
+  return spec[key::layout] == Layout::Bhsd ? tensor.at({b, head, token}) : tensor.at({b, token, head});
 }
 
 } // namespace lanewise::reference

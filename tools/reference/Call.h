@@ -21,7 +21,7 @@ struct Row {
 /// The keys [first, last) that the built-in masks keep.
 std::pair<int64_t, int64_t> builtInRange(const Spec &spec, const Row &row);
 
-/// The spec, with `scalars` in place of its defaults, in its scale and its window too.
+/// The spec, with `scalars` in place of its defaults.
 Spec withScalars(Spec spec, const Scalars &scalars);
 
 /// A launch's own integer scalar.
@@ -31,12 +31,12 @@ int64_t integerOf(const Scalars &scalars, const std::string &name, int64_t fallb
 std::pair<int64_t, int64_t> packedSpan(const View &cuSeqlens, int64_t b, int64_t tokens);
 
 /// The arguments of one attention or append call, which must agree with the spec as a launch
-/// requires. This is the only part of the reference that knows where a row lies in a tensor. An
-/// append's queries are the rows of `k_new`. Lengths are read once, here, and clamped.
+/// requires. This is the only part of the reference that knows where a row lies in a tensor. 
+/// Lengths are read once, here, and clamped.
 class Call {
 public:
   /// `scalars` overrides the spec's defaults.
-  Call(Spec stated, Views given, const Scalars &scalars = {});
+  Call(Spec stated, Views given, const Scalars &scalars = {}, const std::string &queries = "q");
   Call(const Call &) = delete;
   Call &operator=(const Call &) = delete;
 

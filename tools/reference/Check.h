@@ -1,7 +1,7 @@
-// Compares a call's outputs with the float64 reference.
+// What comes of comparing a call's outputs with the float64 reference.
 #pragma once
 
-#include "tools/ops/SparseMla/Call.h"
+#include "tools/reference/Call.h"
 
 namespace lanewise::reference {
 
@@ -16,6 +16,8 @@ struct CheckReport {
   /// Rows that were not sampled are still searched for NaN. None is checked when a fault in the
   /// inputs leaves the result unspecified.
   int64_t rows = 0, rowsChecked = 0;
+  /// What was checked, if not rows against float64.
+  std::string subject;
   /// Whether the five figures below apply. An append has a bound for each element instead.
   bool measured = false;
   double outError = 0;    ///< The largest, against float64.
@@ -32,18 +34,5 @@ struct CheckReport {
   double outTolerance() const { return std::max(2 * plainError, outRounding); }
   bool passed() const { return mismatches.empty() && inputFaults.empty(); }
 };
-
-/// Of attention. Packed output rows that belong to no sequence must still be 0xFF bytes.
-CheckReport check(const Call &call, const CheckOptions &options = {});
-/// Likewise, of a sparse MLA.
-CheckReport checkMla(const MlaCall &call, const CheckOptions &options = {});
-
-/// These two may work in place, so they take the tensors from before the launch and from after it.
-CheckReport checkMerge(const Views &before, const Views &after);
-CheckReport checkAppend(const Spec &spec, const Views &before, const Views &after,
-                        const Scalars &scalars = {});
-/// Also in place. Every element of the written tensors that no row writes must keep its bits.
-CheckReport checkStateUpdate(const Spec &spec, const Views &before, const Views &after,
-                             const Scalars &scalars = {});
 
 } // namespace lanewise::reference

@@ -46,16 +46,16 @@ std::string findBadLength(const Call &call) {
   for (int64_t b = 0; lengths && b < call.batch; ++b)
     if (lengths->integer({b}) != call.sequence(b).kvLen)
       return describeEntry("kv_lens", *lengths, b) + ", outside [0, " + to_string(call.kvSize) +
-             "]" + (call.spec.pageSize ? ", the keys that a row of the block table holds" : "");
+             "]" + (call.spec[key::pageSize] ? ", the keys that a row of the block table holds" : "");
   return "";
 }
 
 std::string findBadPage(const Call &call,
                         const std::function<std::pair<int64_t, int64_t>(int64_t)> &used) {
-  if (!call.spec.pageSize)
+  if (!call.spec[key::pageSize])
     return "";
   const View &table = call.tensors.at("block_table");
-  int64_t pages = call.tensors.at("k").shape[0], pageSize = *call.spec.pageSize;
+  int64_t pages = call.tensors.at("k").shape[0], pageSize = *call.spec[key::pageSize];
   for (int64_t b = 0; b < call.batch; ++b) {
     auto [first, last] = used(b);
     for (int64_t entry = first / pageSize; first < last && entry * pageSize < last; ++entry)

@@ -47,8 +47,7 @@ struct Mod {
 
 Mod parseMask(const Spec &spec);
 Mod parseScore(const Spec &spec);
-/// A state update's `dt_mod` and `gate_mod`, or their defaults.
-Mod parseStep(const Spec &spec);
-Mod parseGate(const Spec &spec, bool hasZ);
+/// Any mod of the spec's op whose value is a float.
+Mod parseReal(const Spec &spec, std::string_view text);
 
 } // namespace lanewise::reference

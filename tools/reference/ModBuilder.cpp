@@ -118,8 +118,7 @@ Id ModBuilder::boolean(bool value) { return add({.type = Type::Bool, .integer = 
 Id ModBuilder::name(const std::string &name) {
   if (auto scalar = spec.scalars.find(name); scalar != spec.scalars.end())
     return constant(scalar->second);
-  bool real =
-      spec.op == Op::StateUpdate ? name == "dt" || name == "y" || name == "z" : name == "score";
+  bool real = spec.op->mods->ownerOf(name) != nullptr;
   return add({Kind::Name, real ? Type::Real : Type::Integer, {}, name});
 }
 

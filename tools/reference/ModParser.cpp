@@ -223,34 +223,22 @@ private:
   std::map<std::string_view, Id> bindings;
 };
 
+} // namespace
+
 Mod parseReal(const Spec &spec, std::string_view text) {
   ModBuilder build(spec);
   return build.finish(build.toReal(Parser(spec, text, build).parse()));
 }
 
-} // namespace
-
 Mod parseMask(const Spec &spec) {
-  if (spec.maskMod.empty())
+  if (spec[key::maskMod].empty())
     return {};
   ModBuilder build(spec);
-  return build.finish(Parser(spec, spec.maskMod, build).parse());
+  return build.finish(Parser(spec, spec[key::maskMod], build).parse());
 }
 
 Mod parseScore(const Spec &spec) {
-  return spec.scoreMod.empty() ? Mod() : parseReal(spec, spec.scoreMod);
-}
-
-Mod parseStep(const Spec &spec) {
-  if (!spec.state.dtMod.empty())
-    return parseReal(spec, spec.state.dtMod);
-  return parseReal(spec, spec.state.dtSoftplus ? "softplus(dt)" : "dt");
-}
-
-Mod parseGate(const Spec &spec, bool hasZ) {
-  if (!spec.state.gateMod.empty())
-    return parseReal(spec, spec.state.gateMod);
-  return parseReal(spec, hasZ ? "y * z * sigmoid(z)" : "y");
+  return spec[key::scoreMod].empty() ? Mod() : parseReal(spec, spec[key::scoreMod]);
 }
 
 } // namespace lanewise::reference

@@ -34,24 +34,12 @@ private:
 } // namespace
 
 Sequence::Sequence(const Call &call, const Row &row)
-    : headDim(call.spec.headDim), vHeadDim(call.spec.vHeadDim) {
+    : headDim(call.spec[key::headDim]), vHeadDim(call.spec[key::vHeadDim]) {
   CacheReader k(call, "k", row), v(call, "v", row);
   keyBlocks.reserve((row.kvLen + blockKeys) * headDim);
   values.reserve(row.kvLen * vHeadDim);
   for (int64_t kv = 0; kv < row.kvLen; ++kv)
     add(kv, k.load(kv), v.load(kv));
-}
-
-Sequence::Sequence(const MlaCall &call, const Row &row)
-    : headDim(call.spec.headDim), vHeadDim(call.spec.vHeadDim) {
-  for (MlaSource source : mlaSources) {
-    for (int64_t entry : call.visible(source, row.b, row.q)) {
-      const std::byte *slot = call.latent(source, row.b, entry);
-      std::vector<float> latent =
-          slot ? loadVector(call.spec.dtype, slot, headDim) : std::vector<float>(headDim);
-      add(source == Cmp ? row.kvLen + entry : entry, latent, std::span(latent).first(vHeadDim));
-    }
-  }
 }
 
 void Sequence::add(int64_t position, const std::vector<float> &key, std::span<const float> value) {

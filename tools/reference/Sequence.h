@@ -1,6 +1,6 @@
 #pragma once
 
-#include "tools/ops/SparseMla/Call.h"
+#include "tools/reference/Call.h"
 
 #include <cstddef>
 #include <span>
@@ -16,8 +16,11 @@ public:
   static constexpr size_t blockKeys = 128;
 
   Sequence(const Call &call, const Row &row);
-  /// Only the latents that the row's query attends to, which all of its heads share.
-  Sequence(const MlaCall &call, const Row &row);
+  /// With no keys yet. The caller adds just those that one query attends to.
+  explicit Sequence(const Spec &spec)
+      : isChosen(true), headDim(spec[key::headDim]), vHeadDim(spec[key::vHeadDim]) {}
+
+  void add(int64_t position, const std::vector<float> &key, std::span<const float> value);
 
   size_t size() const { return positions.size(); }
   /// What a mod knows as `kv`, for `count` keys from `first` on.
@@ -34,9 +37,9 @@ public:
   /// The largest magnitude in `value(kv)`.
   float valuePeak(size_t kv) const { return valuePeaks[kv]; }
 
-private:
-  void add(int64_t position, const std::vector<float> &key, std::span<const float> value);
+  bool isChosen = false; ///< Whether no built-in mask is left to apply.
 
+private:
   size_t headDim, vHeadDim;
   Dims positions;
   std::vector<float> keyBlocks, values, valuePeaks;

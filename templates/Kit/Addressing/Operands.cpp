@@ -18,7 +18,7 @@ RowTensor lseOf(const Geometry &geometry, Type f32) {
 
 } // namespace
 
-Operands::Operands(lw::AttentionOp op, const Target &target)
+Operands::Operands(lw::Attends op, const Target &target)
     : geometry(Geometry::of(op)), q(geometry.likeQueries("q", op.getHeadDim())),
       k(geometry.likeCache("k", q.cols)), v(geometry.likeCache("v", op.getVHeadDim())),
       out(geometry.likeQueries("out", v.cols)),

@@ -6,7 +6,7 @@ namespace lanewise {
 
 /// The tensors of an attention launch, as a kernel addresses them.
 struct Operands {
-  Operands(lw::AttentionOp op, const Target &target);
+  Operands(lw::Attends op, const Target &target);
 
   /// Query heads for each kv head.
   Formula group() const { return "(" + q.heads() + " / " + k.heads() + ")"; }

@@ -114,8 +114,8 @@ Sequence Sequences::at(ContentCheck &check, const Val &batch) const {
     sequence.kvLen = k.readIf(given, entryAddress(k, "kv_lens", batch), most);
     check.require(isBelow(sequence.kvLen, most + 1),
                   "tensor 'kv_lens' must give a row from 0 to the {} keys that it has room for, "
-                  "but gives row {} {}",
-                  {most, batch, sequence.kvLen});
+                  "but gives {} in row {}",
+                  {most, sequence.kvLen, batch});
   }
   sequence.kvLen = select(check.passes(), sequence.kvLen, 0);
   return sequence;

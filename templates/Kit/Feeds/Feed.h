@@ -14,7 +14,7 @@ public:
 
   struct Parts {
     KernelBuilder &k;
-    lw::AttentionOp op;
+    lw::Attends op;
     const TileSchedule &schedule;
     const WorkOrder &order;
     const Loader &loader;

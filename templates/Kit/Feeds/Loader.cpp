@@ -15,7 +15,16 @@ tile::GatherOp gatherRows(KernelBuilder &k, const Val &buffer, mlir::Type elemen
   });
 }
 
-Vals Loader::allocate(Input input, int stages) const {
+int Loader::stagesOf(Input input) const {
+  if (!k.target.roles)
+    return 1;
+  if (input == Input::Query)
+    return schedule.queryStages;
+  return input == Input::Aux ? schedule.auxStages : schedule.stages;
+}
+
+Vals Loader::allocate(Input input) const {
+  const int stages = stagesOf(input);
   if (input == Input::Aux)
     return llvm::map_to_vector<4>(staged, [&](const StagedValue &entry) {
       const tile::Coord shape = entry.shape(schedule);

@@ -22,8 +22,9 @@ public:
          llvm::ArrayRef<StagedValue> staged)
       : k(k), tensors(tensors), schedule(schedule), staged(staged) {}
 
+  int stagesOf(Input input) const;
   /// The first stage of each buffer that `input` needs.
-  Vals allocate(Input input, int stages) const;
+  Vals allocate(Input input) const;
   bool stagesAux() const { return !staged.empty(); }
   /// Whether a tile has a turn of the aux pipeline.
   Val needsAux(const KvTile &tile) const;

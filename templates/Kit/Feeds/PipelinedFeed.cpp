@@ -11,11 +11,11 @@ class PipelinedFeed final : public Feed, Feed::Parts {
 public:
   explicit PipelinedFeed(const Parts &parts)
       : Parts(parts), dispatchers(schedule.dispatchers(k.target)) {
-    open(Input::Query, schedule.queryStages, order.words() + 1);
-    open(Input::Keys, schedule.stages, 2);
-    open(Input::Values, schedule.stages, 0);
+    open(Input::Query, order.words() + 1);
+    open(Input::Keys, 2);
+    open(Input::Values, 0);
     if (loader.stagesAux())
-      open(Input::Aux, schedule.auxStages, 0);
+      open(Input::Aux, 0);
     if (dispatchers > 0)
       orders.emplace(k, k.getType<tile::PipelineType>(2, dispatchers, schedule.loaders,
                                                       order.words() + 1, /*gathers=*/false));
@@ -83,11 +83,11 @@ private:
 
   std::optional<Stream> &stream(Input input) { return streams[static_cast<size_t>(input)]; }
 
-  void open(Input input, int stages, int words) {
+  void open(Input input, int words) {
     const int producers = input == Input::Query && dispatchers > 0 ? dispatchers : schedule.loaders;
-    const auto type = k.getType<tile::PipelineType>(stages, producers, schedule.consumers(k.target),
+    const auto type = k.getType<tile::PipelineType>(loader.stagesOf(input), producers, schedule.consumers(k.target),
                                                     words, loader.gathers(input));
-    stream(input).emplace(k, type, loader.allocate(input, stages));
+    stream(input).emplace(k, type, loader.allocate(input));
   }
 
   /// One turn of a pipeline, with no copies.

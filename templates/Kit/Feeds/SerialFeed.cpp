@@ -9,7 +9,7 @@ class SerialFeed final : public Feed, Feed::Parts {
 public:
   explicit SerialFeed(const Parts &parts) : Parts(parts) {
     for (const Input input : allInputs)
-      buffers.push_back(loader.allocate(input, 1));
+      buffers.push_back(loader.allocate(input));
   }
 
   void run(Compute compute) override {

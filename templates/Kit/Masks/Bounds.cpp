@@ -6,7 +6,7 @@ using namespace mlir;
 
 namespace lanewise {
 
-Bounds::Bounds(KernelBuilder &k, lw::AttentionOp op, const Sequence &sequence)
+Bounds::Bounds(KernelBuilder &k, lw::Attends op, const Sequence &sequence)
     : k(k), block(op.getBounds().front()) {
   bind(lw::B, sequence.batch);
   bind(lw::QLen, sequence.qLen);
@@ -15,7 +15,7 @@ Bounds::Bounds(KernelBuilder &k, lw::AttentionOp op, const Sequence &sequence)
   bind(lw::KvStart, sequence.kvStart);
 }
 
-Type Bounds::typeOf(lw::AttentionOp op, const lw::Probe &probe) {
+Type Bounds::typeOf(lw::Attends op, const lw::Probe &probe) {
   return op.getBounds().getArgument(probe.argument).getType();
 }
 

@@ -18,10 +18,10 @@ struct Verdict {
 /// asked.
 class Bounds {
 public:
-  Bounds(KernelBuilder &k, lw::AttentionOp op, const Sequence &sequence);
+  Bounds(KernelBuilder &k, lw::Attends op, const Sequence &sequence);
 
   /// The type of a probe's value and ends.
-  static mlir::Type typeOf(lw::AttentionOp op, const lw::Probe &probe);
+  static mlir::Type typeOf(lw::Attends op, const lw::Probe &probe);
 
   void bind(lw::ModArg name, const Ends &ends);
   void bind(lw::ModArg name, const Val &point) { bind(name, Ends{point, point}); }

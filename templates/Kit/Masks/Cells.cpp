@@ -38,7 +38,7 @@ Formula eitherTable(const std::string &field, const Formula &otherwise) {
 
 } // namespace
 
-Cells::Cells(lw::AttentionOp op, const TileSchedule &schedule, const Target &target,
+Cells::Cells(lw::Attends op, const TileSchedule &schedule, const Target &target,
              const Formula &offset, bool unasked)
     : op(op), schedule(schedule), target(target), tensors(op, target) {
   Region &mask = op.getMask();

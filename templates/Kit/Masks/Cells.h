@@ -14,7 +14,7 @@ namespace lanewise {
 class Cells {
 public:
   /// With `unasked`, a table may lie `offset` bytes into the workspace. The batch is dense.
-  Cells(lw::AttentionOp op, const TileSchedule &schedule, const Target &target,
+  Cells(lw::Attends op, const TileSchedule &schedule, const Target &target,
         const Formula &offset, bool unasked);
 
   Formula bytes() const;
@@ -32,7 +32,7 @@ private:
   Val classify(KernelBuilder &k, const Sequence &sequence, const Val &head, const Val &row,
                const Val &column) const;
 
-  mutable lw::AttentionOp op;
+  mutable lw::Attends op;
   const TileSchedule &schedule;
   const Target &target;
   Operands tensors;

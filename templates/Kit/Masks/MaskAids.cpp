@@ -8,7 +8,7 @@ using llvm::formatv;
 
 namespace lanewise {
 
-MaskAids::MaskAids(lw::AttentionOp op, const TileSchedule &schedule, const Target &target) {
+MaskAids::MaskAids(lw::Attends op, const TileSchedule &schedule, const Target &target) {
   const Operands tensors(op, target);
   workspaceBytes = schedule.planned() ? Planner(tensors, schedule).workspaceBytes() : "0";
   const auto nextOffset = [&] { return formatv("ceildiv({0}, 256) * 256", workspaceBytes).str(); };

@@ -8,7 +8,7 @@ namespace lanewise {
 /// What one variant consults to find a mask's live tiles, beside intervals of the names. Their
 /// memory follows the planner's in the workspace.
 struct MaskAids {
-  MaskAids(lw::AttentionOp op, const TileSchedule &schedule, const Target &target);
+  MaskAids(lw::Attends op, const TileSchedule &schedule, const Target &target);
 
   /// Whether judging a tile reads memory.
   bool any() const { return probed || cells; }

@@ -33,7 +33,7 @@ Ends ofAllWarps(KernelBuilder &k, const Ends &own) {
 
 } // namespace
 
-Summaries::Summaries(lw::AttentionOp op, const TileSchedule &schedule, const Target &target,
+Summaries::Summaries(lw::Attends op, const TileSchedule &schedule, const Target &target,
                      Formula offset)
     : op(op), schedule(schedule), target(target), tensors(op, target), offset(std::move(offset)) {
   for (const lw::Probe &probe : lw::probesOf(op))

@@ -18,7 +18,7 @@ inline int groupTiles(const Target &target) { return target.lanes > 1 ? target.l
 class Summaries {
 public:
   /// They lie `offset` bytes into the workspace. Tiles must start at multiples of `schedule.cols`.
-  Summaries(lw::AttentionOp op, const TileSchedule &schedule, const Target &target,
+  Summaries(lw::Attends op, const TileSchedule &schedule, const Target &target,
             Formula offset);
 
   Formula bytes() const;
@@ -46,7 +46,7 @@ private:
   void summarise(KernelBuilder &k, const Sequence &sequence, const Val &begin,
                  const Val &end) const;
 
-  lw::AttentionOp op;
+  lw::Attends op;
   const TileSchedule &schedule;
   const Target &target;
   Operands tensors;

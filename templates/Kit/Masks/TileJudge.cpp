@@ -8,7 +8,7 @@ namespace lanewise {
 
 using Kind = lw::Probe::Kind;
 
-TileJudge::TileJudge(KernelBuilder &k, lw::AttentionOp op, const Work &work,
+TileJudge::TileJudge(KernelBuilder &k, lw::Attends op, const Work &work,
                      const TileSchedule &schedule)
     : k(k), op(op), work(work), consulted(op, schedule, k.target), probes(lw::probesOf(op)),
       heads{work.head,

@@ -8,7 +8,7 @@ namespace lanewise {
 class TileJudge {
 public:
   /// All the lanes take part. The op has a mask.
-  TileJudge(KernelBuilder &k, lw::AttentionOp op, const Work &work,
+  TileJudge(KernelBuilder &k, lw::Attends op, const Work &work,
             const TileSchedule &schedule);
 
   const MaskAids &aids() const { return consulted; }
@@ -21,7 +21,7 @@ private:
   void probeRows(int rows);
 
   KernelBuilder &k;
-  lw::AttentionOp op;
+  lw::Attends op;
   Work work;
   MaskAids consulted;
   llvm::SmallVector<lw::Probe> probes;

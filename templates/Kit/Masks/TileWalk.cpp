@@ -142,7 +142,7 @@ private:
 
 } // namespace
 
-TileWalk::TileWalk(KernelBuilder &k, lw::AttentionOp op, const Work &work,
+TileWalk::TileWalk(KernelBuilder &k, lw::Attends op, const Work &work,
                    const TileSchedule &schedule) {
   std::unique_ptr<TileJudge> judge;
   if (!op.getBounds().empty())
@@ -156,7 +156,7 @@ TileWalk::TileWalk(KernelBuilder &k, lw::AttentionOp op, const Work &work,
 
 TileWalk::~TileWalk() = default;
 
-bool TileWalk::goesBackwards(lw::AttentionOp op, const TileSchedule &schedule,
+bool TileWalk::goesBackwards(lw::Attends op, const TileSchedule &schedule,
                              const Target &target) {
   return schedule.backwards && !MaskAids(op, schedule, target).any();
 }

@@ -21,11 +21,11 @@ class TileWalk {
 public:
   class Search;
 
-  TileWalk(KernelBuilder &k, lw::AttentionOp op, const Work &work,
+  TileWalk(KernelBuilder &k, lw::Attends op, const Work &work,
            const TileSchedule &schedule);
   ~TileWalk();
 
-  static bool goesBackwards(lw::AttentionOp op, const TileSchedule &schedule,
+  static bool goesBackwards(lw::Attends op, const TileSchedule &schedule,
                             const Target &target);
 
   Val hasNext() const;

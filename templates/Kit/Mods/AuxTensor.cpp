@@ -89,12 +89,13 @@ Access AuxTensor::run(KernelBuilder &k, const Vals &indices) const {
           last >= k.argument(size(indices.size() - 1), last.type())};
 }
 
-Formula AuxTensor::isAligned(int elements) const {
+Condition AuxTensor::isAligned(int elements) const {
   const size_t last = aux.getShape().size() - 1;
-  Formula holds = llvm::formatv("{0}.address % {1} == 0 && {2} % {3} == 0", aux.getSymName(),
-                                elements * tile::bytesOf(storage()), size(last), elements);
+  const int bytes = elements * tile::bytesOf(storage());
+  Condition holds = Count::address(aux.getSymName().str()).isMultipleOf(bytes) &&
+                    Count(size(last)).isMultipleOf(elements);
   for (size_t axis = 0; axis < last; ++axis)
-    holds += llvm::formatv(" && {0} % {1} == 0", stride(axis), elements);
+    holds = holds && Count(stride(axis)).isMultipleOf(elements);
   return holds;
 }
 
@@ -113,14 +114,14 @@ std::optional<size_t> AuxTensor::boxRowAxis() const {
   return found;
 }
 
-Formula AuxTensor::takesBoxes(const Formula &queries, const Formula &keys) const {
+Condition AuxTensor::takesBoxes(const Formula &queries, const Formula &keys) const {
   const int bytes = tile::bytesOf(storage());
   const size_t last = aux.getShape().size() - 1;
-  Formula holds = llvm::formatv("{0} && {1} >= {2} && ({3} == 1 || {3} >= {4})",
-                                isAligned(tile::Swizzle::chunkBytes / bytes), size(last), keys,
-                                size(boxRowAxis().value_or(0)), queries);
+  const Count rows(size(boxRowAxis().value_or(0)));
+  Condition holds = isAligned(tile::Swizzle::chunkBytes / bytes) &&
+                    Count(size(last)) >= Count(keys) && (rows == 1 || rows >= Count(queries));
   for (size_t axis = 0; axis < last; ++axis)
-    holds += llvm::formatv(" && {0} >= 0 && {0} < {1}", stride(axis), (int64_t{1} << 40) / bytes);
+    holds = holds && Count(stride(axis)) >= 0 && Count(stride(axis)) < (int64_t{1} << 40) / bytes;
   return holds;
 }
 
@@ -167,7 +168,7 @@ int stagedRun(lw::AuxLoadOp load, bool guarded) {
   return width * bytes < narrowestCopy ? 0 : std::min(width, widestCopy / bytes);
 }
 
-SmallVector<lw::AuxLoadOp> auxLoadsOf(lw::AttentionOp op) {
+SmallVector<lw::AuxLoadOp> auxLoadsOf(lw::Attends op) {
   auto loads = llvm::to_vector(op.getMask().getOps<lw::AuxLoadOp>());
   llvm::append_range(loads, op.getScore().getOps<lw::AuxLoadOp>());
   return loads;

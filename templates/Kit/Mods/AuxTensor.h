@@ -2,6 +2,7 @@
 
 #include "dialects/Lw/Lw.h"
 #include "templates/Kit/Ir/Ring.h"
+#include "templates/Kit/Schedules/Guard.h"
 
 namespace lanewise {
 
@@ -19,13 +20,13 @@ public:
   /// The aligned run that starts at `indices`. One past the last axis repeats the last element.
   Access run(KernelBuilder &k, const Vals &indices) const;
   /// Holds if runs of `elements` along the last axis are aligned and never straddle its end.
-  Formula isAligned(int elements) const;
+  Condition isAligned(int elements) const;
 
   /// The axis that q indexes, if the copy engine can bring the load's tiles: kv must index the last
   /// axis, and nothing else vary within a tile.
   std::optional<size_t> boxRowAxis() const;
   /// Holds if it can at this launch, for so many queries and keys, with no index to clamp.
-  Formula takesBoxes(const Formula &queries, const Formula &keys) const;
+  Condition takesBoxes(const Formula &queries, const Formula &keys) const;
   /// Has it fill `buffer` with the tile whose first element is at `indices`.
   void copyBox(KernelBuilder &k, const Ring &ring, const Val &buffer, const Vals &indices,
                const Formula &queries) const;
@@ -47,6 +48,6 @@ bool variesWith(lw::AuxLoadOp load, llvm::StringRef name);
 int stagedRun(lw::AuxLoadOp load, bool guarded);
 
 /// The aux loads in an op's mods, in order, without those of a mask's bounds.
-llvm::SmallVector<lw::AuxLoadOp> auxLoadsOf(lw::AttentionOp op);
+llvm::SmallVector<lw::AuxLoadOp> auxLoadsOf(lw::Attends op);
 
 } // namespace lanewise

@@ -43,7 +43,7 @@ Val AnyMod::valueWith(Value wanted, IRMapping known, Value replaced, const Val &
   return inlineMod(k, mod, wanted, known)[0];
 }
 
-std::unique_ptr<ScoreMod> ScoreMod::create(KernelBuilder &k, lw::AttentionOp op, const Work &work,
+std::unique_ptr<ScoreMod> ScoreMod::create(KernelBuilder &k, lw::Attends op, const Work &work,
                                            const TileSchedule &schedule,
                                            ArrayRef<StagedValue> staged, const Scaling &scaling) {
   Region &mod = op.getScore();

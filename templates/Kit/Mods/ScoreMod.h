@@ -15,7 +15,7 @@ namespace lanewise {
 class ScoreMod {
 public:
   /// The op need not have one.
-  static std::unique_ptr<ScoreMod> create(KernelBuilder &k, lw::AttentionOp op, const Work &work,
+  static std::unique_ptr<ScoreMod> create(KernelBuilder &k, lw::Attends op, const Work &work,
                                           const TileSchedule &schedule,
                                           llvm::ArrayRef<StagedValue> staged,
                                           const Scaling &scaling);

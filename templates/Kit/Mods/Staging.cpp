@@ -161,7 +161,7 @@ Val StagedValue::widen(const Val &stored) const {
   return isTile() ? AuxTensor(loadOf(value)).widen(stored) : recast(stored, value.getType());
 }
 
-SmallVector<StagedValue> stagedValues(lw::AttentionOp op, const TileSchedule &schedule) {
+SmallVector<StagedValue> stagedValues(lw::Attends op, const TileSchedule &schedule) {
   const SmallVector<lw::AuxLoadOp> loads = auxLoadsOf(op);
   SmallVector<StagedValue> staged;
   SmallVector<Value> tiles;

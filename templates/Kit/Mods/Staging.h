@@ -36,6 +36,6 @@ inline bool areOfMask(llvm::ArrayRef<StagedValue> staged) {
   return llvm::all_of(staged, [](const StagedValue &entry) { return entry.isOfMask(); });
 }
 
-llvm::SmallVector<StagedValue> stagedValues(lw::AttentionOp op, const TileSchedule &schedule);
+llvm::SmallVector<StagedValue> stagedValues(lw::Attends op, const TileSchedule &schedule);
 
 } // namespace lanewise

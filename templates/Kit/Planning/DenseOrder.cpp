@@ -8,7 +8,7 @@ using llvm::formatv;
 
 namespace lanewise {
 
-DenseOrder::DenseOrder(lw::AttentionOp op, const Operands &tensors,
+DenseOrder::DenseOrder(lw::Attends op, const Operands &tensors,
                        const TileSchedule &schedule, const MaskAids &aids,
                        const Target &target)
     : tensors(tensors), rows(schedule.rows), persistent(target.roles) {

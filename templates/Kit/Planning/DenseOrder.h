@@ -11,7 +11,7 @@ namespace lanewise {
 /// it.
 class DenseOrder final : public WorkOrder {
 public:
-  DenseOrder(lw::AttentionOp op, const Operands &tensors, const TileSchedule &schedule,
+  DenseOrder(lw::Attends op, const Operands &tensors, const TileSchedule &schedule,
              const MaskAids &aids, const Target &target);
 
   Formula grid() const override;

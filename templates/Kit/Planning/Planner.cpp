@@ -64,7 +64,7 @@ Planner::Planner(const Operands &tensors, const TileSchedule &schedule)
   valuesOffset = formatv("ceildiv({0} + 4 * {1}, 256) * 256", lseOffset, capacity);
 }
 
-Formula Planner::fits() const { return formatv("{0} <= {1}", capacity, maxParts); }
+Condition Planner::fits() const { return Count(capacity) <= maxParts; }
 
 Formula Planner::workspaceBytes() const {
   return formatv("{0} && ({1} || {2}) ? {3} + {4} * {5} : 0", hasWork(), hasList(), maySplit(),

@@ -48,7 +48,7 @@ public:
   Planner(const Operands &tensors, const TileSchedule &schedule);
 
   /// Holds unless the partial results are too many to number.
-  Formula fits() const;
+  Condition fits() const;
   Formula workspaceBytes() const;
   Formula hasWork() const;
   Formula hasList() const { return "(" + tensors.sequences.count() + " > 1)"; }

@@ -6,9 +6,9 @@ using namespace mlir;
 
 namespace lanewise {
 
-ArrayRef<std::pair<StringRef, int TileSchedule::*>> TileSchedule::fields() {
+ArrayRef<Field<TileSchedule>> TileSchedule::fields() {
   using S = TileSchedule;
-  static const std::vector<std::pair<StringRef, int S::*>> table = {
+  static const std::vector<Field<S>> table = {
       {"rows", &S::rows},
       {"cols", &S::cols},
       {"stages", &S::stages},
@@ -25,25 +25,6 @@ ArrayRef<std::pair<StringRef, int TileSchedule::*>> TileSchedule::fields() {
       {"swap", &S::swap},
       {"waves", &S::waves}};
   return table;
-}
-
-TileSchedule TileSchedule::from(DictionaryAttr attr) {
-  TileSchedule schedule;
-  schedule.name = attr.getAs<StringAttr>("name").str();
-  schedule.guard = attr.getAs<StringAttr>("guard").str();
-  schedule.staged = attr.getAs<DenseI32ArrayAttr>("staged").asArrayRef().vec();
-  for (auto [key, field] : fields())
-    schedule.*field = static_cast<int>(attr.getAs<IntegerAttr>(key).getInt());
-  return schedule;
-}
-
-DictionaryAttr TileSchedule::toAttribute(Builder &b) const {
-  SmallVector<NamedAttribute> entries = {{"name", b.getStringAttr(name)},
-                                         {"guard", b.getStringAttr(guard)},
-                                         {"staged", b.getDenseI32ArrayAttr(staged)}};
-  for (auto [key, field] : fields())
-    entries.emplace_back(key, b.getI32IntegerAttr(this->*field));
-  return b.getDictionaryAttr(entries);
 }
 
 std::string TileSchedule::describe() const {
@@ -68,10 +49,12 @@ RegisterSplit splitRegisters(const TileSchedule &schedule, const Target &target,
   const int groups = schedule.groups(target);
   if (!target.movesRegisters || groups == 1)
     return {};
-  if (groups == 3)
-    return sweeps ? RegisterSplit{152, 56} : RegisterSplit{160, 32};
-  return schedule.loaders > target.lanes || schedule.planned() || sweeps ? RegisterSplit{224, 56}
-                                                                         : RegisterSplit{232, 40};
+  // The producer takes what it needs, and the consumers share the rest of a core's registers.
+  constexpr int registers = 1 << 16, step = 8;
+  const bool busy = groups == 2 && (schedule.loaders > target.lanes || schedule.planned());
+  const int producer = sweeps || busy ? 56 : groups == 2 ? 40 : 32;
+  return {(registers - producer * target.groupThreads) / schedule.consumers(target) / step * step,
+          producer};
 }
 
 } // namespace lanewise

@@ -1,21 +1,13 @@
 #pragma once
 
 #include "dialects/Lw/Lw.h"
-#include "runtime/Artifact/Artifact.h"
+#include "templates/Kit/Schedules/Schedule.h"
 #include "templates/Kit/Target.h"
-
-#include <string>
-#include <vector>
 
 namespace lanewise {
 
-/// The tuning values of one variant of an attention kernel.
-struct TileSchedule {
-  /// The op's attribute that lists its variants' schedules, in the order their guards are tried.
-  static constexpr llvm::StringLiteral attribute = "lw.schedule";
-
-  std::string name;
-  Formula guard = "1"; ///< The shapes that it suits.
+/// Of a kernel in which a tile of queries meets tiles of keys.
+struct TileSchedule : ScheduleBasics {
   int rows = 0;        ///< Query rows in a tile.
   int cols = 0;        ///< Keys in a tile.
   int stages = 1;
@@ -34,10 +26,13 @@ struct TileSchedule {
   /// The loads that travel as tiles, by their place in `auxLoadsOf`.
   std::vector<int> staged;
 
-  /// The numbers above, by the names that attributes and overrides use.
-  static llvm::ArrayRef<std::pair<llvm::StringRef, int TileSchedule::*>> fields();
-  static TileSchedule from(mlir::DictionaryAttr attr);
-  mlir::DictionaryAttr toAttribute(mlir::Builder &b) const;
+  static llvm::ArrayRef<Field<TileSchedule>> fields();
+  void write(mlir::Builder &b, mlir::NamedAttrList &entries) const {
+    entries.set("staged", b.getDenseI32ArrayAttr(staged));
+  }
+  void read(mlir::DictionaryAttr attr) {
+    staged = attr.getAs<mlir::DenseI32ArrayAttr>("staged").asArrayRef().vec();
+  }
   std::string describe() const;
 
   bool planned() const { return waves > 0; }

@@ -1,4 +1,3 @@
-#include "templates/Signature/Ops.h"
 #include "templates/Kit/Signature/Rules.h"
 
 #include <numeric>
@@ -80,7 +79,7 @@ Number fallbackOf(lw::ScalarOp op) {
 
 } // namespace
 
-void rules::addDeclarations(Signature &signature, mlir::Block &module) {
+void addDeclarations(Signature &signature, mlir::Block &module) {
   for (const lw::AuxOp aux : module.getOps<lw::AuxOp>())
     addAux(signature, aux);
   for (lw::ScalarOp scalar : module.getOps<lw::ScalarOp>())

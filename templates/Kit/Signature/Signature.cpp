@@ -1,19 +1,19 @@
 #include "templates/Kit/Signature/Signature.h"
 
-#include "templates/Signature/Ops.h"
-
-#include "llvm/ADT/TypeSwitch.h"
-
 namespace lanewise {
 
 Signature signatureOf(mlir::Operation *op, const Target &target) {
   Signature signature;
-  llvm::TypeSwitch<mlir::Operation *>(op)
-      .Case<lw::AttentionOp, lw::AppendOp, lw::MergeOp, lw::StateUpdateOp, lw::SparseMlaOp,
-            lw::SparseMlaPlanOp>([&](auto known) { rules::addArguments(signature, known, target); })
-      .DefaultUnreachable("every lw::Launched op has a signature");
-  rules::addDeclarations(signature, *op->getBlock());
-  rules::requireCoverage(signature, op);
+  llvm::cast<lw::Launched>(op).addArguments(signature, target);
+  const size_t own = signature.checks.size();
+  addDeclarations(signature, *op->getBlock());
+  // An aux tensor is held to its declaration before the op asks whether it is long enough.
+  const auto ofAux = std::ranges::find_if(signature.checks, [&](const Check &check) {
+    return llvm::isa_and_present<lw::AuxOp>(
+        mlir::SymbolTable::lookupSymbolIn(op->getParentOp(), check.subject));
+  });
+  if (ofAux < signature.checks.begin() + own)
+    std::rotate(ofAux, signature.checks.begin() + own, signature.checks.end());
   return signature;
 }
 

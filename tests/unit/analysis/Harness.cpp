@@ -65,7 +65,7 @@ public:
     for (auto [least, greatest] : llvm::zip_equal(lo.names, hi.names))
       arguments.append({least, greatest});
     arguments.resize(bounds.getNumArguments());
-    for (const lw::Probe &probe : lw::probesOf(cast<lw::AttentionOp>(bounds.getParentOp())))
+    for (const lw::Probe &probe : lw::probesOf(cast<lw::Attends>(bounds.getParentOp())))
       fill(probe);
   }
 

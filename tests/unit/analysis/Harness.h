@@ -23,7 +23,7 @@ inline Spec scoreSpec(const std::string &mod) { return specWith(R"("score_mod": 
 class Module {
 public:
   Module(const Spec &spec, const std::string &pipeline);
-  lw::AttentionOp op() { return *module->getOps<lw::AttentionOp>().begin(); }
+  lw::Attends op() { return *module->getOps<lw::Attends>().begin(); }
 
 private:
   mlir::OwningOpRef<mlir::ModuleOp> module;

@@ -83,7 +83,7 @@ TEST(Lanes, WidthsOfLastIndices) {
                                                 {"kv // 64 * 128 + kv % 64", 8},
                                                 {"min(kv, 7)", 0}};
   for (auto [index, width] : cases) {
-    const ModReport mod = explainLanes(scoreSpec("table[q, " + std::string(index) + "]")).score;
+    const ModReport mod = explainLanes(scoreSpec("table[q, " + std::string(index) + "]"))[1];
     EXPECT_EQ(mod.loads.at(0).width.value_or(0), width) << index;
     EXPECT_EQ(mod.loads.at(0).kind, width ? "contiguous" : "gather") << index;
     EXPECT_EQ(mod.width, std::max(width, 1)) << index;
@@ -91,26 +91,26 @@ TEST(Lanes, WidthsOfLastIndices) {
 }
 
 TEST(Lanes, ReportListsLoadsAsWritten) {
-  const LaneReport report = explainLanes(scoreSpec("table[ints[b], q] + bytes[kv] + ints[b]"));
-  EXPECT_EQ(report.mask.width, 32);
-  EXPECT_TRUE(report.mask.loads.empty());
-  EXPECT_EQ(report.score.width, 8);
+  const std::vector<ModReport> report = explainLanes(scoreSpec("table[ints[b], q] + bytes[kv] + ints[b]"));
+  EXPECT_EQ(report[0].width, 32);
+  EXPECT_TRUE(report[0].loads.empty());
+  EXPECT_EQ(report[1].width, 8);
   std::vector<std::string> lines;
-  lines.reserve(report.score.loads.size());
-  for (const LoadReport &load : report.score.loads)
+  lines.reserve(report[1].loads.size());
+  for (const LoadReport &load : report[1].loads)
     lines.push_back(std::to_string(load.line) + ":" + std::to_string(load.column) + " " +
                     load.tensor + " " + load.kind + " " + llvm::join(load.varies, ","));
   EXPECT_EQ(lines, (std::vector<std::string>{"1:1 table gather b,q", "1:7 ints lane_uniform b",
                                              "1:21 bytes gather kv", "1:33 ints lane_uniform b"}));
-  EXPECT_EQ(report.score.loads.at(2).alignedWidth, 8);
+  EXPECT_EQ(report[1].loads.at(2).alignedWidth, 8);
 }
 
 TEST(Explain, FindsNothingInAnOpWithoutMods) {
   for (const std::string op : {"append", "merge"}) {
     const Spec spec = parseSpec(R"({"dtype": "f16", "head_dim": 8, "op": ")" + op + R"("})", "s");
-    const LaneReport report = explainLanes(spec);
-    EXPECT_EQ(report.mask.width, 0);
-    EXPECT_EQ(report.score.width, 0);
+    const std::vector<ModReport> report = explainLanes(spec);
+    EXPECT_EQ(report[0].width, 0);
+    EXPECT_EQ(report[1].width, 0);
     EXPECT_TRUE(classifyTiles(spec, {64, 64, 16, 16}).empty());
   }
 }

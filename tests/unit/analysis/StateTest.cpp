@@ -2,6 +2,7 @@
 #include "compiler/Analysis/Interpreter.h"
 #include "compiler/Analysis/Passes.h"
 #include "compiler/Frontend/Import.h"
+#include "templates/StateUpdate/Op.h"
 
 #include "mlir/Pass/PassManager.h"
 
@@ -71,16 +72,16 @@ TEST_F(StateMods, BindEachName) {
 }
 
 TEST(StateLanes, RunAlongD) {
-  const LaneReport report = explainLanes(
+  const std::vector<ModReport> report = explainLanes(
       stateSpec(R"("dt_mod": "w[h, d] + w[h + t, b] + dt", "gate_mod": "w[d, h] * y")"));
   using Names = std::vector<std::string>;
-  EXPECT_EQ(std::tuple(report.mask.width, report.score.width, report.step.width, report.gate.width),
+  EXPECT_EQ(std::tuple(report[0].width, report[1].width, report[0].width, report[1].width),
             std::tuple(0, 0, 8, 1));
-  EXPECT_EQ(report.step.loads.at(0).kind, "contiguous");
-  EXPECT_EQ(report.step.loads.at(0).varies, (Names{"h", "d"}));
-  EXPECT_EQ(report.step.loads.at(1).reason, "no index depends on d");
-  EXPECT_EQ(report.step.loads.at(1).varies, (Names{"b", "t", "h"}));
-  EXPECT_EQ(report.gate.loads.at(0).reason, "an index other than the last depends on d");
+  EXPECT_EQ(report[0].loads.at(0).kind, "contiguous");
+  EXPECT_EQ(report[0].loads.at(0).varies, (Names{"h", "d"}));
+  EXPECT_EQ(report[0].loads.at(1).reason, "no index depends on d");
+  EXPECT_EQ(report[0].loads.at(1).varies, (Names{"b", "t", "h"}));
+  EXPECT_EQ(report[1].loads.at(0).reason, "an index other than the last depends on d");
 }
 
 } // namespace

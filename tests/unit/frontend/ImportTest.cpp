@@ -36,10 +36,10 @@ Attribute fold(Operation &op, ArrayRef<Attribute> operands) {
 
 class Import : public testing::Test {
 protected:
-  lw::AttentionOp import(const Spec &spec) {
+  lw::Attends import(const Spec &spec) {
     module = importSpec(context, spec);
     EXPECT_TRUE(succeeded(verify(*module)));
-    return *module->getOps<lw::AttentionOp>().begin();
+    return *module->getOps<lw::Attends>().begin();
   }
 
   /// At b = 1, h = 2, q = 3, q_len = 10, kv_len = 14, q_start = 20, kv_start = 30, score = 0.5.
@@ -65,7 +65,7 @@ protected:
   void expectTrue(std::initializer_list<const char *> masks) {
     Spec spec = parseSpec(specWith(""), "s.json");
     for (const char *mask : masks) {
-      spec.maskMod = mask;
+      spec.set(key::maskMod, mask);
       EXPECT_TRUE(evaluate(import(spec).getMask()) == BoolAttr::get(&context, true)) << mask;
     }
   }
@@ -168,7 +168,7 @@ TEST_F(Import, Doubles) {
 TEST_F(Import, ScoreIsAFloat) {
   Spec spec = declarations();
   for (const auto &[mod, value] : {std::pair{"score * q", 1.5}, std::pair{"kv", 5.0}}) {
-    spec.scoreMod = mod;
+    spec.set(key::scoreMod, mod);
     EXPECT_EQ(cast<FloatAttr>(evaluate(import(spec).getScore())).getValueAsDouble(), value);
   }
 }
@@ -182,7 +182,7 @@ TEST_F(Import, BuiltInMasksAlignToTheBottomRight) {
 
 TEST_F(Import, LoadsKeepTheirOrderAndPlace) {
   Spec spec = declarations();
-  spec.maskMod = "a = doc[q]\ndoc[q] < doc[kv] < span if keep[0] else bias[h][q, kv] > cap";
+  spec.set(key::maskMod, "a = doc[q]\ndoc[q] < doc[kv] < span if keep[0] else bias[h][q, kv] > cap");
   std::string loads;
   import(spec).walk([&](lw::AuxLoadOp load) {
     const auto loc = cast<FileLineColLoc>(load.getLoc());

@@ -32,9 +32,9 @@ TEST(MlaSpec, FillsInDefaults) {
                 "ori_mask_mode": 4, "cmp_mask_mode": 3, "ori_win_left": -1, "ori_win_right": -1,
                 "layout_q": "BSND", "layout_kv": "BSND", "score_mod": null)",
                               256)));
-  EXPECT_EQ(mlaSpec("", 576).vHeadDim, 512);
-  EXPECT_EQ(mlaSpec("", 448).vHeadDim, 384);
-  EXPECT_EQ(mlaSpec("", 576).scale, 1 / std::sqrt(576));
+  EXPECT_EQ(mlaSpec("", 576)[key::vHeadDim], 512);
+  EXPECT_EQ(mlaSpec("", 448)[key::vHeadDim], 384);
+  EXPECT_EQ(mlaSpec("", 576)[key::scale], 1 / std::sqrt(576));
 }
 
 TEST(MlaSpec, EveryKeyChangesTheNormalForm) {

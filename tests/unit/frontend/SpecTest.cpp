@@ -27,11 +27,11 @@ std::string tensor(const std::string &members) {
 TEST(Spec, FillsInDefaults) {
   const Spec spec = parse("");
   EXPECT_EQ(spec.origin, "s.json");
-  EXPECT_EQ(spec.dtype, DType::BF16);
-  EXPECT_EQ(spec.vHeadDim, 64);
-  EXPECT_EQ(spec.scale, 0.125);
-  EXPECT_EQ(spec.layout, Layout::Bhsd);
-  EXPECT_FALSE(spec.causal || spec.windowLeft || spec.windowRight);
+  EXPECT_EQ(spec[key::dtype], DType::BF16);
+  EXPECT_EQ(spec[key::vHeadDim], 64);
+  EXPECT_EQ(spec[key::scale], 0.125);
+  EXPECT_EQ(spec[key::layout], Layout::Bhsd);
+  EXPECT_FALSE(spec[key::causal] || spec[key::windowLeft] || spec[key::windowRight]);
 }
 
 TEST(Spec, ReadsEveryKey) {
@@ -39,8 +39,8 @@ TEST(Spec, ReadsEveryKey) {
       "layout": "bshd", "scalars": {"n": 1, "x": 1.0}, "example": {"q_len": 1e3, "batch": 0},
       "mask_mod": "q < n", "score_mod": "score * x", )" +
                           tensor(R"("shape": ["?*8", 3], "strides": ["?", 0], "offset": "?*4")"));
-  EXPECT_EQ(spec.vHeadDim, 128);
-  EXPECT_EQ(spec.scale, -2);
+  EXPECT_EQ(spec[key::vHeadDim], 128);
+  EXPECT_EQ(spec[key::scale], -2);
   EXPECT_EQ(spec.scalars.at("n"), Number(int64_t{1}));
   EXPECT_EQ(spec.scalars.at("x"), Number(1.0));
   EXPECT_EQ(spec.example.at("q_len"), 1000);
@@ -64,10 +64,10 @@ TEST(Spec, SpellingsOfOneOperationHaveOneNormalForm) {
 
 TEST(Spec, ReadsTheCacheKeys) {
   const Spec spec = parse(R"("layout": "packed", "page_size": 48, "kv_dtype": "e4m3")");
-  EXPECT_EQ(spec.layout, Layout::Packed);
-  EXPECT_EQ(spec.pageSize, 48);
-  EXPECT_EQ(spec.kvDType, DType::F8E4M3);
-  EXPECT_EQ(parse("").kvDType, DType::BF16);
+  EXPECT_EQ(spec[key::layout], Layout::Packed);
+  EXPECT_EQ(spec[key::pageSize], 48);
+  EXPECT_EQ(spec[key::kvDType], DType::F8E4M3);
+  EXPECT_EQ(parse("")[key::kvDType], DType::BF16);
 }
 
 TEST(Spec, NormalisesAppendAndMerge) {
@@ -117,7 +117,7 @@ TEST(Spec, NormalFormNamesTheScalarsOfTheScaleAndTheWindow) {
   EXPECT_EQ(normalise(parseSpec(normal, "normal")), normal);
 }
 
-TEST(Spec, KeepsAScaleOfZero) { EXPECT_EQ(parse(R"("scale": 0)").scale, 0); }
+TEST(Spec, KeepsAScaleOfZero) { EXPECT_EQ(parse(R"("scale": 0)")[key::scale], 0); }
 
 TEST(Spec, PointsAtMalformedJson) {
   EXPECT_EQ(errorIn("{\r\n  \"op\": \"attention\",\r\n}"),

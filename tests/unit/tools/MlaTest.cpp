@@ -32,8 +32,8 @@ struct MlaProblem {
       Row row = solved.row(i);
       RowResult result = RowAttention(spec, solved.tensors, mask, score)
                              .attend(row, solved.query(row), {solved, row});
-      for (int d = 0; d < spec.vHeadDim; ++d)
-        storeReal(spec.dtype, solved.out(row) + d * sizeof(float), result.out[d]);
+      for (int d = 0; d < spec[key::vHeadDim]; ++d)
+        storeReal(spec[key::dtype], solved.out(row) + d * sizeof(float), result.out[d]);
       storeReal(DType::F32, solved.lse(row), result.lse);
     }
   }

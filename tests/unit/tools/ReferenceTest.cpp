@@ -38,8 +38,8 @@ struct Problem {
       Row row = solved.row(i);
       RowResult result = RowAttention(spec, solved.tensors, mask, score)
                              .attend(row, solved.query(row), Sequence(solved, row));
-      for (int d = 0; d < spec.vHeadDim; ++d)
-        storeReal(spec.dtype, solved.out(row) + d * bytesOf(spec.dtype), result.out[d]);
+      for (int d = 0; d < spec[key::vHeadDim]; ++d)
+        storeReal(spec[key::dtype], solved.out(row) + d * bytesOf(spec[key::dtype]), result.out[d]);
       storeReal(DType::F32, solved.lse(row), result.lse);
     }
   }

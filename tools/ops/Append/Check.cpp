@@ -1,3 +1,5 @@
+#include "tools/ops/Append/Check.h"
+
 #include "tools/reference/Compare.h"
 #include "tools/reference/Faults.h"
 #include "tools/reference/Sequence.h"
@@ -10,6 +12,8 @@
 
 namespace lanewise::reference {
 namespace {
+
+using namespace ops::append;
 
 using std::to_string;
 
@@ -40,7 +44,7 @@ std::string describeToken(const Row &row) {
 class Checker {
 public:
   Checker(const Spec &spec, const Views &before, const Views &after, const Scalars &scalars)
-      : call(spec, before), after(after), cos(call.find("rotary_cos")),
+      : call(spec, before, {}, "k_new"), after(after), cos(call.find("rotary_cos")),
         sin(call.find("rotary_sin")), qAtStart(integerOf(scalars, "rotate_q_at_start", 0) != 0),
         keysBefore(integerOf(scalars, "keys_before", 0)) {
     for (int64_t b = 0; b < call.batch; ++b)
@@ -126,10 +130,10 @@ private:
   }
 
   std::string findSharedSlot() const {
-    if (!call.spec.pageSize)
+    if (!call.spec[key::pageSize])
       return "";
     const View &table = call.tensors.at("block_table");
-    int64_t pageSize = *call.spec.pageSize;
+    int64_t pageSize = *call.spec[key::pageSize];
     std::unordered_map<int64_t, Row> owners;
     return findInTokens(1, [&](const Row &row) -> std::string {
       if (!slotOf(call.tensors.at("k"), row))
@@ -150,7 +154,7 @@ private:
       std::fill_n(vector.begin(), 2 * pairs, Wanted{std::nan("")});
       return;
     }
-    bool interleaved = call.spec.rotary == Rotary::Interleaved;
+    bool interleaved = call.spec[rotary] == Rotary::Interleaved;
     for (int64_t i = 0; i < pairs; ++i) {
       Wanted &first = vector[interleaved ? 2 * i : i];
       Wanted &second = vector[interleaved ? 2 * i + 1 : pairs + i];
@@ -202,7 +206,7 @@ private:
     if (!q)
       return "";
     Written written;
-    int64_t heads = q->shape[call.spec.layout == Layout::Bshd ? 2 : 1];
+    int64_t heads = q->shape[call.spec[key::layout] == Layout::Bshd ? 2 : 1];
     std::string wrong = findInTokens(heads, [&](const Row &row) {
       const std::byte *got = call.token(after.at("q_out"), row);
       written.insert(got);

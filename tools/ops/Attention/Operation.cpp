@@ -1,5 +1,5 @@
 #include "tools/harness/Batch.h"
-#include "tools/reference/Survey.h"
+#include "tools/ops/Attention/Check.h"
 
 namespace lanewise::harness {
 namespace {
@@ -14,7 +14,7 @@ public:
     names.required.insert(names.required.begin(), "q");
     for (const auto &entry : spec.aux)
       names.required.push_back(entry.first);
-    if (spec.layout != Layout::Packed && !spec.pageSize)
+    if (spec[key::layout] != Layout::Packed && !spec[key::pageSize])
       names.optional.emplace_back("kv_lens");
     return names;
   }
@@ -23,19 +23,19 @@ public:
                        uint64_t seed) const override {
     Tensors tensors;
     BatchBuilder batch(spec, shape, seed, tensors);
-    batch.addTokens("q", shape.qHeads, spec.headDim);
+    batch.addTokens("q", shape.qHeads, spec[key::headDim]);
     batch.addCaches();
-    addAux(spec, scalars, seed, tensors);
+    addAux(spec, seed, tensors, [&] { return auxReach(reference::Call(spec, viewsOf(tensors), scalars)); });
     return tensors;
   }
 
   void addOutputs(const Spec &spec, Tensors &tensors) const override {
-    Dims shape = shapeOf(tensors, "q", spec.layout == Layout::Packed ? 3 : 4);
-    shape.back() = spec.vHeadDim;
-    addTensor(tensors, "out", spec.dtype, shape);
+    Dims shape = shapeOf(tensors, "q", spec[key::layout] == Layout::Packed ? 3 : 4);
+    shape.back() = spec[key::vHeadDim];
+    addTensor(tensors, "out", spec[key::dtype], shape);
     shape.pop_back();
     // In every layout, lse has its heads before its tokens.
-    if (spec.layout != Layout::Bhsd)
+    if (spec[key::layout] != Layout::Bhsd)
       std::swap(shape[shape.size() - 2], shape.back());
     addTensor(tensors, "lse", DType::F32, shape);
   }
@@ -54,7 +54,7 @@ public:
 
 } // namespace
 
-const Operation &attentionOperation() {
+const Operation &attention::operation() {
   static const Attention operation;
   return operation;
 }

@@ -1,3 +1,5 @@
+#include "tools/ops/Merge/Check.h"
+
 #include "tools/reference/Compare.h"
 #include "tools/reference/Parallel.h"
 #include "tools/reference/Sequence.h"

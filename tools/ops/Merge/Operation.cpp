@@ -1,4 +1,5 @@
 #include "tools/harness/Batch.h"
+#include "tools/ops/Merge/Check.h"
 #include "tools/harness/Random.h"
 
 namespace lanewise::harness {
@@ -10,14 +11,16 @@ public:
     return {.required = {"out_a", "lse_a", "out_b", "lse_b"}, .outputs = {"out", "lse"}};
   }
 
+  Names moreSizes() const override { return {}; }
+
   Tensors randomInputs(const Spec &spec, const Shape &shape, const Scalars &,
                        uint64_t seed) const override {
     // Wide enough that either part often outweighs the other.
     constexpr double lseDeviation = 3;
     Tensors tensors;
     for (const char *name : {"out_a", "out_b"})
-      fillNormal(addTensor(tensors, name, spec.dtype,
-                           {shape.batch, shape.qHeads, shape.qLen, spec.headDim}),
+      fillNormal(addTensor(tensors, name, spec[key::dtype],
+                           {shape.batch, shape.qHeads, shape.qLen, spec[key::headDim]}),
                  seed, name);
     for (const char *name : {"lse_a", "lse_b"})
       fillNormal(addTensor(tensors, name, DType::F32, {shape.batch, shape.qHeads, shape.qLen}),
@@ -27,7 +30,7 @@ public:
 
   void addOutputs(const Spec &spec, Tensors &tensors) const override {
     Dims shape = shapeOf(tensors, "out_a", 4);
-    addTensor(tensors, "out", spec.dtype, shape);
+    addTensor(tensors, "out", spec[key::dtype], shape);
     shape.pop_back();
     addTensor(tensors, "lse", DType::F32, shape);
   }
@@ -48,7 +51,7 @@ public:
 
 } // namespace
 
-const Operation &mergeOperation() {
+const Operation &merge::operation() {
   static const Merge operation;
   return operation;
 }

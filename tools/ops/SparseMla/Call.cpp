@@ -1,6 +1,6 @@
 #include "tools/ops/SparseMla/Call.h"
 
-#include "dialects/Lw/Limits.h"
+#include "templates/SparseMla/Spec.h"
 
 #include <algorithm>
 #include <numeric>
@@ -13,14 +13,9 @@ std::string argumentOf(MlaSource source, const std::string &suffix, const std::s
 
 Spec withStatedWindow(Spec spec, const Scalars &scalars) {
   spec = withScalars(std::move(spec), scalars);
-  auto state = [](int &side, std::optional<int64_t> &given, std::string &scalar) {
-    if (given)
-      side = int(std::clamp<int64_t>(*given, 0, lw::maxExtent - 1));
-    given.reset();
-    scalar.clear();
-  };
-  state(spec.mla.oriWinLeft, spec.windowLeft, spec.leftScalar);
-  state(spec.mla.oriWinRight, spec.windowRight, spec.rightScalar);
+  for (const auto *side : {&mla::oriWinLeft, &mla::oriWinRight})
+    if (const std::optional<int64_t> reach = spec[*side])
+      spec.set(*side, std::clamp<int64_t>(*reach, 0, lw::maxExtent - 1));
   return spec;
 }
 
@@ -62,7 +57,7 @@ void MlaCall::readSpan(MlaSource source, MlaSequence &sequence) const {
   if (from.used)
     length = from.used->integer({b});
   else if (source == Cmp && !from.offsets && (sources[Ori].cache || sources[Ori].used))
-    length = sequence.lengths[Ori] / spec.mla.cmpRatio;
+    length = sequence.lengths[Ori] / spec[mla::cmpRatio];
   sequence.lengths[source] = std::clamp<int64_t>(length, 0, std::min(room, lw::maxLatents));
 }
 
@@ -77,7 +72,7 @@ MlaSequence MlaCall::readSequence(int64_t b) const {
     readSpan(source, sequence);
   row.kvStart = sequence.starts[Ori];
   row.kvLen = sequence.lengths[Ori];
-  sequence.fullLen = sequence.lengths[Cmp] * spec.mla.cmpRatio;
+  sequence.fullLen = sequence.lengths[Cmp] * spec[mla::cmpRatio];
   if (const View *residuals = find("cmp_residual_kv"))
     sequence.fullLen += residuals->integer({b});
   else if (sources[Ori].cache || sources[Ori].used)
@@ -93,19 +88,18 @@ Row MlaCall::row(int64_t index) const {
 }
 
 std::pair<int64_t, int64_t> MlaCall::range(MlaSource source, int64_t b, int64_t q) const {
-  const MlaSpec &mla = spec.mla;
   const MlaSequence &of = sequences[b];
   int64_t first = 0, last = of.lengths[source];
   if (source == Ori) {
     int64_t position = q + of.row.kvLen - of.row.qLen;
-    if (mla.oriMaskMode == 3)
+    if (spec[mla::oriMaskMode] == 3)
       last = std::min(last, position + 1);
-    if (mla.oriMaskMode == 4 && mla.oriWinLeft >= 0)
-      first = std::max(first, position - mla.oriWinLeft);
-    if (mla.oriMaskMode == 4 && mla.oriWinRight >= 0)
-      last = std::min(last, position + mla.oriWinRight + 1);
-  } else if (mla.cmpMaskMode == 3) {
-    last = std::min(last, (q + of.fullLen - of.row.qLen + 1) / mla.cmpRatio);
+    if (const std::optional<int64_t> reach = spec[mla::oriWinLeft])
+      first = std::max(first, position - *reach);
+    if (const std::optional<int64_t> reach = spec[mla::oriWinRight])
+      last = std::min(last, position + *reach + 1);
+  } else if (spec[mla::cmpMaskMode] == 3) {
+    last = std::min(last, (q + of.fullLen - of.row.qLen + 1) / spec[mla::cmpRatio]);
   }
   if (!sources[source].cache || q >= of.row.qLen || first >= last)
     return {0, 0};

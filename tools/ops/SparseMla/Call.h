@@ -1,6 +1,11 @@
 #pragma once
 
+#include "templates/SparseMla/Spec.h"
 #include "tools/reference/Call.h"
+
+namespace lanewise {
+namespace mla = ops::sparse_mla;
+} // namespace lanewise
 
 #include <array>
 

@@ -21,7 +21,7 @@ std::string findClamped(const MlaCall &call, const std::string &name, Taken take
 
 std::string findBadResidual(const MlaCall &call) {
   const View *residuals = call.find("cmp_residual_kv");
-  int64_t ratio = call.spec.mla.cmpRatio;
+  int64_t ratio = call.spec[mla::cmpRatio];
   for (int64_t b = 0; residuals && b < call.batch; ++b)
     if (int64_t residual = residuals->integer({b}); residual < 0 || residual >= ratio)
       return describeEntry("cmp_residual_kv", *residuals, b) + ", outside [0, " +
@@ -35,7 +35,7 @@ std::string findShortCompressedCache(const MlaCall &call) {
   if (!tokens || !cmp.cache || cmp.used || cmp.offsets)
     return "";
   for (int64_t b = 0; b < call.batch; ++b)
-    if (call.sequence(b).lengths[Ori] / call.spec.mla.cmpRatio > call.capacity(Cmp))
+    if (call.sequence(b).lengths[Ori] / call.spec[mla::cmpRatio] > call.capacity(Cmp))
       return describeEntry("seqused_ori_kv", *tokens, b) + ", but there is room for only " +
              to_string(call.capacity(Cmp)) + " compressed entries";
   return "";

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "tools/ops/SparseMla/Call.h"
 #include "tools/reference/Check.h"
 
 namespace lanewise::reference {

@@ -26,13 +26,13 @@ public:
       : spec(spec), shape(shape), mla(shape.mla), seed(seed) {
     if (mla.hasOri)
       sources.push_back(Ori);
-    if (mla.hasCmp.value_or(spec.mla.cmpRatio > 1))
+    if (mla.hasCmp.value_or(spec[mla::cmpRatio] > 1))
       sources.push_back(Cmp);
     requireShape();
     lengths[Ori] = shape.kvLens.empty() ? Dims(shape.batch, shape.kvLen) : shape.kvLens;
     lengths[Cmp] = mla.cmpLens;
     for (size_t b = lengths[Cmp].size(); b < lengths[Ori].size(); ++b)
-      lengths[Cmp].push_back(lengths[Ori][b] / spec.mla.cmpRatio);
+      lengths[Cmp].push_back(lengths[Ori][b] / spec[mla::cmpRatio]);
   }
 
   /// Each step reads what the steps before it added, so each takes a new call.
@@ -69,7 +69,7 @@ private:
       addCache(source);
   }
 
-  bool paged() const { return spec.mla.layoutKv == MlaLayout::PaBbnd; }
+  bool paged() const { return spec[mla::layoutKv] == mla::MlaLayout::PaBbnd; }
   int64_t topkOf(MlaSource source) const { return source == Ori ? mla.oriTopk : mla.cmpTopk; }
   int64_t pageSizeOf(MlaSource source) const {
     return source == Ori ? mla.oriPageSize : mla.cmpPageSize;
@@ -103,7 +103,7 @@ private:
 
   void addQueries() {
     Dims spans = shape.qLens.empty() ? Dims(shape.batch, shape.qLen) : shape.qLens;
-    if (spec.mla.layoutQ == MlaLayout::Tnd) {
+    if (spec[mla::layoutQ] == mla::MlaLayout::Tnd) {
       Dims offsets = offsetsOf(spans);
       addIndices(tensors, "cu_seqlens_q", offsets);
       tokenAxes = {checkedSize(offsets.back(), 1, shape.spareTokens)};
@@ -112,11 +112,11 @@ private:
       tokenAxes = {shape.batch, shape.qLens.empty() ? shape.qLen : std::ranges::max(spans)};
     }
     addIndicesIfAny("seqused_q", mla.usedQueries);
-    addTensor(tensors, "q", spec.dtype, perToken({shape.qHeads, spec.headDim}));
+    addTensor(tensors, "q", spec[key::dtype], perToken({shape.qHeads, spec[key::headDim]}));
   }
 
   void addLengths() {
-    bool uneven = spec.mla.layoutKv == MlaLayout::Bsnd && !shape.kvLens.empty();
+    bool uneven = spec[mla::layoutKv] == mla::MlaLayout::Bsnd && !shape.kvLens.empty();
     if (paged() || uneven || !mla.hasOri)
       addIndices(tensors, "seqused_ori_kv", lengths[Ori]);
     addIndicesIfAny("seqused_cmp_kv", mla.cmpLens);
@@ -132,13 +132,13 @@ private:
       int64_t entries = checkedSize(1, longest, pageSize - 1) / pageSize + shape.spareEntries;
       addTensor(tensors, argumentOf(source, "_block_table"), DType::I32, {shape.batch, entries});
       sizes = {0, pageSize};
-    } else if (spec.mla.layoutKv == MlaLayout::Tnd) {
+    } else if (spec[mla::layoutKv] == mla::MlaLayout::Tnd) {
       Dims offsets = offsetsOf(lengths[source]);
       addIndices(tensors, argumentOf(source, "_kv", "cu_seqlens_"), offsets);
       sizes = {offsets.back() + shape.spareTokens};
     }
-    sizes.insert(sizes.end(), {1, spec.headDim});
-    addTensor(tensors, argumentOf(source, "_kv"), spec.dtype, sizes);
+    sizes.insert(sizes.end(), {1, spec[key::headDim]});
+    addTensor(tensors, argumentOf(source, "_kv"), spec[key::dtype], sizes);
   }
 
   /// A list takes one entry from each of `topk` equal parts of the query's range, in random order.
@@ -195,7 +195,7 @@ private:
     table.generate([&](const Dims &, int64_t place) { return wildPage(pages, place); });
     for (int64_t i = 0; auto [b, column] : entries)
       table.set({b, column}, order.get({i++}));
-    addTensor(tensors, argumentOf(source, "_kv"), spec.dtype, {pages, pageSize, 1, spec.headDim});
+    addTensor(tensors, argumentOf(source, "_kv"), spec[key::dtype], {pages, pageSize, 1, spec[key::headDim]});
   }
 
   void fillCache(const MlaCall &call, MlaSource source) const {
@@ -204,17 +204,17 @@ private:
       std::vector<bool> kept = stored(call, source, b);
       for (int64_t entry = 0; entry < std::ssize(kept); ++entry)
         if (kept[entry])
-          random.storeUniforms(spec.dtype, call.latent(source, b, entry), entry * spec.headDim,
-                               spec.headDim, peak);
+          random.storeUniforms(spec[key::dtype], call.latent(source, b, entry), entry * spec[key::headDim],
+                               spec[key::headDim], peak);
     });
   }
 
   void fillQueries(const MlaCall &call) const {
-    int64_t width = shape.qHeads * spec.headDim;
+    int64_t width = shape.qHeads * spec[key::headDim];
     reference::parallelFor(shape.batch, [&](int64_t b) {
       RandomStream random(seed, "q " + to_string(b));
       for (int64_t q = 0; q < call.sequence(b).row.qLen; ++q)
-        random.storeUniforms(spec.dtype, call.token(tensors.at("q"), b, q), q * width, width, peak);
+        random.storeUniforms(spec[key::dtype], call.token(tensors.at("q"), b, q), q * width, width, peak);
     });
   }
 
@@ -235,7 +235,7 @@ Tensors randomMlaInputs(const Spec &spec, const Shape &shape, uint64_t seed) {
 }
 
 Tensors randomMlaOutline(Spec spec, const Shape &shape, uint64_t seed) {
-  spec.headDim = 0;
+  spec.set(key::headDim, {});
   return MlaBuilder(spec, shape, seed).outline();
 }
 

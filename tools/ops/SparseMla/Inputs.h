@@ -1,6 +1,7 @@
 #pragma once
 
 #include "tools/harness/Inputs.h"
+#include "tools/ops/SparseMla/Call.h"
 
 namespace lanewise::harness {
 

@@ -1,6 +1,6 @@
 #include "tools/harness/Batch.h"
+#include "tools/ops/SparseMla/Check.h"
 #include "tools/ops/SparseMla/Inputs.h"
-#include "tools/reference/Survey.h"
 
 namespace lanewise::harness {
 namespace {
@@ -13,7 +13,7 @@ public:
     ArgumentNames names{.required = {"q"},
                         .optional = {"sinks", "metadata", "seqused_q", "cmp_residual_kv"},
                         .outputs = {"out", "lse"}};
-    if (spec.mla.layoutQ == MlaLayout::Tnd)
+    if (spec[mla::layoutQ] == mla::MlaLayout::Tnd)
       names.required.emplace_back("cu_seqlens_q");
     for (const auto &entry : spec.aux)
       names.required.push_back(entry.first);
@@ -21,9 +21,9 @@ public:
       for (const char *suffix : {"_kv", "_sparse_indices", "_topk_length"})
         names.optional.push_back(argumentOf(source, suffix));
       names.optional.push_back(argumentOf(source, "_kv", "seqused_"));
-      if (spec.mla.layoutKv == MlaLayout::PaBbnd)
+      if (spec[mla::layoutKv] == mla::MlaLayout::PaBbnd)
         names.optional.push_back(argumentOf(source, "_block_table"));
-      if (spec.mla.layoutKv == MlaLayout::Tnd)
+      if (spec[mla::layoutKv] == mla::MlaLayout::Tnd)
         names.optional.push_back(argumentOf(source, "_kv", "cu_seqlens_"));
     }
     return names;
@@ -32,14 +32,14 @@ public:
   Tensors randomInputs(const Spec &spec, const Shape &shape, const Scalars &scalars,
                        uint64_t seed) const override {
     Tensors tensors = randomMlaInputs(reference::withStatedWindow(spec, scalars), shape, seed);
-    addAux(spec, scalars, seed, tensors);
+    addAux(spec, seed, tensors, [&] { return auxReach(reference::MlaCall(spec, viewsOf(tensors), scalars)); });
     return tensors;
   }
 
   void addOutputs(const Spec &spec, Tensors &tensors) const override {
-    Dims shape = shapeOf(tensors, "q", spec.mla.layoutQ == MlaLayout::Tnd ? 3 : 4);
-    shape.back() = spec.vHeadDim;
-    addTensor(tensors, "out", spec.dtype, shape);
+    Dims shape = shapeOf(tensors, "q", spec[mla::layoutQ] == mla::MlaLayout::Tnd ? 3 : 4);
+    shape.back() = spec[key::vHeadDim];
+    addTensor(tensors, "out", spec[key::dtype], shape);
     shape.pop_back();
     shape.insert(shape.end() - 2, 1);
     addTensor(tensors, "lse", DType::F32, shape);
@@ -59,7 +59,7 @@ public:
 
 } // namespace
 
-const Operation &mlaOperation() {
+const Operation &sparse_mla::operation() {
   static const SparseMla operation;
   return operation;
 }

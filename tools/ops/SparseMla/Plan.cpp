@@ -1,6 +1,6 @@
 #include "tools/ops/SparseMla/Plan.h"
 
-#include "dialects/Lw/Limits.h"
+#include "templates/SparseMla/Spec.h"
 
 namespace lanewise::harness {
 namespace {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "tools/harness/HostTensor.h"
+#include "tools/ops/SparseMla/Call.h"
 
 namespace lanewise::harness {
 

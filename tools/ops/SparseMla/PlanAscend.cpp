@@ -1,6 +1,6 @@
 #include "tools/ops/SparseMla/PlanAscend.h"
 
-#include "dialects/Lw/Limits.h"
+#include "templates/SparseMla/Spec.h"
 #include "runtime/Error.h"
 
 #include <limits>

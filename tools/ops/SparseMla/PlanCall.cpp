@@ -1,5 +1,5 @@
 // From a sparse MLA's arguments to its planner's, and back to the work that those stand for.
-#include "dialects/Lw/Limits.h"
+#include "templates/SparseMla/Spec.h"
 #include "runtime/Error.h"
 #include "tools/harness/Batch.h"
 #include "tools/harness/Launch.h"
@@ -29,8 +29,8 @@ void requireOffsets(const Tensors &tensors, const std::string &name, int64_t tok
     throw badInput(fault);
 }
 
-Scalars sizesOf(const MlaSpec &mla, const Tensors &tensors) {
-  const bool packed = mla.layoutQ == MlaLayout::Tnd;
+Scalars sizesOf(const Spec &spec, const Tensors &tensors) {
+  const bool packed = spec[mla::layoutQ] == mla::MlaLayout::Tnd;
   const Dims q = shapeOf(tensors, "q", packed ? 3 : 4);
   Scalars sizes = {{"num_heads_q", q[q.size() - 2]}};
   if (packed)
@@ -42,20 +42,20 @@ Scalars sizesOf(const MlaSpec &mla, const Tensors &tensors) {
     sizes["has_" + cache] = int64_t{tensors.contains(cache)};
     if (const std::string list = argumentOf(source, "_sparse_indices"); tensors.contains(list))
       sizes[argumentOf(source, "_topk")] = shapeOf(tensors, list, q.size()).back();
-    if (tensors.contains(cache) && mla.layoutKv == MlaLayout::Bsnd)
+    if (tensors.contains(cache) && spec[mla::layoutKv] == mla::MlaLayout::Bsnd)
       sizes["max_seqlen_" + cache] = shapeOf(tensors, cache, 4)[1];
-    if (tensors.contains(cache) && mla.layoutKv == MlaLayout::Tnd)
+    if (tensors.contains(cache) && spec[mla::layoutKv] == mla::MlaLayout::Tnd)
       requireOffsets(tensors, "cu_seqlens_" + cache, shapeOf(tensors, cache, 3)[0]);
   }
   return sizes;
 }
 
 /// The tensors of a sparse MLA that a planner's arguments describe. The added ones are only shapes.
-reference::Views outlineOf(const MlaSpec &mla, const Tensors &tensors, const Scalars &scalars) {
+reference::Views outlineOf(const Spec &spec, const Tensors &tensors, const Scalars &scalars) {
   auto size = [&](const std::string &name) { return reference::integerOf(scalars, name, 0); };
   reference::Views views = viewsOf(tensors);
   Dims &q = views["q"].shape;
-  if (mla.layoutQ == MlaLayout::Tnd)
+  if (spec[mla::layoutQ] == mla::MlaLayout::Tnd)
     q = {lw::maxExtent, size("num_heads_q"), 0};
   else
     q = {size("batch_size"), size("max_seqlen_q"), size("num_heads_q"), 0};
@@ -65,7 +65,7 @@ reference::Views outlineOf(const MlaSpec &mla, const Tensors &tensors, const Sca
       continue;
     const int64_t stated = size("max_seqlen_" + cache);
     const bool bounded =
-        mla.layoutKv == MlaLayout::Bsnd && (stated > 0 || !views.contains("seqused_" + cache));
+        spec[mla::layoutKv] == mla::MlaLayout::Bsnd && (stated > 0 || !views.contains("seqused_" + cache));
     views[cache].shape = {lw::maxExtent, bounded ? stated : lw::maxExtent};
     if (const int64_t topk = size(argumentOf(source, "_topk")); topk > 0)
       views[argumentOf(source, "_sparse_indices")].shape = {topk};
@@ -86,10 +86,10 @@ const std::vector<std::string> &planTensorNames() {
 
 PlanCall::PlanCall(const Spec &stated, const Tensors &given, Scalars values)
     : spec{.origin = stated.origin,
-           .op = Op::SparseMlaPlan,
-           .mla = reference::withStatedWindow(stated, values).mla},
+           .op = &ops::sparse_mla_plan::form,
+           .values = reference::withStatedWindow(stated, values).values},
       json(normalise(spec)),
-      scalars(stated.op == Op::SparseMla ? sizesOf(stated.mla, given) : std::move(values)) {
+      scalars(stated.op == &mla::form ? sizesOf(stated, given) : std::move(values)) {
   std::erase_if(scalars, [&](const auto &entry) { return stated.scalars.contains(entry.first); });
   for (const std::string &name : planTensorNames())
     if (given.contains(name))
@@ -104,7 +104,7 @@ const HostTensor &PlanCall::addMetadata(int64_t cores) {
 }
 
 PlanWork::PlanWork(const Spec &spec, const Tensors &tensors, const Scalars &scalars) {
-  const reference::MlaCall call(spec, outlineOf(spec.mla, tensors, scalars), scalars);
+  const reference::MlaCall call(spec, outlineOf(spec, tensors, scalars), scalars);
   reference::CheckReport report;
   specified = reference::checkIndices(call, report);
   inputFaults = report.inputFaults;

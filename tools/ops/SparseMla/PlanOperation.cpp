@@ -1,5 +1,6 @@
-#include "dialects/Lw/Limits.h"
+#include "templates/SparseMla/Spec.h"
 #include "tools/harness/Batch.h"
+#include "tools/ops/SparseMla/Check.h"
 #include "tools/ops/SparseMla/Inputs.h"
 #include "tools/ops/SparseMla/Plan.h"
 
@@ -15,10 +16,10 @@ PlanCall randomCall(Spec spec, Shape shape, const Scalars &scalars, uint64_t see
   shape.batch = chosen("batch_size", shape.batch);
   shape.qLen = chosen("max_seqlen_q", shape.qLen);
   mla.hasOri = chosen("has_ori_kv", int(mla.hasOri)) != 0;
-  mla.hasCmp = chosen("has_cmp_kv", int(mla.hasCmp.value_or(spec.mla.cmpRatio > 1))) != 0;
+  mla.hasCmp = chosen("has_cmp_kv", int(mla.hasCmp.value_or(spec[mla::cmpRatio] > 1))) != 0;
   mla.oriTopk = chosen("ori_topk", mla.oriTopk);
   mla.cmpTopk = chosen("cmp_topk", mla.cmpTopk);
-  spec.op = Op::SparseMla;
+  spec.op = &mla::form;
   return {spec, randomMlaOutline(spec, shape, seed)};
 }
 
@@ -32,13 +33,15 @@ public:
     for (const std::string &name : planTensorNames()) {
       if (!name.starts_with("cu_seqlens"))
         names.optional.push_back(name);
-      else if (name.ends_with("_q") && spec.mla.layoutQ == MlaLayout::Tnd)
+      else if (name.ends_with("_q") && spec[mla::layoutQ] == mla::MlaLayout::Tnd)
         names.required.push_back(name);
-      else if (name.ends_with("_kv") && spec.mla.layoutKv == MlaLayout::Tnd)
+      else if (name.ends_with("_kv") && spec[mla::layoutKv] == mla::MlaLayout::Tnd)
         names.optional.push_back(name);
     }
     return names;
   }
+
+  Names moreSizes() const override { return {"batch", "q_heads", "q_len", "kv_len", "q_lens", "kv_lens"}; }
 
   Tensors randomInputs(const Spec &spec, const Shape &shape, const Scalars &scalars,
                        uint64_t seed) const override {
@@ -60,6 +63,7 @@ public:
                                const reference::CheckOptions &) const override {
     const PlanWork work(spec, after, scalars);
     reference::CheckReport report{.rows = work.queryBlocks(), .inputFaults = work.inputFaults};
+    report.subject = "the plan of " + std::to_string(report.rows) + (report.rows == 1 ? " query block" : " query blocks");
     if (!work.specified)
       return report;
     report.rowsChecked = report.rows;
@@ -78,7 +82,7 @@ public:
 
 } // namespace
 
-const Operation &mlaPlanOperation() {
+const Operation &sparse_mla_plan::operation() {
   static const SparseMlaPlan operation;
   return operation;
 }

@@ -72,7 +72,7 @@ int64_t StateCall::slotAt(const View &indices, int64_t b, int64_t column) const 
 }
 
 StateRow StateCall::readRow(int64_t b) const {
-  StateRow row{.b = b, .length = spec.state.tokens};
+  StateRow row{.b = b, .length = spec[ssm::tokens]};
   if (packed)
     readSpan(row);
   if (row.length > 0 && row.fault.empty())
@@ -92,9 +92,9 @@ void StateCall::readSpan(StateRow &row) const {
   if (row.start != offsets.integer({row.b}) ||
       row.start + row.length != offsets.integer({row.b + 1}))
     row.fault = findBadOffset("cu_seqlens", offsets, total);
-  else if (row.length > spec.state.tokens)
+  else if (row.length > spec[ssm::tokens])
     row.fault = "cu_seqlens gives row " + to_string(row.b) + " " + to_string(row.length) +
-                " tokens, but the spec's `tokens` is " + to_string(spec.state.tokens);
+                " tokens, but the spec's `tokens` is " + to_string(spec[ssm::tokens]);
 }
 
 void StateCall::readSlot(StateRow &row) const {

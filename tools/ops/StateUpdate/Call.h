@@ -1,6 +1,11 @@
 #pragma once
 
+#include "templates/StateUpdate/Spec.h"
 #include "tools/reference/Call.h"
+
+namespace lanewise {
+namespace ssm = ops::state_update;
+} // namespace lanewise
 
 namespace lanewise::reference {
 

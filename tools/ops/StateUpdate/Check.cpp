@@ -1,3 +1,5 @@
+#include "tools/ops/StateUpdate/Check.h"
+
 #include "tools/reference/Compare.h"
 #include "tools/reference/Parallel.h"
 #include "tools/ops/StateUpdate/Philox.h"
@@ -99,7 +101,7 @@ private:
     if (!seed)
       return isNearest(state.dtype, got, want);
     return isStochastic(got, want,
-                        roundingWord(seed->integer({0}), offset, n, after.spec.state.philoxRounds));
+                        roundingWord(seed->integer({0}), offset, n, after.spec[ssm::philoxRounds]));
   }
 
   /// Gives the stored scale, if the columns can be held to it.

@@ -17,14 +17,14 @@ using std::to_string;
 class StateBuilder {
 public:
   StateBuilder(const Spec &spec, const Shape &given, const Scalars &scalars, uint64_t seed)
-      : spec(spec), sizes(spec.state), shape(given.state), batch(given.batch), seed(seed),
+      : spec(spec), shape(given.state), batch(given.batch), seed(seed),
         padSlot(reference::integerOf(scalars, "pad_slot_id", -1)),
         cacheSteps(reference::integerOf(scalars, "cache_steps", 0)),
         writesState(reference::integerOf(scalars, "disable_state_update", 0) == 0) {
     shape.packed |= !shape.lengths.empty();
     shape.accepted |= !shape.acceptedTokens.empty();
     shape.slotIndices |= shape.accepted || !shape.paddedRows.empty() || !shape.wildRows.empty();
-    columns = shape.accepted ? sizes.tokens : 1;
+    columns = shape.accepted ? spec[ssm::tokens] : 1;
   }
 
   Tensors build() {
@@ -45,13 +45,13 @@ public:
 private:
   DType dtypeOf(const std::string &input) const {
     const std::map<std::string, DType> dtypes = {
-        {"x", spec.dtype},
-        {"B", sizes.bDType.value_or(spec.dtype)},
-        {"C", sizes.cDType.value_or(spec.dtype)},
-        {"z", sizes.zDType.value_or(spec.dtype)},
-        {"dt", sizes.weightDType},
-        {"D", sizes.dDType.value_or(sizes.weightDType)},
-        {"dt_bias", sizes.dtBiasDType.value_or(sizes.weightDType)}};
+        {"x", spec[key::dtype]},
+        {"B", spec[ssm::bDType].value_or(spec[key::dtype])},
+        {"C", spec[ssm::cDType].value_or(spec[key::dtype])},
+        {"z", spec[ssm::zDType].value_or(spec[key::dtype])},
+        {"dt", spec[ssm::weightDType]},
+        {"D", spec[ssm::dDType].value_or(spec[ssm::weightDType])},
+        {"dt_bias", spec[ssm::dtBiasDType].value_or(spec[ssm::weightDType])}};
     return dtypes.at(input);
   }
 
@@ -69,7 +69,7 @@ private:
     RandomStream random(seed, name);
     const HostTensor &counts = addTensor(tensors, name, shape.indexDType, {batch});
     counts.generate([&](const Dims &, int64_t b) {
-      return double(given.empty() ? random.below(sizes.tokens + 1, b) : given[b]);
+      return double(given.empty() ? random.below(spec[ssm::tokens] + 1, b) : given[b]);
     });
     return counts;
   }
@@ -77,12 +77,12 @@ private:
   /// Gives the tokens of all rows.
   int64_t addOffsets() {
     for (int64_t length : shape.lengths)
-      if (length < 0 || length > sizes.tokens)
+      if (length < 0 || length > spec[ssm::tokens])
         throw badInput("a row cannot have " + to_string(length) +
-                       " tokens: the spec's `tokens` allows 0 to " + to_string(sizes.tokens));
+                       " tokens: the spec's `tokens` allows 0 to " + to_string(spec[ssm::tokens]));
     HostTensor lengths = addCounts("cu_seqlens", shape.lengths);
     if (shape.lengths.empty() && batch > 0)
-      lengths.set({0}, sizes.tokens);
+      lengths.set({0}, spec[ssm::tokens]);
     const HostTensor &offsets = addTensor(tensors, "cu_seqlens", shape.indexDType, {batch + 1});
     offsets.set({0}, 0);
     for (int64_t b = 0; b < batch; ++b)
@@ -99,7 +99,7 @@ private:
 
   void addTokens() {
     int64_t first = shape.packed ? addOffsets() + shape.spareTokens : batch;
-    int64_t second = shape.packed ? 1 : sizes.tokens;
+    int64_t second = shape.packed ? 1 : spec[ssm::tokens];
     std::vector<std::string> names = {"x", "B", "C", "dt"};
     if (shape.z)
       names.insert(names.begin(), "z");
@@ -107,25 +107,25 @@ private:
       bool grouped = name == "B" || name == "C";
       addRepeated(
           name, dtypeOf(name),
-          {first, second, grouped ? shape.groups : shape.heads, grouped ? sizes.dstate : sizes.dim},
+          {first, second, grouped ? shape.groups : shape.heads, grouped ? spec[ssm::dstate] : spec[ssm::dim]},
           name == "dt" && shape.dtPerHead ? 1 : 0);
     }
     if (shape.fused)
       fuse(names);
     for (const std::string &name : names)
       fillNormal(tensors.at(name), seed, name);
-    if (!sizes.dtSoftplus)
+    if (!spec[ssm::dtSoftplus])
       fillUniform("dt", 0.01, 0.5);
   }
 
   /// Puts each token's parts side by side, in this order.
   void fuse(std::vector<std::string> names) {
-    std::erase_if(names, [&](const auto &name) { return tensors.at(name).dtype != spec.dtype; });
+    std::erase_if(names, [&](const auto &name) { return tensors.at(name).dtype != spec[key::dtype]; });
     int64_t width = 0, offset = 0;
     for (const std::string &name : names)
       width += tensors.at(name).strides[1];
     const Dims &leading = tensors.at("x").shape;
-    HostTensor projection(spec.dtype, {leading[0], leading[1], width});
+    HostTensor projection(spec[key::dtype], {leading[0], leading[1], width});
     for (const std::string &name : names) {
       HostTensor &part = tensors.at(name);
       int64_t partWidth = part.strides[1];
@@ -136,16 +136,16 @@ private:
   }
 
   void addWeights() {
-    addRepeated("A", sizes.aDType, {shape.heads, sizes.dim, sizes.dstate}, shape.aPerHead ? 2 : 0);
+    addRepeated("A", spec[ssm::aDType], {shape.heads, spec[ssm::dim], spec[ssm::dstate]}, shape.aPerHead ? 2 : 0);
     fillUniform("A", -4, -0.25);
     auto add = [&](const std::string &name, double low, double high) {
-      addRepeated(name, dtypeOf(name), {shape.heads, sizes.dim}, shape.dtPerHead ? 1 : 0);
+      addRepeated(name, dtypeOf(name), {shape.heads, spec[ssm::dim]}, shape.dtPerHead ? 1 : 0);
       fillUniform(name, low, high);
     };
     if (shape.d)
       add("D", -2, 2);
     if (shape.dtBias)
-      add("dt_bias", sizes.dtSoftplus ? -4 : 0, sizes.dtSoftplus ? 0 : 0.25);
+      add("dt_bias", spec[ssm::dtSoftplus] ? -4 : 0, spec[ssm::dtSoftplus] ? 0 : 0.25);
   }
 
   /// The slots in the order in which they are handed out. `pad_slot_id` is not among them.
@@ -193,12 +193,12 @@ private:
   void addState(std::span<const int64_t> filled) {
     // Five deviations fit an i16.
     constexpr double quantised = 6000;
-    Dims full = {slots, shape.heads, sizes.dim, sizes.dstate}, strides = denseStrides(full);
-    int64_t count = checkedSize(shape.heads, int64_t{sizes.dim} * sizes.dstate);
+    Dims full = {slots, shape.heads, spec[ssm::dim], spec[ssm::dstate]}, strides = denseStrides(full);
+    int64_t count = checkedSize(shape.heads, int64_t{spec[ssm::dim]} * spec[ssm::dstate]);
     strides[0] += shape.slotPadding;
     const HostTensor &state = tensors["state"] =
-        named("state", [&] { return HostTensor(sizes.stateDType, full, strides); });
-    bool scaled = sizes.stateDType == DType::I16;
+        named("state", [&] { return HostTensor(spec[ssm::stateDType], full, strides); });
+    bool scaled = spec[ssm::stateDType] == DType::I16;
     RandomStream random(seed, "state"), scales(seed, "state_scale");
     reference::parallelFor(std::ssize(filled), [&](int64_t i) {
       random.storeNormals(state.dtype, state.at({filled[i]}), i * count, count,
@@ -206,9 +206,9 @@ private:
     });
     if (!scaled)
       return;
-    int64_t channels = shape.heads * sizes.dim;
+    int64_t channels = shape.heads * spec[ssm::dim];
     const HostTensor &scale =
-        addTensor(tensors, "state_scale", DType::F32, {slots, shape.heads, sizes.dim, 1});
+        addTensor(tensors, "state_scale", DType::F32, {slots, shape.heads, spec[ssm::dim], 1});
     for (int64_t i = 0; i < std::ssize(filled); ++i)
       scale.view({channels}, {1}, filled[i] * channels).generate([&](const Dims &, int64_t place) {
         return (0.5 + scales.uniform(i * channels + place)) / quantised;
@@ -217,11 +217,11 @@ private:
 
   void addIntermediates() {
     int64_t rows = shape.intermediateIndices ? batch + shape.spareSlots : slots;
-    Dims full = {rows, cacheSteps > 0 ? cacheSteps : sizes.tokens, shape.heads, sizes.dim};
-    if (sizes.stateDType == DType::I16)
+    Dims full = {rows, cacheSteps > 0 ? cacheSteps : spec[ssm::tokens], shape.heads, spec[ssm::dim]};
+    if (spec[ssm::stateDType] == DType::I16)
       addTensor(tensors, "intermediate_state_scales", DType::F32, full);
-    full.push_back(sizes.dstate);
-    addTensor(tensors, "intermediate_states_buffer", sizes.stateDType, full);
+    full.push_back(spec[ssm::dstate]);
+    addTensor(tensors, "intermediate_states_buffer", spec[ssm::stateDType], full);
     if (!shape.intermediateIndices)
       return;
     HostTensor order(shape.indexDType, {rows});
@@ -259,7 +259,6 @@ private:
   }
 
   const Spec &spec;
-  const StateSpec &sizes;
   StateShape shape;
   int64_t batch;
   uint64_t seed;

@@ -1,6 +1,6 @@
 #include "tools/harness/Batch.h"
+#include "tools/ops/StateUpdate/Check.h"
 #include "tools/ops/StateUpdate/Inputs.h"
-#include "tools/reference/Survey.h"
 
 namespace lanewise::harness {
 namespace {
@@ -16,7 +16,7 @@ public:
                         .outputs = {"out", "state", "state_scale", "intermediate_states_buffer",
                                     "intermediate_state_scales"},
                         .scalars = {"pad_slot_id", "disable_state_update", "cache_steps"}};
-    if (spec.state.stateDType == DType::I16) {
+    if (spec[ssm::stateDType] == DType::I16) {
       names.required.emplace_back("state_scale");
       names.optional.emplace_back("intermediate_state_scales");
     }
@@ -25,15 +25,27 @@ public:
     return names;
   }
 
+  Names moreSizes() const override { return {"seq_lens", "per_head", "rand_seed"}; }
+
+  void adjust(Shape &shape, const std::map<std::string, Dims> &sizes, const Scalars &scalars) const override {
+    shape.state.intermediates = reference::integerOf(scalars, "cache_steps", 0) > 0;
+    if (sizes.contains("seq_lens"))
+      shape.state.lengths = sizes.at("seq_lens");
+    if (sizes.contains("per_head"))
+      shape.state.dtPerHead = shape.state.aPerHead = sizes.at("per_head")[0] != 0;
+    if (sizes.contains("rand_seed"))
+      shape.state.randSeed = sizes.at("rand_seed")[0];
+  }
+
   Tensors randomInputs(const Spec &spec, const Shape &shape, const Scalars &scalars,
                        uint64_t seed) const override {
     Tensors tensors = randomStateInputs(spec, shape, scalars, seed);
-    addAux(spec, scalars, seed, tensors);
+    addAux(spec, seed, tensors, [&] { return auxReach(reference::StateCall(spec, viewsOf(tensors), scalars)); });
     return tensors;
   }
 
   void addOutputs(const Spec &spec, Tensors &tensors) const override {
-    addTensor(tensors, "out", spec.dtype, tensors.at("x").shape);
+    addTensor(tensors, "out", spec[key::dtype], tensors.at("x").shape);
   }
 
   reference::CheckReport check(const Spec &spec, const Tensors &before, const Tensors &after,
@@ -52,7 +64,7 @@ public:
 
 } // namespace
 
-const Operation &stateOperation() {
+const Operation &state_update::operation() {
   static const StateUpdate operation;
   return operation;
 }

@@ -9,9 +9,9 @@ namespace lanewise::reference {
 std::vector<double> loadState(const Spec &spec, const Views &tensors) {
   StateCall call(spec, tensors);
   std::vector<double> values;
-  std::vector<Bounded> columns(spec.state.dstate);
+  std::vector<Bounded> columns(spec[ssm::dstate]);
   for (int64_t head = 0; head < call.slots * call.heads; ++head) {
-    for (int64_t d = 0; d < spec.state.dim; ++d) {
+    for (int64_t d = 0; d < spec[ssm::dim]; ++d) {
       loadChannel(call.tensors.at("state"), call.find("state_scale"), head / call.heads,
                   head % call.heads, d, columns);
       for (const Bounded &column : columns)
@@ -32,7 +32,7 @@ std::vector<double> ExactState::step(const Views &tensors, const Scalars &scalar
   for (const StateRow &row : call.rows) {
     for (int64_t h = 0; h < call.heads; ++h) {
       auto channel = [&](int64_t slot, int64_t d) {
-        return &values.at(((slot * call.heads + h) * spec.state.dim + d) * spec.state.dstate);
+        return &values.at(((slot * call.heads + h) * spec[ssm::dim] + d) * spec[ssm::dstate]);
       };
       auto source = [&](int64_t d, std::span<Bounded> state) {
         for (const double *from = channel(row.slot, d); Bounded &column : state)

@@ -43,12 +43,12 @@ Bounded project(std::span<const Bounded> state, const std::vector<double> &c, do
 class Channels {
 public:
   Channels(const StateCall &call, const StateMods &mods, const StateRow &row, int64_t h)
-      : call(call), row(row), h(h), dstate(call.spec.state.dstate), step(mods.step, call.tensors),
+      : call(call), row(row), h(h), dstate(call.spec[ssm::dstate]), step(mods.step, call.tensors),
         gate(mods.gate, call.tensors) {}
 
   void update(int64_t firstD, const StateSource &source, const StateSink &sink) {
     first = firstD;
-    lanes = std::min<size_t>(maxLanes, call.spec.state.dim - first);
+    lanes = std::min<size_t>(maxLanes, call.spec[ssm::dim] - first);
     states.assign(lanes * dstate, {});
     for (size_t i = 0; i < lanes && row.slot != StateRow::none; ++i)
       source(first + int64_t(i), stateOf(i));
@@ -135,7 +135,7 @@ private:
 std::string updateHead(const StateCall &call, const StateMods &mods, const StateRow &row, int64_t h,
                        const StateSource &source, const StateSink &sink) {
   Channels channels(call, mods, row, h);
-  for (int64_t first = 0; first < call.spec.state.dim; first += maxLanes)
+  for (int64_t first = 0; first < call.spec[ssm::dim]; first += maxLanes)
     channels.update(first, source, sink);
   return channels.strayLoad;
 }
@@ -150,6 +150,18 @@ void loadChannel(const View &state, const View *scales, int64_t slot, int64_t h,
     column = {value, scales ? floatEpsilon / 2 * std::abs(value) : 0};
     element += bytes;
   }
+}
+
+Mod parseStep(const Spec &spec) {
+  if (!spec[ssm::dtMod].empty())
+    return parseReal(spec, spec[ssm::dtMod]);
+  return parseReal(spec, spec[ssm::dtSoftplus] ? "softplus(dt)" : "dt");
+}
+
+Mod parseGate(const Spec &spec, bool hasZ) {
+  if (!spec[ssm::gateMod].empty())
+    return parseReal(spec, spec[ssm::gateMod]);
+  return parseReal(spec, hasZ ? "y * z * sigmoid(z)" : "y");
 }
 
 } // namespace lanewise::reference

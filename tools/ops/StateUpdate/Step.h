@@ -9,6 +9,10 @@
 
 namespace lanewise::reference {
 
+/// `dt_mod` and `gate_mod`, or their defaults.
+Mod parseStep(const Spec &spec);
+Mod parseGate(const Spec &spec, bool hasZ);
+
 /// The two mods of a call, defaults included.
 struct StateMods {
   explicit StateMods(const StateCall &call)

@@ -1,0 +1,68 @@
+#include "tools/ops/SparseMla/Check.h"
+
+#include "tools/ops/SparseMla/Faults.h"
+#include "tools/reference/RowChecker.h"
+
+namespace lanewise::reference {
+
+/// Only the latents that the row's query attends to, which all of its heads share.
+Sequence sequenceOf(const MlaCall &call, const Row &row) {
+  Sequence sequence(call.spec);
+  const size_t width = call.spec[key::headDim];
+  for (MlaSource source : mlaSources) {
+    for (int64_t entry : call.visible(source, row.b, row.q)) {
+      const std::byte *slot = call.latent(source, row.b, entry);
+      std::vector<float> latent =
+          slot ? loadVector(call.spec[key::dtype], slot, width) : std::vector<float>(width);
+      sequence.add(source == Cmp ? row.kvLen + entry : entry, latent, std::span(latent).first(call.spec[key::vHeadDim]));
+    }
+  }
+  return sequence;
+}
+
+std::pair<int64_t, int64_t> groupOf(const MlaCall &, const Row &row) { return {row.b, row.q}; }
+double rowCostOf(const MlaCall &) { return 2; }
+
+CheckReport checkMla(const MlaCall &call, const CheckOptions &options) {
+  return RowChecker(call).run(options);
+}
+
+AuxReach auxReach(const MlaCall &call) {
+  AuxReach reach = leastReach(call.spec);
+  const auto keyCount = [&](const Row &row) { return row.kvLen + call.sequence(row.b).lengths[Cmp]; };
+  widenToReach(call, parseScore(call.spec), keyCount, reach);
+  return reach;
+}
+
+Work measureWork(const MlaCall &call) {
+  const Spec &spec = call.spec;
+  double scores = call.scoreCount();
+  Work work{2 * scores * (spec[key::headDim] + spec[key::vHeadDim])};
+  for (MlaSource source : mlaSources) {
+    const MlaCall::Source &from = call.sources[source];
+    for (int64_t b = 0; b < call.batch; ++b) {
+      std::vector<bool> read = call.reached(source, b);
+      for (int64_t entry = 0, page = -1; entry < std::ssize(read); ++entry) {
+        if (!read[entry])
+          continue;
+        work.bytes += spec[key::headDim] * bytesOf(spec[key::dtype]);
+        if (from.table && entry / from.cache->shape[1] != page) {
+          page = entry / from.cache->shape[1];
+          work.bytes += bytesOf(from.table->dtype);
+        }
+      }
+    }
+  }
+  for (const auto &entry : call.tensors) {
+    const View &tensor = entry.second;
+    auto counted = [&](const auto &from) { return &tensor == from.cache || &tensor == from.table; };
+    // A score reads at most an element or so of a large aux tensor.
+    if (spec.aux.contains(entry.first))
+      work.bytes += std::min(tensor.bytes(), scores * bytesOf(tensor.dtype));
+    else if (std::ranges::none_of(call.sources, counted))
+      work.bytes += tensor.bytes();
+  }
+  return work;
+}
+
+} // namespace lanewise::reference
