@@ -1,7 +1,6 @@
 """Ascend's sparse_flash_mla and sparse_flash_mla_metadata."""
 
 import functools
-import itertools
 import json
 import os
 from collections.abc import Sequence
@@ -45,55 +44,58 @@ _SIZES = (
     "has_ori_kv",
     "has_cmp_kv",
 )
-_SIDES = "ori_win_left", "ori_win_right"
 _LONGEST_SIDE = 2**29 - 1
 _PLAN_COLUMNS = 5
 _FLOATS = torch.float16, torch.bfloat16, torch.float32
 _NAMES = Names(head_dim="the last size of q", dtype="the dtype of q")
 
 
-def _split_masks(masks: Sequence[int], scalars: Scalars) -> tuple[int, int, int, bool, bool]:
-    """The ratio, the modes, and whether each side of the window is closed and so in `scalars`."""
-    ratio, ori_mode, cmp_mode, *sides = masks
-    closed = []
-    for name, side in zip(_SIDES, sides, strict=True):
-        if side < -1:
-            raise ValueError(f"{name} must be from 0, or -1 for an open side; it is {side}")
-        closed.append(ori_mode == 4 and 0 <= side <= _LONGEST_SIDE)
-        if closed[-1]:
-            scalars[name] = side
-    return ratio, ori_mode, cmp_mode, closed[0], closed[1]
-
-
 def _reach(
-    masks: tuple[int, int, int, bool, bool], layout_q: str, layout_kv: str
+    masks: tuple[int, ...], layout_q: str, layout_kv: str, scalars: Scalars
 ) -> dict[str, Any]:
-    """The keys that decide what a query sees."""
-    ratio, ori_mode, cmp_mode, *closed = masks
-    sides = list(itertools.compress(_SIDES, closed))
-    return {
+    """The keys that decide what a query sees. The window's closed sides go in `scalars`."""
+    ratio, ori_mode, cmp_mode, left, right = masks
+    keys: dict[str, Any] = {
         "cmp_ratio": ratio,
         "ori_mask_mode": ori_mode,
         "cmp_mask_mode": cmp_mode,
-        **{side: side for side in sides},
-        "scalars": dict.fromkeys(sides, 0),
         "layout_q": layout_q,
         "layout_kv": layout_kv,
     }
+    for name, side in (("ori_win_left", left), ("ori_win_right", right)):
+        if side < -1:
+            raise ValueError(f"{name} must be from 0, or -1 for an open side; it is {side}")
+        if ori_mode == 4 and 0 <= side <= _LONGEST_SIDE:
+            keys[name], scalars[name] = name, side
+            keys.setdefault("scalars", {})[name] = 0
+    return keys
 
 
 @functools.lru_cache(maxsize=1024)
-def _spec(dtype: torch.dtype, head_dim: int, scale: float | None, *reach: Any) -> str:
+def _spec_and_scalars(
+    dtype: torch.dtype,
+    head_dim: int,
+    scale: float,
+    masks: tuple[int, ...],
+    layout_q: str,
+    layout_kv: str,
+) -> tuple[str, Scalars]:
     if dtype not in _FLOATS:
         raise ValueError(f"q must be float16, bfloat16 or float32; it has dtype {dtype}")
-    spec = {"op": "sparse_mla", "dtype": dtype_name(dtype), "head_dim": head_dim, **_reach(*reach)}
-    write_scale(spec, scale, "softmax_scale")
-    return json.dumps(spec)
+    scalars: Scalars = {}
+    spec = _reach(masks, layout_q, layout_kv, scalars)
+    spec |= {"op": "sparse_mla", "dtype": dtype_name(dtype), "head_dim": head_dim}
+    write_scale(spec, split_scale(scale, head_dim, scalars), "softmax_scale")
+    return json.dumps(spec), scalars
 
 
 @functools.lru_cache(maxsize=1024)
-def _plan_spec(*reach: Any) -> str:
-    return json.dumps({"op": "sparse_mla_metadata", **_reach(*reach)})
+def _plan_spec_and_scalars(
+    masks: tuple[int, ...], layout_q: str, layout_kv: str
+) -> tuple[str, Scalars]:
+    scalars: Scalars = {}
+    spec = {"op": "sparse_mla_metadata", **_reach(masks, layout_q, layout_kv, scalars)}
+    return json.dumps(spec), scalars
 
 
 def _named(names: Sequence[str], tensors: Sequence[Tensor | None]) -> dict[str, Tensor]:
@@ -124,9 +126,10 @@ def _cmp_mode(mode: int | None, matters: bool) -> int:
 
 
 def _new_results(q: Tensor, return_lse: bool, *_: object) -> tuple[Tensor, Tensor]:
-    out = q.new_empty((*q.shape[:-1], min(q.shape[-1] // 128 * 128, 512)))
+    *tokens, heads, width = q.shape
+    out = q.new_empty(*tokens, heads, min(width // 128 * 128, 512))
     if return_lse:
-        return out, q.new_empty((*q.shape[:-3], 1, *q.shape[-3:-1]), dtype=torch.float32)
+        return out, q.new_empty(*tokens[:-1], 1, tokens[-1], heads, dtype=torch.float32)
     return out, q.new_zeros(1, dtype=torch.float32)
 
 
@@ -143,10 +146,10 @@ def _attend(
     layout_kv: str,
     softmax_scale: float,
 ) -> tuple[Tensor, Tensor]:
-    dtype, head_dim = q.dtype, q.shape[-1]
-    scalars: Scalars = {}
-    scale = split_scale(softmax_scale, head_dim, scalars)
-    spec = _spec(dtype, head_dim, scale, _split_masks(masks, scalars), layout_q, layout_kv)
+    dtype = q.dtype
+    spec, scalars = _spec_and_scalars(
+        dtype, q.shape[-1], softmax_scale, tuple(masks), layout_q, layout_kv
+    )
     for name, cache in (("ori_kv", ori_kv), ("cmp_kv", cmp_kv)):
         if cache is not None and cache.dtype != dtype:
             raise ValueError(f"{name} must have q's dtype, {dtype}; it has {cache.dtype}")
@@ -157,8 +160,7 @@ def _attend(
         "cmp_kv": None if cmp_kv is None else rows(cmp_kv),
         "out": out,
         "lse": lse if return_lse else None,
-        **_named(_LOOKUPS, lookups),
-        **_named(_LENGTHS, lengths),
+        **_named(_LOOKUPS + _LENGTHS, (*lookups, *lengths)),
     }
     _NAMES.launch(spec, tensors, scalars)
     return out, lse
@@ -181,11 +183,10 @@ def _plan(
     layout_q: str,
     layout_kv: str,
 ) -> Tensor:
-    scalars: Scalars = dict(zip(_SIZES, sizes, strict=True))
-    spec = _plan_spec(_split_masks(masks, scalars), layout_q, layout_kv)
+    spec, window = _plan_spec_and_scalars(tuple(masks), layout_q, layout_kv)
     metadata = _new_plan(device)
     tensors = {"metadata": metadata, **_named(_LENGTHS, lengths)}
-    _NAMES.launch(spec, tensors, scalars)
+    _NAMES.launch(spec, tensors, dict(zip(_SIZES, sizes, strict=True), **window))
     return metadata
 
 

@@ -9,7 +9,7 @@ from torch.nn.functional import pad
 
 from _lanewise.native import has_rows
 from lanewise._arguments import Names, flag, integer
-from lanewise._core import define_op, dtype_name, launch, refuse_gradients
+from lanewise._core import define_op, dtype_name, refuse_gradients
 
 _FLOATS = torch.float16, torch.bfloat16, torch.float32
 # The spec's key for each tensor's dtype.
@@ -69,7 +69,7 @@ def _padded_dstate(dstate: int) -> int:
 
 
 def _launch_on_copies(
-    spec: str, tensors: dict[str, Tensor | None], scalars: dict[str, int], dstate: int
+    names: Names, spec: str, tensors: dict[str, Tensor | None], scalars: dict[str, int], dstate: int
 ) -> None:
     """For a state whose rows no kernel can address. Columns of zeros change no result."""
     written = "state", "intermediate_states_buffer"
@@ -92,8 +92,8 @@ def _launch_on_copies(
             copies[name] = t[..., :1].expand(*t.shape[:-1], dstate + extra)
         elif extra:
             copies[name] = pad(t, (0, extra))
-    launch(spec, tensors | copies, scalars)
-    for name in written[scalars["disable_state_update"] :]:
+    names.launch(spec, tensors | copies, scalars)
+    for name in written[1:] if scalars["disable_state_update"] else written:
         if (t := tensors[name]) is not None:
             t.copy_(copies[name][..., :dstate])
 
@@ -198,13 +198,11 @@ def _update(
         "disable_state_update": int(disable_state_update),
         "cache_steps": cache_steps,
     }
-    try:
-        if fits and has_rows(state):
-            launch(spec, tensors, scalars)
-        else:
-            _launch_on_copies(spec, tensors, scalars, dstate)
-    except ValueError as error:
-        raise (_DENSE if cu_seqlens is None else _PACKED).reword(error) from None
+    names = _DENSE if cu_seqlens is None else _PACKED
+    if fits and has_rows(state):
+        names.launch(spec, tensors, scalars)
+    else:
+        _launch_on_copies(names, spec, tensors, scalars, dstate)
 
 
 def selective_state_update(
@@ -241,7 +239,7 @@ def selective_state_update(
     if rand_seed is not None and not isinstance(rand_seed, Tensor):
         raise TypeError(f"rand_seed must be a tensor of one int64; it is {rand_seed!r}")
     if out is None:
-        out = x.new_empty(x.shape)
+        out = torch.empty_like(x, memory_format=torch.contiguous_format)
     written = state, out, state_scale, intermediate_states_buffer, intermediate_state_scales
     inputs = x, dt, A, B, C, D, z, dt_bias
     refuse_gradients(*written, *inputs)
