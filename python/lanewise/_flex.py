@@ -130,10 +130,12 @@ def flex_attention(
     """
     if kernel_options:
         _check_options(kernel_options)
-    with_lse, enable_gqa = flag("return_lse", return_lse), flag("enable_gqa", enable_gqa)
+    with_lse = return_lse
+    if type(return_lse) is not bool or type(enable_gqa) is not bool:
+        with_lse, enable_gqa = flag("return_lse", return_lse), flag("enable_gqa", enable_gqa)
     if scale is not None:
         scale = finite("scale", scale)
-    if (dtype := _autocast_dtype(query)) is not None:
+    if torch._C._is_any_autocast_enabled() and (dtype := _autocast_dtype(query)) is not None:
         query, key, value = _autocast(query, dtype), _autocast(key, dtype), _autocast(value, dtype)
     if return_aux is not None:
         if with_lse:

@@ -27,7 +27,7 @@ def category(dtype: torch.dtype) -> int:
 
 
 def is_narrow(dtype: torch.dtype) -> bool:
-    return dtype.is_floating_point and dtype.itemsize < 4
+    return bool(dtype.is_floating_point and dtype.itemsize < 4)
 
 
 def _range(dtype: torch.dtype) -> range:

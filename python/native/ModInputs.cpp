@@ -24,6 +24,7 @@ struct Names {
         defaults = intern("__defaults__"), dict = intern("__dict__"), dtype = intern("dtype"),
         func = intern("func"), globals = intern("__globals__"), isNested = intern("is_nested"),
         keywordDefaults = intern("__kwdefaults__"), keywords = intern("keywords"),
+        item = intern("item"), module = intern("__module__"), numpy = intern("numpy"),
         shape = intern("shape");
 };
 
@@ -138,7 +139,23 @@ private:
       return addSame(rules.partial.get()) && addField(value, names.func) &&
              addField(value, names.args) && addField(value, names.keywords) &&
              hidesNoAttribute(value);
-    return (isSequence(value) || PyDict_CheckExact(value)) && addItems(value);
+    return isSequence(value) || PyDict_CheckExact(value) ? addItems(value) : addNumPyScalar(value);
+  }
+
+  /// NumPy's own types live as long as the process, and of those with items only a scalar's hash.
+  bool addNumPyScalar(PyObject *value) {
+    PyTypeObject *type = Py_TYPE(value);
+    if ((PyType_GetFlags(type) & Py_TPFLAGS_HEAPTYPE) != 0 ||
+        PyType_GetSlot(type, Py_tp_hash) == reinterpret_cast<void *>(PyObject_HashNotImplemented))
+      return false;
+    const Owned home = get(reinterpret_cast<PyObject *>(type), names.module);
+    if (PyObject_RichCompareBool(home.get(), names.numpy.get(), Py_EQ) != 1)
+      return false;
+    const Owned number(PyObject_CallMethodObjArgs(value, names.item.get(), nullptr));
+    PyObject *plain = number.get();
+    return plain &&
+           (PyBool_Check(plain) || PyLong_CheckExact(plain) || PyFloat_CheckExact(plain)) &&
+           addSame(reinterpret_cast<PyObject *>(type)) && add(plain);
   }
 
   bool addField(PyObject *owner, const Owned &name) { return add(get(owner, name).get()); }

@@ -8,6 +8,7 @@ import math
 import types
 import weakref
 
+import numpy as np
 import pytest
 import torch
 from flex_reference import assert_close, inputs, listed_blocks, reference
@@ -123,6 +124,15 @@ def test_attributes_containers_and_helpers(recordings):
         lambda: helper.keywords.update(by=2),
     )
     assert len(recordings) == 2 * 8
+
+
+def test_numpy_scalars(recordings):
+    state = types.SimpleNamespace(n=np.float32(0.5))
+    others = np.float32(0.25), np.int64(3), np.float64(3), np.bool_(True)
+    assert_follows(lambda s, b, h, q, kv: s * state.n, *setting(state, "n", *others))
+    assert len(recordings) == 2 * 5
+    state.n = np.array(1.0)  # An array can change in place.
+    assert_follows(lambda s, b, h, q, kv: s * state.n, lambda: state.n.fill(2))
 
 
 def test_inputs_differ_whenever_values_do():
