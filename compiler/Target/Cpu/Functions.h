@@ -1,5 +1,5 @@
 // Elementary functions of an `f32` or a vector of them, with no branch and no call. Each is right
-// at zeros, infinities and NaN.
+// at zeros, infinities and NaN. `floor`, `ceil` and `extremum` take an `f64` too.
 #pragma once
 
 #include "compiler/Target/Cpu/Emitter.h"

@@ -16,14 +16,15 @@ Launch attention(const std::string &keys, bool strict = false) {
                     declarations(strict),
                 "cpu");
   launch.set("q", {3, 6, 10, 8}).set("out", {3, 6, 10, 8});
-  return launch.set("k", {3, 2, 20, 8}).set("v", {3, 2, 20, 8});
+  launch.set("k", {3, 2, 20, 8}).set("v", {3, 2, 20, 8});
+  return launch;
 }
 
 std::string score(const std::string &mod) { return R"("score_mod": ")" + mod + "\""; }
 std::string mask(const std::string &mod) { return R"("mask_mod": ")" + mod + "\""; }
 
 /// The least length of `t`, from 2, that the launch takes.
-int64_t leastLength(Launch launch) {
+int64_t leastLength(auto &&launch) {
   int64_t length = 2;
   launch.set("u", {999});
   while (refuses(launch.set("t", {length}), "'t' is too short"))
@@ -61,15 +62,16 @@ TEST(Coverage, NamesTheAxisAndTheMod) {
             "tensor 't' is too short on axis 0, which mask_mod indexes by q and kv");
 }
 
+// Of the keys below n, a launch tries the one that ends the diagonal.
 TEST(Coverage, LeavesOutWhatIsSetAside) {
   const std::vector<std::pair<std::string, int64_t>> cases = {
-      {score("where(kv < n, t[kv], 0)"), 2},
+      {score("where(kv < n, t[kv], 0)"), 10},
       {score("t[kv] if kv < n + 8 else 0"), 20},
       {score("t[kv] if u[0] > 0 else 0"), 2},
       {score("unused = t[kv]; 0"), 2},
       {mask("kv <= q and t[q] == t[kv]"), 10},
-      {mask("t[kv] > 0 and kv < n"), 2},
-      {mask("kv >= n or t[kv] > 0"), 2},
+      {mask("t[kv] > 0 and kv < n"), 10},
+      {mask("kv >= n or t[kv] > 0"), 10},
       {mask("kv < u[b] and t[kv] > 0"), 2},
       {mask("u[kv] > 0 and t[kv] > 0"), 2},
       {mask("u[kv] > 0 and t[q] > 0"), 10},
@@ -92,12 +94,14 @@ TEST(Coverage, AssumesNoLengthThatOnlyTheDeviceKnows) {
   const auto paged = [](const std::string &mod) {
     Launch launch = attention(R"("page_size": 4, )" + score(mod));
     launch.set("k", {9, 4, 2, 8}).set("v", {9, 4, 2, 8});
-    return launch.set("block_table", {3, 5}).set("kv_lens", {3});
+    launch.set("block_table", {3, 5}).set("kv_lens", {3});
+    return launch;
   };
   const auto packed = [](const std::string &mod) {
     Launch launch = attention(R"("layout": "packed", )" + score(mod));
     launch.set("q", {30, 6, 8}).set("out", {30, 6, 8}).set("k", {60, 2, 8}).set("v", {60, 2, 8});
-    return launch.set("cu_seqlens_q", {4}).set("cu_seqlens_kv", {4});
+    launch.set("cu_seqlens_q", {4}).set("cu_seqlens_kv", {4});
+    return launch;
   };
   EXPECT_EQ(leastLength(attention(score("t[kv] + t[q_pos]")).set("kv_lens", {3})), 2);
   EXPECT_EQ(leastLength(paged("t[kv] + t[q]")), 10);
@@ -117,7 +121,8 @@ TEST(Coverage, HoldsInEveryOpWithMods) {
         .set("A", {6, 5, 16})
         .set("B", {3, 2, 16})
         .set("C", {3, 2, 16});
-    return launch.set("x", {3, 6, 5}).set("dt", {3, 6, 5}).set("out", {3, 6, 5});
+    launch.set("x", {3, 6, 5}).set("dt", {3, 6, 5}).set("out", {3, 6, 5});
+    return launch;
   };
   for (const auto &[index, length] : {std::pair{"b", 3}, {"h * 5 + d", 30}}) {
     EXPECT_EQ(update(index).set("w", {length}).verdict(), "");
