@@ -130,9 +130,9 @@ private:
 
     const Tensor starts = addIndices("cu_seqlens", {"(rows + 1)", {Size{}}, {}});
     const std::string most = to_string(lw::maxExtent);
-    starts.require(starts.size(0) + " > 0 && " + rows.value + " <= " + most,
+    starts.require(starts.size(0) + " > 0 && " + rows + " <= " + most,
                    "must have rows + 1 entries, for 0 to " + most + " rows");
-    requireFewChannels(starts, rows.value, "rows");
+    requireFewChannels(starts, rows, "rows");
   }
 
   void addWeights() {
@@ -145,8 +145,10 @@ private:
   /// A server keeps these at its largest batch size, so they may have entries to spare.
   Tensor addRowIndices(const char *name, const Form &form) {
     const Tensor indices = addIndices(name, form);
-    indices.require(indices.size(0) + " >= " + rows.value,
-                    "must have " + rows.name + " or more in its shape " + form.text);
+    indices.require(indices.size(0) + " >= " + rows,
+                    std::string("must have x's batch size or more rows, or with cu_seqlens as many "
+                                "as that delimits, in its shape ") +
+                        form.text);
     indices.requireBoundedSizes();
     return indices;
   }
@@ -157,7 +159,7 @@ private:
             "dst_state_batch_indices.rank == 1)",
             "needs 2-D indices: 'state_batch_indices', and 'dst_state_batch_indices' if it is "
             "given, must be (rows, columns)");
-    exclude("state", "!state_batch_indices.given && state.size[0] < " + rows.value,
+    exclude("state", "!state_batch_indices.given && state.size[0] < " + rows,
             "must have a slot for each row when there is no 'state_batch_indices'");
     const auto addTable = [&](const char *name) {
       const Tensor table = addRowIndices(name, {"(rows[, columns])", {{}, {}}, {{1}}});
@@ -220,8 +222,7 @@ private:
   const DType stateType;
   const Size dim, dstate, tokens;
   const Size heads{"state.size[1]", "state's head count"};
-  const Size rows{"(cu_seqlens.given ? cu_seqlens.size[0] - 1 : x.size[0])",
-                  "x's batch size, or one row less than cu_seqlens has entries,"};
+  const Formula rows = "(cu_seqlens.given ? cu_seqlens.size[0] - 1 : x.size[0])";
 };
 
 } // namespace
