@@ -18,7 +18,7 @@ def _unstack(name: str, stacked: Tensor, rank: int) -> tuple[Tensor, ...]:
             f"{name} must have a size of {len(name)} on axis {rank - 3}; "
             f"its shape is {tuple(stacked.shape)}"
         )
-    return stacked.unbind(-3)
+    return tuple(stacked.unbind(-3))
 
 
 def flash_attn_qkvpacked_func(
@@ -75,7 +75,8 @@ def flash_attn_varlen_qkvpacked_func(
     longest = integer("max_seqlen", max_seqlen)
     lengths = cu_seqlens, cu_seqlens, longest, longest
     options = dropout_p, softmax_scale, causal, window_size, softcap, alibi_slopes, deterministic
-    return flash_attn_varlen_func(q, k, v, *lengths, *options, return_attn_probs)
+    arguments = q, k, v, *lengths, *options, return_attn_probs
+    return flash_attn_varlen_func(*arguments)
 
 
 def flash_attn_varlen_kvpacked_func(
@@ -98,4 +99,5 @@ def flash_attn_varlen_kvpacked_func(
     k, v = _unstack("kv", kv, 4)
     lengths = cu_seqlens_q, cu_seqlens_k, max_seqlen_q, max_seqlen_k
     options = dropout_p, softmax_scale, causal, window_size, softcap, alibi_slopes, deterministic
-    return flash_attn_varlen_func(q, k, v, *lengths, *options, return_attn_probs)
+    arguments = q, k, v, *lengths, *options, return_attn_probs
+    return flash_attn_varlen_func(*arguments)

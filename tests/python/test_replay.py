@@ -183,7 +183,7 @@ def test_what_was_refused_still_is(device, op):
     for _ in range(WARM):
         with pytest.raises(ValueError, match="enable_gqa"):
             op(q, k, v)
-        with pytest.raises(ValueError, match="'v'"):
+        with pytest.raises(ValueError, match=r"^value must"):
             op(q, k, v[:, :, :7], enable_gqa=True)
     with forward_ad.dual_level(), pytest.raises(NotImplementedError, match="forward-mode"):
         op(forward_ad.make_dual(q, q.clone()), k, v, enable_gqa=True)

@@ -181,7 +181,7 @@ TEST(Spec, RefusesWrongOptionalKeys) {
        {R"("kv_dtype": "f32")", "kv_dtype: must be 'bf16' or 'e4m3', but is 'f32'"},
        {R"("rotary": "halves")", "the key 'rotary' belongs to op 'append', not to 'attention'"},
        {R"("scale": "s")",
-        "scale: must be a number, or the name of one of the spec's scalars, but is 's'"},
+        "scale: must be a number, or the name of one of the spec's scalars, but is the string 's'"},
        {R"("scale": "s", "scalars": {"s": 1})",
         "scale: the scalar 's' must have a default that is a float, such as 1.0"},
        {R"("window": ["w", 0], "scalars": {"w": 1.5})",
