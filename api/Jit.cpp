@@ -53,9 +53,11 @@ std::string kernelKey(const Source &source, const CompileOptions &options) {
   if (const auto *mlir = std::get_if<MlirText>(&source))
     return makeKey("mlir-" + options.target, {"mlir", mlir->text, architecture, schedule});
   const Spec &spec = std::get<Spec>(source);
-  const std::string prefix = std::string(spec.op->name) + "-" +
+  const std::string prefix =
+      std::string(spec.op->name) + "-" +
       (spec.values.contains(key::dtype.name) ? std::string(nameOf(spec[key::dtype])) + "-" : "") +
-      (spec[key::headDim] > 0 ? "d" + std::to_string(spec[key::headDim]) + "-" : "") + options.target;
+      (spec[key::headDim] > 0 ? "d" + std::to_string(spec[key::headDim]) + "-" : "") +
+      options.target;
   return makeKey(prefix, {"spec", normalise(spec), architecture, schedule});
 }
 

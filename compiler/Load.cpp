@@ -105,8 +105,6 @@ OwningOpRef<ModuleOp> loadSource(MLIRContext &context, const Source &source) {
   return parse(context, std::get<MlirText>(source));
 }
 
-Operation *operationIn(ModuleOp module) {
-  return *module.getOps<lw::Launched>().begin();
-}
+Operation *operationIn(ModuleOp module) { return *module.getOps<lw::Launched>().begin(); }
 
 } // namespace lanewise

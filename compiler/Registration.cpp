@@ -24,8 +24,8 @@ namespace lanewise {
 
 void registerDialects(DialectRegistry &registry) {
   registry.insert<arith::ArithDialect, func::FuncDialect, LLVM::LLVMDialect, math::MathDialect,
-                  scf::SCFDialect, vector::VectorDialect, ptx::PtxDialect,
-                  amd::AmdDialect, tile::TileDialect>();
+                  scf::SCFDialect, vector::VectorDialect, ptx::PtxDialect, amd::AmdDialect,
+                  tile::TileDialect>();
   registerOps(registry);
 }
 

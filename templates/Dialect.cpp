@@ -3,7 +3,10 @@
 
 namespace lanewise {
 
-#define LANEWISE_OP(name) namespace lw { void add_##name(mlir::Dialect &dialect); }
+#define LANEWISE_OP(name)                                                                          \
+  namespace lw {                                                                                   \
+  void add_##name(mlir::Dialect &dialect);                                                         \
+  }
 #include "templates/Ops.def"
 
 void registerOps(mlir::DialectRegistry &registry) {

@@ -2,7 +2,10 @@
 
 namespace lanewise {
 
-#define LANEWISE_OP(name) namespace ops::name { extern const OpForm form; }
+#define LANEWISE_OP(name)                                                                          \
+  namespace ops::name {                                                                            \
+  extern const OpForm form;                                                                        \
+  }
 #include "templates/Ops.def"
 
 std::span<const OpForm *const> allOps() {

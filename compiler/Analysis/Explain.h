@@ -21,8 +21,8 @@ struct LoadReport {
 };
 
 struct ModReport {
-  std::string_view key; ///< The mod's, in the spec.
-  int width = 0;        ///< An absent mod has no loads, and so its policy's maximum.
+  std::string_view key;          ///< The mod's, in the spec.
+  int width = 0;                 ///< An absent mod has no loads, and so its policy's maximum.
   std::vector<LoadReport> loads; ///< In source order.
 };
 

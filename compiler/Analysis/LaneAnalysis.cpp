@@ -90,7 +90,8 @@ Verdict classify(lw::AuxLoadOp load, const Indices &indices, Policy policy, cons
 void record(lw::AuxLoadOp load, const Verdict &verdict, Axes axes, const Mod &mod) {
   Builder builder(load.getContext());
   SmallVector<StringRef> varies;
-  for (const auto &[axis, name] : llvm::zip_first(mod.op.axes.first(lw::positionNames), mod.op.names))
+  for (const auto &[axis, name] :
+       llvm::zip_first(mod.op.axes.first(lw::positionNames), mod.op.names))
     if (axes & axis)
       varies.push_back(name);
   load.setKind(verdict.kind);

@@ -136,7 +136,7 @@ void readExample(const JsonField &field, std::span<const std::string_view> sizes
   for (const auto &[many, few] : {std::pair("q_heads", "kv_heads"), std::pair("heads", "groups")})
     if (example.contains(many) && example.contains(few) && example[many] % example[few] != 0)
       field.fail(many + (" (" + std::to_string(example[many])) + ") must be a multiple of " + few +
-                  " (" + std::to_string(example[few]) + ")");
+                 " (" + std::to_string(example[few]) + ")");
 }
 
 void writeDeclarations(const Spec &spec, Json &json) {

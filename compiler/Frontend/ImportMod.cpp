@@ -41,7 +41,8 @@ std::map<size_t, Position> positionsIn(const Mod &mod) {
 
 class ModImporter {
 public:
-  ModImporter(OpBuilder &builder, const Mod &mod, const lw::ModForm &form, std::span<const std::string_view> integers)
+  ModImporter(OpBuilder &builder, const Mod &mod, const lw::ModForm &form,
+              std::span<const std::string_view> integers)
       : builder(builder), mod(mod), form(form), integers(integers), loc(builder.getUnknownLoc()) {}
 
   Value run(StringRef file) {
@@ -143,7 +144,7 @@ private:
                                  make<arith::SubIOp>(argument(lw::KvLen), argument(lw::QLen)));
     const auto indexIn = [&](auto names) { return std::ranges::find(names, name) - names.begin(); };
     return argument(lw::isAmong(name, integers) ? indexIn(integers)
-                                                     : integers.size() + indexIn(form.floats));
+                                                : integers.size() + indexIn(form.floats));
   }
 
   Value load(const ModNode &node, ValueRange indices) {
@@ -279,7 +280,8 @@ private:
 
 } // namespace
 
-void importRegion(Region &region, const lw::ModForm &form, ArrayRef<ModText> mods, const Spec &spec) {
+void importRegion(Region &region, const lw::ModForm &form, ArrayRef<ModText> mods,
+                  const Spec &spec) {
   if (mods.empty())
     return;
   OpBuilder builder(region.getContext());

@@ -58,7 +58,8 @@ struct ApplyTemplates : impl::ApplyTemplatesBase<ApplyTemplates> {
         return signalPassFailure();
       }
       for (const DictionaryAttr schedule : schedules.getAsRange<DictionaryAttr>()) {
-        variants.push_back(ModuleOp::create(op.getLoc(), schedule.getAs<StringAttr>("name").strref()));
+        variants.push_back(
+            ModuleOp::create(op.getLoc(), schedule.getAs<StringAttr>("name").strref()));
         op.buildVariant(*variants.back(), schedule, *facts);
       }
     }

@@ -93,5 +93,6 @@ class Lw_LaunchedOp<string mnemonic, list<string> optional = [], list<Trait> tra
   let extraClassDefinition = "void add_" # mnemonic # [{(::mlir::Dialect &dialect) {
     if (!::mlir::RegisteredOperationName::lookup($cppClass::getOperationName(), dialect.getContext()))
       ::mlir::RegisteredOperationName::insert<$cppClass>(dialect);
-  }}];
+  }
+  }];
 }

@@ -22,8 +22,8 @@ constexpr size_t positionNames = 4;
 
 struct OpMods {
   std::span<const ModForm> forms; ///< In the order of the op's regions.
-  /// The built-in names. The first are integers, one for each of `axes`, and the first `positionNames` of
-  /// those are a position, which ends with the lanes' axis.
+  /// The built-in names. The first are integers, one for each of `axes`, and the first
+  /// `positionNames` of those are a position, which ends with the lanes' axis.
   std::span<const std::string_view> names;
   std::span<const Axes> axes;
   /// The op's own tensors and scalars, whose names a spec cannot declare.
@@ -34,8 +34,8 @@ struct OpMods {
 
   /// The mod that has the float `name`, if any has.
   const ModForm *ownerOf(std::string_view name) const {
-    const auto found =
-        std::ranges::find_if(forms, [&](const ModForm &form) { return isAmong(name, form.floats); });
+    const auto found = std::ranges::find_if(
+        forms, [&](const ModForm &form) { return isAmong(name, form.floats); });
     return found == forms.end() ? nullptr : &*found;
   }
 };

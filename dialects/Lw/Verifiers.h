@@ -14,7 +14,8 @@ llvm::LogicalResult verifyFloat(mlir::Operation *op, llvm::StringRef name, mlir:
 llvm::LogicalResult verifyCount(mlir::Operation *op, llvm::StringRef name, mlir::IntegerAttr count,
                                 int most);
 llvm::LogicalResult verifyScale(mlir::Operation *op, mlir::Attribute scale);
-llvm::LogicalResult verifyWindowSide(mlir::Operation *op, llvm::StringRef key, mlir::Attribute side);
+llvm::LogicalResult verifyWindowSide(mlir::Operation *op, llvm::StringRef key,
+                                     mlir::Attribute side);
 
 template <typename Op> llvm::LogicalResult verifyRows(Op op) {
   return llvm::success(succeeded(verifyFloat(op, "dtype", op.getDtype())) &&

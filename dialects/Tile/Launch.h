@@ -1,4 +1,5 @@
-// The attributes that say how tile kernels are launched. Formulas are those of runtime/Artifact/Artifact.h.
+// The attributes that say how tile kernels are launched. Formulas are those of
+// runtime/Artifact/Artifact.h.
 //
 //     module {
 //       module @prefill attributes {tile.guard = "1", tile.workspace = "0", tile.schedule = "…"} {

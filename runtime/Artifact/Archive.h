@@ -3,8 +3,8 @@
 #pragma once
 
 #include "runtime/Artifact/Artifact.h"
-#include "runtime/Error.h"
 #include "runtime/Artifact/Sha256.h"
+#include "runtime/Error.h"
 
 #include <bit>
 #include <concepts>
@@ -16,28 +16,28 @@ namespace lanewise::archive {
 /// bundles. A field that an artifact gains needs a format 2, and a default that means what these
 /// meant.
 template <typename Archive, typename T> void fields(Archive &io, T &x) {
-    using Plain = std::remove_const_t<T>;
-    if constexpr (std::same_as<Plain, Override>)
-      io(x.name, x.value);
-    else if constexpr (std::same_as<Plain, KernelRequest>)
-      io(x.spec, x.schedule, x.architecture);
-    else if constexpr (std::same_as<Plain, TensorParam>)
-      io(x.name, x.dtype, x.rank, x.optional, x.written, x.inPlaceOf, x.lackedAxes, x.mayBeI64);
-    else if constexpr (std::same_as<Plain, ScalarParam>)
-      io(x.name, x.fallback);
-    else if constexpr (std::same_as<Plain, Check>)
-      io(x.subject, x.holds, x.message);
-    else if constexpr (std::same_as<Plain, TensorMap>)
-      io(x.dtype, x.address, x.sizes, x.byteStrides, x.box);
-    else if constexpr (std::same_as<Plain, WordArg>)
-      io(x.value);
-    else if constexpr (std::same_as<Plain, Kernel>)
-      io(x.name, x.format, x.code, x.grid, x.threads, x.sharedBytes, x.args, x.registers,
-         x.spillBytes, x.serialised, x.startsEarly, x.ptx);
-    else if constexpr (std::same_as<Plain, Variant>)
-      io(x.name, x.schedule, x.guard, x.workspaceBytes, x.kernels);
-    else
-      io(x.target, x.signature.tensors, x.signature.scalars, x.signature.checks, x.variants);
+  using Plain = std::remove_const_t<T>;
+  if constexpr (std::same_as<Plain, Override>)
+    io(x.name, x.value);
+  else if constexpr (std::same_as<Plain, KernelRequest>)
+    io(x.spec, x.schedule, x.architecture);
+  else if constexpr (std::same_as<Plain, TensorParam>)
+    io(x.name, x.dtype, x.rank, x.optional, x.written, x.inPlaceOf, x.lackedAxes, x.mayBeI64);
+  else if constexpr (std::same_as<Plain, ScalarParam>)
+    io(x.name, x.fallback);
+  else if constexpr (std::same_as<Plain, Check>)
+    io(x.subject, x.holds, x.message);
+  else if constexpr (std::same_as<Plain, TensorMap>)
+    io(x.dtype, x.address, x.sizes, x.byteStrides, x.box);
+  else if constexpr (std::same_as<Plain, WordArg>)
+    io(x.value);
+  else if constexpr (std::same_as<Plain, Kernel>)
+    io(x.name, x.format, x.code, x.grid, x.threads, x.sharedBytes, x.args, x.registers,
+       x.spillBytes, x.serialised, x.startsEarly, x.ptx);
+  else if constexpr (std::same_as<Plain, Variant>)
+    io(x.name, x.schedule, x.guard, x.workspaceBytes, x.kernels);
+  else
+    io(x.target, x.signature.tensors, x.signature.scalars, x.signature.checks, x.variants);
 }
 
 template <auto... Values> constexpr bool countFromZero() {

@@ -1,12 +1,12 @@
 #include "runtime/Cache/Cache.h"
 
-#include "runtime/Cache/CacheFiles.h"
-#include "runtime/Cache/CacheLock.h"
-#include "runtime/Error.h"
-#include "runtime/Fork.h"
-#include "runtime/Cache/PrivateFiles.h"
 #include "runtime/Artifact/Serialise.h"
 #include "runtime/Artifact/Sha256.h"
+#include "runtime/Cache/CacheFiles.h"
+#include "runtime/Cache/CacheLock.h"
+#include "runtime/Cache/PrivateFiles.h"
+#include "runtime/Error.h"
+#include "runtime/Fork.h"
 
 #include <algorithm>
 #include <charconv>

@@ -1,7 +1,7 @@
 #include "runtime/Cache/CacheFiles.h"
 
-#include "runtime/Error.h"
 #include "runtime/Cache/PrivateFiles.h"
+#include "runtime/Error.h"
 
 #include <algorithm>
 #include <chrono>

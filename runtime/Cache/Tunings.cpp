@@ -1,8 +1,8 @@
 #include "runtime/Cache/Tunings.h"
 
-#include "runtime/Error.h"
-#include "runtime/Cache/PrivateFiles.h"
 #include "runtime/Artifact/Sha256.h"
+#include "runtime/Cache/PrivateFiles.h"
+#include "runtime/Error.h"
 
 #include <algorithm>
 #include <sstream>

@@ -2,8 +2,8 @@
 
 #include "runtime/Devices/Cpu/CpuDevice.h"
 #include "runtime/Devices/Cuda/CudaDevice.h"
-#include "runtime/Error.h"
 #include "runtime/Devices/Hip/HipDevice.h"
+#include "runtime/Error.h"
 
 #include <array>
 #include <charconv>

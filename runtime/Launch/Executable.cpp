@@ -1,8 +1,8 @@
 #include "runtime/Launch/Executable.h"
 
-#include "runtime/Launch/Binder.h"
-#include "runtime/Error.h"
 #include "runtime/Artifact/FaultReport.h"
+#include "runtime/Error.h"
+#include "runtime/Launch/Binder.h"
 
 #include <algorithm>
 #include <atomic>

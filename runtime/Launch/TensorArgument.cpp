@@ -1,7 +1,7 @@
 #include "runtime/Launch/TensorArgument.h"
 
-#include "runtime/Launch/DLPack.h"
 #include "runtime/Error.h"
+#include "runtime/Launch/DLPack.h"
 
 #include <algorithm>
 #include <bit>

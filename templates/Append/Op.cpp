@@ -21,8 +21,7 @@ Operation *AppendOp::fromSpec(OpBuilder &builder, Location loc, const Spec &spec
 }
 
 LogicalResult AppendOp::verify() {
-  if (failed(verifyRows(*this)) ||
-      failed(verifyCache(*this)))
+  if (failed(verifyRows(*this)) || failed(verifyCache(*this)))
     return failure();
   if (getLayout() == Layout::Packed && !getPageSize())
     return emitOpError("is packed, so it needs a page_size");

@@ -245,7 +245,8 @@ std::string faultOf(const TileSchedule &s, const Operands &tensors, const Target
     return "baton needs overlap, and rows for two groups or more";
   if (s.ramp && (!target.roles || s.swap))
     return "ramp needs an NVIDIA target, and no swap";
-  const bool needsPlan = tensors.geometry.packed() || tensors.geometry.paged() || s.name == "decode";
+  const bool needsPlan =
+      tensors.geometry.packed() || tensors.geometry.paged() || s.name == "decode";
   if (s.waves > 64 || (!s.planned() && needsPlan))
     return "waves must be from 1 to 64, or 0 for dense prefill";
   return "";

@@ -4,14 +4,14 @@
 #include "templates/Attention/Op.h"
 
 #include "dialects/Tile/Launch.h"
-#include "templates/Kit/Planning/DenseOrder.h"
 #include "templates/Kit/Feeds/Feed.h"
-#include "templates/Kit/Softmax/OnlineSoftmax.h"
-#include "templates/Kit/Planning/PlannedOrder.h"
-#include "templates/Kit/Merging/Results.h"
-#include "templates/Kit/Mods/ScoreMod.h"
 #include "templates/Kit/Masks/MaskAids.h"
+#include "templates/Kit/Merging/Results.h"
 #include "templates/Kit/Mods/AuxTensor.h"
+#include "templates/Kit/Mods/ScoreMod.h"
+#include "templates/Kit/Planning/DenseOrder.h"
+#include "templates/Kit/Planning/PlannedOrder.h"
+#include "templates/Kit/Softmax/OnlineSoftmax.h"
 
 using namespace mlir;
 
@@ -22,8 +22,7 @@ namespace {
 class Attend {
 public:
   Attend(KernelBuilder &k, lw::AttentionOp op, const Operands &tensors,
-         const TileSchedule &schedule, ArrayRef<StagedValue> staged, Feed &feed,
-         const Work &work)
+         const TileSchedule &schedule, ArrayRef<StagedValue> staged, Feed &feed, const Work &work)
       : k(k), tensors(tensors), schedule(schedule), feed(feed), work(work),
         maskAloneStages(areOfMask(staged)), scaling(scalingOf(op)),
         scoreType(k.tileType(schedule.rows, schedule.cols)),
@@ -168,8 +167,8 @@ private:
 };
 
 void buildKernel(ModuleOp variant, lw::AttentionOp op, const Operands &tensors,
-                 const TileSchedule &schedule, ArrayRef<StagedValue> staged,
-                 const WorkOrder &order, const Planner *planner, const Target &target) {
+                 const TileSchedule &schedule, ArrayRef<StagedValue> staged, const WorkOrder &order,
+                 const Planner *planner, const Target &target) {
   KernelBuilder k(variant, "attention_" + schedule.name, target, schedule.threads(target),
                   order.grid());
   k.swapsOperands = schedule.swap;

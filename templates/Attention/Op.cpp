@@ -1,9 +1,9 @@
 // The op of a spec, and what a .mlir file is held to.
 #include "templates/Attention/Op.h"
 
+#include "dialects/Lw/Masks.h"
 #include "dialects/Lw/Verifiers.h"
 #include "templates/Kit/Spec/Attributes.h"
-#include "dialects/Lw/Masks.h"
 
 #define GET_OP_CLASSES
 #include "templates/Attention/Op.cpp.inc"
@@ -26,8 +26,8 @@ Operation *AttentionOp::fromSpec(OpBuilder &builder, Location loc, const Spec &s
 const OpMods *AttentionOp::getMods() { return ops::attention::form.mods; }
 
 LogicalResult AttentionOp::verify() {
-  if (failed(verifyRows(*this)) ||
-      failed(verifyCache(*this)) || failed(verifyScale(*this, getScale())) ||
+  if (failed(verifyRows(*this)) || failed(verifyCache(*this)) ||
+      failed(verifyScale(*this, getScale())) ||
       failed(verifyWindowSide(*this, "window_left", getWindowLeftAttr())) ||
       failed(verifyWindowSide(*this, "window_right", getWindowRightAttr())))
     return failure();

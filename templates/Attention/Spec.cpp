@@ -5,8 +5,8 @@ namespace {
 
 using namespace key;
 
-constexpr auto keys = listOf(dtype, headDim, vHeadDim, layout, pageSize, kvDType, aux, scalars, scale,
-                             causal, windowLeft, windowRight, example, maskMod, scoreMod);
+constexpr auto keys = listOf(dtype, headDim, vHeadDim, layout, pageSize, kvDType, aux, scalars,
+                             scale, causal, windowLeft, windowRight, example, maskMod, scoreMod);
 constexpr std::array modForms = {lw::maskMod, lw::scoreMod};
 constexpr auto arguments =
     names("q", "k", "v", "out", "lse", "sinks", "kv_lens", "block_table", "cu_seqlens_q",
@@ -20,7 +20,8 @@ std::vector<ModText> textsOf(const Spec &spec, const lw::ModForm &mod) {
   const auto addSide = [&](const KeyForm &side, const std::string &test) {
     // The `&` changes no value that a launch accepts, and shows that 32 bits will do.
     if (const auto *scalar = std::get_if<std::string>(&spec.stated(side)))
-      texts.push_back({"window", test + "(" + *scalar + " & " + std::to_string(lw::maxExtent - 1) + ")"});
+      texts.push_back(
+          {"window", test + "(" + *scalar + " & " + std::to_string(lw::maxExtent - 1) + ")"});
     else if (const auto *reach = std::get_if<int64_t>(&spec.stated(side)))
       texts.push_back({"window", test + std::to_string(*reach)});
   };

@@ -1,7 +1,7 @@
 #include "templates/SparseMla/Cuts.h"
 
-#include "templates/Kit/Planning/Planner.h"
 #include "templates/Kit/Ir/Lanes.h"
+#include "templates/Kit/Planning/Planner.h"
 
 namespace lanewise {
 namespace {

@@ -69,8 +69,7 @@ class MlaKernel {
 public:
   MlaKernel(KernelBuilder &k, lw::SparseMlaOp op, const MlaSchedule &schedule, const Pieces &pieces)
       : k(k), op(op), schedule(schedule), pieces(pieces),
-        operand(k.target.halfMatmul ? op.getDtype() : k.getF32Type()),
-        buffers(k, op, schedule) {}
+        operand(k.target.halfMatmul ? op.getDtype() : k.getF32Type()), buffers(k, op, schedule) {}
 
   void runSerially() const {
     k.make<tile::AwaitPriorOp>();
@@ -80,8 +79,9 @@ public:
       gatherQuery(piece);
       forEachTile(piece, [&](const LatentTile &tile, Val) {
         tile.gather(buffers.latents);
-        const Val weights = scorer.weigh(k.matmulTransposed(buffers.query, buffers.latents), tile, operand,
-                                         [&](const Val &by) { out = scaleRows(k, out, by); });
+        const Val weights =
+            scorer.weigh(k.matmulTransposed(buffers.query, buffers.latents), tile, operand,
+                         [&](const Val &by) { out = scaleRows(k, out, by); });
         out = k.matmul(weights, buffers.latents, out);
       });
       const OnlineSoftmax::Totals totals = scorer.finish();
@@ -174,7 +174,8 @@ private:
     k.when(tiles > 0, [&] { streams.query.take(/*forMatmul=*/true); });
     forEachTile(piece, [&](const LatentTile &tile, Val index) {
       streams.latents.take(/*forMatmul=*/true);
-      const Val products = k.wait(k.matmulTransposed(buffers.query, streams.latents.stageOf(buffers.latents)));
+      const Val products =
+          k.wait(k.matmulTransposed(buffers.query, streams.latents.stageOf(buffers.latents)));
       k.when(holdsBack & (index > 0), [&] { handOver(weights); });
       giveBack(streams.latents);
       k.when(index == tiles - 1, [&] { giveBack(streams.query); });
@@ -207,8 +208,8 @@ private:
       const Val shrink = takeFactor();
       const Val shrinks = k.any(k.map({shrink}, [](const Vals &x) { return x[0] != 1.0; }));
       k.when(shrinks, [&] { out = scaleRows(k, out, shrink); });
-      out = k.wait(
-          k.matmul(from.weights.stageOf(buffers.weights), from.latents.stageOf(buffers.latents), out));
+      out = k.wait(k.matmul(from.weights.stageOf(buffers.weights),
+                            from.latents.stageOf(buffers.latents), out));
       giveBack(from.latents);
       giveBack(from.weights);
     });
@@ -242,7 +243,8 @@ void lw::SparseMlaOp::buildVariant(ModuleOp variant, DictionaryAttr chosen, cons
 }
 
 void lw::SparseMlaPlanOp::buildVariant(ModuleOp variant, DictionaryAttr, const Target &target) {
-  Cuts{"metadata.address", "(metadata.size[0] - 1)"}.buildKernel(variant, Reach(*this), "1", target);
+  Cuts{"metadata.address", "(metadata.size[0] - 1)"}.buildKernel(variant, Reach(*this), "1",
+                                                                 target);
   tile::launch::setOnVariant(variant, "1", "0", "each thread takes a run of the queries");
 }
 

@@ -44,8 +44,7 @@ Operation *SparseMlaOp::fromSpec(OpBuilder &builder, Location loc, const Spec &s
 const OpMods *SparseMlaOp::getMods() { return ops::sparse_mla::form.mods; }
 
 LogicalResult SparseMlaOp::verify() {
-  if (failed(verifyFloat(*this, "dtype", getDtype())) ||
-      failed(verifyScale(*this, getScale())))
+  if (failed(verifyFloat(*this, "dtype", getDtype())) || failed(verifyScale(*this, getScale())))
     return failure();
   if (!isLatentDim(getHeadDim()))
     return emitOpError("head_dim must be ") << StringRef(latentRule) << ", but is " << getHeadDim();

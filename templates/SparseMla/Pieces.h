@@ -5,8 +5,8 @@
 // paged, the slots' LSEs, and then the plan.
 #pragma once
 
-#include "templates/Kit/Planning/Work.h"
 #include "templates/Kit/Merging/Combine.h"
+#include "templates/Kit/Planning/Work.h"
 #include "templates/SparseMla/Cuts.h"
 
 namespace lanewise {

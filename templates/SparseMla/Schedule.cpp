@@ -23,11 +23,10 @@ std::string faultOf(const MlaSchedule &s, const Target &target) {
 
 ArrayRef<Field<MlaSchedule>> MlaSchedule::fields() {
   using S = MlaSchedule;
-  static const std::vector<Field<S>> table = {
-      {"cols", &S::cols},
-      {"stages", &S::stages},
-      {"weight_stages", &S::weightStages},
-      {"overlap", &S::overlap}};
+  static const std::vector<Field<S>> table = {{"cols", &S::cols},
+                                              {"stages", &S::stages},
+                                              {"weight_stages", &S::weightStages},
+                                              {"overlap", &S::overlap}};
   return table;
 }
 
@@ -56,7 +55,8 @@ LogicalResult lw::SparseMlaOp::schedule(Scheduler &scheduler) {
   if (failed(scheduler.allow<MlaSchedule>()) || failed(scheduler.requireMatmul(getDtype())))
     return failure();
   // A stage is held from its scores to its sums, so with only two the loads are not hidden.
-  std::vector<MlaSchedule> list = {{{"mla"}, 64, 3, 2, 1}, {{"mla"}, 48, 3, 2, 1}, {{"mla"}, 64, 2, 1, 0}};
+  std::vector<MlaSchedule> list = {
+      {{"mla"}, 64, 3, 2, 1}, {{"mla"}, 48, 3, 2, 1}, {{"mla"}, 64, 2, 1, 0}};
   if (!target.roles)
     list = {{{"mla"}, 64}};
   for (MlaSchedule &candidate : list)

@@ -1,6 +1,6 @@
-#include "templates/SparseMla/Op.h"
 #include "templates/Kit/Signature/Coverage.h"
 #include "templates/Kit/Signature/Sequences.h"
+#include "templates/SparseMla/Op.h"
 
 #include "llvm/Support/FormatVariadic.h"
 
@@ -179,9 +179,8 @@ void lw::SparseMlaOp::addArguments(Signature &signature, const Target &target) {
   using namespace rules;
   const DType dtype = dtypeOf(getDtype());
   const Size width = stated("head_dim", getHeadDim());
-  const Sequences queries(signature, target,
-                          getPackedQ() ? lw::Layout::Packed : lw::Layout::Bshd, {"q", dtype},
-                          width);
+  const Sequences queries(signature, target, getPackedQ() ? lw::Layout::Packed : lw::Layout::Bshd,
+                          {"q", dtype}, width);
   queries.leader.requireBoxStrides(target);
   const MlaRules rules(signature, getLayoutKv(), queries.batch(),
                        queries.packed() ? std::vector{queries.length()}

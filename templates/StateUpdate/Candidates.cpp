@@ -43,7 +43,8 @@ public:
       return {ragged, general};
     const StatePromises all = {.perHead = true, .aligned = true, .regular = true};
     StateSchedule small = simple("per_head_small", all, smallPrefix);
-    small.guard.require(Count(headCount()) * (int64_t{dim} * small.lanes) <= Count::cores() * smallBatchThreads,
+    small.guard.require(Count(headCount()) * (int64_t{dim} * small.lanes) <=
+                            Count::cores() * smallBatchThreads,
                         "the batch is small");
     std::vector<StateSchedule> variants = {small};
     if (isBusy()) {
@@ -70,7 +71,9 @@ public:
 
   std::string faultOf(const StateSchedule &s) const {
     auto wrong = [&](StringRef name, int value, const Twine &rule) {
-      return llvm::formatv("{0} cannot be {1} in variant {2}; it must be {3}", name, value, s.name, rule.str()).str();
+      return llvm::formatv("{0} cannot be {1} in variant {2}; it must be {3}", name, value, s.name,
+                           rule.str())
+          .str();
     };
     auto isPower = [](int value, int most) { return llvm::isPowerOf2_32(value) && value <= most; };
     if (const int most = std::min(target.lanes, powerOfTwoFrom(runs)); !isPower(s.lanes, most))
@@ -79,7 +82,8 @@ public:
       return wrong("rows", s.rows, "a power of two up to " + Twine(most));
     if (const int most = target.lanes == 1 ? 1 : mostThreads;
         s.threads < 1 || s.threads % target.lanes != 0 || s.threads > most)
-      return wrong("threads", s.threads, "a multiple of " + Twine(target.lanes) + " up to " + Twine(most));
+      return wrong("threads", s.threads,
+                   "a multiple of " + Twine(target.lanes) + " up to " + Twine(most));
     if (s.passes < 1)
       return wrong("passes", s.passes, "at least 1");
     if (s.unroll < 1 || tokens % s.unroll != 0)
@@ -151,7 +155,8 @@ LogicalResult lw::StateUpdateOp::schedule(Scheduler &scheduler) {
 
   const Rules rules(*this, scheduler);
   const auto faultOf = [&](const StateSchedule &s) { return rules.faultOf(s); };
-  for (const StateSchedule &variant : simple ? rules.simpleVariants() : rules.tmaVariants(getAlgorithm())) {
+  for (const StateSchedule &variant :
+       simple ? rules.simpleVariants() : rules.tmaVariants(getAlgorithm())) {
     if (failed(scheduler.choose<StateSchedule>({variant}, faultOf)))
       return failure();
     scheduler.add(variant);

@@ -7,7 +7,8 @@ using namespace mlir;
 
 namespace lanewise {
 
-void lw::StateUpdateOp::buildVariant(ModuleOp variant, DictionaryAttr chosen, const Target &target) {
+void lw::StateUpdateOp::buildVariant(ModuleOp variant, DictionaryAttr chosen,
+                                     const Target &target) {
   const StateUpdateOp op = *this;
   const auto schedule = scheduleFrom<StateSchedule>(chosen);
   if (schedule.algorithm == lw::Algorithm::Simple)

@@ -42,7 +42,8 @@ LogicalResult StateUpdateOp::verify() {
       failed(verifyCount(*this, "tokens", getTokensAttr(), maxStateTokens)) ||
       failed(verifyCount(*this, "philox_rounds", getPhiloxRoundsAttr(), maxPhiloxRounds)))
     return failure();
-  if (!isa<Float16Type, BFloat16Type, Float32Type>(getStateDtype()) && !getStateDtype().isSignlessInteger(16))
+  if (!isa<Float16Type, BFloat16Type, Float32Type>(getStateDtype()) &&
+      !getStateDtype().isSignlessInteger(16))
     return emitOpError("state_dtype must be f16, bf16, f32 or i16, but is ") << getStateDtype();
   if (const int64_t dstate = getDstateAttr().getInt(); !isDstate(dstate))
     return emitOpError("dstate must be ") << StringRef(dstateRule) << ", but is " << dstate;

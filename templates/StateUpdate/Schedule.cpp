@@ -69,9 +69,9 @@ Guard StatePromises::guard(lw::StateUpdateOp op) const {
 
 ArrayRef<Field<StateSchedule>> StateSchedule::fields() {
   using S = StateSchedule;
-  static const std::vector<Field<S>> table = {
-      {"threads", &S::threads}, {"lanes", &S::lanes},   {"rows", &S::rows},
-      {"passes", &S::passes},   {"unroll", &S::unroll}, {"stages", &S::stages}};
+  static const std::vector<Field<S>> table = {{"threads", &S::threads}, {"lanes", &S::lanes},
+                                              {"rows", &S::rows},       {"passes", &S::passes},
+                                              {"unroll", &S::unroll},   {"stages", &S::stages}};
   return table;
 }
 

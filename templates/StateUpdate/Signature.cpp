@@ -1,6 +1,6 @@
-#include "templates/StateUpdate/Op.h"
 #include "templates/Kit/Signature/Coverage.h"
 #include "templates/Kit/Signature/Rules.h"
+#include "templates/StateUpdate/Op.h"
 
 #include "llvm/Support/FormatVariadic.h"
 

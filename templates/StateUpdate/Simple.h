@@ -1,7 +1,7 @@
 #pragma once
 
-#include "templates/StateUpdate/Schedule.h"
 #include "templates/Kit/Target.h"
+#include "templates/StateUpdate/Schedule.h"
 
 #include "mlir/IR/BuiltinOps.h"
 

@@ -15,9 +15,9 @@ constexpr auto keys =
 constexpr auto modNames = names("b", "t", "h", "d", "dt", "y", "z", "inf");
 constexpr auto axes =
     std::to_array<lw::Axes>({lw::BatchAxis, lw::QueryAxis, lw::HeadAxis, lw::LaneAxis});
-constexpr auto modForms =
-    std::to_array<lw::ModForm>({{dtMod.name, "step", "a dt mod", std::span(modNames).subspan(4, 1)},
-                                {gateMod.name, "gate", "a gate mod", std::span(modNames).subspan(5, 2)}});
+constexpr auto modForms = std::to_array<lw::ModForm>(
+    {{dtMod.name, "step", "a dt mod", std::span(modNames).subspan(4, 1)},
+     {gateMod.name, "gate", "a gate mod", std::span(modNames).subspan(5, 2)}});
 constexpr auto arguments =
     names("state", "state_scale", "x", "dt", "z", "out", "A", "B", "C", "D", "dt_bias",
           "state_batch_indices", "dst_state_batch_indices", "cu_seqlens", "num_accepted_tokens",
@@ -59,6 +59,7 @@ std::vector<Round> roundsOf(const Spec &, bool cpu, bool) {
 
 } // namespace
 
-constexpr OpForm form{"state_update", "state_update", keys, &mods, settle, textsOf, describe, roundsOf, ownFields};
+constexpr OpForm form{"state_update", "state_update", keys,     &mods,    settle,
+                      textsOf,        describe,       roundsOf, ownFields};
 
 } // namespace lanewise::ops::state_update

@@ -32,7 +32,8 @@ inline constexpr auto stateTypes = key::names("f16", "bf16", "f32", "i16");
 inline constexpr auto algorithms = key::names("auto", "simple", "vertical", "horizontal");
 
 /// Of `state` and the intermediate states; of `dt`; and of the tensors that they name.
-inline constexpr Key<DType> stateDType{{"state_dtype", Type::DType, sameAs<key::dtype>, stateTypes}},
+inline constexpr Key<DType> stateDType{
+    {"state_dtype", Type::DType, sameAs<key::dtype>, stateTypes}},
     weightDType{{"weight_dtype", Type::DType, sameAs<key::dtype>, floatTypes}},
     aDType{{"a_dtype", Type::DType, always<DType::F32>, floatTypes}},
     bDType{{"b_dtype", Type::DType, sameAs<key::dtype>, floatTypes}},

@@ -3,8 +3,8 @@
 // (vertical), or in several, each with one run of columns for each lane (horizontal).
 #pragma once
 
-#include "templates/StateUpdate/Schedule.h"
 #include "templates/Kit/Target.h"
+#include "templates/StateUpdate/Schedule.h"
 
 #include "mlir/IR/BuiltinOps.h"
 

@@ -1,8 +1,8 @@
 // `fuzz-seeds NAME CHECKOUT` writes a fuzzer's first inputs into the folder NAME. Binary ones are
 // made afresh, so that they follow their formats.
+#include "runtime/Artifact/Serialise.h"
 #include "runtime/Bundle/Bundle.h"
 #include "runtime/Cache/PrivateFiles.h"
-#include "runtime/Artifact/Serialise.h"
 
 #include <fstream>
 #include <iostream>

@@ -1,10 +1,10 @@
 #include "tests/fuzz/Stored.h"
 
 #include "lanewise/lanewise.hpp"
-#include "runtime/Launch/DLPack.h"
-#include "runtime/Error.h"
-#include "runtime/Launch/Executable.h"
 #include "runtime/Artifact/Sha256.h"
+#include "runtime/Error.h"
+#include "runtime/Launch/DLPack.h"
+#include "runtime/Launch/Executable.h"
 
 #include <algorithm>
 

@@ -6,8 +6,8 @@
 #include "tests/simulator/Model.h"
 #include "tools/harness/Batch.h"
 #include "tools/harness/Launch.h"
-#include "tools/ops/SparseMla/Inputs.h"
 #include "tools/harness/Random.h"
+#include "tools/ops/SparseMla/Inputs.h"
 
 namespace lanewise::numeric {
 

@@ -70,7 +70,8 @@ Names batchInputs(const Spec &spec, bool appends) {
   return names;
 }
 
-BatchBuilder::BatchBuilder(const Spec &spec, const Shape &shape, uint64_t seed, Tensors &tensors, bool appends)
+BatchBuilder::BatchBuilder(const Spec &spec, const Shape &shape, uint64_t seed, Tensors &tensors,
+                           bool appends)
     : spec(spec), shape(shape), seed(seed), tensors(tensors), appends(appends),
       uneven(spec[key::layout] == Layout::Packed || spec[key::pageSize] || appends ||
              !shape.kvLens.empty()) {
@@ -104,7 +105,7 @@ Dims BatchBuilder::rowsOf(int64_t heads, int64_t length, const Dims &lengths) co
   if (spec[key::layout] == Layout::Packed)
     return {checkedSize(offsetsOf(lengths).back(), 1, shape.spareTokens), heads};
   return spec[key::layout] == Layout::Bhsd ? Dims{shape.batch, heads, length}
-                                     : Dims{shape.batch, length, heads};
+                                           : Dims{shape.batch, length, heads};
 }
 
 void BatchBuilder::addTokens(const std::string &name, int64_t heads, int64_t dim) {
@@ -132,20 +133,24 @@ void BatchBuilder::addCaches() {
     addIndices(tensors, "cu_seqlens_kv", offsetsOf(kvLens));
   else if (uneven)
     addIndices(tensors, "kv_lens", kvLens);
-  allocateCaches(spec[key::pageSize] ? Dims{addBlockTable(), *spec[key::pageSize], shape.kvHeads}
-                               : rowsOf(shape.kvHeads, std::max(shape.kvLen, longestKv()), kvLens));
+  allocateCaches(spec[key::pageSize]
+                     ? Dims{addBlockTable(), *spec[key::pageSize], shape.kvHeads}
+                     : rowsOf(shape.kvHeads, std::max(shape.kvLen, longestKv()), kvLens));
   for (const std::string name : {"k", "v"}) {
     if (spec[key::kvDType] == DType::F8E4M3)
       addScale(name + "_scale");
     if (uneven)
       fillCache({spec, viewsOf(tensors), {}, appends ? "k_new" : "q"}, name);
     else
-      fillNormal(tensors.at(name), seed, name, spec[key::kvDType] == DType::F8E4M3 ? e4m3Deviation : 1);
+      fillNormal(tensors.at(name), seed, name,
+                 spec[key::kvDType] == DType::F8E4M3 ? e4m3Deviation : 1);
   }
 }
 
 int64_t BatchBuilder::addBlockTable() {
-  auto pagesOf = [&](int64_t keys) { return (keys + *spec[key::pageSize] - 1) / *spec[key::pageSize]; };
+  auto pagesOf = [&](int64_t keys) {
+    return (keys + *spec[key::pageSize] - 1) / *spec[key::pageSize];
+  };
   Dims counts;
   std::ranges::transform(kvLens, std::back_inserter(counts), pagesOf);
   Dims firsts = offsetsOf(counts);
@@ -171,7 +176,8 @@ void BatchBuilder::allocateCaches(const Dims &rows) {
     addTensor(tensors, "v", spec[key::kvDType], withWidth(spec[key::vHeadDim]));
     return;
   }
-  HostTensor both = addTensor(tensors, "k", spec[key::kvDType], withWidth(spec[key::headDim] + spec[key::vHeadDim]));
+  HostTensor both = addTensor(tensors, "k", spec[key::kvDType],
+                              withWidth(spec[key::headDim] + spec[key::vHeadDim]));
   tensors["k"] = both.view(withWidth(spec[key::headDim]), both.strides);
   tensors["v"] = both.view(withWidth(spec[key::vHeadDim]), both.strides, spec[key::headDim]);
 }

@@ -11,7 +11,8 @@ Names batchInputs(const Spec &spec, bool appends = false);
 /// Builds a batch's tensors. The arguments must outlive it.
 class BatchBuilder {
 public:
-  BatchBuilder(const Spec &spec, const Shape &shape, uint64_t seed, Tensors &tensors, bool appends = false);
+  BatchBuilder(const Spec &spec, const Shape &shape, uint64_t seed, Tensors &tensors,
+               bool appends = false);
 
   /// A random tensor that is laid out as the queries are.
   void addTokens(const std::string &name, int64_t heads, int64_t dim);
@@ -33,7 +34,7 @@ private:
   const Shape &shape;
   uint64_t seed;
   Tensors &tensors;
-  bool appends; ///< Whether the queries are new tokens, which the cache does not hold yet.
+  bool appends;       ///< Whether the queries are new tokens, which the cache does not hold yet.
   bool uneven;        ///< Whether the rows have lengths of their own.
   Dims qLens, kvLens; ///< Empty unless `uneven`.
 };

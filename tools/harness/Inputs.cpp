@@ -54,7 +54,8 @@ Shape exampleShape(const std::map<std::string, int64_t> &example) {
 }
 
 // An index may come from another tensor, so this repeats until no size grows.
-void addAux(const Spec &spec, uint64_t seed, Tensors &tensors, const std::function<std::map<std::string, Dims>()> &reachOf) {
+void addAux(const Spec &spec, uint64_t seed, Tensors &tensors,
+            const std::function<std::map<std::string, Dims>()> &reachOf) {
   std::map<std::string, Dims> reach;
   for (const auto &[name, aux] : spec.aux)
     reach[name].assign(aux.shape.size(), 1);

@@ -45,7 +45,8 @@ void addOutputs(const Spec &spec, Tensors &tensors);
 
 /// Adds random aux tensors to a call's other inputs. `reachOf` gives the least shapes that the mods
 /// need, with the tensors as they then are.
-void addAux(const Spec &spec, uint64_t seed, Tensors &tensors, const std::function<std::map<std::string, Dims>()> &reachOf);
+void addAux(const Spec &spec, uint64_t seed, Tensors &tensors,
+            const std::function<std::map<std::string, Dims>()> &reachOf);
 
 /// An unfilled aux tensor with the declared strides and offset, and at least `reach` in each size
 /// that the spec leaves open.

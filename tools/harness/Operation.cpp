@@ -24,7 +24,9 @@ std::optional<int64_t> firstStrayWrite(const Names &outputs, const std::string &
 } // namespace
 
 const Operation &operationOf(const Spec &spec) {
-#define LANEWISE_OP(name) if (spec.op->mnemonic == #name && name::operation) return name::operation();
+#define LANEWISE_OP(name)                                                                          \
+  if (spec.op->mnemonic == #name && name::operation)                                               \
+    return name::operation();
 #include "templates/Ops.def"
   throw badInput(spec.origin + ": op " + std::string(spec.op->name) + " has no reference");
 }

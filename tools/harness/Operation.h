@@ -49,7 +49,10 @@ public:
 };
 
 /// Each op's, from its folder in tools/ops. It is null for an op that has none yet.
-#define LANEWISE_OP(name) namespace name { [[gnu::weak]] const Operation &operation(); }
+#define LANEWISE_OP(name)                                                                          \
+  namespace name {                                                                                 \
+  [[gnu::weak]] const Operation &operation();                                                      \
+  }
 #include "templates/Ops.def"
 
 const Operation &operationOf(const Spec &spec);

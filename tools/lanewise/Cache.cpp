@@ -1,7 +1,7 @@
 #include "runtime/Cache/Cache.h"
 
-#include "runtime/Error.h"
 #include "runtime/Cache/Tunings.h"
+#include "runtime/Error.h"
 #include "tools/lanewise/Commands.h"
 #include "tools/lanewise/Text.h"
 

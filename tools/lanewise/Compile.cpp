@@ -1,6 +1,6 @@
 #include "api/Jit.h"
-#include "runtime/Error.h"
 #include "runtime/Artifact/Serialise.h"
+#include "runtime/Error.h"
 #include "tools/harness/Files.h"
 #include "tools/lanewise/Flags.h"
 

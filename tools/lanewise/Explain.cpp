@@ -101,7 +101,7 @@ Json toJson(const Variant &variant) {
   return {{"name", variant.name},
           {"schedule", variant.schedule},
           {"guard", partsOf(variant.guard).first},
-{"when", partsOf(variant.guard).second},
+          {"when", partsOf(variant.guard).second},
           {"kernels", kernels}};
 }
 

@@ -1,8 +1,8 @@
 #include "runtime/Error.h"
 #include "tools/harness/Files.h"
-#include "tools/ops/SparseMla/Inputs.h"
 #include "tools/lanewise/InputFile.h"
 #include "tools/lanewise/PlanText.h"
+#include "tools/ops/SparseMla/Inputs.h"
 
 #include <algorithm>
 #include <iostream>

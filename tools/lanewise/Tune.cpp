@@ -1,6 +1,6 @@
 #include "api/Jit.h"
-#include "runtime/Error.h"
 #include "runtime/Cache/PrivateFiles.h"
+#include "runtime/Error.h"
 #include "tools/lanewise/Text.h"
 #include "tools/lanewise/TuneSpace.h"
 #include "tools/lanewise/TuneTrial.h"
@@ -161,8 +161,7 @@ int tuneCommand(const TuneFlags &flags) {
   const SpecFile file = readSpec(flags.spec);
   const Spec &spec = file.spec;
   if (!spec.op->rounds)
-    throw badInput(spec.origin + ": op " + std::string(spec.op->name) +
-                   " has no schedule to tune");
+    throw badInput(spec.origin + ": op " + std::string(spec.op->name) + " has no schedule to tune");
   const Settings settings(flags.set, {file});
   const Round tries = parseTries(flags.tries);
   Device &device = deviceOf(flags);

@@ -77,7 +77,8 @@ RowResult RowAttention::attend(const Row &row, const std::byte *q, const Sequenc
   result = {};
   kept.clear();
   query = loadVector(spec[key::dtype], q, spec[key::headDim]);
-  auto [begin, end] = sequence.isChosen ? std::pair<int64_t, int64_t>(0, sequence.size()) : builtInRange(spec, row);
+  auto [begin, end] =
+      sequence.isChosen ? std::pair<int64_t, int64_t>(0, sequence.size()) : builtInRange(spec, row);
   constexpr int64_t step = blockKeys;
   for (int64_t first = begin / step * step; begin < end && first < end; first += step)
     scoreBlock(row, sequence, first, std::max(begin, first) - first, std::min(end - first, step));

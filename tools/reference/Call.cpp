@@ -30,7 +30,8 @@ std::pair<int64_t, int64_t> builtInRange(const Spec &spec, const Row &row) {
   // A window that reaches further than this is as good as open, and could overflow.
   int64_t far = row.qLen + row.kvLen;
   int64_t left = std::clamp(spec[key::windowLeft].value_or(far), -far, far);
-  int64_t right = std::clamp(spec[key::windowRight].value_or(far), -far, spec[key::causal] ? 0 : far);
+  int64_t right =
+      std::clamp(spec[key::windowRight].value_or(far), -far, spec[key::causal] ? 0 : far);
   return {std::max<int64_t>(position - left, 0), std::min(position + right + 1, row.kvLen)};
 }
 
@@ -48,7 +49,8 @@ Call::Call(Spec stated, Views given, const Scalars &scalars, const std::string &
 void Call::readSizes() {
   const View &k = tensors.at("k");
   bool packed = spec[key::layout] == Layout::Packed;
-  size_t headAxis = spec[key::layout] == Layout::Bshd ? 2 : 1, tokenAxis = packed ? 0 : 3 - headAxis;
+  size_t headAxis = spec[key::layout] == Layout::Bshd ? 2 : 1,
+         tokenAxis = packed ? 0 : 3 - headAxis;
   batch = packed ? tensors.at("cu_seqlens_q").shape[0] - 1 : q->shape[0];
   qHeads = q->shape[headAxis];
   qSize = q->shape[tokenAxis];
@@ -101,7 +103,7 @@ std::byte *Call::lse(const Row &row) const {
   if (!tensor)
     return nullptr;
   return spec[key::layout] == Layout::Packed ? tensor->at({row.h, row.qStart + row.q})
-                                       : tensor->at({row.b, row.h, row.q});
+                                             : tensor->at({row.b, row.h, row.q});
 }
 
 const View *Call::find(const std::string &name) const {
@@ -119,7 +121,8 @@ float Call::scaleOf(const std::string &cache, int64_t kvHead) const {
 std::byte *Call::unpaged(const View &tensor, int64_t b, int64_t head, int64_t token) const {
   if (spec[key::layout] == Layout::Packed)
     return tensor.at({token, head});
-  return spec[key::layout] == Layout::Bhsd ? tensor.at({b, head, token}) : tensor.at({b, token, head});
+  return spec[key::layout] == Layout::Bhsd ? tensor.at({b, head, token})
+                                           : tensor.at({b, token, head});
 }
 
 } // namespace lanewise::reference

@@ -31,7 +31,7 @@ int64_t integerOf(const Scalars &scalars, const std::string &name, int64_t fallb
 std::pair<int64_t, int64_t> packedSpan(const View &cuSeqlens, int64_t b, int64_t tokens);
 
 /// The arguments of one attention or append call, which must agree with the spec as a launch
-/// requires. This is the only part of the reference that knows where a row lies in a tensor. 
+/// requires. This is the only part of the reference that knows where a row lies in a tensor.
 /// Lengths are read once, here, and clamped.
 class Call {
 public:

@@ -46,7 +46,8 @@ std::string findBadLength(const Call &call) {
   for (int64_t b = 0; lengths && b < call.batch; ++b)
     if (lengths->integer({b}) != call.sequence(b).kvLen)
       return describeEntry("kv_lens", *lengths, b) + ", outside [0, " + to_string(call.kvSize) +
-             "]" + (call.spec[key::pageSize] ? ", the keys that a row of the block table holds" : "");
+             "]" +
+             (call.spec[key::pageSize] ? ", the keys that a row of the block table holds" : "");
   return "";
 }
 

@@ -44,13 +44,15 @@ public:
   }
 
 private:
-static std::string describe(const char *tensor, const Row &row, std::optional<size_t> d, double got) {
-  return describeElement(tensor, toString(row), d, got);
-}
+  static std::string describe(const char *tensor, const Row &row, std::optional<size_t> d,
+                              double got) {
+    return describeElement(tensor, toString(row), d, got);
+  }
 
-static bool isPoison(const std::byte *first, size_t bytes) {
-  return std::all_of(first, first + bytes, [](std::byte byte) { return byte == std::byte{0xFF}; });
-}
+  static bool isPoison(const std::byte *first, size_t bytes) {
+    return std::all_of(first, first + bytes,
+                       [](std::byte byte) { return byte == std::byte{0xFF}; });
+  }
 
   /// All rows, or the first, the last and a seeded sample of the others; in order.
   void chooseRows(const CheckOptions &options) {

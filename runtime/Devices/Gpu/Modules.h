@@ -1,9 +1,9 @@
 // The code on a card, and when it may be unloaded.
 #pragma once
 
+#include "runtime/Artifact/Sha256.h"
 #include "runtime/Devices/Device.h"
 #include "runtime/Devices/Gpu/Api.h"
-#include "runtime/Artifact/Sha256.h"
 
 #include <atomic>
 #include <map>

@@ -1,9 +1,9 @@
 #pragma once
 
-#include "templates/Kit/Schedules/TileSchedule.h"
-#include "templates/Kit/Mods/TileMod.h"
-#include "templates/Kit/Masks/TileWalk.h"
 #include "templates/Kit/Ir/Ring.h"
+#include "templates/Kit/Masks/TileWalk.h"
+#include "templates/Kit/Mods/TileMod.h"
+#include "templates/Kit/Schedules/TileSchedule.h"
 
 namespace lanewise {
 

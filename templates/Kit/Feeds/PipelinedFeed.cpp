@@ -85,8 +85,9 @@ private:
 
   void open(Input input, int words) {
     const int producers = input == Input::Query && dispatchers > 0 ? dispatchers : schedule.loaders;
-    const auto type = k.getType<tile::PipelineType>(loader.stagesOf(input), producers, schedule.consumers(k.target),
-                                                    words, loader.gathers(input));
+    const auto type =
+        k.getType<tile::PipelineType>(loader.stagesOf(input), producers,
+                                      schedule.consumers(k.target), words, loader.gathers(input));
     stream(input).emplace(k, type, loader.allocate(input));
   }
 

@@ -5,17 +5,17 @@
 // in the workspace where many heads and batch rows share it, and otherwise there is none.
 #pragma once
 
-#include "templates/Kit/Schedules/TileSchedule.h"
-#include "templates/Kit/Planning/Work.h"
 #include "templates/Kit/Masks/Bounds.h"
+#include "templates/Kit/Planning/Work.h"
+#include "templates/Kit/Schedules/TileSchedule.h"
 
 namespace lanewise {
 
 class Cells {
 public:
   /// With `unasked`, a table may lie `offset` bytes into the workspace. The batch is dense.
-  Cells(lw::Attends op, const TileSchedule &schedule, const Target &target,
-        const Formula &offset, bool unasked);
+  Cells(lw::Attends op, const TileSchedule &schedule, const Target &target, const Formula &offset,
+        bool unasked);
 
   Formula bytes() const;
   void buildKernel(mlir::ModuleOp variant) const;

@@ -1,7 +1,7 @@
 #include "templates/Kit/Masks/Summaries.h"
 
-#include "templates/Kit/Planning/Planner.h"
 #include "templates/Kit/Ir/Lanes.h"
+#include "templates/Kit/Planning/Planner.h"
 
 #include "llvm/Support/FormatVariadic.h"
 

@@ -6,9 +6,9 @@
 // probe. A counter follows the records.
 #pragma once
 
-#include "templates/Kit/Schedules/TileSchedule.h"
-#include "templates/Kit/Planning/Work.h"
 #include "templates/Kit/Masks/Bounds.h"
+#include "templates/Kit/Planning/Work.h"
+#include "templates/Kit/Schedules/TileSchedule.h"
 
 namespace lanewise {
 
@@ -18,8 +18,7 @@ inline int groupTiles(const Target &target) { return target.lanes > 1 ? target.l
 class Summaries {
 public:
   /// They lie `offset` bytes into the workspace. Tiles must start at multiples of `schedule.cols`.
-  Summaries(lw::Attends op, const TileSchedule &schedule, const Target &target,
-            Formula offset);
+  Summaries(lw::Attends op, const TileSchedule &schedule, const Target &target, Formula offset);
 
   Formula bytes() const;
   void buildKernel(mlir::ModuleOp variant) const;

@@ -8,8 +8,7 @@ namespace lanewise {
 class TileJudge {
 public:
   /// All the lanes take part. The op has a mask.
-  TileJudge(KernelBuilder &k, lw::Attends op, const Work &work,
-            const TileSchedule &schedule);
+  TileJudge(KernelBuilder &k, lw::Attends op, const Work &work, const TileSchedule &schedule);
 
   const MaskAids &aids() const { return consulted; }
 

@@ -156,8 +156,7 @@ TileWalk::TileWalk(KernelBuilder &k, lw::Attends op, const Work &work,
 
 TileWalk::~TileWalk() = default;
 
-bool TileWalk::goesBackwards(lw::Attends op, const TileSchedule &schedule,
-                             const Target &target) {
+bool TileWalk::goesBackwards(lw::Attends op, const TileSchedule &schedule, const Target &target) {
   return schedule.backwards && !MaskAids(op, schedule, target).any();
 }
 

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "templates/Kit/Schedules/TileSchedule.h"
 #include "templates/Kit/Planning/Work.h"
+#include "templates/Kit/Schedules/TileSchedule.h"
 
 #include <memory>
 
@@ -21,12 +21,10 @@ class TileWalk {
 public:
   class Search;
 
-  TileWalk(KernelBuilder &k, lw::Attends op, const Work &work,
-           const TileSchedule &schedule);
+  TileWalk(KernelBuilder &k, lw::Attends op, const Work &work, const TileSchedule &schedule);
   ~TileWalk();
 
-  static bool goesBackwards(lw::Attends op, const TileSchedule &schedule,
-                            const Target &target);
+  static bool goesBackwards(lw::Attends op, const TileSchedule &schedule, const Target &target);
 
   Val hasNext() const;
   KvTile next();

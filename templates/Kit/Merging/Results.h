@@ -1,8 +1,8 @@
 #pragma once
 
-#include "templates/Kit/Softmax/OnlineSoftmax.h"
 #include "templates/Kit/Planning/Planner.h"
 #include "templates/Kit/Planning/Work.h"
+#include "templates/Kit/Softmax/OnlineSoftmax.h"
 
 namespace lanewise {
 

@@ -1,5 +1,5 @@
-#include "templates/Kit/Mods/AnyMod.h"
 #include "templates/Kit/Masks/TileWalk.h"
+#include "templates/Kit/Mods/AnyMod.h"
 #include "templates/Kit/Mods/Inline.h"
 
 using namespace mlir;

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "templates/Kit/Softmax/Scaling.h"
 #include "templates/Kit/Mods/TileMod.h"
+#include "templates/Kit/Softmax/Scaling.h"
 
 #include <memory>
 

@@ -1,9 +1,9 @@
 #include "templates/Kit/Mods/Staging.h"
 
-#include "templates/Kit/Mods/TileMod.h"
 #include "templates/Kit/Mods/AuxTensor.h"
 #include "templates/Kit/Mods/Forms.h"
 #include "templates/Kit/Mods/Inline.h"
+#include "templates/Kit/Mods/TileMod.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 

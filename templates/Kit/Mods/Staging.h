@@ -1,9 +1,9 @@
 // Values of a mod that the producer puts in shared memory, beside each tile of keys.
 #pragma once
 
-#include "templates/Kit/Schedules/TileSchedule.h"
-#include "templates/Kit/Planning/Work.h"
 #include "templates/Kit/Ir/Ring.h"
+#include "templates/Kit/Planning/Work.h"
+#include "templates/Kit/Schedules/TileSchedule.h"
 
 namespace lanewise {
 
@@ -25,8 +25,8 @@ struct StagedValue {
   mlir::Type storage() const;
 
   /// Fills `buffer` for the keys from `begin`. A box needs its `ring` and the number of `queries`.
-  void fill(KernelBuilder &k, const TileSchedule &schedule, const Val &buffer,
-            const Work &work, const Val &begin, const Ring *ring, const Formula &queries) const;
+  void fill(KernelBuilder &k, const TileSchedule &schedule, const Val &buffer, const Work &work,
+            const Val &begin, const Ring *ring, const Formula &queries) const;
   /// A tile like `scores` of stored elements, and one of those as the mod has it.
   Val read(KernelBuilder &k, const Val &buffer, mlir::Type scores) const;
   Val widen(const Val &stored) const;

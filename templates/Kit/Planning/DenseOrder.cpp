@@ -8,9 +8,8 @@ using llvm::formatv;
 
 namespace lanewise {
 
-DenseOrder::DenseOrder(lw::Attends op, const Operands &tensors,
-                       const TileSchedule &schedule, const MaskAids &aids,
-                       const Target &target)
+DenseOrder::DenseOrder(lw::Attends op, const Operands &tensors, const TileSchedule &schedule,
+                       const MaskAids &aids, const Target &target)
     : tensors(tensors), rows(schedule.rows), persistent(target.roles) {
   tiles = formatv("ceildiv({0}, {1})", tensors.q.tokens(), rows);
   heads = formatv("({0} * {1})", tensors.q.batches(), tensors.q.heads());

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "templates/Kit/Schedules/TileSchedule.h"
-#include "templates/Kit/Planning/Work.h"
 #include "templates/Kit/Masks/MaskAids.h"
+#include "templates/Kit/Planning/Work.h"
+#include "templates/Kit/Schedules/TileSchedule.h"
 
 namespace lanewise {
 

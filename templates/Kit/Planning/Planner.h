@@ -10,8 +10,8 @@
 #pragma once
 
 #include "templates/Kit/Addressing/Operands.h"
-#include "templates/Kit/Schedules/TileSchedule.h"
 #include "templates/Kit/Merging/Combine.h"
+#include "templates/Kit/Schedules/TileSchedule.h"
 
 namespace lanewise {
 

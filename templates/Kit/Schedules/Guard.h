@@ -41,9 +41,13 @@ public:
   friend Count ceilDiv(const Count &a, const Count &b) {
     return Count("ceildiv(" + a.text + ", " + b.text + ")");
   }
-  friend Condition operator==(const Count &a, const Count &b) { return Condition(join(a, "==", b)); }
+  friend Condition operator==(const Count &a, const Count &b) {
+    return Condition(join(a, "==", b));
+  }
   friend Condition operator<(const Count &a, const Count &b) { return Condition(join(a, "<", b)); }
-  friend Condition operator<=(const Count &a, const Count &b) { return Condition(join(a, "<=", b)); }
+  friend Condition operator<=(const Count &a, const Count &b) {
+    return Condition(join(a, "<=", b));
+  }
   friend Condition operator>(const Count &a, const Count &b) { return b < a; }
   friend Condition operator>=(const Count &a, const Count &b) { return b <= a; }
   Condition isMultipleOf(int64_t factor) const { return Count(join(*this, "%", factor)) == 0; }

@@ -8,22 +8,21 @@ namespace lanewise {
 
 ArrayRef<Field<TileSchedule>> TileSchedule::fields() {
   using S = TileSchedule;
-  static const std::vector<Field<S>> table = {
-      {"rows", &S::rows},
-      {"cols", &S::cols},
-      {"stages", &S::stages},
-      {"query_stages", &S::queryStages},
-      {"aux_stages", &S::auxStages},
-      {"loaders", &S::loaders},
-      {"overlap", &S::overlap},
-      {"baton", &S::baton},
-      {"staging", &S::staging},
-      {"aux_boxes", &S::auxBoxes},
-      {"short_tanh", &S::shortTanh},
-      {"ramp", &S::ramp},
-      {"backwards", &S::backwards},
-      {"swap", &S::swap},
-      {"waves", &S::waves}};
+  static const std::vector<Field<S>> table = {{"rows", &S::rows},
+                                              {"cols", &S::cols},
+                                              {"stages", &S::stages},
+                                              {"query_stages", &S::queryStages},
+                                              {"aux_stages", &S::auxStages},
+                                              {"loaders", &S::loaders},
+                                              {"overlap", &S::overlap},
+                                              {"baton", &S::baton},
+                                              {"staging", &S::staging},
+                                              {"aux_boxes", &S::auxBoxes},
+                                              {"short_tanh", &S::shortTanh},
+                                              {"ramp", &S::ramp},
+                                              {"backwards", &S::backwards},
+                                              {"swap", &S::swap},
+                                              {"waves", &S::waves}};
   return table;
 }
 

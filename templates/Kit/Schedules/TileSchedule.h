@@ -8,8 +8,8 @@ namespace lanewise {
 
 /// Of a kernel in which a tile of queries meets tiles of keys.
 struct TileSchedule : ScheduleBasics {
-  int rows = 0;        ///< Query rows in a tile.
-  int cols = 0;        ///< Keys in a tile.
+  int rows = 0; ///< Query rows in a tile.
+  int cols = 0; ///< Keys in a tile.
   int stages = 1;
   int queryStages = 1;
   int auxStages = 1;

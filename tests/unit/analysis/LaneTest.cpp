@@ -91,7 +91,8 @@ TEST(Lanes, WidthsOfLastIndices) {
 }
 
 TEST(Lanes, ReportListsLoadsAsWritten) {
-  const std::vector<ModReport> report = explainLanes(scoreSpec("table[ints[b], q] + bytes[kv] + ints[b]"));
+  const std::vector<ModReport> report =
+      explainLanes(scoreSpec("table[ints[b], q] + bytes[kv] + ints[b]"));
   EXPECT_EQ(report[0].width, 32);
   EXPECT_TRUE(report[0].loads.empty());
   EXPECT_EQ(report[1].width, 8);

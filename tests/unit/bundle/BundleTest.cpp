@@ -1,9 +1,9 @@
 #include "api/Bundles.h"
 #include "lanewise/lanewise.hpp"
+#include "runtime/Artifact/Sha256.h"
 #include "runtime/Cache/Cache.h"
 #include "runtime/Error.h"
 #include "runtime/Launch/Executable.h"
-#include "runtime/Artifact/Sha256.h"
 
 #include <gtest/gtest.h>
 

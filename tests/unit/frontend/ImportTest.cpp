@@ -182,7 +182,8 @@ TEST_F(Import, BuiltInMasksAlignToTheBottomRight) {
 
 TEST_F(Import, LoadsKeepTheirOrderAndPlace) {
   Spec spec = declarations();
-  spec.set(key::maskMod, "a = doc[q]\ndoc[q] < doc[kv] < span if keep[0] else bias[h][q, kv] > cap");
+  spec.set(key::maskMod,
+           "a = doc[q]\ndoc[q] < doc[kv] < span if keep[0] else bias[h][q, kv] > cap");
   std::string loads;
   import(spec).walk([&](lw::AuxLoadOp load) {
     const auto loc = cast<FileLineColLoc>(load.getLoc());

@@ -1,8 +1,8 @@
 #include "runtime/Cache/Cache.h"
 
-#include "runtime/Cache/PrivateFiles.h"
 #include "runtime/Artifact/Serialise.h"
 #include "runtime/Artifact/Sha256.h"
+#include "runtime/Cache/PrivateFiles.h"
 #include "tests/unit/runtime/CacheFixture.h"
 
 #include <latch>

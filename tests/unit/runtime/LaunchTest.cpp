@@ -1,7 +1,7 @@
+#include "runtime/Cache/PrivateFiles.h"
 #include "runtime/Devices/Cpu/HostObject.h"
 #include "runtime/Devices/Cpu/ThreadPool.h"
 #include "runtime/Launch/Executable.h"
-#include "runtime/Cache/PrivateFiles.h"
 #include "tests/unit/runtime/Support.h"
 
 #include <numeric>

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "lanewise/lanewise.hpp"
-#include "runtime/Launch/DLPack.h"
 #include "runtime/Error.h"
+#include "runtime/Launch/DLPack.h"
 
 #include <gtest/gtest.h>
 

@@ -24,7 +24,8 @@ void addRotaryTables(const Spec &spec, const Shape &shape, int64_t positions, Te
 class Append : public Operation {
 public:
   ArgumentNames arguments(const Spec &spec) const override {
-    ArgumentNames names{.required = batchInputs(spec, /*appends=*/true), .outputs = {"k", "v", "kv_lens_out"}};
+    ArgumentNames names{.required = batchInputs(spec, /*appends=*/true),
+                        .outputs = {"k", "v", "kv_lens_out"}};
     if (spec[key::pageSize])
       names.scalars = {"keys_before"};
     names.required.insert(names.required.begin(), {"k_new", "v_new"});

@@ -25,7 +25,8 @@ public:
     BatchBuilder batch(spec, shape, seed, tensors);
     batch.addTokens("q", shape.qHeads, spec[key::headDim]);
     batch.addCaches();
-    addAux(spec, seed, tensors, [&] { return auxReach(reference::Call(spec, viewsOf(tensors), scalars)); });
+    addAux(spec, seed, tensors,
+           [&] { return auxReach(reference::Call(spec, viewsOf(tensors), scalars)); });
     return tensors;
   }
 

@@ -77,8 +77,8 @@ Work measureWork(const Call &call) {
     if (spec.aux.contains(name))
       work.bytes += tensor.bytes() * kept.scores / allScores;
     else if (name == "block_table")
-      work.bytes +=
-          std::ceil(kept.keys / double(call.kvHeads * spec[key::pageSize].value_or(1))) * sizeof(int32_t);
+      work.bytes += std::ceil(kept.keys / double(call.kvHeads * spec[key::pageSize].value_or(1))) *
+                    sizeof(int32_t);
     else if (name != "k" && name != "v")
       work.bytes += tensor.bytes();
   }

@@ -1,6 +1,6 @@
 #include "tools/harness/Batch.h"
-#include "tools/ops/Merge/Check.h"
 #include "tools/harness/Random.h"
+#include "tools/ops/Merge/Check.h"
 
 namespace lanewise::harness {
 namespace {

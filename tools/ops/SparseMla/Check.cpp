@@ -14,7 +14,8 @@ Sequence sequenceOf(const MlaCall &call, const Row &row) {
       const std::byte *slot = call.latent(source, row.b, entry);
       std::vector<float> latent =
           slot ? loadVector(call.spec[key::dtype], slot, width) : std::vector<float>(width);
-      sequence.add(source == Cmp ? row.kvLen + entry : entry, latent, std::span(latent).first(call.spec[key::vHeadDim]));
+      sequence.add(source == Cmp ? row.kvLen + entry : entry, latent,
+                   std::span(latent).first(call.spec[key::vHeadDim]));
     }
   }
   return sequence;
@@ -29,7 +30,9 @@ CheckReport checkMla(const MlaCall &call, const CheckOptions &options) {
 
 AuxReach auxReach(const MlaCall &call) {
   AuxReach reach = leastReach(call.spec);
-  const auto keyCount = [&](const Row &row) { return row.kvLen + call.sequence(row.b).lengths[Cmp]; };
+  const auto keyCount = [&](const Row &row) {
+    return row.kvLen + call.sequence(row.b).lengths[Cmp];
+  };
   widenToReach(call, parseScore(call.spec), keyCount, reach);
   return reach;
 }

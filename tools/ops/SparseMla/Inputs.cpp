@@ -195,7 +195,8 @@ private:
     table.generate([&](const Dims &, int64_t place) { return wildPage(pages, place); });
     for (int64_t i = 0; auto [b, column] : entries)
       table.set({b, column}, order.get({i++}));
-    addTensor(tensors, argumentOf(source, "_kv"), spec[key::dtype], {pages, pageSize, 1, spec[key::headDim]});
+    addTensor(tensors, argumentOf(source, "_kv"), spec[key::dtype],
+              {pages, pageSize, 1, spec[key::headDim]});
   }
 
   void fillCache(const MlaCall &call, MlaSource source) const {
@@ -204,8 +205,8 @@ private:
       std::vector<bool> kept = stored(call, source, b);
       for (int64_t entry = 0; entry < std::ssize(kept); ++entry)
         if (kept[entry])
-          random.storeUniforms(spec[key::dtype], call.latent(source, b, entry), entry * spec[key::headDim],
-                               spec[key::headDim], peak);
+          random.storeUniforms(spec[key::dtype], call.latent(source, b, entry),
+                               entry * spec[key::headDim], spec[key::headDim], peak);
     });
   }
 
@@ -214,7 +215,8 @@ private:
     reference::parallelFor(shape.batch, [&](int64_t b) {
       RandomStream random(seed, "q " + to_string(b));
       for (int64_t q = 0; q < call.sequence(b).row.qLen; ++q)
-        random.storeUniforms(spec[key::dtype], call.token(tensors.at("q"), b, q), q * width, width, peak);
+        random.storeUniforms(spec[key::dtype], call.token(tensors.at("q"), b, q), q * width, width,
+                             peak);
     });
   }
 

@@ -32,7 +32,8 @@ public:
   Tensors randomInputs(const Spec &spec, const Shape &shape, const Scalars &scalars,
                        uint64_t seed) const override {
     Tensors tensors = randomMlaInputs(reference::withStatedWindow(spec, scalars), shape, seed);
-    addAux(spec, seed, tensors, [&] { return auxReach(reference::MlaCall(spec, viewsOf(tensors), scalars)); });
+    addAux(spec, seed, tensors,
+           [&] { return auxReach(reference::MlaCall(spec, viewsOf(tensors), scalars)); });
     return tensors;
   }
 

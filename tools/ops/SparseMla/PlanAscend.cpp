@@ -1,7 +1,7 @@
 #include "tools/ops/SparseMla/PlanAscend.h"
 
-#include "templates/SparseMla/Spec.h"
 #include "runtime/Error.h"
+#include "templates/SparseMla/Spec.h"
 
 #include <limits>
 

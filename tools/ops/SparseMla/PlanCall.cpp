@@ -1,11 +1,11 @@
 // From a sparse MLA's arguments to its planner's, and back to the work that those stand for.
-#include "templates/SparseMla/Spec.h"
 #include "runtime/Error.h"
+#include "templates/SparseMla/Spec.h"
 #include "tools/harness/Batch.h"
 #include "tools/harness/Launch.h"
+#include "tools/ops/SparseMla/Faults.h"
 #include "tools/ops/SparseMla/Plan.h"
 #include "tools/reference/Faults.h"
-#include "tools/ops/SparseMla/Faults.h"
 
 namespace lanewise::harness {
 namespace {
@@ -64,8 +64,8 @@ reference::Views outlineOf(const Spec &spec, const Tensors &tensors, const Scala
     if (reference::integerOf(scalars, "has_" + cache, 1) == 0)
       continue;
     const int64_t stated = size("max_seqlen_" + cache);
-    const bool bounded =
-        spec[mla::layoutKv] == mla::MlaLayout::Bsnd && (stated > 0 || !views.contains("seqused_" + cache));
+    const bool bounded = spec[mla::layoutKv] == mla::MlaLayout::Bsnd &&
+                         (stated > 0 || !views.contains("seqused_" + cache));
     views[cache].shape = {lw::maxExtent, bounded ? stated : lw::maxExtent};
     if (const int64_t topk = size(argumentOf(source, "_topk")); topk > 0)
       views[argumentOf(source, "_sparse_indices")].shape = {topk};

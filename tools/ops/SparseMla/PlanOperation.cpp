@@ -41,7 +41,9 @@ public:
     return names;
   }
 
-  Names moreSizes() const override { return {"batch", "q_heads", "q_len", "kv_len", "q_lens", "kv_lens"}; }
+  Names moreSizes() const override {
+    return {"batch", "q_heads", "q_len", "kv_len", "q_lens", "kv_lens"};
+  }
 
   Tensors randomInputs(const Spec &spec, const Shape &shape, const Scalars &scalars,
                        uint64_t seed) const override {
@@ -63,7 +65,8 @@ public:
                                const reference::CheckOptions &) const override {
     const PlanWork work(spec, after, scalars);
     reference::CheckReport report{.rows = work.queryBlocks(), .inputFaults = work.inputFaults};
-    report.subject = "the plan of " + std::to_string(report.rows) + (report.rows == 1 ? " query block" : " query blocks");
+    report.subject = "the plan of " + std::to_string(report.rows) +
+                     (report.rows == 1 ? " query block" : " query blocks");
     if (!work.specified)
       return report;
     report.rowsChecked = report.rows;

@@ -1,8 +1,8 @@
 // What a state update's index tensors allow it to write, and their faults.
 #pragma once
 
-#include "tools/reference/Check.h"
 #include "tools/ops/StateUpdate/Call.h"
+#include "tools/reference/Check.h"
 
 namespace lanewise::reference {
 

@@ -105,10 +105,10 @@ private:
       names.insert(names.begin(), "z");
     for (const std::string &name : names) {
       bool grouped = name == "B" || name == "C";
-      addRepeated(
-          name, dtypeOf(name),
-          {first, second, grouped ? shape.groups : shape.heads, grouped ? spec[ssm::dstate] : spec[ssm::dim]},
-          name == "dt" && shape.dtPerHead ? 1 : 0);
+      addRepeated(name, dtypeOf(name),
+                  {first, second, grouped ? shape.groups : shape.heads,
+                   grouped ? spec[ssm::dstate] : spec[ssm::dim]},
+                  name == "dt" && shape.dtPerHead ? 1 : 0);
     }
     if (shape.fused)
       fuse(names);
@@ -120,7 +120,8 @@ private:
 
   /// Puts each token's parts side by side, in this order.
   void fuse(std::vector<std::string> names) {
-    std::erase_if(names, [&](const auto &name) { return tensors.at(name).dtype != spec[key::dtype]; });
+    std::erase_if(names,
+                  [&](const auto &name) { return tensors.at(name).dtype != spec[key::dtype]; });
     int64_t width = 0, offset = 0;
     for (const std::string &name : names)
       width += tensors.at(name).strides[1];
@@ -136,7 +137,8 @@ private:
   }
 
   void addWeights() {
-    addRepeated("A", spec[ssm::aDType], {shape.heads, spec[ssm::dim], spec[ssm::dstate]}, shape.aPerHead ? 2 : 0);
+    addRepeated("A", spec[ssm::aDType], {shape.heads, spec[ssm::dim], spec[ssm::dstate]},
+                shape.aPerHead ? 2 : 0);
     fillUniform("A", -4, -0.25);
     auto add = [&](const std::string &name, double low, double high) {
       addRepeated(name, dtypeOf(name), {shape.heads, spec[ssm::dim]}, shape.dtPerHead ? 1 : 0);
@@ -193,7 +195,8 @@ private:
   void addState(std::span<const int64_t> filled) {
     // Five deviations fit an i16.
     constexpr double quantised = 6000;
-    Dims full = {slots, shape.heads, spec[ssm::dim], spec[ssm::dstate]}, strides = denseStrides(full);
+    Dims full = {slots, shape.heads, spec[ssm::dim], spec[ssm::dstate]},
+         strides = denseStrides(full);
     int64_t count = checkedSize(shape.heads, int64_t{spec[ssm::dim]} * spec[ssm::dstate]);
     strides[0] += shape.slotPadding;
     const HostTensor &state = tensors["state"] =
@@ -217,7 +220,8 @@ private:
 
   void addIntermediates() {
     int64_t rows = shape.intermediateIndices ? batch + shape.spareSlots : slots;
-    Dims full = {rows, cacheSteps > 0 ? cacheSteps : spec[ssm::tokens], shape.heads, spec[ssm::dim]};
+    Dims full = {rows, cacheSteps > 0 ? cacheSteps : spec[ssm::tokens], shape.heads,
+                 spec[ssm::dim]};
     if (spec[ssm::stateDType] == DType::I16)
       addTensor(tensors, "intermediate_state_scales", DType::F32, full);
     full.push_back(spec[ssm::dstate]);

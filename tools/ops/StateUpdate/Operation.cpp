@@ -27,7 +27,8 @@ public:
 
   Names moreSizes() const override { return {"seq_lens", "per_head", "rand_seed"}; }
 
-  void adjust(Shape &shape, const std::map<std::string, Dims> &sizes, const Scalars &scalars) const override {
+  void adjust(Shape &shape, const std::map<std::string, Dims> &sizes,
+              const Scalars &scalars) const override {
     shape.state.intermediates = reference::integerOf(scalars, "cache_steps", 0) > 0;
     if (sizes.contains("seq_lens"))
       shape.state.lengths = sizes.at("seq_lens");
@@ -40,7 +41,8 @@ public:
   Tensors randomInputs(const Spec &spec, const Shape &shape, const Scalars &scalars,
                        uint64_t seed) const override {
     Tensors tensors = randomStateInputs(spec, shape, scalars, seed);
-    addAux(spec, seed, tensors, [&] { return auxReach(reference::StateCall(spec, viewsOf(tensors), scalars)); });
+    addAux(spec, seed, tensors,
+           [&] { return auxReach(reference::StateCall(spec, viewsOf(tensors), scalars)); });
     return tensors;
   }
 

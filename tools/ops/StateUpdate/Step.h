@@ -2,8 +2,8 @@
 // value.
 #pragma once
 
-#include "tools/reference/ModEvaluator.h"
 #include "tools/ops/StateUpdate/Call.h"
+#include "tools/reference/ModEvaluator.h"
 
 #include <span>
 

@@ -1,6 +1,6 @@
 #include "runtime/Devices/Cuda/Driver.h"
-#include "runtime/Launch/Executable.h"
 #include "runtime/Devices/Gpu/Modules.h"
+#include "runtime/Launch/Executable.h"
 #include "tests/unit/runtime/Support.h"
 #include "tests/unit/runtime/cuda/MockDriver.h"
 

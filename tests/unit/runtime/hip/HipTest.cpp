@@ -1,7 +1,7 @@
-#include "runtime/Launch/Executable.h"
+#include "runtime/Artifact/Serialise.h"
 #include "runtime/Devices/Gpu/Modules.h"
 #include "runtime/Devices/Hip/Runtime.h"
-#include "runtime/Artifact/Serialise.h"
+#include "runtime/Launch/Executable.h"
 #include "tests/unit/runtime/Support.h"
 #include "tests/unit/runtime/hip/MockHip.h"
 
