@@ -116,7 +116,7 @@ struct Task {
     pthread_setspecific(outcomeKey, outcome);
     try {
       claimThreadLocals();
-      processors.adopt();
+      processors.giveTo(pthread_self());
       job();
     } catch (...) {
       error = std::current_exception();

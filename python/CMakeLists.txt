@@ -3,6 +3,8 @@ file(GLOB sources CONFIGURE_DEPENDS native/*.cpp)
 add_library(lanewise_python MODULE ${sources})
 target_compile_definitions(lanewise_python PRIVATE Py_LIMITED_API=0x030A0000)
 target_link_libraries(lanewise_python PRIVATE lanewise_shared Python::Module ${CMAKE_DL_LIBS})
+# It never takes a function of the C++ library from another copy in the process.
+target_link_options(lanewise_python PRIVATE LINKER:-Bsymbolic)
 add_dependencies(lanewise_python lanewise)
 
 # build/python imports like the installed wheel, and links to the sources so that edits need no build.

@@ -74,9 +74,9 @@ int Processors::count() const {
   return known > 0 ? known : std::max(1, static_cast<int>(std::thread::hardware_concurrency()));
 }
 
-void Processors::adopt() const {
+void Processors::giveTo(pthread_t thread) const {
   if (widened)
-    sched_setaffinity(0, sizeof set, &set);
+    pthread_setaffinity_np(thread, sizeof set, &set);
 }
 
 } // namespace lanewise

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <pthread.h>
 #include <sched.h>
 
 namespace lanewise {
@@ -12,8 +13,8 @@ public:
   Processors();
 
   [[nodiscard]] int count() const;
-  /// Called by a new thread, lets it run on them all.
-  void adopt() const;
+  /// Lets a new thread run on them all.
+  void giveTo(pthread_t thread) const;
 
 private:
   cpu_set_t set{};

@@ -80,15 +80,16 @@ void ThreadPool::run(const Job &job) {
 
 void ThreadPool::startWorkers() {
   try {
-    while (workers.size() + 1 < static_cast<size_t>(threads))
+    while (workers.size() + 1 < static_cast<size_t>(threads)) {
       workers.emplace_back(&ThreadPool::serve, this, workers.size() + 1);
+      processors.giveTo(workers.back().native_handle());
+    }
   } catch (const std::system_error &) {
     return; // The threads that did start share the blocks.
   }
 }
 
 void ThreadPool::serve(size_t index) {
-  processors.adopt();
   uint64_t served = 0;
   std::unique_lock lock(mutex);
   for (;;) {

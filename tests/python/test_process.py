@@ -15,6 +15,7 @@ from lanewise import _core
 
 PLAIN = {"op": "attention", "dtype": "bf16", "head_dim": 64}
 KEPT_SPECS, SPARE_MODULES = 512, 256
+GLIBC = tuple(map(int, os.confstr("CS_GNU_LIBC_VERSION").split()[1].split(".")[:2]))
 _serials = itertools.count(1)
 
 
@@ -190,6 +191,7 @@ while status("Threads") > 1:
 """
 
 
+@pytest.mark.skipif(GLIBC < (2, 34), reason="this glibc cannot be told to keep threads' stacks")
 @pytest.mark.parametrize("kilobytes", [0, 500, 1500])
 def test_running_out_of_memory_in_a_compile(kilobytes, tmp_path):
     variables = {
