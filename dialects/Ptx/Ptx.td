@@ -160,6 +160,21 @@ def Ptx_AtomicAddOp : Ptx_Op<"atomic_add"> {
   let results = (outs I32:$result);
 }
 
+def Ptx_AddFloatOp : Ptx_Op<"add_float"> {
+  let summary = "`red.global.add.f32`, relaxed. It rounds to nearest even, and flushes subnormals";
+  let arguments = (ins I64:$address, F32:$value);
+}
+
+def Ptx_AwaitValueOp : Ptx_Op<"await_value"> {
+  let summary = "Repeats `ld.acquire.gpu.global` until it gives `value`";
+  let arguments = (ins I64:$address, I32:$value);
+}
+
+def Ptx_StoreReleaseOp : Ptx_Op<"store_release"> {
+  let summary = "`st.release.gpu.global`";
+  let arguments = (ins I64:$address, I32:$value);
+}
+
 def Ptx_StoreOp : Ptx_Op<"store"> {
   let summary = "`st.shared` or `st.global`, by the address's type, of 1, 2 or 4 adjacent values";
   let arguments = (ins AnyTypeOf<[I32, I64]>:$address, Variadic<Ptx_Word>:$values);
@@ -190,6 +205,25 @@ def Ptx_CpAsyncArriveOp : Ptx_Op<"cp_async_arrive"> {
 def Ptx_TmaLoadOp : Ptx_Op<"tma_load"> {
   let summary = "`cp.async.bulk.tensor`: starts a box's copy, which counts its bytes on `barrier`";
   let arguments = (ins I32:$target, I32:$barrier, AnyType:$map, Variadic<I32>:$coordinates);
+}
+
+def Ptx_TmaStoreOp : Ptx_Op<"tma_store"> {
+  let summary = "`cp.async.bulk.tensor` to global memory; with `add`, `cp.reduce.async.bulk.tensor`";
+  let arguments = (ins I32:$source, AnyType:$map, Variadic<I32>:$coordinates, UnitAttr:$add);
+}
+
+def Ptx_BulkCommitOp : Ptx_BareOp<"bulk_commit"> {
+  let summary = "`cp.async.bulk.commit_group`: closes a group of this thread's TMA stores";
+}
+
+def Ptx_BulkWaitOp : Ptx_BareOp<"bulk_wait"> {
+  let summary = "`cp.async.bulk.wait_group`, for all but this thread's latest `pending` groups";
+  let description = [{ With `read` it waits only until they have read shared memory. }];
+  let arguments = (ins I32Attr:$pending, BoolAttr:$read);
+}
+
+def Ptx_FenceGlobalProxyOp : Ptx_BareOp<"fence_global_proxy"> {
+  let summary = "`fence.proxy.async.global`: orders plain global accesses and TMA's, both ways";
 }
 
 def Ptx_FenceProxyOp : Ptx_BareOp<"fence_proxy"> {

@@ -35,6 +35,15 @@ struct Coord {
 
   bool operator==(const Coord &) const = default;
   Coord operator+(Coord other) const { return {row + other.row, col + other.col}; }
+  Coord transposed() const { return {col, row}; }
+};
+
+/// A Mode, or the part of one that lies within a warp or across warps, seen along its axis.
+struct Digit {
+  enum class Of { Values, Lanes, Warps } of;
+  int size;
+  int stride;
+  int weight; ///< What each step adds to the index of the value or the thread.
 };
 
 struct Layout {
@@ -52,11 +61,25 @@ struct Layout {
   Coord shape() const;
   /// The value that lies at `offset` from a thread's first, or -1.
   int valueAt(Coord offset) const;
+  /// The rows, or the columns, in which a thread has values.
+  int valuesAlong(Axis axis) const;
+  /// A thread's values come in runs of so many that are adjacent along `axis`.
+  int runAlong(Axis axis) const;
+  /// The digits that move along `axis`, by rising stride.
+  std::vector<Digit> digitsAlong(Axis axis, int lanes) const;
+
+  /// Whether it reaches each element of `whole`, and by only one value of a thread.
+  bool covers(Coord whole) const;
+  /// Whether every warp of `lanes` threads holds the same pattern.
+  bool repeatsByWarp(int lanes) const;
 
   /// One column, of which all the threads that share a row hold a copy.
   Layout perRow() const;
   /// One column for each thread that shares a row.
   Layout perThread() const;
+  Layout transposed() const;
+  /// `count` times the threads, with each set `stride` columns past the last.
+  Layout beside(int count, int stride) const;
 };
 
 llvm::hash_code hash_value(const Layout &layout); // NOLINT(readability-identifier-naming)

@@ -1,11 +1,14 @@
 #include "dialects/Tile/Tile.h"
 
+#include "dialects/Tile/Launch.h"
+
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/IR/DialectImplementation.h"
+#include "mlir/IR/TypeUtilities.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 #include "dialects/Tile/Dialect.cpp.inc"
@@ -96,6 +99,11 @@ void LayoutAttr::print(AsmPrinter &printer) const {
   printer << '>';
 }
 
+int MatmulOp::depth() {
+  const Coord lhs = shapeOf(getLhs().getType());
+  return getLhsTransposed() ? lhs.row : lhs.col;
+}
+
 Coord shapeOf(Type type) {
   if (auto buffer = dyn_cast<BufferType>(type))
     return {static_cast<int>(buffer.getRows()), static_cast<int>(buffer.getCols())};
@@ -111,6 +119,13 @@ Type elementOf(Type type) {
 
 LayoutAttr encodingOf(Type type) {
   return dyn_cast_if_present<LayoutAttr>(cast<RankedTensorType>(type).getEncoding());
+}
+
+int threadsAt(Operation *op) {
+  for (; !isa<func::FuncOp>(op); op = op->getParentOp())
+    if (auto roles = dyn_cast<RolesOp>(op->getParentOp()))
+      return roles.getThreads()[op->getParentRegion()->getRegionNumber()];
+  return static_cast<int>(op->getAttrOfType<IntegerAttr>(launch::threads).getInt());
 }
 
 } // namespace lanewise::tile

@@ -8,6 +8,17 @@
 #include "mlir/Interfaces/InferTypeOpInterface.h"
 #include "mlir/Interfaces/SideEffectInterfaces.h"
 
+namespace lanewise::tile {
+
+mlir::LogicalResult verifyTilesAgree(mlir::Operation *op);
+
+/// Either none of an op's tiles has a layout, or each has one that covers it, over as many threads.
+template <typename Op> struct TilesAgree : mlir::OpTrait::TraitBase<Op, TilesAgree> {
+  static mlir::LogicalResult verifyTrait(mlir::Operation *op) { return verifyTilesAgree(op); }
+};
+
+} // namespace lanewise::tile
+
 #include "dialects/Tile/Dialect.h.inc"
 #include "dialects/Tile/Enums.h.inc"
 #define GET_ATTRDEF_CLASSES
@@ -27,6 +38,17 @@ mlir::Type elementOf(mlir::Type type);
 
 /// The layout of a tile type, or null if it has none.
 LayoutAttr encodingOf(mlir::Type type);
+
+/// The layout of a tile that has one.
+inline const Layout &layoutOf(mlir::Value tile) { return encodingOf(tile.getType()).getLayout(); }
+
+/// `layout`, transposed if need be so that the lines that combine are rows.
+inline Layout asRows(const Layout &layout, Along along) {
+  return along == Along::Cols ? layout.transposed() : layout;
+}
+
+/// The threads that run an op: those of its role, or else of its kernel.
+int threadsAt(mlir::Operation *op);
 
 /// The bytes that a scalar takes in memory.
 inline int bytesOf(mlir::Type scalar) {

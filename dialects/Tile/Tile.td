@@ -7,11 +7,12 @@ include "mlir/Interfaces/SideEffectInterfaces.td"
 def Tile_Dialect : Dialect {
   let name = "tile";
   let cppNamespace = "::lanewise::tile";
-  let summary = "Kernels over tiles: copies, pipelines, matmul, row reduce and map";
+  let summary = "Kernels over tiles: copies, pipelines, matmul, reduce, scan and map";
   let description = [{
     A kernel is a `func.func` of `scf`, `arith`, `math`, `vector` and these ops, run by every thread
-    of a block. A tile is a rank-2 `tensor` whose encoding, on a target that spreads it over threads, is
-    a `#tile.layout`. One of shape Rx1 holds a value a row. Global addresses are `i64`.
+    of a block. A tile is a rank-2 `tensor` whose encoding, on a target that spreads it over threads,
+    is a `#tile.layout`. One of shape Rx1 holds a value a row, and one of shape 1xC a value a column.
+    All the threads of a role run an op that takes or gives a tile. Global addresses are `i64`.
 
     `Launch.h` names the attributes that say how kernels are launched.
   }];
@@ -24,10 +25,15 @@ def Tile_Dialect : Dialect {
 
 class Tile_Op<string mnemonic, list<Trait> traits = []> : Op<Tile_Dialect, mnemonic, traits>;
 
+def Tile_TilesAgree : NativeOpTrait<"TilesAgree"> { let cppNamespace = "::lanewise::tile"; }
+class Tile_OnTilesOp<string mnemonic, list<Trait> traits = []>
+    : Tile_Op<mnemonic, !listconcat(traits, [Tile_TilesAgree])>;
+
 def Tile_LayoutAttr : AttrDef<Tile_Dialect, "Layout"> {
   let mnemonic = "layout";
   let summary = "Which thread holds which elements of a tile; see `Layout.h`";
-  let parameters = (ins "::lanewise::tile::Layout":$layout);
+  let parameters = (ins
+      AttrParameter<"::lanewise::tile::Layout", "", "const ::lanewise::tile::Layout &">:$layout);
   let hasCustomAssemblyFormat = 1;
 }
 
@@ -59,8 +65,14 @@ def Tile_TensorMap : TypeDef<Tile_Dialect, "TensorMap"> {
 def Tile_Tile : 2DTensorOf<[AnyType]>;
 def Tile_FloatTile : 2DTensorOf<[F32]>;
 
-def Tile_Reduction : I32EnumAttr<"Reduction", "how a row's elements combine", [
+def Tile_Reduction : I32EnumAttr<"Reduction", "how elements combine", [
     I32EnumAttrCase<"Max", 0, "max">, I32EnumAttrCase<"Sum", 1, "sum">]> {
+  let cppNamespace = "::lanewise::tile";
+}
+
+def Tile_Along : I32EnumAttr<"Along", "the lines of a tile whose elements combine", [
+    I32EnumAttrCase<"Rows", 0, "rows">, I32EnumAttrCase<"Cols", 1, "cols">,
+    I32EnumAttrCase<"Diagonals", 2, "diagonals">]> {
   let cppNamespace = "::lanewise::tile";
 }
 
@@ -141,12 +153,12 @@ def Tile_YieldOp : Tile_Op<"yield", [Pure, Terminator]> {
 
 // Tiles.
 
-def Tile_MapOp : Tile_Op<"map", [RecursiveMemoryEffects]> {
+def Tile_MapOp : Tile_OnTilesOp<"map", [RecursiveMemoryEffects]> {
   let summary = "Computes tiles element by element";
   let description = [{
     The body takes the `i32` row and column, then an element of each input, and yields an element of
-    each result. Inputs of shape Rx1 are broadcast, as are those with a column for each thread
-    that shares a row. It holds only `arith`, `math` and `tile.read`,
+    each result. An input has the results' layout, or is broadcast from one that a `tile.reduce` of
+    theirs along rows or columns may give. The body holds only `arith`, `math` and `tile.read`,
     and may use scalars from outside. An op that ignores the row, or the column, runs once for all
     the elements of a thread that agree in the other.
 
@@ -163,19 +175,38 @@ def Tile_MapOp : Tile_Op<"map", [RecursiveMemoryEffects]> {
   let hasVerifier = 1;
 }
 
-def Tile_ReduceOp : Tile_Op<"reduce", [Pure]> {
-  let summary = "Combines each row";
+def Tile_ReduceOp : Tile_OnTilesOp<"reduce", [Pure]> {
+  let summary = "Combines each row, each column or each diagonal, in a fixed order";
   let description = [{
-    A result of several columns, one for each thread that shares a row, leaves the exchange between
-    threads to a later reduce. `max` may ignore a NaN.
+    Rows give a tile of one column, which every thread that shares a row holds. A result of several
+    columns, one for each such thread, leaves the exchange between threads to a later reduce.
+    Columns give the same, transposed.
+
+    Diagonals give one column in any layout. Element (r, c) counts in its row c - r + the input's
+    rows - 1, and rows past the last diagonal are 0 or -inf.
+
+    `max` may ignore a NaN.
   }];
-  let arguments = (ins Tile_Reduction:$kind, Tile_FloatTile:$input);
+  let arguments = (ins Tile_Reduction:$kind, Tile_FloatTile:$input,
+                       DefaultValuedAttr<Tile_Along, "::lanewise::tile::Along::Rows">:$along);
   let results = (outs Tile_FloatTile:$result);
-  let assemblyFormat = "$kind $input attr-dict `:` type($input) `->` type($result)";
+  let assemblyFormat = [{
+    $kind $input (`along` $along^)? attr-dict `:` type($input) `->` type($result)
+  }];
   let hasVerifier = 1;
 }
 
-def Tile_AnyOp : Tile_Op<"any"> {
+def Tile_ScanOp : Tile_OnTilesOp<"scan", [Pure, AllTypesMatch<["input", "result"]>]> {
+  let summary = "Combines each element with all before it in its row or column, in a fixed order";
+  let description = [{ With `reverse`, it is with all after it. `max` may ignore a NaN. }];
+  let arguments = (ins Tile_Reduction:$kind, Tile_FloatTile:$input, Tile_Along:$along,
+                       UnitAttr:$reverse);
+  let results = (outs Tile_FloatTile:$result);
+  let assemblyFormat = "$kind $input `along` $along attr-dict `:` type($input)";
+  let hasVerifier = 1;
+}
+
+def Tile_AnyOp : Tile_OnTilesOp<"any"> {
   let summary = "Whether a flag is set in any row that runs in step with this thread's";
   let description = [{
     It guards work that changes nothing in a row whose flag is clear, so a target may answer for any
@@ -186,23 +217,48 @@ def Tile_AnyOp : Tile_Op<"any"> {
   let assemblyFormat = "$flags attr-dict `:` type($flags)";
 }
 
-def Tile_ConvertOp : Tile_Op<"convert", [Pure]> {
+def Tile_ConvertOp : Tile_OnTilesOp<"convert", [Pure]> {
   let summary = "Rounds a tile to the 16-bit type that a matmul takes";
   let arguments = (ins Tile_FloatTile:$input);
   let results = (outs 2DTensorOf<[F16, BF16]>:$result);
   let assemblyFormat = "$input attr-dict `:` type($input) `->` type($result)";
+  let hasVerifier = 1;
 }
 
-def Tile_MatmulOp : Tile_Op<"matmul"> {
-  let summary = "Starts `lhs · rhs + acc`, or `lhs · rhsᵀ + acc`";
+class Tile_RearrangeOp<string mnemonic>
+    : Tile_OnTilesOp<mnemonic, [Pure, AllElementTypesMatch<["input", "result"]>]> {
+  let arguments = (ins Tile_Tile:$input);
+  let results = (outs Tile_Tile:$result);
+  let assemblyFormat = "$input attr-dict `:` type($input) `->` type($result)";
+  let hasVerifier = 1;
+}
+
+def Tile_TransposeOp : Tile_RearrangeOp<"transpose"> {
+  let summary = "Swaps a tile's rows and columns, and its layout's, so no element changes thread";
+}
+
+def Tile_ConvertLayoutOp : Tile_RearrangeOp<"convert_layout"> {
+  let summary = "The same tile in another layout";
+  let description = [{
+    It renames registers, shuffles, or goes through shared memory, whichever is cheapest.
+  }];
+}
+
+def Tile_MatmulOp : Tile_OnTilesOp<"matmul"> {
+  let summary = "Starts `lhs · rhs + acc`";
   let description = [{
     The result may be used, and the operands changed, only after a `tile.wait` that covers it. An
     `rhs` that is not transposed may have more columns than the result, which takes the first.
+
+    `transposed` takes `rhs`'s transpose, and `lhs_transposed` that of an `lhs` that is a buffer.
+    Each thread holds the same rows of the result as of an `lhs` that is a tile.
   }];
   let arguments = (ins AnyTypeOf<[Tile_Tile, Tile_Buffer]>:$lhs, Tile_Buffer:$rhs,
-                       Optional<Tile_FloatTile>:$acc, UnitAttr:$transposed);
+                       Optional<Tile_FloatTile>:$acc, UnitAttr:$transposed,
+                       UnitAttr:$lhs_transposed);
   let results = (outs Tile_FloatTile:$result);
   let assemblyFormat = "$lhs `,` $rhs (`,` $acc^)? attr-dict `:` functional-type(operands, $result)";
+  let extraClassDeclaration = "int depth();";
   let hasVerifier = 1;
 }
 
@@ -213,7 +269,7 @@ def Tile_WaitOp : Tile_Op<"wait", [AllTypesMatch<["input", "result"]>]> {
   let assemblyFormat = "$input attr-dict `:` type($input)";
 }
 
-def Tile_LoadOp : Tile_Op<"load", [MemoryEffects<[MemRead]>]> {
+def Tile_LoadOp : Tile_OnTilesOp<"load", [MemoryEffects<[MemRead]>]> {
   let summary = "Reads a buffer as a tile of the same shape and element type";
   let arguments = (ins Tile_Buffer:$buffer);
   let results = (outs Tile_Tile:$result);
@@ -221,9 +277,12 @@ def Tile_LoadOp : Tile_Op<"load", [MemoryEffects<[MemRead]>]> {
   let hasVerifier = 1;
 }
 
-def Tile_PutOp : Tile_Op<"put"> {
-  let summary = "Writes a tile to a buffer of the same shape and element type, as part of a turn";
-  let description = [{ The tile is the result of a `tile.convert`, or has one `f32` for each row. }];
+def Tile_PutOp : Tile_OnTilesOp<"put"> {
+  let summary = "Writes a tile to a buffer of the same shape and element type";
+  let description = [{
+    Another role may read it once it has taken the turn that this role commits next, and this role
+    after a `tile.sync`.
+  }];
   let arguments = (ins Tile_Tile:$input, Tile_Buffer:$buffer);
   let assemblyFormat = [{
     $input `,` $buffer attr-dict `:` type($input) `,` qualified(type($buffer))
@@ -245,13 +304,16 @@ def Tile_PickOp : Tile_Op<"pick", [MemoryEffects<[MemRead]>]> {
   let hasVerifier = 1;
 }
 
-def Tile_StoreOp : Tile_Op<"store"> {
+def Tile_StoreOp : Tile_OnTilesOp<"store"> {
   let summary = "Writes a tile's first `cols` columns to global memory, rounded to `element`";
   let description = [{
     The body takes a row, and yields its address and whether to write it. On a GPU, rows of more
-    than one column start at multiples of 16 bytes.
+    than one column start at multiples of 16 bytes. A body that takes a column too does the same for
+    each element.
+
+    With `add`, each element is added atomically to the `f32` that is there.
   }];
-  let arguments = (ins Tile_FloatTile:$input, TypeAttr:$element, I32Attr:$cols);
+  let arguments = (ins Tile_FloatTile:$input, TypeAttr:$element, I32Attr:$cols, UnitAttr:$add);
   let regions = (region SizedRegion<1>:$body);
   let assemblyFormat = "$input attr-dict `:` type($input) $body";
   let hasVerifier = 1;
@@ -300,7 +362,7 @@ def Tile_TabulateOp : Tile_Op<"tabulate"> {
   let hasVerifier = 1;
 }
 
-def Tile_SpreadOp : Tile_Op<"spread", [MemoryEffects<[MemRead]>]> {
+def Tile_SpreadOp : Tile_OnTilesOp<"spread", [MemoryEffects<[MemRead]>]> {
   let summary = "Reads a buffer of one column as a tile's columns, or its diagonals";
   let description = [{
     Element (r, c) is the buffer's c, or with `diagonal` its c - r + the tile's rows - 1.
@@ -322,6 +384,53 @@ def Tile_CopyBoxOp : Tile_Op<"copy_box"> {
     $map `[` $coordinates `]` `,` $buffer `,` $rows `,` $pipeline `[` $turn `]` attr-dict
     `:` qualified(type($buffer)) `,` qualified(type($pipeline))
   }];
+}
+
+def Tile_TmaStoreOp : Tile_Op<"tma_store"> {
+  let summary = "Has TMA start to copy a buffer to global memory, or with `add` to add it there";
+  let description = [{
+    The map's tile has the buffer's rows. `coordinates` place it on each axis, and are not negative.
+    What falls outside the tensor is left out. The buffer stays as it is, and the role does not end,
+    until a `tile.await_stores` covers this op.
+  }];
+  let arguments = (ins Tile_TensorMap:$map, Variadic<I32>:$coordinates, Tile_Buffer:$buffer,
+                       UnitAttr:$add);
+  let assemblyFormat = [{
+    $map `[` $coordinates `]` `,` $buffer attr-dict `:` qualified(type($buffer))
+  }];
+  let hasVerifier = 1;
+}
+
+def Tile_AwaitStoresOp : Tile_Op<"await_stores"> {
+  let summary = "Waits until all but the latest `pending` TMA stores have read their buffers";
+  let description = [{ It counts the role's own stores, and the whole role takes part. }];
+  let arguments = (ins I32Attr:$pending);
+  let assemblyFormat = "attr-dict";
+}
+
+// Order among threads and among blocks.
+
+def Tile_SyncOp : Tile_Op<"sync"> {
+  let summary = "Waits for all the role's threads, so that each sees what the others have put";
+  let assemblyFormat = "attr-dict";
+}
+
+class Tile_OrderOp<string mnemonic> : Tile_Op<mnemonic> {
+  let arguments = (ins I64:$counter, I32:$place);
+  let assemblyFormat = "$counter `[` $place `]` attr-dict";
+}
+
+def Tile_EnterOp : Tile_OrderOp<"enter"> {
+  let summary = "Has the role wait until the `i32` at `counter` is `place`";
+  let description = [{
+    With `tile.leave`, it puts the stores of several blocks in a fixed order. No other block may
+    touch what a role stores or adds to between the two. The blocks with earlier places must have
+    started already, as they have if places rise with the tickets of a `tile.claim`.
+  }];
+}
+
+def Tile_LeaveOp : Tile_OrderOp<"leave"> {
+  let summary = "Sets the `i32` at `counter` to `place + 1`, once all the role's stores are done";
 }
 
 // Roles and pipelines.

@@ -28,13 +28,47 @@ LogicalResult verifyAlike(Operation *op, StringRef name, Type tile, Value buffer
   return success();
 }
 
-/// Whether `part` has one column for each thread that shares a row of `whole`.
-bool isPerThread(Type part, Type whole) {
-  return encodingOf(part) && encodingOf(whole) &&
-         encodingOf(part).getLayout() == encodingOf(whole).getLayout().perThread();
+/// Whether the layout of `part` is one that a reduce of `whole` may give. Both have layouts.
+bool isReduced(Value part, Value whole, Along along) {
+  const Layout rows = asRows(layoutOf(whole), along), given = asRows(layoutOf(part), along);
+  return given == rows.perRow() || given == rows.perThread();
+}
+
+bool hasLayout(Value tile) { return static_cast<bool>(encodingOf(tile.getType())); }
+
+LogicalResult verifyBroadcast(MapOp op, Value input) {
+  const Value result = op.getResult(0);
+  if (hasLayout(input) &&
+      (encodingOf(input.getType()) == encodingOf(result.getType()) ||
+       isReduced(input, result, Along::Rows) || isReduced(input, result, Along::Cols)))
+    return success();
+  const Coord shape = shapeOf(result.getType());
+  if (!llvm::is_contained({shape, Coord{shape.row, 1}, Coord{1, shape.col}},
+                          shapeOf(input.getType())))
+    return op.emitOpError("input ")
+           << input.getType() << " does not broadcast to the result's shape";
+  if (hasLayout(input))
+    return op.emitOpError("input ") << input.getType() << " disagrees with the result's layout";
+  return success();
 }
 
 } // namespace
+
+LogicalResult verifyTilesAgree(Operation *op) {
+  std::optional<int> threads; // 0 for no layout.
+  SmallVector<Type> types(op->getOperandTypes());
+  llvm::append_range(types, op->getResultTypes());
+  for (const Type type : llvm::make_filter_range(types, llvm::IsaPred<RankedTensorType>)) {
+    const LayoutAttr encoding = encodingOf(type);
+    if (encoding && !encoding.getLayout().covers(shapeOf(type)))
+      return op->emitOpError("has ") << type << ", whose layout does not cover it exactly";
+    const int own = encoding ? encoding.getLayout().threadCount() : 0;
+    if (threads.value_or(own) != own)
+      return op->emitOpError("has tiles that are not laid out over the same threads");
+    threads = own;
+  }
+  return success();
+}
 
 LogicalResult MapOp::verify() {
   if (getNumResults() == 0)
@@ -42,31 +76,72 @@ LogicalResult MapOp::verify() {
   const Coord shape = shapeOf(getType(0));
   SmallVector<Type> takes(2, IntegerType::get(getContext(), 32));
   SmallVector<Type> yields;
-  for (Type type : getOperandTypes()) {
-    if (shapeOf(type) != shape && shapeOf(type) != Coord{shape.row, 1} &&
-        !isPerThread(type, getType(0)))
-      return emitOpError("input ") << type << " does not broadcast to the result's shape";
-    takes.push_back(elementOf(type));
+  for (const Value input : getInputs()) {
+    if (failed(verifyBroadcast(*this, input)))
+      return failure();
+    takes.push_back(elementOf(input.getType()));
   }
   for (Type type : getResultTypes()) {
     if (shapeOf(type) != shape)
       return emitOpError("results differ in shape");
+    if (encodingOf(type) != encodingOf(getType(0)))
+      return emitOpError("results differ in layout");
     yields.push_back(elementOf(type));
   }
   return verifyBody(*this, takes, yields);
 }
 
 LogicalResult ReduceOp::verify() {
-  if (shapeOf(getInput().getType()).row != shapeOf(getType()).row)
+  const Coord from = shapeOf(getInput().getType()), to = shapeOf(getType());
+  if (getAlong() == Along::Diagonals) {
+    if (const int diagonals = from.row + from.col - 1; to.col != 1 || to.row < diagonals)
+      return emitOpError("must give one column of at least ") << diagonals << " rows";
+    return success();
+  }
+  if (getAlong() == Along::Rows && from.row != to.row)
     return emitOpError("must keep the number of rows");
+  if (getAlong() == Along::Cols && from.col != to.col)
+    return emitOpError("must keep the number of columns");
+  if (hasLayout(getInput()) && !isReduced(getResult(), getInput(), getAlong()))
+    return emitOpError("result disagrees with the input's layout");
+  return success();
+}
+
+LogicalResult ScanOp::verify() {
+  if (getAlong() == Along::Diagonals)
+    return emitOpError("runs only along rows or columns");
+  return success();
+}
+
+LogicalResult ConvertOp::verify() {
+  if (getInput().getType().clone(getType().getElementType()) != getType())
+    return emitOpError("must keep the shape and the layout");
+  return success();
+}
+
+LogicalResult TransposeOp::verify() {
+  if (shapeOf(getInput().getType()).transposed() != shapeOf(getType()) ||
+      (hasLayout(getInput()) && layoutOf(getInput()).transposed() != layoutOf(getResult())))
+    return emitOpError("must transpose the shape and the layout");
+  return success();
+}
+
+LogicalResult ConvertLayoutOp::verify() {
+  if (shapeOf(getInput().getType()) != shapeOf(getType()))
+    return emitOpError("must keep the shape");
   return success();
 }
 
 LogicalResult MatmulOp::verify() {
-  const Coord lhs = shapeOf(getLhs().getType());
+  const bool lhsIsTile = !isa<BufferType>(getLhs().getType());
+  if (lhsIsTile && getLhsTransposed())
+    return emitOpError("transposes only buffers; a tile takes tile.transpose");
+  Coord lhs = shapeOf(getLhs().getType());
+  if (getLhsTransposed())
+    lhs = lhs.transposed();
   Coord rhs = shapeOf(getRhs().getType());
   if (getTransposed())
-    std::swap(rhs.row, rhs.col);
+    rhs = rhs.transposed();
   else
     rhs.col = std::min(rhs.col, shapeOf(getType()).col);
   if (lhs.col != rhs.row || shapeOf(getType()) != Coord{lhs.row, rhs.col})
@@ -76,6 +151,9 @@ LogicalResult MatmulOp::verify() {
     return emitOpError("operands differ in element type");
   if (getAcc() && getAcc().getType() != getType())
     return emitOpError("accumulator and result differ in type");
+  if (lhsIsTile && hasLayout(getLhs()) &&
+      layoutOf(getLhs()).perRow() != layoutOf(getResult()).perRow())
+    return emitOpError("left operand disagrees with the result's layout");
   return success();
 }
 
@@ -97,8 +175,21 @@ LogicalResult PickOp::verify() {
 LogicalResult StoreOp::verify() {
   if (std::cmp_greater(getCols(), shapeOf(getInput().getType()).col))
     return emitOpError("stores more columns than the tile has");
+  if (getAdd() && !getElement().isF32())
+    return emitOpError("adds only to f32");
   Builder b(getContext());
-  return verifyBody(*this, {b.getI32Type()}, {b.getI64Type(), b.getI1Type()});
+  const SmallVector<Type> takes(getBody().getNumArguments() == 2 ? 2 : 1, b.getI32Type());
+  return verifyBody(*this, takes, {b.getI64Type(), b.getI1Type()});
+}
+
+LogicalResult TmaStoreOp::verify() {
+  const BufferType buffer = getBuffer().getType();
+  if (buffer.getCols() * bytesOf(buffer.getElement()) % Swizzle::panelBytes != 0 ||
+      buffer.getRows() % Swizzle::period != 0)
+    return emitOpError("needs a multiple of 8 rows, each a multiple of 128 bytes");
+  if (getAdd() && !isa<Float32Type, Float16Type, BFloat16Type>(buffer.getElement()))
+    return emitOpError("adds only f32, f16 and bf16");
+  return success();
 }
 
 LogicalResult GatherOp::verify() {

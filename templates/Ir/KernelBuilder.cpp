@@ -7,14 +7,25 @@ using namespace mlir;
 namespace lanewise {
 namespace {
 
-RankedTensorType reshaped(Type type, tile::Layout (tile::Layout::*change)() const) {
-  auto source = cast<RankedTensorType>(type);
-  const tile::LayoutAttr encoding = tile::encodingOf(type);
-  if (!encoding)
-    return RankedTensorType::get({source.getDimSize(0), 1}, source.getElementType());
-  const tile::Layout layout = (encoding.getLayout().*change)();
-  return RankedTensorType::get({layout.shape().row, layout.shape().col}, source.getElementType(),
-                               tile::LayoutAttr::get(type.getContext(), layout));
+RankedTensorType laidOut(const tile::Layout &layout, Type element) {
+  return RankedTensorType::get({layout.shape().row, layout.shape().col}, element,
+                               tile::LayoutAttr::get(element.getContext(), layout));
+}
+
+/// `type` with its layout changed; or if it has none, with the shape `plain`.
+template <typename Change> RankedTensorType reshaped(Type type, tile::Coord plain, Change change) {
+  if (const tile::LayoutAttr encoding = tile::encodingOf(type))
+    return laidOut(std::invoke(change, encoding.getLayout()), tile::elementOf(type));
+  return RankedTensorType::get({plain.row, plain.col}, tile::elementOf(type));
+}
+
+RankedTensorType transposedType(Type type) {
+  return reshaped(type, tile::shapeOf(type).transposed(), &tile::Layout::transposed);
+}
+
+tile::Coord shapeOf(const Factor &factor) {
+  const tile::Coord shape = tile::shapeOf(factor.matrix.type());
+  return factor.transposed ? shape.transposed() : shape;
 }
 
 Type withElement(Type shape, Type element) { return cast<RankedTensorType>(shape).clone(element); }
@@ -23,7 +34,7 @@ Type withElement(Type shape, Type element) { return cast<RankedTensorType>(shape
 
 KernelBuilder::KernelBuilder(ModuleOp variant, StringRef name, const Target &target, int threads,
                              const Formula &grid)
-    : Emitter(variant.getContext()), target(target) {
+    : Emitter(variant.getContext()), target(target), roleThreads(threads) {
   setInsertionPointToEnd(variant.getBody());
   function = make<func::FuncOp>(name, getFunctionType({}, {}));
   function->setAttr(tile::launch::grid, getStringAttr(grid));
@@ -72,18 +83,33 @@ RankedTensorType KernelBuilder::tileType(int rows, int cols, int groupsAcross) c
   const auto accumulator = swapsOperands ? target.swappedAccumulator : target.accumulator;
   if (!accumulator)
     return RankedTensorType::get({rows, cols}, element);
-  tile::Layout layout = accumulator(rows, cols / groupsAcross);
-  if (groupsAcross > 1)
-    layout.threads.push_back({groupsAcross, tile::Axis::Col, cols / groupsAcross});
+  const int width = cols / groupsAcross;
+  const tile::Layout layout = accumulator(rows, width).beside(groupsAcross, width);
   return RankedTensorType::get({rows, cols}, element, tile::LayoutAttr::get(context, layout));
 }
 
 RankedTensorType KernelBuilder::perRow(Type tile) const {
-  return reshaped(tile, &tile::Layout::perRow);
+  return reshaped(tile, {tile::shapeOf(tile).row, 1}, &tile::Layout::perRow);
 }
 
-RankedTensorType KernelBuilder::perThread(Type tile) const {
-  return reshaped(tile, &tile::Layout::perThread);
+RankedTensorType KernelBuilder::perThread(Type tile, tile::Along along) const {
+  if (along == tile::Along::Cols)
+    return transposedType(perThread(transposedType(tile)));
+  return reshaped(tile, {tile::shapeOf(tile).row, 1}, &tile::Layout::perThread);
+}
+
+RankedTensorType KernelBuilder::perCol(Type tile) const {
+  return transposedType(perRow(transposedType(tile)));
+}
+
+RankedTensorType KernelBuilder::perDiagonal(Type tile) const {
+  const int diagonals = tile::shapeOf(tile).row + tile::shapeOf(tile).col - 1;
+  const int padded = static_cast<int>(llvm::alignTo(diagonals, target.groupRows));
+  return reshaped(tile, {padded, 1}, [&](const tile::Layout &layout) {
+    const int threads = layout.threadCount();
+    return tile::Layout{.threads = {{threads, tile::Axis::Row, 1}},
+                        .values = {{(diagonals - 1) / threads + 1, tile::Axis::Row, threads}}};
+  });
 }
 
 Vals KernelBuilder::map(Type shape, ArrayRef<Val> inputs, MapBody body) {
@@ -112,8 +138,15 @@ Val KernelBuilder::fill(Type shape, double value) {
   return map(shape, {}, [&](Val, Val, const Vals &) { return Vals{f32(value)}; })[0];
 }
 
-Val KernelBuilder::reduce(tile::Reduction kind, const Val &input, Type result) {
-  return wrap(make<tile::ReduceOp>(result, kind, input));
+Val KernelBuilder::reduce(tile::Reduction kind, const Val &input, Type result, tile::Along along) {
+  return wrap(make<tile::ReduceOp>(result, kind, input, along));
+}
+
+Val KernelBuilder::reduce(tile::Reduction kind, const Val &input, tile::Along along) {
+  const Type type = input.type();
+  if (along == tile::Along::Diagonals)
+    return reduce(kind, input, perDiagonal(type), along);
+  return reduce(kind, input, along == tile::Along::Rows ? perRow(type) : perCol(type), along);
 }
 
 Val KernelBuilder::convert(const Val &input, Type element) {
@@ -122,13 +155,33 @@ Val KernelBuilder::convert(const Val &input, Type element) {
   return wrap(make<tile::ConvertOp>(withElement(input.type(), element), input));
 }
 
-Val KernelBuilder::matmulTransposed(const Val &lhs, const Val &rhs) {
-  const Type result = tileType(tile::shapeOf(lhs.type()).row, tile::shapeOf(rhs.type()).row);
-  return wrap(make<tile::MatmulOp>(result, lhs, rhs, Value(), /*transposed=*/true));
+Val KernelBuilder::transpose(const Val &input) {
+  return wrap(make<tile::TransposeOp>(transposedType(input.type()), input));
 }
 
-Val KernelBuilder::matmul(const Val &lhs, const Val &rhs, const Val &acc) {
-  return wrap(make<tile::MatmulOp>(acc.type(), lhs, rhs, acc, /*transposed=*/false));
+Val KernelBuilder::convertLayout(const Val &input, Type like) {
+  const Type type = withElement(like, tile::elementOf(input.type()));
+  return type == input.type() ? input : wrap(make<tile::ConvertLayoutOp>(type, input));
+}
+
+int KernelBuilder::groupsAcross(int rows) const {
+  if (!target.accumulator || swapsOperands)
+    return 1;
+  return std::max(1, roleThreads / target.groupThreads * target.groupRows / rows);
+}
+
+Val KernelBuilder::matmul(const Factor &lhs, const Factor &rhs, const Val &acc) {
+  const auto [rows, depth] = shapeOf(lhs);
+  const int across = groupsAcross(rows);
+  const Type result = acc.exists() ? acc.type() : tileType(rows, shapeOf(rhs).col, across);
+  Factor left = lhs;
+  if (!isa<tile::BufferType>(lhs.matrix.type())) { // Each group that shares a row needs all of it.
+    const Type operand = reshaped(tileType(rows, depth), {rows, depth},
+                                  [&](const tile::Layout &one) { return one.beside(across, 0); });
+    left = convertLayout(lhs.transposed ? transpose(lhs.matrix) : lhs.matrix, operand);
+  }
+  return wrap(
+      make<tile::MatmulOp>(result, left.matrix, rhs.matrix, acc, rhs.transposed, left.transposed));
 }
 
 Val KernelBuilder::wait(const Val &product, int pending) {
@@ -137,22 +190,45 @@ Val KernelBuilder::wait(const Val &product, int pending) {
   return wrap(make<tile::WaitOp>(product.type(), product, pending));
 }
 
-Val KernelBuilder::load(const Val &buffer) {
+Val KernelBuilder::load(const Val &buffer, Type like) {
   const tile::Coord shape = tile::shapeOf(buffer.type());
-  return wrap(make<tile::LoadOp>(
-      withElement(tileType(shape.row, shape.col), tile::elementOf(buffer.type())), buffer));
+  if (!like)
+    like = tileType(shape.row, shape.col);
+  return wrap(make<tile::LoadOp>(withElement(like, tile::elementOf(buffer.type())), buffer));
 }
 
-Val KernelBuilder::loadPerRow(const Val &buffer, Type tile) {
-  return wrap(make<tile::LoadOp>(perRow(tile), buffer));
+Val KernelBuilder::loadPerCol(const Val &buffer, Type tile) {
+  return transpose(loadPerRow(buffer, transposedType(tile)));
+}
+
+void KernelBuilder::fillStore(tile::StoreOp op, int indices,
+                              function_ref<Access(const Vals &)> where) {
+  inBlock(op.getBody(), SmallVector<Type>(indices, getI32Type()), [&](const Vals &at) {
+    const Access access = where(at);
+    make<tile::YieldOp>(valuesOf({access.address, access.valid}));
+  });
 }
 
 void KernelBuilder::store(const Val &input, Type element, int cols, function_ref<Access(Val)> row) {
-  auto op = make<tile::StoreOp>(input, element, cols);
-  inBlock(op.getBody(), getI32Type(), [&](const Vals &args) {
-    const Access access = row(args[0]);
-    make<tile::YieldOp>(valuesOf({access.address, access.valid}));
-  });
+  fillStore(make<tile::StoreOp>(input, element, cols), 1,
+            [&](const Vals &at) { return row(at[0]); });
+}
+
+void KernelBuilder::add(const Val &input, int cols, function_ref<Access(Val)> row) {
+  fillStore(make<tile::StoreOp>(input, getF32Type(), cols, /*add=*/true), 1,
+            [&](const Vals &at) { return row(at[0]); });
+}
+
+void KernelBuilder::scatterAdd(const Val &input, function_ref<Access(Val, Val)> element) {
+  const int cols = tile::shapeOf(input.type()).col;
+  fillStore(make<tile::StoreOp>(input, getF32Type(), cols, /*add=*/true), 2,
+            [&](const Vals &at) { return element(at[0], at[1]); });
+}
+
+void KernelBuilder::inOrder(const Val &counter, const Val &place, Body body) {
+  auto entered = make<tile::EnterOp>(counter, place);
+  body();
+  make<tile::LeaveOp>(entered.getCounter(), entered.getPlace());
 }
 
 Val KernelBuilder::alloc(int stages, int rows, int cols, Type element) {
@@ -178,6 +254,7 @@ void KernelBuilder::roles(ArrayRef<Role> roles) {
       llvm::map_to_vector(roles, [](const Role &role) { return role.registers; }), roles.size());
   for (auto [region, role] : llvm::zip_equal(op.getRoles(), roles))
     inBlock(region, {}, [&](const Vals &) {
+      roleThreads = role.threads;
       role.body();
       make<tile::YieldOp>(ValueRange{});
     });

@@ -19,6 +19,16 @@ struct Access {
   Val repeat; ///< For gathers, and optional: the run is one element, repeated.
 };
 
+/// A tile or a buffer as an operand of a matmul.
+struct Factor {
+  Factor(const Val &matrix, bool transposed = false) : matrix(matrix), transposed(transposed) {}
+
+  Val matrix;
+  bool transposed;
+};
+
+inline Factor transposed(const Val &matrix) { return {matrix, true}; }
+
 struct Role {
   int threads;
   int registers;
@@ -59,24 +69,55 @@ public:
   mlir::RankedTensorType tileType(int rows, int cols, int groupsAcross = 1) const;
   /// The type with a value for each row of `tile`; and with one for each thread that shares a row.
   mlir::RankedTensorType perRow(mlir::Type tile) const;
-  mlir::RankedTensorType perThread(mlir::Type tile) const;
+  mlir::RankedTensorType perThread(mlir::Type tile, tile::Along along = tile::Along::Rows) const;
+  /// The type with a value for each column; and one column with at least a row for each diagonal.
+  mlir::RankedTensorType perCol(mlir::Type tile) const;
+  mlir::RankedTensorType perDiagonal(mlir::Type tile) const;
 
   /// The results are shaped like `shape`, with the element types that `body` gives.
   Vals map(mlir::Type shape, llvm::ArrayRef<Val> inputs, MapBody body);
   /// The same with one result, shaped like the first input, that ignores row and column.
   Val map(llvm::ArrayRef<Val> inputs, llvm::function_ref<Val(const Vals &)> body);
   Val fill(mlir::Type shape, double value);
-  Val reduce(tile::Reduction kind, const Val &input, mlir::Type result);
+  Val reduce(tile::Reduction kind, const Val &input, mlir::Type result,
+             tile::Along along = tile::Along::Rows);
+  /// The result's type is `perRow`, `perCol` or `perDiagonal`.
+  Val reduce(tile::Reduction kind, const Val &input, tile::Along along);
+  Val scan(tile::Reduction kind, const Val &input, tile::Along along, bool reverse = false) {
+    return wrap(make<tile::ScanOp>(kind, input, along, reverse));
+  }
   Val any(const Val &flags) { return wrap(make<tile::AnyOp>(getI1Type(), flags)); }
   Val convert(const Val &input, mlir::Type element);
-  Val matmulTransposed(const Val &lhs, const Val &rhs);
-  Val matmul(const Val &lhs, const Val &rhs, const Val &acc);
+  Val transpose(const Val &input);
+  /// `input` in the layout of the type `like`.
+  Val convertLayout(const Val &input, mlir::Type like);
+  /// `rhs` is a buffer. An `lhs` that is a tile is brought to the layout that the target takes.
+  /// With no `acc`, matmul groups that the rows leave over divide the columns.
+  Val matmul(const Factor &lhs, const Factor &rhs, const Val &acc = {});
+  Val matmulTransposed(const Val &lhs, const Val &rhs) { return matmul(lhs, transposed(rhs)); }
   Val wait(const Val &product, int pending = 0);
-  Val load(const Val &buffer);
+  /// In the layout of the type `like`, or else of `tileType`.
+  Val load(const Val &buffer, mlir::Type like = {});
   /// A buffer of one column, as a value for each row of `tile`.
-  Val loadPerRow(const Val &buffer, mlir::Type tile);
+  Val loadPerRow(const Val &buffer, mlir::Type tile) { return load(buffer, perRow(tile)); }
+  /// The same, for each column.
+  Val loadPerCol(const Val &buffer, mlir::Type tile);
   void put(const Val &input, const Val &buffer) { make<tile::PutOp>(input, buffer); }
+  void sync() { make<tile::SyncOp>(); }
+
   void store(const Val &input, mlir::Type element, int cols, llvm::function_ref<Access(Val)> row);
+  /// These add to `f32`s atomically: whole rows, or each element at a place of its own.
+  void add(const Val &input, int cols, llvm::function_ref<Access(Val)> row);
+  void scatterAdd(const Val &input, llvm::function_ref<Access(Val, Val)> element);
+  void tmaStore(const Val &map, llvm::ArrayRef<Val> at, const Val &buffer) {
+    make<tile::TmaStoreOp>(map, valuesOf(at), buffer, /*add=*/false);
+  }
+  void tmaAdd(const Val &map, llvm::ArrayRef<Val> at, const Val &buffer) {
+    make<tile::TmaStoreOp>(map, valuesOf(at), buffer, /*add=*/true);
+  }
+  void awaitStores(int pending = 0) { make<tile::AwaitStoresOp>(pending); }
+  /// Makes the stores of `body` after those of each earlier `place` at the same `counter`.
+  void inOrder(const Val &counter, const Val &place, Body body);
 
   Val alloc(int stages, int rows, int cols, mlir::Type element);
   tile::GatherOp gather(const Val &buffer, mlir::Type element, int run,
@@ -89,8 +130,12 @@ public:
 
 private:
   Val addArgument(mlir::Type type, llvm::StringRef key, mlir::Attribute description);
+  void fillStore(tile::StoreOp op, int indices, llvm::function_ref<Access(const Vals &)> where);
+  /// How many matmul groups of the role share each row of a result.
+  int groupsAcross(int rows) const;
 
   mlir::func::FuncOp function;
+  int roleThreads;
   llvm::DenseMap<std::pair<mlir::Attribute, mlir::Type>, mlir::Value> arguments;
 };
 

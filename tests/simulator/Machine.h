@@ -42,7 +42,7 @@ constexpr Bits promise = Bits{1} << 63;
 class Units {
 public:
   virtual ~Units() = default;
-  /// Faults if the block may not end now.
+  /// Completes what may outlast the block. Faults if it may not end now.
   virtual void finish() const = 0;
 };
 
@@ -58,6 +58,7 @@ struct InstructionSet {
 struct BoundMap {
   uint64_t address = 0;
   std::vector<int64_t> sizes, byteStrides, box;
+  DType dtype = DType::U8;
 };
 
 /// One launch of one kernel.
@@ -124,7 +125,8 @@ struct Block {
   SharedMemory shared;
   std::vector<Warp> warps;
   std::unique_ptr<Units> units;
-  bool early = grid.early; ///< Until one of its warps has waited for the previous kernel.
+  bool early = grid.early;   ///< Until one of its warps has waited for the previous kernel.
+  bool awaitsOthers = false; ///< Set by an instruction that blocks until another block acts.
 };
 
 inline bool addressesShared(const Op &op) { return op.operands[0].type.bits == 32; }

@@ -11,7 +11,8 @@ namespace {
 
 /// Takes the map's address, sizes, byte strides and box from the front of `words`.
 BoundMap bind(const TensorMap &map, const int64_t *&words) {
-  BoundMap bound{.address = uint64_t(*words++), .byteStrides = {bytesOf(map.dtype)}};
+  BoundMap bound{
+      .address = uint64_t(*words++), .byteStrides = {bytesOf(map.dtype)}, .dtype = map.dtype};
   for (std::vector<int64_t> *list : {&bound.sizes, &bound.byteStrides, &bound.box})
     while (list->size() < map.sizes.size())
       list->push_back(*words++);

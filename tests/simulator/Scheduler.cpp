@@ -4,6 +4,7 @@
 #include <list>
 #include <numeric>
 #include <random>
+#include <set>
 
 namespace lanewise::simulator {
 namespace {
@@ -34,20 +35,27 @@ public:
       std::ranges::reverse(live);
   }
 
-  /// Runs one warp until it may have woken another. Returns whether the block has ended.
-  bool step() {
+  enum class Outcome { Ran, Ended, AwaitsOthers };
+
+  /// Runs one warp until it may have woken another. Unless `othersMayAct`, a block that can only
+  /// wait for them is deadlocked.
+  Outcome step(bool othersMayAct) {
+    block.awaitsOthers = false;
     if (order == Order::Random && random() % 8 == 0)
       std::ranges::shuffle(live, random);
     if (executed >= sliceEnd) {
       std::ranges::reverse(live);
       sliceEnd += fairSlice;
     }
-    if (std::ranges::none_of(live, [&](Warp *warp) { return run(*warp); }))
+    if (std::ranges::none_of(live, [&](Warp *warp) { return run(*warp); })) {
+      if (block.awaitsOthers && othersMayAct)
+        return Outcome::AwaitsOthers;
       reportDeadlock();
+    }
     std::erase_if(live, [](const Warp *warp) { return warp->ended; });
     if (live.empty())
       block.units->finish();
-    return live.empty();
+    return live.empty() ? Outcome::Ended : Outcome::Ran;
   }
 
 private:
@@ -74,6 +82,7 @@ private:
   bool run(Warp &warp) {
     const int64_t before = executed;
     block.grid.memory.early = block.early;
+    block.shared.warp = warp.index;
     try {
       for (Step last = Step::Next; last == Step::Next && warp.next < code.size();)
         last = execute(warp);
@@ -119,15 +128,22 @@ void runGrid(const Program &program, const Grid &grid, int cores, unsigned seed)
 
   grid.memory.beginKernel();
   std::list<RunningBlock> resident;
+  std::set<const RunningBlock *> stalled; // Since any block last ran.
   while (!waiting.empty() || !resident.empty()) {
     for (; !waiting.empty() && std::ssize(resident) < cores; waiting.pop_back())
       resident.emplace_back(program, grid, waiting.back(), seed);
     const auto chosen = std::next(resident.begin(), int(random() % resident.size()));
-    for (unsigned steps = 1 + random() % 256; steps > 0; --steps)
-      if (chosen->step()) {
+    for (unsigned steps = 1 + random() % 256; steps > 0; --steps) {
+      stalled.insert(&*chosen);
+      const RunningBlock::Outcome outcome = chosen->step(stalled.size() < resident.size());
+      if (outcome == RunningBlock::Outcome::AwaitsOthers)
+        break;
+      stalled.clear();
+      if (outcome == RunningBlock::Outcome::Ended) {
         resident.erase(chosen);
         break;
       }
+    }
   }
 }
 

@@ -36,8 +36,11 @@ void SharedMemory::write(uint64_t address, const void *from, size_t bytes) {
   const size_t offset = check(address, bytes, "writes");
   Chunk &chunk = chunks[offset / chunkBytes];
   if (chunk.readers > 0)
-    fault("missing wait: writes shared byte ", offset, " while a matmul may still read it");
+    fault("missing wait: writes shared byte ", offset,
+          " while a matmul or a TMA store may still read it");
   chunk.swizzle = 0;
+  chunk.writer = warp;
+  chunk.writtenAt = clock;
   std::memcpy(&contents[offset], from, bytes);
 }
 
@@ -59,6 +62,7 @@ void SharedMemory::land(uint64_t address, const void *from, size_t bytes, int sw
   Chunk &chunk = chunks[(address - base) / chunkBytes];
   chunk.inFlight &= ~bytesInChunk(address, bytes);
   chunk.swizzle = swizzle;
+  chunk.writtenAt = 0;
   std::memcpy(&contents[address - base], from, bytes);
 }
 
@@ -68,6 +72,9 @@ void SharedMemory::beginRead(uint64_t address, int swizzle) {
   if (chunk.swizzle != 0 && chunk.swizzle != swizzle)
     fault("wrong swizzle: shared byte ", offset, " was copied with the ", chunk.swizzle,
           "-byte swizzle, but is read with the ", swizzle, "-byte one");
+  if (chunk.writtenAt != 0 && std::max(fencedAt[chunk.writer], fencedAt[warp]) <= chunk.writtenAt)
+    fault("missing fence: reads shared byte ", offset, ", which warp ", chunk.writer,
+          " wrote with no proxy fence since");
   ++chunk.readers;
 }
 

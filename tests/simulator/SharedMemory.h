@@ -31,11 +31,17 @@ public:
   void beginRead(uint64_t address, int swizzle);
   void endRead(uint64_t address, void *to);
 
+  /// An asynchronous reader sees a plain write only after a fence, by the writer's warp or its own.
+  void fenceProxy() { fencedAt[warp] = ++clock; }
+
+  uint8_t warp = 0; ///< The one that is running.
+
 private:
   struct Chunk {
     uint16_t inFlight = 0; ///< A bit for each byte.
     uint16_t readers = 0;
-    uint8_t swizzle = 0;
+    uint8_t swizzle = 0, writer = 0;
+    uint32_t writtenAt = 0; ///< By a plain write; 0 for none.
   };
 
   /// The offset of bytes that are in range, aligned and not in flight.
@@ -43,6 +49,8 @@ private:
 
   std::vector<std::byte> contents;
   std::vector<Chunk> chunks;
+  uint32_t clock = 1;
+  std::array<uint32_t, 32> fencedAt{};
 };
 
 } // namespace lanewise::simulator

@@ -54,26 +54,9 @@ void AmdLowering::lower(tile::GatherOp op) {
   meet();
 }
 
-void AmdLowering::lower(tile::LoadOp op) {
-  const Type element = op.getType().getElementType();
-  const int bytes = tile::bytesOf(element);
-  if (isColumn(op.getBuffer()) || bytes > 4) {
-    op.emitOpError("reads only whole tiles of numbers of up to 32 bits on this target");
-    failed = true;
-    return define(op, Vals(layoutOf(op).valueCount(), e.constant(element, 0)));
-  }
-  const tile::Swizzle buffer = swizzleOf(op.getBuffer());
-  const auto [row, col] = originOf(layoutOf(op));
-  const Val first = scalar(op.getBuffer()) + buffer.offset(row, col * bytes);
-  Vals values;
-  for (int byte = 0; byte < buffer.rowBytes; byte += side * bytes)
-    for (const Val &word : load(e.getI32Type(), held * bytes / 4, beyond(buffer, first, 0, byte)))
-      for (int index = 0; index < 4 / bytes; ++index)
-        values.push_back(extract(word, index, element));
-  define(op, values);
-}
-
 void AmdLowering::lower(tile::StoreOp op) {
+  if (!storesWholeRuns(op) || groupsAcross(layoutOf(op.getInput())) > 1)
+    return storeEach(op, [&](const Val &at, const Val &x) { store(at, x); });
   const auto [row, firstCol] = originOf(layoutOf(op.getInput()));
   const Vals where = Unroller(e, op.getBody(), outer).build({}, {{row, true, false}});
   const Vals &values = partsOf(op.getInput());

@@ -19,6 +19,7 @@ private:
   // TileToAmd.cpp
   void begin() override;
   bool lowerForTarget(mlir::Operation &op) override;
+  llvm::StringRef refusalOf(mlir::Operation &op) override;
   Val exchange(const Val &value, int mask) override;
   void meet() override;
   Val wordFromLane(const Val &word, const Val &source) override;
@@ -35,13 +36,12 @@ private:
   void copyRuns(tile::GatherOp op, llvm::ArrayRef<Run> runs) override;
   Vals readRun(tile::GatherOp op, const Run &run);
   Vals widenRun(const Vals &words, mlir::Type half);
-  void lower(tile::LoadOp op);
   void lower(tile::StoreOp op);
 
   // Matmul.cpp
   void lower(tile::MatmulOp op);
   Vals readAlongRow(mlir::Value buffer, const Val &row, tile::Coord block, int depth);
-  Vals readDownColumn(mlir::Value buffer, tile::Coord block);
+  Vals readDownColumn(mlir::Value buffer, const Val &col, tile::Coord block);
 
   Val lane;
 };

@@ -37,12 +37,24 @@ void AmdLowering::begin() {
 bool AmdLowering::lowerForTarget(Operation &op) {
   using namespace tile;
   return TypeSwitch<Operation *, bool>(&op)
-      .Case<GatherOp, LoadOp, StoreOp, MatmulOp>([&](auto typed) {
+      .Case<GatherOp, StoreOp, MatmulOp>([&](auto typed) {
         lower(typed);
         return true;
       })
       .Case<AllowNextOp, AwaitPriorOp>([](auto) { return true; }) // No kernel starts early.
       .Default([&](Operation *) { return lowerForAnyGpu(op); });
+}
+
+StringRef AmdLowering::refusalOf(Operation &op) {
+  using namespace tile;
+  if (isa<RolesOp, PipelineOp, BatonOp, CopyBoxOp, TmaStoreOp, AwaitStoresOp, EnterOp, LeaveOp,
+          PickOp, WaitOp>(op))
+    return "has no lowering";
+  if (auto store = dyn_cast<StoreOp>(op); store && store.getAdd())
+    return "cannot add";
+  if (auto matmul = dyn_cast<MatmulOp>(op); matmul && groupsAcross(layoutOf(matmul)) > 1)
+    return "cannot divide its columns among waves";
+  return GpuLowering::refusalOf(op);
 }
 
 Val AmdLowering::exchange(const Val &value, int mask) { return wordFromLane(value, lane ^ mask); }

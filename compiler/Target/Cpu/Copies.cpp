@@ -1,5 +1,6 @@
 #include "compiler/Target/Cpu/Lowering.h"
 
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/IR/IRMapping.h"
 #include "llvm/ADT/MapVector.h"
 
@@ -45,6 +46,32 @@ void copyRun(Emitter &b, Run from, Run to, int64_t length) {
 void fillRun(Emitter &b, Value scalar, Run to, int64_t length) {
   scalar = convert(b, scalar, to.element);
   writeRun(b, to, length, [&](Value, int64_t lanes) { return b.splat(scalar, lanes); });
+}
+
+/// Where the block has the memory to itself, it needs no atomics.
+void addRun(Emitter &b, Run from, Run to, int64_t length, bool alone) {
+  auto place = [&](Run run, Value at) { return b.advance(run.start, run.element, at); };
+  if (alone)
+    return writeRun(b, to, length, [&](Value at, int64_t lanes) {
+      const Type vector = Emitter::vectorOf(to.element, lanes);
+      return b.addf(b.load(vector, place(to, at)), b.load(vector, place(from, at)));
+    });
+  b.loop(length, 1, [&](Value at) {
+    b.make<LLVM::AtomicRMWOp>(LLVM::AtomicBinOp::fadd, place(to, at),
+                              b.load(from.element, place(from, at)),
+                              LLVM::AtomicOrdering::monotonic);
+  });
+}
+
+/// Whether `op` comes after a `tile.enter` of its own block, with no `tile.leave` between.
+bool isInOrder(Operation *op) {
+  auto leaves = [](Operation *earlier) {
+    return earlier->walk([](tile::LeaveOp) { return WalkResult::interrupt(); }).wasInterrupted();
+  };
+  while ((op = op->getPrevNode()) && !leaves(op))
+    if (isa<tile::EnterOp>(op))
+      return true;
+  return false;
 }
 
 Emitter::Values inlineBody(Emitter &b, Region &region, ValueRange arguments) {
@@ -109,6 +136,18 @@ void panelToRows(Emitter &b, const Matrix &matrix, Value row, const Matrix &stag
   });
 }
 
+/// Gives `visit` the index and the elements of each row of a tile.
+void forEachRow(Emitter &b, Scratch &scratch, Value tile, function_ref<void(Value, Run)> visit) {
+  const Matrix matrix = scratch.matrixOf(b, tile);
+  const Matrix staged = scratch.staging(b, matrix.cols, matrix.element);
+  b.loop(matrix.rows, panelRows, [&](Value firstRow) {
+    panelToRows(b, matrix, firstRow, staged);
+    b.loop(std::min<int64_t>(tile::shapeOf(tile.getType()).row, panelRows), 1, [&](Value row) {
+      visit(b.addi(firstRow, row), {b.at(staged, row, b.index(0)), staged.element});
+    });
+  });
+}
+
 /// Fills a row-major matrix with the gather's rows from `firstRow` on.
 void gatherRows(Emitter &b, tile::GatherOp op, const Matrix &matrix, Value firstRow) {
   const int64_t length = op.getRun();
@@ -164,17 +203,46 @@ void lower(tile::LoadOp op, Scratch &scratch) {
   copyTogether(b, scratch, Handover{op.getBuffer(), op.getResult()});
 }
 
+void lower(tile::PutOp op, Scratch &scratch) {
+  Emitter b(op);
+  copyTogether(b, scratch, Handover{op.getInput(), op.getBuffer()});
+}
+
+void lower(tile::ConvertLayoutOp op, Scratch &scratch) {
+  Emitter b(op);
+  copyTogether(b, scratch, Handover{op.getInput(), op.getResult()});
+}
+
+void lower(tile::TransposeOp op, Scratch &scratch) {
+  Emitter b(op);
+  const Matrix result = scratch.matrixOf(b, op.getResult());
+  const bool oneRow = tile::shapeOf(op.getType()).row == 1;
+  const Type type = oneRow ? result.element : Emitter::vectorOf(result.element);
+  forEachRow(b, scratch, op.getInput(), [&](Value col, Run from) {
+    b.loop(result.rows, panelRows, [&](Value row) {
+      b.store(b.splat(b.load(type, b.advance(from.start, from.element, row))),
+              b.at(result, row, col));
+    });
+  });
+}
+
 void lower(tile::StoreOp op, Scratch &scratch) {
   Emitter b(op);
-  const Matrix input = scratch.matrixOf(b, op.getInput());
-  const Matrix staged = scratch.staging(b, input.cols, input.element);
-  b.loop(input.rows, panelRows, [&](Value firstRow) {
-    panelToRows(b, input, firstRow, staged);
-    b.loop(panelRows, 1, [&](Value row) {
-      auto target = inlineBody(b, op.getBody(), b.narrow(b.addi(firstRow, row)));
+  const bool scatters = op.getBody().getNumArguments() == 2;
+  const int64_t length = scatters ? 1 : op.getCols();
+  forEachRow(b, scratch, op.getInput(), [&](Value row, Run whole) {
+    b.loop(op.getCols(), length, [&](Value col) {
+      Emitter::Values indices = {b.narrow(row)};
+      if (scatters)
+        indices.push_back(b.narrow(col));
+      auto target = inlineBody(b, op.getBody(), indices);
       b.branch(target[1], [&] {
-        const Run from = {b.at(staged, row, b.index(0)), staged.element};
-        copyRun(b, from, {b.pointerTo(target[0]), op.getElement()}, op.getCols());
+        const Run from = {b.advance(whole.start, whole.element, col), whole.element};
+        const Run to = {b.pointerTo(target[0]), op.getElement()};
+        if (op.getAdd())
+          addRun(b, from, to, length, isInOrder(op));
+        else
+          copyRun(b, from, to, length);
       });
     });
   });

@@ -2,8 +2,6 @@
 
 #include "mlir/IR/IRMapping.h"
 
-#include <cmath>
-
 using namespace mlir;
 
 namespace lanewise::cpu {
@@ -16,7 +14,8 @@ enum Varies : uint8_t { Never = 0, ByRow = 1, ByCol = 2, ByBoth = 3 };
 /// row is a vector, and any other a scalar.
 class MapLowering {
 public:
-  MapLowering(tile::MapOp op, Scratch &scratch) : b(op), body(op.getBody().front()) {
+  MapLowering(tile::MapOp op, Scratch &scratch)
+      : b(op), body(op.getBody().front()), oneRow(tile::shapeOf(op.getType(0)).row == 1) {
     for (const Value input : op.getInputs())
       inputs.push_back(scratch.matrixOf(b, input));
     for (const Value result : op.getResults())
@@ -55,6 +54,8 @@ private:
   }
 
   Value laneNumbers() {
+    if (oneRow)
+      return b.number(Emitter::vectorOf(b.getI32Type()), 0);
     return b.make<arith::ConstantOp>(
         b.getI32VectorAttr(llvm::to_vector(llvm::seq<int>(panelRows))));
   }
@@ -62,7 +63,8 @@ private:
   void loadInputs(Varies wanted, Value row, Value col) {
     for (auto [i, input] : llvm::enumerate(inputs))
       if (varies.lookup(elementOfInput(i)) == wanted)
-        values.map(elementOfInput(i), b.loadColumn(input, row, col));
+        values.map(elementOfInput(i),
+                   b.loadColumn(input, input.rows < results[0].rows ? b.index(0) : row, col));
   }
 
   void emitOps(ArrayRef<Varies> wanted) {
@@ -95,44 +97,15 @@ private:
 
   Emitter b;
   Block &body;
+  bool oneRow;
   SmallVector<Matrix, 4> inputs, results;
   DenseMap<Value, Varies> varies;
   IRMapping values;
 };
 
-/// The partial results that a reduction keeps, to hide the latency of combining.
-int64_t chainsFor(int64_t cols) { return cols % 4 == 0 ? 4 : 1; }
-
 } // namespace
 
 void lower(tile::MapOp op, Scratch &scratch) { MapLowering(op, scratch).run(); }
-
-void lower(tile::ReduceOp op, Scratch &scratch) {
-  Emitter b(op);
-  const Matrix input = scratch.matrixOf(b, op.getInput());
-  const Matrix result = scratch.matrixOf(b, op.getResult());
-  const bool isMax = op.getKind() == tile::Reduction::Max;
-  auto combine = [&](Value sofar, Value next) {
-    return isMax ? b.pick(b.is(next, Emitter::Float::OGT, sofar), next, sofar)
-                 : b.addf(sofar, next);
-  };
-  const Type vector = Emitter::vectorOf(input.element);
-  const int64_t chains = chainsFor(input.cols);
-  const Emitter::Values initial(chains, b.number(vector, isMax ? -INFINITY : -0.0));
-  b.loop(input.rows, panelRows, [&](Value row) {
-    auto parts = b.fold(input.cols, chains, initial, [&](Value col, ValueRange sofar) {
-      const Value first = b.at(input, row, col);
-      Emitter::Values next;
-      for (int64_t i = 0; i < chains; ++i)
-        next.push_back(combine(sofar[i], b.load(vector, b.advance(input, first, 0, i))));
-      return next;
-    });
-    Value total = parts.front();
-    for (const Value part : llvm::drop_begin(parts))
-      total = combine(total, part);
-    b.store(total, b.at(result, row, b.index(0)));
-  });
-}
 
 void lower(tile::AnyOp op, Scratch &scratch) {
   Emitter b(op);

@@ -10,8 +10,11 @@ namespace lanewise::cpu {
 
 // Elementwise.cpp
 void lower(tile::MapOp op, Scratch &scratch);
-void lower(tile::ReduceOp op, Scratch &scratch);
 void lower(tile::AnyOp op, Scratch &scratch);
+
+// Reductions.cpp
+void lower(tile::ReduceOp op, Scratch &scratch);
+void lower(tile::ScanOp op, Scratch &scratch);
 
 // Matmul.cpp
 void lower(tile::MatmulOp op, Scratch &scratch, const Isa &isa);
@@ -19,6 +22,9 @@ void lower(tile::MatmulOp op, Scratch &scratch, const Isa &isa);
 // Copies.cpp
 void lower(tile::GatherOp op, Scratch &scratch);
 void lower(tile::LoadOp op, Scratch &scratch);
+void lower(tile::PutOp op, Scratch &scratch);
+void lower(tile::ConvertLayoutOp op, Scratch &scratch);
+void lower(tile::TransposeOp op, Scratch &scratch);
 void lower(tile::StoreOp op, Scratch &scratch);
 /// Copies the tiles that are handed on at `op` and change slot.
 void lowerHandovers(mlir::Operation *op, Scratch &scratch);

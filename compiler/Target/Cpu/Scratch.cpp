@@ -12,9 +12,11 @@ constexpr int64_t cacheLine = 64;
 
 int64_t roundUp(int64_t value, int64_t step) { return (value + step - 1) / step * step; }
 
+int64_t rowsOf(Type type) { return roundUp(tile::shapeOf(type).row, isTile(type) ? panelRows : 1); }
+
 int64_t bytesOfMatrix(Type type) {
-  const tile::Coord shape = tile::shapeOf(type);
-  return roundUp(int64_t{shape.row} * shape.col * tile::bytesOf(tile::elementOf(type)), cacheLine);
+  return roundUp(rowsOf(type) * tile::shapeOf(type).col * tile::bytesOf(tile::elementOf(type)),
+                 cacheLine);
 }
 
 } // namespace
@@ -24,7 +26,7 @@ bool isReadAsTile(Value buffer) {
     if (auto stage = dyn_cast<tile::StageOp>(user))
       return isReadAsTile(stage.getResult());
     auto matmul = dyn_cast<tile::MatmulOp>(user);
-    return isa<tile::LoadOp>(user) || (matmul && matmul.getLhs() == buffer);
+    return isa<tile::LoadOp, tile::PutOp>(user) || (matmul && matmul.getLhs() == buffer);
   });
 }
 
@@ -57,7 +59,7 @@ Matrix Scratch::matrixOf(Emitter &b, Value tileOrBuffer) {
   }
   const int64_t offset = offsets.at(isTile(type) ? slotOf.at(tileOrBuffer) : tileOrBuffer);
   return {.base = b.advance(base, b.getI8Type(), b.index(offset)),
-          .rows = tile::shapeOf(type).row,
+          .rows = rowsOf(type),
           .cols = tile::shapeOf(type).col,
           .element = tile::elementOf(type),
           .inPanels = isTile(type) || isReadAsTile(tileOrBuffer)};

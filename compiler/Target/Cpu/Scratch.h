@@ -5,7 +5,8 @@
 namespace lanewise::cpu {
 
 /// Where a kernel's tiles and buffers lie in its block's scratch. Tiles are in panels, and so are
-/// buffers that are read as tiles; a matmul's right operands are row-major.
+/// buffers that are read as tiles; a matmul's right operands are row-major. A tile of one row fills
+/// a panel with copies of it.
 class Scratch {
 public:
   /// Every buffer in `kernel` comes from a `tile.alloc` or a `tile.stage`.
@@ -29,7 +30,7 @@ private:
   int64_t stagingBytes = 0;
 };
 
-/// Whether a buffer, or any stage of it, is read a column of rows at a time.
+/// Whether a buffer, or any stage of it, is read or written a column of rows at a time.
 bool isReadAsTile(mlir::Value buffer);
 
 /// A transposition moves this many columns at once.

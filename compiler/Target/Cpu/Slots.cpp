@@ -57,6 +57,11 @@ bool overwrites(Value written, Value other) {
     return true;
   if (auto matmul = dyn_cast_or_null<tile::MatmulOp>(maker); matmul && matmul.getLhs() == other)
     return true;
+  auto reduce = dyn_cast_or_null<tile::ReduceOp>(maker);
+  if (isa_and_present<tile::TransposeOp>(maker) ||
+      (reduce && reduce.getAlong() == tile::Along::Diagonals))
+    if (maker->getOperand(0) == other)
+      return true;
   return isLiveAfter(other, written.getParentBlock(), maker);
 }
 

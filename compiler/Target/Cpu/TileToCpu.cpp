@@ -26,13 +26,14 @@ enum EntryArg : uint8_t { Words, BlockId, BlockCount, ScratchBase };
 
 bool isMatrixOp(Operation *op) {
   return isa<tile::MapOp, tile::ReduceOp, tile::AnyOp, tile::MatmulOp, tile::LoadOp, tile::StoreOp,
-             tile::AllocOp, tile::StageOp, tile::GatherOp>(op);
+             tile::AllocOp, tile::StageOp, tile::GatherOp, tile::PutOp, tile::ScanOp,
+             tile::TransposeOp, tile::ConvertLayoutOp>(op);
 }
 
 bool isScalarOp(Operation *op) {
   return isa<tile::BlockIdOp, tile::BlockCountOp, tile::ThreadIdOp, tile::ShuffleOp, tile::ReadOp,
-             tile::FetchOp, tile::WriteOp, tile::ClaimOp, tile::AllowNextOp, tile::AwaitPriorOp>(
-      op);
+             tile::FetchOp, tile::WriteOp, tile::ClaimOp, tile::AllowNextOp, tile::AwaitPriorOp,
+             tile::SyncOp, tile::EnterOp, tile::LeaveOp>(op);
 }
 
 LogicalResult checkResult(Operation *op, Value result) {
@@ -43,7 +44,8 @@ LogicalResult checkResult(Operation *op, Value result) {
   if (!isMatrixOp(op) &&
       (isBuffer || !isa<scf::IfOp, scf::ForOp, scf::WhileOp, arith::SelectOp, tile::WaitOp>(op)))
     return op->emitOpError("cannot give ") << type << " on the CPU";
-  if ((!isBuffer || isReadAsTile(result)) && tile::shapeOf(type).row % panelRows != 0)
+  const int rows = tile::shapeOf(type).row;
+  if ((isBuffer ? isReadAsTile(result) : rows != 1) && rows % panelRows != 0)
     return op->emitOpError("needs a multiple of ") << panelRows << " rows on the CPU";
   return success();
 }
@@ -55,14 +57,39 @@ LogicalResult check(Operation *op) {
   if (auto matmul = dyn_cast<tile::MatmulOp>(op);
       matmul && !matmul.getRhs().getType().getElement().isF32())
     return op->emitOpError("needs f32 operands on the CPU");
-  if (auto reduce = dyn_cast<tile::ReduceOp>(op);
-      reduce && tile::shapeOf(reduce.getType()).col != 1)
-    return op->emitOpError("must give one column on the CPU");
+  const tile::Along along =
+      TypeSwitch<Operation *, tile::Along>(op)
+          .Case<tile::ReduceOp, tile::ScanOp>([](auto typed) { return typed.getAlong(); })
+          .Default(tile::Along::Rows);
+  if (along != tile::Along::Rows && tile::shapeOf(op->getOperand(0).getType()).row == 1)
+    return op->emitOpError("needs a multiple of ") << panelRows << " rows on the CPU";
+  if (auto reduce = dyn_cast<tile::ReduceOp>(op)) {
+    const auto [rows, cols] = tile::shapeOf(reduce.getType());
+    if (along == tile::Along::Cols ? rows != 1 : cols != 1)
+      return op->emitOpError("must give one ")
+             << (along == tile::Along::Cols ? "row" : "column") << " on the CPU";
+  }
   if (isa<tile::MapOp>(op->getParentOp()) &&
       (op->getNumRegions() != 0 || llvm::any_of(op->getResultTypes(), llvm::IsaPred<VectorType>)))
     return op->emitOpError("cannot be vectorised");
   return success(llvm::all_of(op->getResults(),
                               [&](Value result) { return succeeded(checkResult(op, result)); }));
+}
+
+/// A matmul's left operand is read by columns of its rows, so a transposed one is turned first.
+void transposeLeftOperands(func::FuncOp kernel) {
+  kernel.walk([](tile::MatmulOp op) {
+    if (!op.getLhsTransposed())
+      return;
+    Emitter b(op);
+    const auto [rows, cols] = tile::shapeOf(op.getLhs().getType());
+    const Type element = tile::elementOf(op.getLhs().getType());
+    const Value held =
+        b.make<tile::LoadOp>(RankedTensorType::get({rows, cols}, element), op.getLhs());
+    op.getLhsMutable().set(
+        b.make<tile::TransposeOp>(RankedTensorType::get({cols, rows}, element), held));
+    op.setLhsTransposed(false);
+  });
 }
 
 /// Leaves `scf` ops as the only ones that hand a tile on.
@@ -148,6 +175,19 @@ Value lowerRead(Emitter &b, Value address, Type type) {
                                             : b.load(type, b.pointerTo(address));
 }
 
+void awaitPlace(Emitter &b, tile::EnterOp op) {
+  auto test = [&](OpBuilder & /*same*/, Location, ValueRange) {
+    auto seen = LLVM::LoadOp::create(b, b.getI32Type(), b.pointerTo(op.getCounter()), 4);
+    seen.setOrdering(LLVM::AtomicOrdering::acquire);
+    scf::ConditionOp::create(b, b.is(seen, Emitter::Int::ne, op.getPlace()), ValueRange());
+  };
+  auto pause = [&](OpBuilder & /*same*/, Location, ValueRange) {
+    LLVM::CallIntrinsicOp::create(b, b.getStringAttr("llvm.x86.sse2.pause"), ValueRange());
+    scf::YieldOp::create(b);
+  };
+  scf::WhileOp::create(b, TypeRange(), ValueRange(), test, pause);
+}
+
 /// The op's result, or null if it has none. A block is one thread, and kernels do not overlap.
 Value lowerScalar(Operation *op, func::FuncOp kernel) {
   Emitter b(op);
@@ -168,6 +208,15 @@ Value lowerScalar(Operation *op, func::FuncOp kernel) {
                                          b.number(b.getI32Type(), 1),
                                          LLVM::AtomicOrdering::monotonic);
       })
+      .Case([&](tile::EnterOp enter) {
+        awaitPlace(b, enter);
+        return Value();
+      })
+      .Case([&](tile::LeaveOp leave) {
+        LLVM::StoreOp::create(b, b.addi(leave.getPlace(), 1), b.pointerTo(leave.getCounter()), 4)
+            .setOrdering(LLVM::AtomicOrdering::release);
+        return Value();
+      })
       .Default(Value());
 }
 
@@ -182,19 +231,21 @@ void lowerScalars(func::FuncOp kernel) {
 }
 
 LogicalResult lowerKernel(func::FuncOp kernel, const Isa &level) {
+  transposeLeftOperands(kernel);
+  if (kernel.walk([](Operation *op) { return WalkResult(check(op)); }).wasInterrupted())
+    return failure();
   if (kernel.isExternal() || kernel.getNumResults() != 0 ||
       !llvm::all_of(kernel.getArgumentTypes(), [](Type type) { return type.isIntOrFloat(); }))
     return kernel.emitOpError("needs a body, numbers as arguments, and no result");
-  if (kernel.walk([](Operation *op) { return WalkResult(check(op)); }).wasInterrupted())
-    return failure();
   removeAliases(kernel);
   adoptEntrySignature(kernel);
 
   Scratch scratch(kernel, kernel.getArgument(ScratchBase));
   kernel.walk([&](Operation *op) {
     TypeSwitch<Operation *>(op)
-        .Case<tile::MapOp, tile::ReduceOp, tile::AnyOp, tile::GatherOp, tile::LoadOp,
-              tile::StoreOp>([&](auto typed) { lower(typed, scratch); })
+        .Case<tile::MapOp, tile::ReduceOp, tile::AnyOp, tile::GatherOp, tile::LoadOp, tile::StoreOp,
+              tile::PutOp, tile::ScanOp, tile::TransposeOp, tile::ConvertLayoutOp>(
+            [&](auto typed) { lower(typed, scratch); })
         .Case([&](tile::MatmulOp matmul) { lower(matmul, scratch, level); })
         .Default([&](Operation *other) { lowerHandovers(other, scratch); });
   });

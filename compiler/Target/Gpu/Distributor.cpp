@@ -13,7 +13,30 @@ SmallVector<Type> typesOf(const Vals &vals) {
 
 } // namespace
 
+LogicalResult Distributor::check(Operation *op) {
+  for (const Type type : op->getResultTypes()) {
+    if (!isa<RankedTensorType>(type))
+      continue;
+    const tile::LayoutAttr encoding = tile::encodingOf(type);
+    const int threads = tile::threadsAt(op);
+    if (!encoding || encoding.getLayout().threadCount() != threads ||
+        !encoding.getLayout().repeatsByWarp(target.lanes))
+      return op->emitOpError("needs a layout over ")
+             << threads << " threads, in warps of " << target.lanes << ", on " << target.name;
+  }
+  if (!isa_and_present<tile::TileDialect>(op->getDialect()))
+    return success();
+  if (const StringRef reason = refusalOf(*op); !reason.empty())
+    return op->emitOpError(reason) << " on " << target.name;
+  return success();
+}
+
 LogicalResult Distributor::run() {
+  if (llvm::any_of(kernel.getArgumentTypes(), llvm::IsaPred<RankedTensorType>))
+    return kernel.emitOpError("cannot take a tile");
+  if (kernel.walk<WalkOrder::PreOrder>([&](Operation *op) { return WalkResult(check(op)); })
+          .wasInterrupted())
+    return failure();
   Region source;
   source.takeBody(kernel.getBody());
   Block *entry = kernel.addEntryBlock();
@@ -30,8 +53,8 @@ void Distributor::lowerBlock(Block &block) {
   for (Operation &op : block.without_terminator())
     if (!lowerForTarget(op))
       TypeSwitch<Operation *>(&op)
-          .Case<scf::IfOp, scf::WhileOp, tile::MapOp, tile::ReduceOp>(
-              [&](auto typed) { lower(typed); })
+          .Case<scf::IfOp, scf::WhileOp, tile::MapOp>([&](auto typed) { lower(typed); })
+          .Case([&](tile::TransposeOp turn) { define(turn, partsOf(turn.getInput())); })
           .Default([&](Operation *) { lowerScalar(op); });
 }
 
@@ -39,6 +62,18 @@ Vals Distributor::scalars(ValueRange values) {
   Vals flat;
   for (const Value value : values)
     llvm::append_range(flat, partsOf(value));
+  return flat;
+}
+
+Vals Distributor::scalarsLike(ValueRange values, ValueRange like) {
+  Vals flat;
+  for (auto [value, model] : llvm::zip_equal(values, like)) {
+    const Type wanted = scalar(model).type();
+    if (scalar(value).type() == wanted)
+      llvm::append_range(flat, partsOf(value));
+    else
+      llvm::append_range(flat, wanted.isInteger(32) ? wordsOf(value) : elementsOf(value));
+  }
   return flat;
 }
 
@@ -50,20 +85,47 @@ void Distributor::defineLike(ValueRange values, ValueRange like, ValueRange flat
   }
 }
 
-tile::Layout Distributor::layoutOf(Value tile) {
-  return tile::encodingOf(tile.getType()).getLayout();
-}
-
-std::pair<Val, Val> Distributor::originOf(const tile::Layout &layout) {
+std::pair<Val, Val> Distributor::originOf(const tile::Layout &layout, Val index) {
   Val row = e.i32(0);
   Val col = e.i32(0);
-  Val rest = thread;
   for (const tile::Mode &mode : layout.threads) {
     Val &along = mode.axis == tile::Axis::Row ? row : col;
-    along = along + (&mode == &layout.threads.back() ? rest : rest % mode.size) * mode.stride;
-    rest = rest / mode.size;
+    along = along + (&mode == &layout.threads.back() ? index : index % mode.size) * mode.stride;
+    index = index / mode.size;
   }
   return {row, col};
+}
+
+Val Distributor::extract(const Val &word, int index, Type element) {
+  const unsigned bits = element.getIntOrFloatBitWidth();
+  return (word >> (index * bits)).to(word.emitter().getIntegerType(bits)).as(element);
+}
+
+Vals Distributor::join(ArrayRef<Val> elements, Type word) {
+  const unsigned bits = elements[0].type().getIntOrFloatBitWidth();
+  const size_t each = word.getIntOrFloatBitWidth() / bits;
+  Vals words;
+  for (auto [i, element] : llvm::enumerate(elements)) {
+    const Val wide = element.as(element.emitter().getIntegerType(bits)).u64().to(word);
+    if (i % each == 0)
+      words.push_back(wide);
+    else
+      words.back() = words.back() | wide << i % each * bits;
+  }
+  return words;
+}
+
+Vals Distributor::elementsOf(Value tile) {
+  const Type element = tile::elementOf(tile.getType());
+  if (scalar(tile).type() == element)
+    return partsOf(tile);
+  return llvm::map_to_vector<4>(llvm::seq(layoutOf(tile).valueCount()), [&](int value) {
+    return extract(partsOf(tile)[value / 2], value % 2, element);
+  });
+}
+
+Vals Distributor::wordsOf(Value tile) {
+  return scalar(tile).type().isInteger(32) ? partsOf(tile) : join(partsOf(tile), e.getI32Type());
 }
 
 void Distributor::lowerScalar(Operation &op) {
@@ -79,14 +141,14 @@ void Distributor::lowerScalar(Operation &op) {
 }
 
 void Distributor::lower(scf::IfOp op) {
+  const ValueRange yielded = op.thenYield().getOperands();
   std::array<Region, 2> sides;
   for (auto [source, side] : llvm::zip_equal(op->getRegions(), sides))
     if (!source.empty())
       e.inBlock(side, {}, [&](const Vals &) {
         lowerBlock(source.front());
-        e.make<scf::YieldOp>(valuesOf(scalars(source.front().back().getOperands())));
+        e.make<scf::YieldOp>(valuesOf(scalarsLike(source.front().back().getOperands(), yielded)));
       });
-  const ValueRange yielded = op.thenYield().getOperands();
   auto branch =
       e.make<scf::IfOp>(typesOf(scalars(yielded)), scalar(op.getCondition()), false, false);
   branch.getThenRegion().takeBody(sides[0]);
@@ -108,15 +170,28 @@ void Distributor::lower(scf::WhileOp op) {
   e.inBlock(loop.getAfter(), loop.getResultTypes(), [&](const Vals &carried) {
     defineLike(op.getAfterArguments(), passed, valuesOf(carried));
     lowerBlock(*op.getAfterBody());
-    e.make<scf::YieldOp>(valuesOf(scalars(op.getYieldOp().getOperands())));
+    e.make<scf::YieldOp>(valuesOf(scalarsLike(op.getYieldOp().getOperands(), op.getInits())));
   });
   defineLike(op.getResults(), passed, loop.getResults());
 }
 
 void Distributor::lower(tile::MapOp op) {
-  const tile::Layout layout = layoutOf(op.getResult(0));
+  const tile::Layout &layout = layoutOf(op.getResult(0));
   const auto [firstRow, firstCol] = originOf(layout);
-  const auto inputLayouts = llvm::map_to_vector(op.getInputs(), layoutOf);
+  struct Input {
+    Vals elements;
+    const tile::Layout *broadcast; ///< Null where it has the result's layout.
+    bool byRow, byCol;
+  };
+  std::vector<Input> inputs;
+  for (const Value input : op.getInputs()) {
+    const tile::Layout &own = layoutOf(input);
+    auto varies = [&](tile::Axis axis) {
+      return own.valuesAlong(axis) == layout.valuesAlong(axis);
+    };
+    inputs.push_back({elementsOf(input), own == layout ? nullptr : &own, varies(tile::Axis::Row),
+                      varies(tile::Axis::Col)});
+  }
   Unroller unroller(e, op.getBody(), outer, Unroller::Columns::of(layout));
   DenseMap<int, Val> rows;
 
@@ -127,57 +202,15 @@ void Distributor::lower(tile::MapOp op) {
     if (!row.exists())
       row = firstRow + at.row;
     SmallVector<Unroller::Term> arguments = {{row, true}, {.base = firstCol, .slope = 1}};
-    for (auto [input, inputLayout] : llvm::zip_equal(op.getInputs(), inputLayouts)) {
-      const bool whole = inputLayout.valueCount() == layout.valueCount();
-      arguments.push_back(
-          {partsOf(input)[whole ? value : inputLayout.valueAt({at.row, 0})], true, whole});
+    for (const auto &[elements, broadcast, byRow, byCol] : inputs) {
+      const tile::Coord kept = {byRow ? at.row : 0, byCol ? at.col : 0};
+      arguments.push_back({elements[broadcast ? broadcast->valueAt(kept) : value], byRow, byCol});
     }
     for (auto [list, element] : llvm::zip_equal(results, unroller.build(at, arguments)))
       list.push_back(element);
   }
   for (auto [result, list] : llvm::zip_equal(op.getResults(), results))
     define(result, list);
-}
-
-void Distributor::lower(tile::ReduceOp op) {
-  auto combine = [&](const Val &x, const Val &y) {
-    return op.getKind() == tile::Reduction::Max ? max(x, y) : x + y;
-  };
-  const tile::Layout from = layoutOf(op.getInput());
-  const tile::Layout to = layoutOf(op.getResult());
-
-  // Two chains for each row, so that one's latency hides the other's.
-  std::vector<std::array<Val, 2>> chains(to.valueCount());
-  for (auto [value, element] : llvm::enumerate(partsOf(op.getInput()))) {
-    const tile::Coord at = from.ofValue(static_cast<int>(value));
-    Val &chain = chains[to.valueAt({at.row, 0})][at.col % 2];
-    chain = chain.exists() ? combine(chain, element) : element;
-  }
-
-  Vals results;
-  bool spansWarps = false;
-  for (const auto &[even, odd] : chains) {
-    Val total = odd.exists() ? combine(even, odd) : even;
-    int weight = 1;
-    for (auto [before, after] : llvm::zip_equal(from.threads, to.threads)) {
-      const bool merges = before.stride != 0 && after.stride == 0;
-      if (merges && weight >= target.lanes)
-        spansWarps = true;
-      else if (merges)
-        for (int bit = 1; bit < before.size; bit *= 2)
-          total = combine(total, exchange(total, weight * bit));
-      weight *= before.size;
-    }
-    results.push_back(total);
-  }
-  if (spansWarps) {
-    const std::vector<Vals> shares = exchangeAmongWarps(results);
-    results = shares[0];
-    for (const Vals &share : llvm::drop_begin(shares))
-      for (auto [total, part] : llvm::zip_equal(results, share))
-        total = combine(total, part);
-  }
-  define(op.getResult(), results);
 }
 
 } // namespace lanewise

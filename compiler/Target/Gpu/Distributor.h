@@ -26,19 +26,26 @@ protected:
   virtual void begin() = 0;
   /// Lowers an op that takes machine instructions; false if `op` is no such op.
   virtual bool lowerForTarget(mlir::Operation &op) = 0;
-  /// `value` as the thread whose index differs in the bits of `mask` has it.
-  virtual Val exchange(const Val &value, int mask) = 0;
-  /// `values` as this thread's lane has them in each warp of the role.
-  virtual std::vector<Vals> exchangeAmongWarps(const Vals &values) = 0;
+  /// Why the target cannot lower `op`, whose tiles have layouts; empty if it can.
+  virtual llvm::StringRef refusalOf(mlir::Operation &op) = 0;
 
   void lowerBlock(mlir::Block &block);
   const Vals &partsOf(mlir::Value value) { return parts.find(value)->second; }
   Val scalar(mlir::Value value) { return partsOf(value)[0]; }
   Vals scalars(mlir::ValueRange values);
   void define(mlir::Value value, Vals lowered) { parts[value] = std::move(lowered); }
-  static tile::Layout layoutOf(mlir::Value tile);
-  /// The row and column of this thread's first element.
-  std::pair<Val, Val> originOf(const tile::Layout &layout);
+  static const tile::Layout &layoutOf(mlir::Value tile) { return tile::layoutOf(tile); }
+  /// The row and column of this thread's first element, or of another's.
+  std::pair<Val, Val> originOf(const tile::Layout &layout) { return originOf(layout, thread); }
+  std::pair<Val, Val> originOf(const tile::Layout &layout, Val index);
+
+  // The parts of a tile are its values in order; or if they have 16 bits, perhaps words of two.
+  Vals elementsOf(mlir::Value tile);
+  Vals wordsOf(mlir::Value tile);
+  /// The `index`th `element` of a word.
+  static Val extract(const Val &word, int index, mlir::Type element);
+  /// Narrow elements, side by side in integers of type `word`.
+  static Vals join(llvm::ArrayRef<Val> elements, mlir::Type word);
 
   /// Refers to this object.
   const std::function<Val(mlir::Value)> outer = [this](mlir::Value value) { return scalar(value); };
@@ -52,8 +59,10 @@ private:
   void lower(mlir::scf::IfOp op);
   void lower(mlir::scf::WhileOp op);
   void lower(tile::MapOp op);
-  void lower(tile::ReduceOp op);
   void lowerScalar(mlir::Operation &op);
+  mlir::LogicalResult check(mlir::Operation *op);
+  /// The parts of `values`, each in the form that its counterpart in `like` has.
+  Vals scalarsLike(mlir::ValueRange values, mlir::ValueRange like);
   /// Hands out `flat` to `values`, each taking as many parts as its counterpart in `like` has.
   void defineLike(mlir::ValueRange values, mlir::ValueRange like, mlir::ValueRange flat);
 

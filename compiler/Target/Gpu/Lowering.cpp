@@ -1,7 +1,5 @@
 #include "compiler/Target/Gpu/Lowering.h"
 
-#include "dialects/Tile/Launch.h"
-
 #include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
@@ -9,15 +7,13 @@ using namespace mlir;
 namespace lanewise {
 
 GpuLowering::GpuLowering(func::FuncOp kernel, const Target &target)
-    : Distributor(kernel, target),
-      threads(
-          static_cast<int>(kernel->getAttrOfType<IntegerAttr>(tile::launch::threads).getInt())) {}
+    : Distributor(kernel, target), threads(tile::threadsAt(kernel)) {}
 
 bool GpuLowering::lowerForAnyGpu(Operation &op) {
   using namespace tile;
   return TypeSwitch<Operation *, bool>(&op)
       .Case<AnyOp, AllocOp, StageOp, ThreadIdOp, ShuffleOp, PollOp, ClaimOp, ConvertOp, TabulateOp,
-            SpreadOp>([&](auto typed) {
+            SpreadOp, SyncOp, LoadOp, PutOp, ConvertLayoutOp, ReduceOp, ScanOp>([&](auto typed) {
         lower(typed);
         return true;
       })
@@ -29,23 +25,49 @@ Val GpuLowering::beyond(const tile::Swizzle &buffer, const Val &first, int rows,
   return (first ^ inPanel) + buffer.offset(rows, bytes - inPanel);
 }
 
-Val GpuLowering::extract(const Val &word, int index, Type element) {
-  const unsigned bits = element.getIntOrFloatBitWidth();
-  return (word >> (index * bits)).to(word.emitter().getIntegerType(bits)).as(element);
+int GpuLowering::groupsAcross(const tile::Layout &layout, bool operand) const {
+  const auto [rows, cols] = layout.shape();
+  const int across = layout.threadCount() / target.groupThreads * target.groupRows / rows;
+  if (across == 0 || rows % target.groupRows != 0)
+    return 0;
+  const int width = operand ? cols : cols / across;
+  return layout == target.accumulator(rows, width).beside(across, operand ? 0 : width) ? across : 0;
 }
 
-std::vector<Vals> GpuLowering::exchangeAmongWarps(const Vals &values) {
-  const int count = static_cast<int>(values.size());
-  const int bytes = tile::bytesOf(values[0].type()) * count;
-  const Val slots = reserveBuffer(threads * bytes);
-  meet(); // Every thread has read what the slots held before.
-  store(slots + thread * bytes, values);
-  meet();
-  std::vector<Vals> shares;
-  for (int first = 0; first < threads; first += target.lanes)
-    shares.push_back(
-        load(values[0].type(), count, slots + thread % target.lanes * bytes + first * bytes));
-  return shares;
+bool GpuLowering::storesWholeRuns(tile::StoreOp op) const {
+  const tile::Layout &layout = layoutOf(op.getInput());
+  const auto [rows, cols] = layout.shape();
+  if (op.getAdd() || op.getBody().getNumArguments() != 1)
+    return false;
+  if (cols == 1)
+    return op.getElement().isF32() && layout == target.accumulator(rows, cols).perRow();
+  const int across = groupsAcross(layout);
+  return across == 1 ? op.getCols() % 8 == 0 : across > 1 && std::cmp_equal(op.getCols(), cols);
+}
+
+StringRef GpuLowering::refusalOf(Operation &op) {
+  if (isa<tile::LoadOp, tile::PutOp>(op)) {
+    const Value held = isa<tile::LoadOp>(op) ? op.getResult(0) : op.getOperand(0);
+    const unsigned bits = tile::elementOf(held.getType()).getIntOrFloatBitWidth();
+    if (bits < 8 || (bits == 8 && layoutOf(held).runAlong(tile::Axis::Col) % 2 != 0))
+      return "needs runs of whole bytes, at least two,";
+  }
+  auto matmul = dyn_cast<tile::MatmulOp>(op);
+  if (!matmul)
+    return {};
+  if (!isa<Float16Type, BFloat16Type>(matmul.getRhs().getType().getElement()))
+    return "needs f16 or bf16 operands";
+  if (matmul.depth() % target.matmulStep != 0)
+    return "needs a depth of whole instructions";
+  const auto [rows, cols] = tile::shapeOf(matmul.getType());
+  if (target.swappedAccumulator && layoutOf(matmul) == target.swappedAccumulator(rows, cols))
+    return {};
+  if (groupsAcross(layoutOf(matmul)) == 0)
+    return "cannot give its result in that layout";
+  if (!isa<tile::BufferType>(matmul.getLhs().getType()) &&
+      groupsAcross(layoutOf(matmul.getLhs()), /*operand=*/true) == 0)
+    return "cannot take its left operand in that layout";
+  return {};
 }
 
 Val GpuLowering::fromLane(const Val &value, const Val &lane) {
@@ -61,20 +83,11 @@ Val GpuLowering::fromLane(const Val &value, const Val &lane) {
                             : low.to(type);
 }
 
-Val GpuLowering::reserveControl(Operation *op, int bytes) {
-  const Val start = shared + controlEnd;
-  controlEnd += static_cast<int>(llvm::alignTo(bytes, 16));
-  if (controlEnd > controlBytes) {
+Val GpuLowering::reserve(Operation *op) {
+  const int64_t offset = allocator.reserve(op, threads, target.lanes);
+  if (!allocator.controlFits() && !std::exchange(failed, true))
     op->emitOpError("does not fit the shared memory that is kept for barriers");
-    failed = true;
-  }
-  return start;
-}
-
-Val GpuLowering::reserveBuffer(int bytes) {
-  constexpr int alignment = tile::Swizzle::period * tile::Swizzle::panelBytes;
-  return shared +
-         std::exchange(bufferEnd, bufferEnd + static_cast<int>(llvm::alignTo(bytes, alignment)));
+  return shared + offset;
 }
 
 tile::Swizzle GpuLowering::swizzleOf(Value buffer) {
@@ -82,17 +95,12 @@ tile::Swizzle GpuLowering::swizzleOf(Value buffer) {
   return {shape.row, shape.col * tile::bytesOf(tile::elementOf(buffer.getType()))};
 }
 
-int GpuLowering::bytesOfBuffer(Value buffer) {
-  const tile::Swizzle swizzle = swizzleOf(buffer);
-  return isColumn(buffer) ? swizzle.rows * swizzle.rowBytes : swizzle.bytes();
-}
-
-void GpuLowering::lower(tile::AllocOp op) {
-  define(op, {reserveBuffer(static_cast<int>(op.getStages()) * bytesOfBuffer(op))});
-}
+void GpuLowering::lower(tile::AllocOp op) { define(op, {reserve(op)}); }
 
 void GpuLowering::lower(tile::StageOp op) {
-  define(op, {scalar(op.getFirst()) + scalar(op.getIndex()) * bytesOfBuffer(op)});
+  const tile::BufferType type = op.getType();
+  const int bytes = tile::bytesOfBuffer(tile::shapeOf(type), tile::bytesOf(type.getElement()));
+  define(op, {scalar(op.getFirst()) + scalar(op.getIndex()) * bytes});
 }
 
 void GpuLowering::lower(tile::AnyOp op) {
@@ -101,9 +109,11 @@ void GpuLowering::lower(tile::AnyOp op) {
     flag = flag | part;
   flag = inAnyLane(flag);
   // Warps that share rows may exchange values in the work that the flag guards.
-  if (layoutOf(op.getFlags()).ofThread(target.lanes).col != 0)
-    for (const Vals &share : exchangeAmongWarps({flag.i32()}))
+  if (tile::warpsShareRows(layoutOf(op.getFlags()), target.lanes)) {
+    const Val own = flag.i32();
+    for (const Vals &share : exchangeAmongWarps(reserve(op), {own}, allWarps()))
       flag = flag | (share[0] != 0);
+  }
   define(op, {flag});
 }
 
@@ -114,8 +124,8 @@ void GpuLowering::lower(tile::ShuffleOp op) {
 }
 
 void GpuLowering::lower(tile::PollOp op) {
-  for (auto [result, share] :
-       llvm::zip_equal(op.getResults(), exchangeAmongWarps({scalar(op.getValue())})))
+  for (auto [result, share] : llvm::zip_equal(
+           op.getResults(), exchangeAmongWarps(reserve(op), {scalar(op.getValue())}, allWarps())))
     define(result, share);
 }
 
@@ -124,7 +134,7 @@ void GpuLowering::lower(tile::ClaimOp op) {
   e.when(thread == 0, [&] { ticket = atomicAdd(scalar(op.getAddress()), e.i32(1)); });
   if (threads <= target.lanes)
     return define(op, {uniform(ticket)});
-  const Val slot = reserveControl(op, 4);
+  const Val slot = reserve(op);
   meet(); // Every thread has read the previous ticket.
   e.when(thread == 0, [&] { store(slot, {ticket}); });
   meet();
@@ -147,21 +157,22 @@ void GpuLowering::lower(tile::TabulateOp op) {
 }
 
 void GpuLowering::lower(tile::SpreadOp op) {
-  const tile::Layout layout = layoutOf(op);
+  const tile::Layout &layout = layoutOf(op);
   const auto [row, col] = originOf(layout);
   const bool diagonal = op.getDiagonal();
   const Type element = op.getType().getElementType();
   const int bytes = tile::bytesOf(element);
   const Val own =
       scalar(op.getBuffer()) + (diagonal ? col + (layout.shape().row - 1) - row : col) * bytes;
+  // A thread's columns may come in aligned pairs, which its diagonals do not.
+  const bool inPairs = !diagonal && layout.runAlong(tile::Axis::Col) % 2 == 0;
   DenseMap<int, Val> loaded;
   Vals values;
   for (int value = 0; value < layout.valueCount(); ++value) {
     const tile::Coord at = layout.ofValue(value);
     const int offset = at.col - (diagonal ? at.row : 0);
-    // A thread's columns come in aligned pairs, which its diagonals do not.
     if (!loaded.contains(offset))
-      for (auto [i, word] : llvm::enumerate(load(element, diagonal ? 1 : 2, own + offset * bytes)))
+      for (auto [i, word] : llvm::enumerate(load(element, inPairs ? 2 : 1, own + offset * bytes)))
         loaded[offset + static_cast<int>(i)] = word;
     values.push_back(loaded[offset]);
   }
@@ -171,7 +182,7 @@ void GpuLowering::lower(tile::SpreadOp op) {
 Vals GpuLowering::pack(ArrayRef<Val> values, Type element) {
   Vals words;
   for (size_t i = 0; i < values.size(); i += 2)
-    words.push_back(packPair(element, values[i], values[i + 1]));
+    words.push_back(packPair(element, values[i], values[std::min(i + 1, values.size() - 1)]));
   return words;
 }
 

@@ -1,16 +1,17 @@
 #pragma once
 
 #include "compiler/Target/Gpu/Distributor.h"
+#include "dialects/Tile/SharedMemory.h"
+#include "dialects/Tile/Shuffles.h"
 
 namespace lanewise {
 
-/// The tile ops that every GPU lowers alike, given a few of its instructions. Shared memory holds
-/// `controlBytes` of barriers and messages, then the buffers, each a tile::Swizzle.
+/// The tile ops that every GPU lowers alike, given a few of its instructions.
 class GpuLowering : public Distributor {
 public:
   GpuLowering(mlir::func::FuncOp kernel, const Target &target);
 
-  int sharedBytes() const { return bufferEnd > controlBytes ? bufferEnd : controlEnd; }
+  int sharedBytes() const { return static_cast<int>(allocator.bytes()); }
 
   /// The address that lies `rows`, whole periods, and `bytes` beyond `first`. Buffers are aligned,
   /// so this takes an XOR; `bytes` must have no bit in common with `first`'s place in its row.
@@ -28,6 +29,8 @@ protected:
   virtual void meet() = 0;
   /// An `i32` or `f32` as lane `lane` has it.
   virtual Val wordFromLane(const Val &word, const Val &lane) = 0;
+  /// The same, as the lane whose index differs in the bits of `mask` has it.
+  virtual Val exchange(const Val &word, int mask) = 0;
   virtual Val inAnyLane(const Val &flag) = 0;
   /// Adjacent values in shared memory, or at an `i64` address in global memory.
   virtual Vals load(mlir::Type type, int count, const Val &address) = 0;
@@ -35,6 +38,8 @@ protected:
   virtual Val atomicAdd(const Val &address, const Val &value) = 0;
   /// Two floats, rounded to `element`, in one word.
   virtual Val packPair(mlir::Type element, const Val &low, const Val &high) = 0;
+  /// Orders this thread's view of shared memory before that of a matmul or a copy engine.
+  virtual void fenceForMatmul() {}
   /// Waits until a gather may overwrite its buffer.
   virtual void awaitBuffer() = 0;
   /// How many runs `copyRuns` likes to get at once.
@@ -44,19 +49,28 @@ protected:
   // Lowering.cpp
   /// False unless `op` is one of those lowered here.
   bool lowerForAnyGpu(mlir::Operation &op);
-  /// Shared memory for barriers and messages.
-  Val reserveControl(mlir::Operation *op, int bytes);
-  Val reserveBuffer(int bytes);
+  llvm::StringRef refusalOf(mlir::Operation &op) override;
+  /// The address of the shared memory that `op` takes.
+  Val reserve(mlir::Operation *op);
+  /// How many matmul groups share each row, if a matmul leaves its result in `layout`, or with
+  /// `operand` takes its left operand so. Otherwise 0.
+  int groupsAcross(const tile::Layout &layout, bool operand = false) const;
+  /// Whether `store`'s tile has an accumulator's layout or its rows', and its runs are whole.
+  bool storesWholeRuns(tile::StoreOp op) const;
   /// `value`, a number of any type, as lane `lane` has it.
   Val fromLane(const Val &value, const Val &lane);
   /// `value` from lane 0, which tells an assembler that the whole warp agrees on it.
   Val uniform(const Val &value) { return fromLane(value, e.i32(0)); }
   Vals pack(llvm::ArrayRef<Val> values, mlir::Type element);
-  /// The `index`th `element` of a word.
-  static Val extract(const Val &word, int index, mlir::Type element);
   static tile::Swizzle swizzleOf(mlir::Value buffer);
   /// A buffer of one column is plain and dense, and no Swizzle.
   static bool isColumn(mlir::Value buffer) { return tile::shapeOf(buffer.getType()).col == 1; }
+
+  // Layouts.cpp
+  /// This thread's elements of the buffer at `base`, which has the layout's shape.
+  virtual Vals readTile(const Val &base, const tile::Layout &layout, mlir::Type element);
+  /// Lowers a store in any layout. `write` gets each address, and a value of the type in memory.
+  void storeEach(tile::StoreOp op, llvm::function_ref<void(const Val &, const Val &)> write);
 
   // Gather.cpp
   /// Deals the runs out to the threads, which start their copies.
@@ -71,9 +85,6 @@ protected:
   int threads; ///< Of the role.
 
 private:
-  static constexpr int controlBytes = 1024;
-
-  std::vector<Vals> exchangeAmongWarps(const Vals &values) override;
   void lower(tile::AnyOp op);
   void lower(tile::AllocOp op);
   void lower(tile::StageOp op);
@@ -84,14 +95,35 @@ private:
   void lower(tile::ConvertOp op);
   void lower(tile::TabulateOp op);
   void lower(tile::SpreadOp op);
-  static int bytesOfBuffer(mlir::Value buffer);
+  void lower(tile::SyncOp /*op*/) { meet(); }
+
+  // Layouts.cpp
+  void lower(tile::LoadOp op);
+  void lower(tile::PutOp op);
+  void lower(tile::ConvertLayoutOp op);
+  /// True in one of the threads that hold copies of the same elements.
+  Val isOwner(const tile::Layout &layout);
+  /// `parts` are elements of so many bytes, or words of them.
+  void writeTile(const Val &base, const tile::Layout &layout, int bytes, const Vals &parts);
+  Vals shuffleLayout(mlir::Value input, const tile::Shuffles &plan);
+
+  // Reductions.cpp
+  void lower(tile::ReduceOp op);
+  void lower(tile::ScanOp op);
+  Vals reduceDiagonals(tile::ReduceOp op);
+  /// `values` as this thread's lane has them in each warp that differs from its own only in the
+  /// digit `warps`. See tile::Exchange.
+  std::vector<Vals> exchangeAmongWarps(const Val &slots, Vals values, const tile::Digit &warps,
+                                       int alike = 0);
+  tile::Digit allWarps() const {
+    return {tile::Digit::Of::Warps, threads / target.lanes, 0, target.lanes};
+  }
 
   struct Deal;
   void gatherInLoop(tile::GatherOp op, const Deal &deal);
   void gatherUnrolled(tile::GatherOp op, const Deal &deal);
 
-  int controlEnd = 0;
-  int bufferEnd = controlBytes;
+  tile::SharedAllocator allocator;
 };
 
 } // namespace lanewise

@@ -30,68 +30,30 @@ void NvidiaLowering::lower(tile::CopyBoxOp op) {
   });
 }
 
-void NvidiaLowering::lower(tile::LoadOp op) {
-  const Swizzle buffer = swizzleOf(op.getBuffer());
-  const Val base = scalar(op.getBuffer());
-  const Type element = op.getType().getElementType();
-  const int bytes = tile::bytesOf(element);
-  const tile::Layout layout = layoutOf(op);
+/// Where the layout is a matmul's left operand or its transpose, each ldmatrix brings 16 columns of
+/// the warp's 16 rows.
+Vals NvidiaLowering::readTile(const Val &base, const tile::Layout &layout, Type element) {
+  const bool transposed = layout.runAlong(tile::Axis::Row) > 1;
+  const tile::Layout operand = transposed ? layout.transposed() : layout;
+  const auto [rows, cols] = operand.shape();
+  const int across = groupsAcross(operand, /*operand=*/true);
+  if (tile::bytesOf(element) != 2 || across == 0 || cols % 16 != 0)
+    return GpuLowering::readTile(base, layout, element);
+
+  const Swizzle buffer{layout.shape().row, 2 * layout.shape().col};
+  const Val lane = thread % lanes;
+  const Val firstRow = (across == 1 ? warp : warp % (rows / 16)) * 16;
+  const Val row = transposed ? lane / 16 * 8 + lane % 8 : firstRow + lane % 16;
   Vals values;
-
-  if (bytes == 2) { // Each ldmatrix brings 16 columns of the warp's 16 rows.
-    const Val lane = thread % lanes;
-    const Val row = warp * 16 + lane % 16;
-    for (int byte = 0; byte < buffer.rowBytes; byte += 32) {
-      auto load = e.make<ptx::LdMatrixOp>(SmallVector<Type>(4, e.getI32Type()),
-                                          base + buffer.offset(row, lane / 16 * 16 + byte), false);
-      for (const Val &word : e.wrapAll(load.getResults()))
-        values.append({extract(word, 0, element), extract(word, 1, element)});
-    }
-    return define(op, values);
+  for (int col = 0; col < cols; col += 16) {
+    const Val offset = transposed ? buffer.offset(row + col, (firstRow + (lane & 8)) * 2)
+                                  : buffer.offset(row, lane / 16 * 16 + 2 * col);
+    auto load =
+        e.make<ptx::LdMatrixOp>(SmallVector<Type>(4, e.getI32Type()), base + offset, transposed);
+    for (const Val &word : e.wrapAll(load.getResults()))
+      values.append({extract(word, 0, element), extract(word, 1, element)});
   }
-
-  const auto [row, col] = originOf(layout);
-  if (isColumn(op.getBuffer())) {
-    for (int value = 0; value < layout.valueCount(); ++value) {
-      const Val address = base + (row + layout.ofValue(value).row) * bytes;
-      values.push_back(e.wrap(e.make<ptx::LoadOp>(TypeRange(element), address).getResult(0)));
-    }
-    return define(op, values);
-  }
-
-  const SmallVector<Type> pair =
-      bytes == 1 ? SmallVector<Type>{e.getI16Type()} : SmallVector<Type>(2, element);
-  for (int value = 0; value < layout.valueCount(); value += 2) {
-    const tile::Coord at = layout.ofValue(value);
-    const Val address = base + buffer.offset(row + at.row, (col + at.col) * bytes);
-    const Vals loaded = e.wrapAll(e.make<ptx::LoadOp>(pair, address).getResults());
-    if (bytes == 1)
-      values.append({extract(loaded[0], 0, element), extract(loaded[0], 1, element)});
-    else
-      values.append(loaded);
-  }
-  define(op, values);
-}
-
-void NvidiaLowering::lower(tile::PutOp op) {
-  const Val base = scalar(op.getBuffer());
-  const tile::Layout layout = layoutOf(op.getInput());
-  const auto [row, col] = originOf(layout);
-  const Vals &words = partsOf(op.getInput());
-  if (isColumn(op.getBuffer()))
-    return e.when(thread % quad == 0, [&] {
-      for (auto [value, word] : llvm::enumerate(words))
-        e.make<ptx::StoreOp>(base + (row + layout.ofValue(static_cast<int>(value)).row) * 4,
-                             valuesOf({word}));
-    });
-
-  const Swizzle buffer = swizzleOf(op.getBuffer());
-  const Val first = base + buffer.offset(row, col * 2);
-  for (auto [pair, word] : llvm::enumerate(words)) {
-    const tile::Coord at = layout.ofValue(2 * static_cast<int>(pair));
-    store(beyond(buffer, first, at.row, 2 * at.col), {word});
-  }
-  fenceForMatmul();
+  return values;
 }
 
 void NvidiaLowering::lower(tile::PickOp op) {
@@ -160,7 +122,12 @@ void NvidiaLowering::storeSwappedRow(tile::StoreOp op, const Vals &row, const Va
 }
 
 void NvidiaLowering::lower(tile::StoreOp op) {
-  const tile::Layout layout = layoutOf(op.getInput());
+  if (op.getAdd())
+    return storeEach(op, [&](const Val &at, const Val &x) { e.make<ptx::AddFloatOp>(at, x); });
+  const bool swapped = isSwapped(op.getInput()) && op.getBody().getNumArguments() == 1;
+  if (!swapped && !storesWholeRuns(op))
+    return storeEach(op, [&](const Val &at, const Val &x) { store(at, x); });
+  const tile::Layout &layout = layoutOf(op.getInput());
   const tile::Layout rows = layout.perRow();
   const auto [firstRow, firstCol] = originOf(layout);
   const Val groupOffset = (firstCol / 8 * (8 * tile::bytesOf(op.getElement()))).u64();
@@ -172,7 +139,7 @@ void NvidiaLowering::lower(tile::StoreOp op) {
       if (layout.ofValue(static_cast<int>(value)).row == at.row)
         row.push_back(element);
     const Vals where = unroller.build(at, {{firstRow + at.row, true, false}});
-    if (isSwapped(op.getInput()))
+    if (swapped)
       storeSwappedRow(op, row, where[0], where[1]);
     else
       storeRow(op, row, where[0] + groupOffset, where[1]);

@@ -16,6 +16,8 @@ private:
 
   void begin() override;
   bool lowerForTarget(mlir::Operation &op) override;
+  llvm::StringRef refusalOf(mlir::Operation &op) override;
+  void fenceForMatmul() override;
   Val exchange(const Val &value, int mask) override;
   void meet() override;
   Val wordFromLane(const Val &word, const Val &lane) override;
@@ -32,14 +34,10 @@ private:
   void lower(tile::BatonOp op);
   void lower(tile::AllowNextOp op);
   void lower(tile::AwaitPriorOp op);
-  /// Orders this thread's view of shared memory before a matmul's.
-  void fenceForMatmul();
   /// True in one thread of the role.
   Val leader();
-  /// Whether a tile is laid out as a matmul with swapped operands leaves it.
-  static bool isSwapped(mlir::Value tile) {
-    return layoutOf(tile).threads[0].axis == tile::Axis::Row;
-  }
+  /// Whether a tile is laid out as a matmul with swapped operands leaves it, or its rows.
+  bool isSwapped(mlir::Value tile) const;
 
   // Pipelines.cpp
   struct Stage {
@@ -55,12 +53,17 @@ private:
 
   // Copies.cpp
   void lower(tile::CopyBoxOp op);
-  void lower(tile::LoadOp op);
-  void lower(tile::PutOp op);
+  Vals readTile(const Val &base, const tile::Layout &layout, mlir::Type element) override;
   void lower(tile::PickOp op);
   void lower(tile::StoreOp op);
   void storeRow(tile::StoreOp op, const Vals &row, const Val &address, const Val &valid);
   void storeSwappedRow(tile::StoreOp op, const Vals &row, const Val &address, const Val &valid);
+
+  // Stores.cpp
+  void lower(tile::TmaStoreOp op);
+  void lower(tile::AwaitStoresOp op);
+  void lower(tile::EnterOp op);
+  void lower(tile::LeaveOp op);
 
   // Gather.cpp
   void lower(tile::GatherOp op);
@@ -75,7 +78,7 @@ private:
   void lower(tile::WaitOp op);
   Vals multiplyByGroup(tile::MatmulOp op);
   Vals multiplySwapped(tile::MatmulOp op);
-  Val spill(mlir::Value tile);
+  Val spill(tile::MatmulOp op);
   Vals multiplyByWarp(tile::MatmulOp op);
 
   Val warp;          ///< Within the role, and known to be uniform.

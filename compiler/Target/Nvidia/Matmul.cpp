@@ -18,11 +18,16 @@ Val descriptor(const Val &address, const Swizzle &buffer) {
   return low.u64() | (swizzle128 | groupStride << 32);
 }
 
+/// Where an operand starts its row or column `index`, which is across the depth.
+int offsetOf(const Swizzle &buffer, int index, bool rowsAreDepth) {
+  return rowsAreDepth ? buffer.offset(0, 2 * index) : buffer.offset(index, 0);
+}
+
 /// What each step of the depth adds to a descriptor.
 SmallVector<int32_t> steps(const Swizzle &buffer, int depth, bool rowsAreDepth) {
   SmallVector<int32_t> offsets;
   for (int at = 0; at < depth; at += stepDepth)
-    offsets.push_back((rowsAreDepth ? buffer.offset(at, 0) : buffer.offset(0, 2 * at)) / 16);
+    offsets.push_back(offsetOf(buffer, at, !rowsAreDepth) / 16);
   return offsets;
 }
 
@@ -48,19 +53,24 @@ private:
 } // namespace
 
 Vals NvidiaLowering::multiplyByGroup(tile::MatmulOp op) {
-  const int depth = tile::shapeOf(op.getLhs().getType()).col;
-  Vals lhs = partsOf(op.getLhs());
-  SmallVector<int32_t> lhsSteps;
+  const int depth = op.depth();
+  const auto [rows, cols] = tile::shapeOf(op.getType());
+  const int down = rows / target.groupRows, across = groupsAcross(layoutOf(op));
   const Val group = warp / (target.groupThreads / lanes);
-  const tile::Coord groupStep = layoutOf(op).ofThread(target.groupThreads);
+  Vals lhs;
+  SmallVector<int32_t> lhsSteps;
   if (isa<tile::BufferType>(op.getLhs().getType())) {
     const Swizzle buffer = swizzleOf(op.getLhs());
-    lhs = {descriptor(lhs[0] + group * buffer.offset(groupStep.row, 0), buffer)};
-    lhsSteps = steps(buffer, depth, false);
+    const int step = down == 1 ? 0 : offsetOf(buffer, target.groupRows, op.getLhsTransposed());
+    lhs = {descriptor(scalar(op.getLhs()) + (across == 1 ? group : group % down) * step, buffer)};
+    lhsSteps = steps(buffer, depth, op.getLhsTransposed());
+  } else {
+    lhs = wordsOf(op.getLhs());
   }
   const Swizzle rhs = swizzleOf(op.getRhs());
   const bool rowsAreDepth = !op.getTransposed();
-  const Val start = scalar(op.getRhs()) + group * rhs.offset(0, 2 * groupStep.col);
+  const Val start = scalar(op.getRhs()) +
+                    group / down * (across == 1 ? 0 : offsetOf(rhs, cols / across, rowsAreDepth));
 
   // ptxas fits each instruction into the registers that a thread has at launch, whatever its role
   // gets later. A product that is too wide takes two chains, so it can only be waited for in full.
@@ -75,22 +85,24 @@ Vals NvidiaLowering::multiplyByGroup(tile::MatmulOp op) {
         descriptor(start + rhs.offset(0, 4 * first), rhs),
         op.getAcc() ? valuesOf(ArrayRef(partsOf(op.getAcc())).slice(first, count))
                     : SmallVector<Value>(),
-        lhsSteps, steps(rhs, depth, rowsAreDepth), rowsAreDepth, /*lhs_rows_are_depth=*/false);
+        lhsSteps, steps(rhs, depth, rowsAreDepth), rowsAreDepth, op.getLhsTransposed());
     llvm::append_range(results, e.wrapAll(product.getResults()));
   }
   return results;
 }
 
-/// Puts a tile of 16-bit numbers in a buffer of its own, for the whole role's next matmul.
-Val NvidiaLowering::spill(Value tile) {
+/// Puts a left operand that is a tile in a buffer of its own, for the whole role.
+Val NvidiaLowering::spill(tile::MatmulOp op) {
+  const Value tile = op.getLhs();
+  const Vals words = wordsOf(tile);
   const Swizzle buffer = swizzleOf(tile);
-  const Val base = reserveBuffer(buffer.bytes());
-  const tile::Layout layout = layoutOf(tile);
+  const Val base = reserve(op);
+  const tile::Layout &layout = layoutOf(tile);
   const auto [row, col] = originOf(layout);
   meet(); // Every warp has waited for the matmul that read it last.
   for (int value = 0; value < layout.valueCount(); ++value) {
     const tile::Coord at = layout.ofValue(value);
-    const Val half = (partsOf(tile)[value / 2] >> value % 2 * 16).to(e.getI16Type());
+    const Val half = (words[value / 2] >> value % 2 * 16).to(e.getI16Type());
     e.make<ptx::StoreOp>(base + buffer.offset(row + at.row, (col + at.col) * 2), valuesOf({half}));
   }
   fenceForMatmul();
@@ -100,23 +112,23 @@ Val NvidiaLowering::spill(Value tile) {
 
 /// Computes rhsᵀ · lhsᵀ, with one chain for each block of the result's columns.
 Vals NvidiaLowering::multiplySwapped(tile::MatmulOp op) {
-  const int depth = tile::shapeOf(op.getLhs().getType()).col;
+  const int depth = op.depth();
   const Swizzle few = swizzleOf(op.getLhs());
   const Val right = descriptor(
-      isa<tile::BufferType>(op.getLhs().getType()) ? scalar(op.getLhs()) : spill(op.getLhs()), few);
+      isa<tile::BufferType>(op.getLhs().getType()) ? scalar(op.getLhs()) : spill(op), few);
   const Swizzle many = swizzleOf(op.getRhs());
   const bool rowsAreDepth = !op.getTransposed();
-  const size_t count = few.rows / 2;
+  const size_t count = tile::shapeOf(op.getType()).row / 2;
   Vals results;
   for (int col = 0; col < tile::shapeOf(op.getType()).col; col += target.groupRows) {
-    const int offset = rowsAreDepth ? many.offset(0, 2 * col) : many.offset(col, 0);
+    const int offset = offsetOf(many, col, rowsAreDepth);
     auto product = e.make<ptx::WgmmaOp>(
         SmallVector<Type>(count, e.getF32Type()), op.getRhs().getType().getElement(),
         valuesOf({descriptor(scalar(op.getRhs()) + offset, many)}), right,
         op.getAcc() ? valuesOf(ArrayRef(partsOf(op.getAcc())).slice(results.size(), count))
                     : SmallVector<Value>(),
-        steps(many, depth, rowsAreDepth), steps(few, depth, false), /*rhs_rows_are_depth=*/false,
-        rowsAreDepth);
+        steps(many, depth, rowsAreDepth), steps(few, depth, op.getLhsTransposed()),
+        op.getLhsTransposed(), rowsAreDepth);
     llvm::append_range(results, e.wrapAll(product.getResults()));
   }
   return results;
@@ -128,22 +140,34 @@ Vals NvidiaLowering::multiplyByWarp(tile::MatmulOp op) {
   const Val lane = thread % lanes;
   const Val row = lane % 16;
   const Val byte = lane / 16 * 16;
+  const auto [rows, cols] = tile::shapeOf(op.getType());
+  const int down = rows / 16, across = groupsAcross(layoutOf(op)), width = cols / across;
+  const bool lhsTransposed = op.getLhsTransposed();
   std::optional<BlockReader> lhs;
-  if (isa<tile::BufferType>(op.getLhs().getType()))
-    lhs.emplace(scalar(op.getLhs()), swizzleOf(op.getLhs()), warp * 16 + row, byte);
+  Vals held;
+  if (isa<tile::BufferType>(op.getLhs().getType())) {
+    const Val firstRow = (across == 1 ? warp : warp % down) * 16;
+    lhs.emplace(scalar(op.getLhs()), swizzleOf(op.getLhs()),
+                lhsTransposed ? lane / 16 * 8 + lane % 8 : firstRow + row,
+                lhsTransposed ? (firstRow + (lane & 8)) * 2 : byte);
+  } else {
+    held = wordsOf(op.getLhs());
+  }
   // Either way, the first two matrices are the whole depth of the first eight columns.
   const bool rowsAreDepth = !op.getTransposed();
+  const Val firstCol = across == 1 ? e.i32(0) : warp / down * width;
   const BlockReader rhs(scalar(op.getRhs()), swizzleOf(op.getRhs()),
-                        rowsAreDepth ? row : lane / 16 * 8 + lane % 8,
-                        rowsAreDepth ? byte : row / 8 * 16);
+                        rowsAreDepth ? row : lane / 16 * 8 + lane % 8 + firstCol,
+                        rowsAreDepth ? byte + firstCol * 2 : row / 8 * 16);
 
   Vals sums = op.getAcc() ? partsOf(op.getAcc()) : Vals(layoutOf(op).valueCount(), e.f32(0));
   const SmallVector<Type> fourFloats(4, e.getF32Type());
-  for (int at = 0; at < tile::shapeOf(op.getLhs().getType()).col; at += stepDepth) {
-    const SmallVector<Value> left = lhs ? valuesOf(lhs->read(0, at, false))
-                                        : valuesOf(ArrayRef(partsOf(op.getLhs())).slice(at / 4, 4));
+  for (int at = 0; at < op.depth(); at += stepDepth) {
+    const SmallVector<Value> left =
+        lhs ? valuesOf(lhsTransposed ? lhs->read(at, 0, true) : lhs->read(0, at, false))
+            : valuesOf(ArrayRef(held).slice(at / 4, 4));
     Vals right;
-    for (int col = 0; col < tile::shapeOf(op.getType()).col; col += 8) {
+    for (int col = 0; col < width; col += 8) {
       if (col % 16 == 0)
         right = rowsAreDepth ? rhs.read(at, col, true) : rhs.read(col, at, false);
       const MutableArrayRef<Val> block = MutableArrayRef(sums).slice(col / 2, 4);

@@ -9,11 +9,7 @@ using namespace mlir;
 namespace lanewise {
 namespace {
 
-constexpr int barrierBytes = 8;
-
-int stageBytes(tile::PipelineType type) {
-  return 2 * barrierBytes + static_cast<int>(llvm::alignTo(4 * type.getWords(), 16));
-}
+using tile::barrierBytes;
 
 /// Calls `access` with the first word and the length of each vector that makes up a message.
 void forEachVector(int words, function_ref<void(int, int)> access) {
@@ -35,16 +31,16 @@ bool onlyWgmmaReads(Value pipeline, const Target &target) {
 
 NvidiaLowering::Stage NvidiaLowering::stageOf(TypedValue<tile::PipelineType> pipeline, Value turn) {
   const int stages = pipeline.getType().getStages();
-  const Val start = scalar(pipeline) + scalar(turn) % stages * stageBytes(pipeline.getType());
+  const Val start = scalar(pipeline) + scalar(turn) % stages * bytesOfStage(pipeline.getType());
   return {start, start + barrierBytes, start + 2 * barrierBytes, scalar(turn) / stages & 1};
 }
 
 void NvidiaLowering::lower(tile::PipelineOp op) {
   const tile::PipelineType type = op.getType();
-  const Val start = reserveControl(op, type.getStages() * stageBytes(type));
+  const Val start = reserve(op);
   e.when(thread == 0, [&] {
     for (int stage = 0; stage < type.getStages(); ++stage) {
-      const Val full = start + stage * stageBytes(type);
+      const Val full = start + stage * bytesOfStage(type);
       e.make<ptx::MbarrierInitOp>(full, type.getProducers());
       e.make<ptx::MbarrierInitOp>(full + barrierBytes,
                                   type.getConsumers() / (onlyWgmmaReads(op, target) ? lanes : 1));

@@ -89,6 +89,13 @@ std::string memoryText(Operation *op) {
       })
       .Case([](ReadIfOp read) { return textOf(read); })
       .Case([](AtomicAddOp) { return "atom.global.add.u32 $0, [$1], $2;"; })
+      .Case([](AddFloatOp) { return "red.global.add.f32 [$0], $1;"; })
+      .Case([](AwaitValueOp) {
+        return "{\n\t.reg .pred p;\n\t.reg .b32 seen;\nagain:\n\t"
+               "ld.acquire.gpu.global.b32 seen, [$0];\n\tsetp.ne.b32 p, seen, $1;\n\t"
+               "@p bra again;\n\t}";
+      })
+      .Case([](StoreReleaseOp) { return "st.release.gpu.global.b32 [$0], $1;"; })
       .Case([](StoreOp store) {
         return formatv("st{0} [$0], {1};",
                        accessSuffix(store.getAddress(), store.getValues().getTypes()),
@@ -111,6 +118,18 @@ std::string memoryText(Operation *op) {
                        "bytes [$0], [$2, {1}], [$1];",
                        copy.getCoordinates().size(), list(3, copy.getCoordinates().size()));
       })
+      .Case([](TmaStoreOp copy) {
+        return formatv("cp{0}.async.bulk.tensor.{1}d.global.shared::cta{2}.tile.bulk_group "
+                       "[$1, {3}], [$0];",
+                       copy.getAdd() ? ".reduce" : "", copy.getCoordinates().size(),
+                       copy.getAdd() ? ".add" : "", list(2, copy.getCoordinates().size()));
+      })
+      .Case([](BulkCommitOp) { return "cp.async.bulk.commit_group;"; })
+      .Case([](BulkWaitOp wait) {
+        return formatv("cp.async.bulk.wait_group{0} {1};", wait.getRead() ? ".read" : "",
+                       wait.getPending());
+      })
+      .Case([](FenceGlobalProxyOp) { return "fence.proxy.async.global;"; })
       .Case([](FenceProxyOp) { return "fence.proxy.async.shared::cta;"; })
       .Case([](MbarrierInitOp init) {
         return formatv("mbarrier.init.shared.b64 [$0], {0};", init.getCount());

@@ -56,12 +56,40 @@ bool NvidiaLowering::lowerForTarget(Operation &op) {
   using namespace tile;
   return TypeSwitch<Operation *, bool>(&op)
       .Case<RolesOp, BatonOp, AllowNextOp, AwaitPriorOp, PipelineOp, AcquireOp, CommitOp, TakeOp,
-            ReleaseOp, CopyBoxOp, GatherOp, LoadOp, PutOp, PickOp, StoreOp, MatmulOp, WaitOp>(
-          [&](auto typed) {
-            lower(typed);
-            return true;
-          })
+            ReleaseOp, CopyBoxOp, GatherOp, PickOp, StoreOp, TmaStoreOp, AwaitStoresOp, EnterOp,
+            LeaveOp, MatmulOp, WaitOp>([&](auto typed) {
+        lower(typed);
+        return true;
+      })
       .Default([&](Operation *) { return lowerForAnyGpu(op); });
+}
+
+StringRef NvidiaLowering::refusalOf(Operation &op) {
+  if (!target.boxCopies && isa<tile::CopyBoxOp, tile::TmaStoreOp, tile::AwaitStoresOp>(op))
+    return "needs TMA, and there is none";
+  const StringRef reason = GpuLowering::refusalOf(op);
+  auto matmul = dyn_cast<tile::MatmulOp>(op);
+  if (!reason.empty() || !matmul || isSwapped(matmul))
+    return reason;
+  constexpr int panelCols = tile::Swizzle::panelBytes / 2, widestWgmma = 256;
+  const int cols = tile::shapeOf(matmul.getType()).col;
+  const int width = cols / groupsAcross(layoutOf(matmul));
+  if (target.asyncMatmul && width > widestWgmma)
+    return "gives each warpgroup at most 256 columns";
+  if (!target.asyncMatmul && width % 16 != 0)
+    return "gives each warp a multiple of 16 columns";
+  if (width < cols && !matmul.getTransposed() && width % panelCols != 0 &&
+      (panelCols % width != 0 || (target.asyncMatmul && cols > panelCols)))
+    return "cannot divide those columns among its groups";
+  return {};
+}
+
+bool NvidiaLowering::isSwapped(Value tile) const {
+  if (!target.swappedAccumulator)
+    return false;
+  const auto [rows, cols] = tile::shapeOf(tile.getType());
+  const tile::Layout swapped = target.swappedAccumulator(rows, cols);
+  return layoutOf(tile) == (cols == 1 ? swapped.perRow() : swapped);
 }
 
 Val NvidiaLowering::exchange(const Val &value, int mask) {

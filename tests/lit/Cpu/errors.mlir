@@ -80,3 +80,23 @@ func.func @library_call(%x: f32) {
   %y = math.erf %x : f32
   return
 }
+
+// -----
+
+func.func @f(%map: !tile.tensor_map, %i: i32) {
+  %b = tile.alloc {stages = 1 : i32} : !tile.buffer<8, 64, f16>
+  // expected-error @below {{'tile.tma_store' op has no meaning on the CPU}}
+  tile.tma_store %map[%i, %i], %b : !tile.buffer<8, 64, f16>
+  return
+}
+
+// -----
+
+func.func @f() {
+  %b = tile.alloc {stages = 1 : i32} : !tile.buffer<16, 16, f32>
+  %t = tile.load %b : !tile.buffer<16, 16, f32> -> tensor<16x16xf32>
+  %row = tile.reduce sum %t along cols : tensor<16x16xf32> -> tensor<1x16xf32>
+  // expected-error @below {{'tile.scan' op needs a multiple of 16 rows on the CPU}}
+  %0 = tile.scan sum %row along cols : tensor<1x16xf32>
+  return
+}

@@ -3,6 +3,10 @@
 
 // CHECK: #layout = #tile.layout<threads = [4: col 2, 8: row 1], values = [2: col 1, 2: row 8]>
 #warp = #tile.layout<threads = [4: col 2, 8: row 1], values = [2: col 1, 2: row 8]>
+#turned = #tile.layout<threads = [4: row 2, 8: col 1], values = [2: row 1, 2: col 8]>
+#cols = #tile.layout<threads = [4: col 2, 8: row 0], values = [2: col 1]>
+#column = #tile.layout<threads = [32: row 1], values = []>
+#rows = #tile.layout<threads = [16: row 1, 2: col 4], values = [4: col 1]>
 !ring = !tile.pipeline<stages = 2, producers = 128, consumers = 256, words = 1, gathers = true>
 !keys = !tile.buffer<8, 64, bf16>
 
@@ -18,14 +22,14 @@ func.func @scalars(%address: i64) {
 }
 
 // CHECK-LABEL: @tiles
-func.func @tiles(%s: tensor<16x8xf32, #warp>, %flags: tensor<16x1xi1>, %keys: !keys, %out: i64) {
-  // CHECK-NEXT: %0 = tile.reduce max %arg0 : tensor<16x8xf32, #layout> -> tensor<16x1xf32>
-  %max = tile.reduce max %s : tensor<16x8xf32, #warp> -> tensor<16x1xf32>
-  // CHECK-NEXT: tile.reduce sum %arg0 : tensor<16x8xf32, #layout> -> tensor<16x4xf32>
-  %sum = tile.reduce sum %s : tensor<16x8xf32, #warp> -> tensor<16x4xf32>
+func.func @tiles(%s: tensor<16x8xf32>, %flags: tensor<16x1xi1>, %keys: !keys, %out: i64) {
+  // CHECK-NEXT: %0 = tile.reduce max %arg0 : tensor<16x8xf32> -> tensor<16x1xf32>
+  %max = tile.reduce max %s : tensor<16x8xf32> -> tensor<16x1xf32>
+  // CHECK-NEXT: tile.reduce sum %arg0 : tensor<16x8xf32> -> tensor<16x4xf32>
+  %sum = tile.reduce sum %s : tensor<16x8xf32> -> tensor<16x4xf32>
   // CHECK-NEXT: %2 = tile.map %arg0, %0 : ({{.*}}) -> tensor<16x8xf32> {
   // CHECK: tile.yield %{{.*}} : f32
-  %p = tile.map %s, %max : (tensor<16x8xf32, #warp>, tensor<16x1xf32>) -> tensor<16x8xf32> {
+  %p = tile.map %s, %max : (tensor<16x8xf32>, tensor<16x1xf32>) -> tensor<16x8xf32> {
   ^bb0(%row: i32, %col: i32, %x: f32, %y: f32):
     %d = arith.subf %x, %y : f32
     tile.yield %d : f32
@@ -44,6 +48,36 @@ func.func @tiles(%s: tensor<16x8xf32, #warp>, %flags: tensor<16x1xi1>, %keys: !k
   ^bb0(%row: i32):
     tile.yield %out, %any : i64, i1
   }
+  return
+}
+
+// CHECK-LABEL: @layouts
+func.func @layouts(%s: tensor<16x8xf32, #warp>) {
+  // CHECK-NEXT: tile.convert_layout %arg0 : tensor<16x8xf32, #layout> -> tensor<16x8xf32, #layout1>
+  %0 = tile.convert_layout %s : tensor<16x8xf32, #warp> -> tensor<16x8xf32, #rows>
+  // CHECK-NEXT: tile.transpose %arg0 : {{.*}} -> tensor<8x16xf32, #layout2>
+  %1 = tile.transpose %s : tensor<16x8xf32, #warp> -> tensor<8x16xf32, #turned>
+  // CHECK-NEXT: tile.reduce sum %arg0 along cols : {{.*}} -> tensor<1x8xf32, #layout3>
+  %2 = tile.reduce sum %s along cols : tensor<16x8xf32, #warp> -> tensor<1x8xf32, #cols>
+  // CHECK-NEXT: tile.reduce max %arg0 along diagonals : {{.*}} -> tensor<32x1xf32, #layout4>
+  %3 = tile.reduce max %s along diagonals : tensor<16x8xf32, #warp> -> tensor<32x1xf32, #column>
+  // CHECK-NEXT: tile.scan sum %arg0 along rows {reverse} : tensor<16x8xf32, #layout>
+  %4 = tile.scan sum %s along rows {reverse} : tensor<16x8xf32, #warp>
+  return
+}
+
+// CHECK-LABEL: @stores
+func.func @stores(%map: !tile.tensor_map, %i: i32, %keys: !keys, %counter: i64) {
+  // CHECK-NEXT: tile.sync
+  tile.sync
+  // CHECK-NEXT: tile.enter %arg3[%arg1]
+  tile.enter %counter[%i]
+  // CHECK-NEXT: tile.tma_store %arg0[%arg1, %arg1], %arg2 {add} : !tile.buffer<8, 64, bf16>
+  tile.tma_store %map[%i, %i], %keys {add} : !keys
+  // CHECK-NEXT: tile.await_stores {pending = 1 : i32}
+  tile.await_stores {pending = 1 : i32}
+  // CHECK-NEXT: tile.leave %arg3[%arg1]
+  tile.leave %counter[%i]
   return
 }
 

@@ -66,37 +66,22 @@ void checkMap(const BoundMap &map) {
 std::array<std::byte, 128> readBoxRow(const GlobalMemory &memory, const BoundMap &map,
                                       const std::vector<int64_t> &corner, int64_t row) {
   std::array<std::byte, 128> data{};
-  uint64_t address = map.address;
-  for (size_t axis = 1; axis < corner.size(); row /= map.box[axis++]) {
-    const int64_t at = corner[axis] + row % map.box[axis];
-    if (at < 0 || at >= map.sizes[axis])
-      return data;
-    address += at * map.byteStrides[axis];
-  }
+  const std::optional<uint64_t> address = rowAddress(map, corner, row);
+  if (!address)
+    return data;
   const int64_t each = map.byteStrides[0], begin = std::max<int64_t>(corner[0], 0);
   if (const int64_t end = std::min(corner[0] + map.box[0], map.sizes[0]); begin < end)
-    memory.read(address + begin * each, &data[(begin - corner[0]) * each], (end - begin) * each,
+    memory.read(*address + begin * each, &data[(begin - corner[0]) * each], (end - begin) * each,
                 16);
   return data;
 }
 
 void copyBox(Warp &warp, int lane) {
   const BoundMap &map = warp.block.grid.maps.at(warp.in(2)[lane]);
-  checkMap(map);
-  std::vector<int64_t> corner;
-  for (size_t i = 3; i < warp.current->in.size(); ++i)
-    corner.push_back(toSigned(warp.in(i)[lane], 32));
-  if (corner.size() != map.sizes.size())
-    fault("gives ", corner.size(), " coordinates to a map of ", map.sizes.size(), " axes");
+  const std::vector<int64_t> corner = cornerOf(warp, lane, map, 3);
   const auto target = uint32_t(warp.in(0)[lane]);
-  if (target % 128 != 0)
-    fault("misaligned: a box lands at shared byte ", target - SharedMemory::base);
-
   Mbarrier &barrier = unitsOf(warp).mbarrierAt(warp.in(1)[lane]);
-  int64_t rows = 1;
-  for (size_t axis = 1; axis < corner.size(); ++axis)
-    rows *= map.box[axis];
-  for (uint32_t row = 0; row < rows; ++row) {
+  for (uint32_t row = 0; row < rowsOf(map); ++row) {
     const auto data = readBoxRow(warp.block.grid.memory, map, corner, row);
     for (uint32_t byte = 0; byte < 128; byte += 16) {
       Piece piece{swizzled(target + 128 * row + byte, 128), 16};
@@ -109,13 +94,46 @@ void copyBox(Warp &warp, int lane) {
 
 } // namespace
 
+std::vector<int64_t> cornerOf(const Warp &warp, int lane, const BoundMap &map, size_t first) {
+  checkMap(map);
+  std::vector<int64_t> corner;
+  for (size_t i = first; i < warp.current->in.size(); ++i)
+    corner.push_back(toSigned(warp.in(i)[lane], 32));
+  if (corner.size() != map.sizes.size())
+    fault("gives ", corner.size(), " coordinates to a map of ", map.sizes.size(), " axes");
+  if (const Bits address = warp.in(0)[lane]; address % 128 != 0)
+    fault("misaligned: a box starts at shared byte ", address - SharedMemory::base);
+  return corner;
+}
+
+int64_t rowsOf(const BoundMap &map) {
+  int64_t rows = 1;
+  for (size_t axis = 1; axis < map.box.size(); ++axis)
+    rows *= map.box[axis];
+  return rows;
+}
+
+std::optional<uint64_t> rowAddress(const BoundMap &map, const std::vector<int64_t> &corner,
+                                   int64_t row) {
+  uint64_t address = map.address;
+  for (size_t axis = 1; axis < corner.size(); row /= map.box[axis++]) {
+    const int64_t at = corner[axis] + row % map.box[axis];
+    if (at < 0 || at >= map.sizes[axis])
+      return std::nullopt;
+    address += at * map.byteStrides[axis];
+  }
+  return address;
+}
+
 void addMemoryOps(Decoders &d) {
   d["ptx.ldmatrix"] = loadMatrices;
   d["ptx.cp_async"] = copyAsync;
   d["ptx.cp_async_wait"] = always(eachThread(waitForCopies));
   d["ptx.tma_load"] = always(eachThread(copyBox));
-  // The model has one view of memory, so there is nothing for it to order.
-  d["ptx.fence_proxy"] = always([](Warp &) { return Step::Next; });
+  d["ptx.fence_proxy"] = always([](Warp &warp) {
+    warp.block.shared.fenceProxy();
+    return Step::Next;
+  });
 }
 
 } // namespace lanewise::simulator::nvidia

@@ -26,6 +26,20 @@ struct CopyQueue {
   size_t landed = 0;
 };
 
+/// Up to 16 bytes that TMA takes from shared memory to global memory.
+struct Outbound {
+  uint32_t source = 0, bytes = 0; ///< No bytes for a chunk that lies outside the tensor.
+  uint64_t target = 0;
+  std::optional<DType> added; ///< The type in which they are added; none for a copy.
+  std::array<std::byte, 16> data{};
+};
+
+/// One thread's TMA stores, by group. The last group is still open.
+struct StoreQueue {
+  std::deque<std::vector<Outbound>> groups{1};
+  size_t read = 0; ///< So many of the first have read shared memory.
+};
+
 struct Mbarrier {
   int count = 0, pending = 0;
   int64_t phase = 0, bytes = 0;
@@ -64,6 +78,7 @@ struct Multiprocessor final : Units {
   const Block &block;
   std::vector<WarpState> warps;
   std::vector<CopyQueue> copies;
+  std::map<int, StoreQueue> stores; ///< By thread.
   std::array<NamedBarrier, 16> named;
   std::map<Bits, Mbarrier> mbarriers;
 };
@@ -77,6 +92,17 @@ inline uint32_t swizzled(uint32_t address, uint32_t width) {
   return address ^ (address >> 3 & (width - 16));
 }
 
+/// The coordinates of a TMA instruction, which are a lane's operands from `first` on. Checks them,
+/// the map, and the address in shared memory, which is the first operand.
+std::vector<int64_t> cornerOf(const Warp &warp, int lane, const BoundMap &map, size_t first);
+int64_t rowsOf(const BoundMap &map);
+/// The address of column 0 in the tensor's row that is row `row` of the box at `corner`, if any.
+std::optional<uint64_t> rowAddress(const BoundMap &map, const std::vector<int64_t> &corner,
+                                   int64_t row);
+/// Writes a group that has read shared memory to global memory.
+void deliver(const std::vector<Outbound> &group, GlobalMemory &memory);
+
+void addStoreOps(Decoders &decoders);
 void addWarpOps(Decoders &decoders);
 void addNumberOps(Decoders &decoders);
 void addMemoryOps(Decoders &decoders);

@@ -12,14 +12,15 @@ InstructionSet build(bool hopper) {
       .takePromises = {"ptx.wgmma", "ptx.wgmma_wait"},
       .makeUnits = [](const Block &block) { return std::make_unique<Multiprocessor>(block); }};
   for (auto *add : {addArithmetic, addDataOps, addWarpOps, addNumberOps, addMemoryOps, addBarriers,
-                    addMatrixOps})
+                    addMatrixOps, addStoreOps})
     add(set.decoders);
   addThreadOps(set.decoders, "ptx");
   if (!hopper)
     for (const char *name :
          {"ptx.elect", "ptx.setmaxnreg", "ptx.tma_load", "ptx.fence_proxy", "ptx.mbarrier_expect",
           "ptx.wgmma", "ptx.wgmma_wait", "ptx.launch_dependents", "ptx.grid_wait", "ptx.pack_e4m3",
-          "ptx.unpack_e4m3"})
+          "ptx.unpack_e4m3", "ptx.tma_store", "ptx.bulk_commit", "ptx.bulk_wait",
+          "ptx.fence_global_proxy"})
       set.decoders.erase(name);
   return set;
 }
@@ -45,6 +46,13 @@ void Multiprocessor::finish() const {
       fault("missing wait: block ", block.index,
             " ends with a TMA copy in flight, on the mbarrier ", "at shared byte ",
             address - SharedMemory::base);
+  for (const auto &[thread, queue] : stores)
+    for (size_t i = queue.groups.size(); i-- > 0;) {
+      if (i >= queue.read && !queue.groups[i].empty())
+        fault("missing wait: block ", block.index, " ends while a TMA store of thread ", thread,
+              " may still read shared memory");
+      deliver(queue.groups[i], block.grid.memory);
+    }
   for (size_t i = 0; i < warps.size(); ++i) {
     if (warps[i].completed != warps[i].issued)
       fault("missing wait: warp ", i, " of block ", block.index, " ends with a wgmma in flight");

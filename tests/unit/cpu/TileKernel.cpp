@@ -1,11 +1,9 @@
 #include "tests/unit/cpu/TileKernel.h"
 
-#include "compiler/Lower.h"
-#include "compiler/Registration.h"
 #include "compiler/Target/Cpu/Isa.h"
+#include "compiler/TileText.h"
 #include "runtime/Cpu/HostObject.h"
-
-#include "mlir/Parser/Parser.h"
+#include "templates/Target.h"
 
 #include <regex>
 
@@ -33,14 +31,7 @@ Kernel compileBody(const std::string &body) {
         %block = tile.block_id
         )" + expanded + "\nreturn }}}";
 
-  mlir::DialectRegistry registry;
-  registerDialects(registry);
-  mlir::MLIRContext context(registry, mlir::MLIRContext::Threading::DISABLED);
-  Diagnostics diagnostics(context, "test");
-  auto module = mlir::parseSourceString<mlir::ModuleOp>(text, &context, "test");
-  diagnostics.check(mlir::success(static_cast<bool>(module)), Error::Kind::BadInput);
-  return lowerVariants(*module, *createBackend(*findTarget("cpu")), diagnostics, std::nullopt)[0]
-      .kernels[0];
+  return compileTileText(text, *findTarget("cpu"))[0].kernels[0];
 }
 
 } // namespace
