@@ -68,14 +68,14 @@ Verdict classifyRun(Value index, lw::AuxOp tensor, const Indices &indices, Polic
 }
 
 Verdict classify(lw::AuxLoadOp load, const Indices &indices, Policy policy, const Mod &mod) {
-  const StringRef lane = mod.op.names[lw::positionNames - 1];
+  const StringRef lane = mod.op->names[lw::positionNames - 1];
   const OperandRange all = load.getIndices();
   const auto usesLane = [&](Value index) { return (indices.axesOf(index) & LaneAxis) != 0; };
   if (!llvm::all_of(all, [&](Value index) { return indices.isArithmetic(index); }))
     return gather("an index uses more than integer names, constants and + - * % //");
   if (llvm::none_of(all, usesLane))
     return {lw::LoadKind::LaneUniform, "no index depends on " + lane.str()};
-  if (!mod.op.lanesCountUp)
+  if (!mod.op->lanesCountUp)
     return gather(lane + " may come from a list");
   if (llvm::any_of(all.drop_back(), usesLane))
     return gather("an index other than the last depends on " + lane);
@@ -91,7 +91,7 @@ void record(lw::AuxLoadOp load, const Verdict &verdict, Axes axes, const Mod &mo
   Builder builder(load.getContext());
   SmallVector<StringRef> varies;
   for (const auto &[axis, name] :
-       llvm::zip_first(mod.op.axes.first(lw::positionNames), mod.op.names))
+       llvm::zip_first(mod.op->axes.first(lw::positionNames), mod.op->names))
     if (axes & axis)
       varies.push_back(name);
   load.setKind(verdict.kind);

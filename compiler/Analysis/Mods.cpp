@@ -13,7 +13,7 @@ SmallVector<Mod> modsOf(Operation *root) {
   root->walk([&](lw::Launched op) {
     if (const lw::OpMods *own = op.getMods())
       for (const auto &[index, region] : llvm::enumerate(op->getRegions()))
-        mods.push_back({&region, *own, index < own->forms.size() ? &own->forms[index] : nullptr});
+        mods.push_back({&region, own, index < own->forms.size() ? &own->forms[index] : nullptr});
   });
   return mods;
 }

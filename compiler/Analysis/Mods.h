@@ -10,14 +10,15 @@ using enum lw::Axis;
 
 struct Mod {
   mlir::Region *region; ///< May be empty.
-  const lw::OpMods &op;
+  const lw::OpMods *op;
   const lw::ModForm *form; ///< Null for a mask's bounds, whose arguments vary with nothing.
 
   /// A float varies with everything.
   Axes axesOf(mlir::BlockArgument argument) const {
     if (!form)
       return 0;
-    return argument.getArgNumber() < op.axes.size() ? op.axes[argument.getArgNumber()] : EveryAxis;
+    return argument.getArgNumber() < op->axes.size() ? op->axes[argument.getArgNumber()]
+                                                     : EveryAxis;
   }
 
   /// The attribute of the op in which lane analysis leaves the mod's `i32` width.

@@ -203,7 +203,7 @@ def Ptx_CpAsyncArriveOp : Ptx_Op<"cp_async_arrive"> {
 }
 
 def Ptx_TmaLoadOp : Ptx_Op<"tma_load"> {
-  let summary = "`cp.async.bulk.tensor`: starts a box's copy, which counts its bytes on `barrier`";
+  let summary = "`cp.async.bulk.tensor`: starts a TMA tile's copy, which counts its bytes on `barrier`";
   let arguments = (ins I32:$target, I32:$barrier, AnyType:$map, Variadic<I32>:$coordinates);
 }
 

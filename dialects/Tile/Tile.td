@@ -373,10 +373,10 @@ def Tile_SpreadOp : Tile_OnTilesOp<"spread", [MemoryEffects<[MemRead]>]> {
   let hasVerifier = 1;
 }
 
-def Tile_CopyBoxOp : Tile_Op<"copy_box"> {
+def Tile_TmaLoadOp : Tile_Op<"tma_load"> {
   let summary = "Has the copy engine fill a buffer's first `rows` rows, as part of a turn";
   let description = [{
-    `coordinates` place the box on each of the map's axes. The columns run along the first.
+    `coordinates` place the tile on each of the map's axes. The columns run along the first.
   }];
   let arguments = (ins Tile_TensorMap:$map, Variadic<I32>:$coordinates, Tile_Buffer:$buffer,
                        I32:$rows, Tile_Pipeline:$pipeline, I32:$turn);
@@ -484,18 +484,18 @@ def Tile_ReleaseOp : Tile_TurnOp<"release"> {
   let summary = "Gives the turn's stage back to the producer";
 }
 
-def Tile_BatonStep : I32EnumAttr<"BatonStep", "a step of the relay", [
+def Tile_PingPongStep : I32EnumAttr<"PingPongStep", "a step of the relay", [
     I32EnumAttrCase<"Start", 0, "start">, I32EnumAttrCase<"Take", 1, "take">,
     I32EnumAttrCase<"Pass", 2, "pass">]> {
   let cppNamespace = "::lanewise::tile";
 }
 
-def Tile_BatonOp : Tile_Op<"baton"> {
+def Tile_PingPongOp : Tile_Op<"ping_pong"> {
   let summary = "Makes a role's matmul groups issue their matmuls in rotation";
   let description = [{
     One group's softmax then hides under another's matmul. Each group runs `start` once, then
     `take` and `pass` in pairs. It changes timing alone.
   }];
-  let arguments = (ins Tile_BatonStep:$step);
+  let arguments = (ins Tile_PingPongStep:$step);
   let assemblyFormat = "$step attr-dict";
 }

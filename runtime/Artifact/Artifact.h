@@ -100,7 +100,7 @@ struct Kernel {
   bool serialised = false; ///< The assembler could not leave its matmuls asynchronous.
   /// It waits by itself for the launch's previous kernel, so it may start before that is done.
   bool startsEarly = false;
-  std::string ptx; ///< For cards that cannot run the cubin; empty if the target has none.
+  std::string ptx; ///< For a card or driver that refuses the cubin; empty if the target has none.
 };
 
 struct Variant {

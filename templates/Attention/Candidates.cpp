@@ -40,9 +40,9 @@ public:
     s.waves = scheduler.forcedOr("waves", isDense() ? 0 : 4);
     if (s.staging)
       s.staged = stagedLoads(guarded);
-    const bool boxable = llvm::all_of(
-        s.staged, [&](int index) { return AuxTensor(loads[index]).boxRowAxis().has_value(); });
-    s.auxBoxes = guarded && target.boxCopies && !s.planned() && !s.staged.empty() && boxable &&
+    const bool tiled = llvm::all_of(
+        s.staged, [&](int index) { return AuxTensor(loads[index]).tmaRowAxis().has_value(); });
+    s.auxByTma = guarded && target.tma && !s.planned() && !s.staged.empty() && tiled &&
                  scheduler.forcedOr("aux_boxes", 1);
     if (target.roles)
       pipeline(s);
@@ -51,7 +51,7 @@ public:
     // Where nothing else fits, a mask reads its lines where it uses them.
     auto isMaskLine = [](const StagedValue &entry) { return entry.isOfMask() && !entry.isTile(); };
     if (!scheduler.isForced("staging") && llvm::any_of(stagedValues(op, list[0]), isMaskLine)) {
-      s.staging = s.auxBoxes = 0;
+      s.staging = s.auxByTma = 0;
       s.staged.clear();
       llvm::append_range(list, smallerThan(s, "", {s.stages, s.stages}));
     }
@@ -129,11 +129,11 @@ private:
 
   /// Under three groups, a second stage of queries is worth more than a further one of keys.
   void addDepths(List &list, TileSchedule s, StringRef prefix, Depths depths) const {
-    const int auxBoxes = s.auxBoxes; // An override can forbid them, but not make them possible.
+    const int auxByTma = s.auxByTma; // An override can forbid them, but not make them possible.
     const auto add = [&](int stages, int queryStages) {
       s.stages = stages, s.queryStages = queryStages;
       scheduler.force(list.emplace_back(s), prefix);
-      list.back().auxBoxes = auxBoxes;
+      list.back().auxByTma = auxByTma;
     };
     if (!target.roles)
       return add(1, 1);
@@ -172,8 +172,8 @@ private:
   static bool isSmall(Region &mod) { return llvm::range_size(mod.getOps()) <= 20; }
 
   /// Whether one warp can bring K, V and the aux tiles, since it only starts the copy engine.
-  bool boxesAlone(const TileSchedule &s) const {
-    return target.boxCopies && (s.staged.empty() || s.auxBoxes) && !tensors.geometry.paged() &&
+  bool tmaAlone(const TileSchedule &s) const {
+    return target.tma && (s.staged.empty() || s.auxByTma) && !tensors.geometry.paged() &&
            !tensors.geometry.quantised();
   }
 
@@ -181,8 +181,7 @@ private:
   bool suitsThreeGroups(const TileSchedule &s) const {
     // Past 64 columns of output they take narrow tiles, which do not suit a long mod.
     const int widest = scheduler.isForced("cols") || hasFunctionOfScore() ? 64 : 128;
-    if (!boxesAlone(s) || tensors.width > widest || !isSmall(op.getMask()) ||
-        !isSmall(op.getScore()))
+    if (!tmaAlone(s) || tensors.width > widest || !isSmall(op.getMask()) || !isSmall(op.getScore()))
       return false;
     if (isDense()) // Each row is a query of its own, so tall tiles fit short documents badly.
       return loadsInLoop() == 0 &&
@@ -206,8 +205,8 @@ private:
 
   void pipeline(TileSchedule &s) const {
     s.stages = s.auxStages = 2;
-    s.overlap = s.baton = target.asyncMatmul;
-    s.loaders = boxesAlone(s) ? target.lanes : 128;
+    s.overlap = s.pingPong = target.asyncMatmul;
+    s.loaders = tmaAlone(s) ? target.lanes : 128;
     if (!target.movesRegisters) { // Every thread then has 168 registers, or with 64 rows 255.
       s.rows = std::max(tensors.depth, tensors.width) <= 128 && s.staged.empty() ? 128 : 64;
       return;
@@ -239,9 +238,9 @@ std::string faultOf(const TileSchedule &s, const Operands &tensors, const Target
     return "stages and aux_stages must be from 1 to 8, and query_stages 1 or 2";
   if (target.roles ? s.loaders != 32 && s.loaders != 128 : s.loaders != 0)
     return target.roles ? "loaders must be 32 or 128" : "loaders must be 0 on this target";
-  if ((s.overlap || s.baton) && !target.asyncMatmul)
+  if ((s.overlap || s.pingPong) && !target.asyncMatmul)
     return "overlap and baton need a target whose matmul is asynchronous";
-  if (s.baton && (!s.overlap || s.rows == target.groupRows))
+  if (s.pingPong && (!s.overlap || s.rows == target.groupRows))
     return "baton needs overlap, and rows for two groups or more";
   if (s.ramp && (!target.roles || s.swap))
     return "ramp needs an NVIDIA target, and no swap";
@@ -283,7 +282,7 @@ LogicalResult lw::AttentionOp::schedule(Scheduler &scheduler) {
     chosen.push_back(*best);
   }
   const auto aligned = chosen.end() - 2;
-  if (aligned->staged == chosen.back().staged && !aligned->auxBoxes)
+  if (aligned->staged == chosen.back().staged && !aligned->auxByTma)
     chosen.erase(aligned);
   for (const TileSchedule &variant : chosen)
     scheduler.add(variant);

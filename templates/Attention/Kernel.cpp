@@ -62,10 +62,10 @@ public:
         },
         [&](const Vals &weights) {
           const KvTile tile = feed.nextTile();
-          baton(tile::BatonStep::Take);
+          pingPong(tile::PingPongStep::Take);
           const Val started = startScores(query);
           out = startValues(weights[0]);
-          baton(tile::BatonStep::Pass);
+          pingPong(tile::PingPongStep::Pass);
           products = k.wait(started, 1);
           begin = tile.begin, full = tile.full, more = tile.more, lost = tile.lost;
           summing = k.flag(true);
@@ -106,9 +106,9 @@ private:
 
   void release(Input input) { feed.releaseIf(input, k.flag(true)); }
 
-  void baton(tile::BatonStep step) {
-    if (schedule.baton)
-      k.make<tile::BatonOp>(step);
+  void pingPong(tile::PingPongStep step) {
+    if (schedule.pingPong)
+      k.make<tile::PingPongOp>(step);
   }
 
   Val weigh(const Scores &scores) {
@@ -208,8 +208,8 @@ void lw::AttentionOp::buildVariant(ModuleOp variant, DictionaryAttr chosen, cons
   for (const auto &[index, entry] : llvm::zip_first(schedule.staged, staged)) {
     const AuxTensor tensor(loads[index]);
     const std::string words = AuxLoadOp(loads[index]).getTensor().str() + " has aligned rows";
-    if (schedule.auxBoxes)
-      guard.require(tensor.takesBoxes(tensors.q.tokens(), tensors.k.tokens()), words);
+    if (schedule.auxByTma)
+      guard.require(tensor.suitsTma(tensors.q.tokens(), tensors.k.tokens()), words);
     else if (stagedRun(loads[index], /*guarded=*/false) == 0)
       guard.require(tensor.isAligned(entry.run), words);
   }

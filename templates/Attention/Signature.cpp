@@ -88,7 +88,7 @@ void lw::AttentionOp::addArguments(Signature &signature, const Target &target) {
       queries.addRows({.name = "out", .dtype = dtype, .written = true}, format.vWidth);
   out.requireSize(queries.headAxis, queries.heads());
   for (const Tensor *rows : {&queries.leader, &cache.k, &cache.v, &out})
-    rows->requireBoxStrides(target);
+    rows->requireTmaStrides(target);
   addLse(queries);
   addSinks(queries);
   if (lw::takesMaskTiles(*this)) {

@@ -48,7 +48,7 @@ std::span<const Target> allTargets() {
        .asyncMatmul = true,
        .roles = true,
        .movesRegisters = true,
-       .boxCopies = true,
+       .tma = true,
        .rowAlignment = 16,
        .accumulator = nvidiaAccumulator,
        .swappedAccumulator = hopperSwappedAccumulator},

@@ -33,8 +33,8 @@ struct Target {
   bool roles = false;
   /// Roles can hand registers to each other.
   bool movesRegisters = false;
-  /// There is an engine for `tile.copy_box`.
-  bool boxCopies = false;
+  /// There is an engine for `tile.tma_load`.
+  bool tma = false;
   /// The rows of Q, K, V and the output start at multiples of this many bytes; 0 for no rule.
   int rowAlignment = 0;
   /// How a matmul's result is spread over threads; null where a block is one thread.

@@ -99,7 +99,7 @@ public:
                     ring(schedule.weightStages, group, 2 * group, false)};
     k.make<tile::AwaitPriorOp>();
     k.make<tile::AllowNextOp>();
-    fillLostLatent(k, pieces); // The threads meet as they take their roles, so all see it.
+    fillLostLatent(k, pieces); // The threads synchronise as they take their roles, so all see it.
     auto role = [&](void (MlaKernel::*step)(const Piece &, Streams &) const) {
       return [&, step] {
         pieces.forEach(k, [&](const Piece &piece) { (this->*step)(piece, streams); });

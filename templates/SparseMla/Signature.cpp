@@ -64,7 +64,7 @@ public:
     const Tensor latents(signature, {source + "_kv", dtype, rank, /*optional=*/true});
     const Fact given = Fact::given(latents.param.name);
     latents.requireRows(width, target);
-    latents.requireBoxStrides(target);
+    latents.requireTmaStrides(target);
     latents.requireBoundedSizes();
     latents.requireSize(rank - 2, oneHead);
     if (layout == CacheLayout::Dense)
@@ -181,7 +181,7 @@ void lw::SparseMlaOp::addArguments(Signature &signature, const Target &target) {
   const Size width = stated("head_dim", getHeadDim());
   const Sequences queries(signature, target, getPackedQ() ? lw::Layout::Packed : lw::Layout::Bshd,
                           {"q", dtype}, width);
-  queries.leader.requireBoxStrides(target);
+  queries.leader.requireTmaStrides(target);
   const MlaRules rules(signature, getLayoutKv(), queries.batch(),
                        queries.packed() ? std::vector{queries.length()}
                                         : std::vector{queries.batch(), queries.length()});
@@ -203,7 +203,7 @@ void lw::SparseMlaOp::addArguments(Signature &signature, const Target &target) {
   const Tensor out = queries.addRows({.name = "out", .dtype = dtype, .written = true},
                                      stated("v_head_dim", getVHeadDim()));
   out.requireSize(queries.headAxis, queries.heads());
-  out.requireBoxStrides(target);
+  out.requireTmaStrides(target);
   addLse(queries);
   addSinks(queries);
   rules.addMetadata(/*written=*/false);

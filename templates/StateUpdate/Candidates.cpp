@@ -148,7 +148,7 @@ LogicalResult lw::StateUpdateOp::schedule(Scheduler &scheduler) {
   if (failed(scheduler.allow<StateSchedule>(ops::state_update::form.ownFields)))
     return failure();
   const bool simple = getAlgorithm() == Algorithm::Auto || getAlgorithm() == Algorithm::Simple;
-  if (!simple && !scheduler.target.boxCopies)
+  if (!simple && !scheduler.target.tma)
     return mlir::emitError(getLoc(), "algorithm ")
            << stringifyAlgorithm(getAlgorithm()) << " needs TMA, which "
            << StringRef(scheduler.target.name) << " does not have; use simple or auto";

@@ -17,7 +17,7 @@ namespace {
 
 using tile::Swizzle;
 
-constexpr int maxBoxRows = 256;
+constexpr int maxTmaRows = 256;
 constexpr int maxThreads = 1024;
 /// The shared memory that is kept for barriers, and the stages that it has room for.
 constexpr int controlBytes = 1024, maxStages = 64;
@@ -191,9 +191,9 @@ std::string faultOfTmaUpdate(lw::StateUpdateOp op, const StateSchedule &schedule
   const StageShape shape = StageShape::of(op, schedule);
   if (schedule.threads % target.groupThreads != 0 || schedule.threads + target.lanes > maxThreads)
     return formatv("threads must be a multiple of {0} below {1}", target.groupThreads, maxThreads);
-  if (shape.rows % Swizzle::period != 0 || shape.rows > maxBoxRows)
+  if (shape.rows % Swizzle::period != 0 || shape.rows > maxTmaRows)
     return formatv("a tile has {0} rows, which must be a multiple of {1} up to {2}", shape.rows,
-                   Swizzle::period, maxBoxRows);
+                   Swizzle::period, maxTmaRows);
   const int most = std::min((target.sharedBytes - controlBytes) / shape.bytes, maxStages);
   if (schedule.stages < 1 || schedule.stages > most)
     return formatv("stages must be from 1 to {0}, as each has {1} bytes", most, shape.bytes);

@@ -42,7 +42,7 @@ Val TmaFeed::mapOf(int firstColumn, int cols, int parts) const {
 void TmaFeed::send(const Val &slot, const Val &head, const Val &firstRow) {
   auto sendPart = [&](const Val &map, int part) {
     ring.acquire();
-    ring.copyBox(map, {k.i32(0), k.i32(part), firstRow, head, slot}, ring.stageOf(buffers),
+    ring.tmaLoad(map, {k.i32(0), k.i32(part), firstRow, head, slot}, ring.stageOf(buffers),
                  k.i32(shape.rows));
     ring.commit();
     ring.advance();

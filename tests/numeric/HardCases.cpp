@@ -101,7 +101,7 @@ TEST_P(HardCases, ARowsBitsIgnoreItsNeighboursLeaps) {
 }
 
 // With no product to drift, the LSE's tolerance is at its tightest.
-TEST_P(HardCases, OneKeyFarAboveThePeakOfTheFirstTile) {
+TEST_P(HardCases, OneKeyFarAboveTheMaxOfTheFirstTile) {
   Case call(sharpSpec(f32Bias), {1, 2, 1, 400, 400});
   call["q"].fill(0);
   call["bias"].generate([](const Dims &index, int64_t) {

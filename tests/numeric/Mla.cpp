@@ -156,7 +156,7 @@ std::vector<Param> everyLayout() {
 NUMERIC_SUITE(MlaLayouts, everyLayout());
 
 TEST_P(MlaLayouts, SourcesAndLengths) {
-  const int64_t ratio = parseSpec(GetParam().spec, "spec").mla.cmpRatio;
+  const int64_t ratio = parseSpec(GetParam().spec, "spec")[mla::cmpRatio];
   const Dims cmpLens = {140, 1, 0};
   for (const MlaShape &mla : std::initializer_list<MlaShape>{
            {.hasCmp = true},

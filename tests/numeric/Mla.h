@@ -2,6 +2,7 @@
 #pragma once
 
 #include "tests/numeric/Numeric.h"
+#include "tools/ops/SparseMla/Call.h"
 
 namespace lanewise::numeric {
 

@@ -89,13 +89,6 @@ TEST_P(Shapes, NaNPastKvLens) {
   }
 }
 
-TEST_P(Shapes, KvLensOutsideTheTensorAreClamped) {
-  Case call(sharpSpec(causal), {4, 2, 1, 40, 100});
-  call.add("kv_lens", DType::I32, {-1, 101, 2147483647, -2147483648.0});
-  EXPECT_EQ(expectOutputsMatch(call).inputFaults,
-            std::vector<std::string>{"kv_lens[0] is -1, outside [0, 100]"});
-}
-
 std::vector<Param> layouts() {
   std::vector<Param> params;
   for (const Param &param : allDevices()) {

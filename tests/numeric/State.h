@@ -2,6 +2,7 @@
 #pragma once
 
 #include "tests/numeric/Numeric.h"
+#include "tools/ops/StateUpdate/Call.h"
 
 namespace lanewise::numeric {
 

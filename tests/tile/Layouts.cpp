@@ -1,4 +1,4 @@
-#include "templates/Ir/Ring.h"
+#include "templates/Kit/Ir/Ring.h"
 #include "tests/tile/TileTest.h"
 
 namespace lanewise {

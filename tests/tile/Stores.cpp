@@ -1,4 +1,4 @@
-#include "templates/Ir/Ring.h"
+#include "templates/Kit/Ir/Ring.h"
 #include "tests/tile/TileTest.h"
 
 namespace lanewise {
@@ -133,19 +133,19 @@ TEST_P(Stores, AddInOrder) {
 }
 
 TEST_P(Stores, ByTma) {
-  runOrRefuse(target->boxCopies, "tile.tma_store", threadsOf(4), blocks, storeByTma(false));
+  runOrRefuse(target->tma, "tile.tma_store", threadsOf(4), blocks, storeByTma(false));
 }
 
 TEST_P(Stores, AddHalvesByTma) {
-  runOrRefuse(target->boxCopies, "tile.tma_store", threadsOf(4), blocks, storeByTma(true));
+  runOrRefuse(target->tma, "tile.tma_store", threadsOf(4), blocks, storeByTma(true));
 }
 
 TEST_P(Stores, AWarpAddsByTmaInOrderWhatOthersPut) {
   constexpr int turns = 3;
   const int threads = threadsOf(4), lanes = target->lanes;
   runOrRefuse(
-      target->boxCopies, target->roles ? "tile.tma_store" : "tile.pipeline", threads + lanes,
-      blocks, [&](KernelBuilder &k) {
+      target->tma, target->roles ? "tile.tma_store" : "tile.pipeline", threads + lanes, blocks,
+      [&](KernelBuilder &k) {
         auto expected = [](int row, int col) {
           return orderedSum(row % 64, col) * (1 << row / 64);
         };

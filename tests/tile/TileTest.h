@@ -2,8 +2,8 @@
 // are exact. A test's name ends in its device, as in tests/numeric.
 #pragma once
 
-#include "runtime/Device.h"
-#include "templates/Ir/KernelBuilder.h"
+#include "runtime/Devices/Device.h"
+#include "templates/Kit/Ir/KernelBuilder.h"
 #include "tools/harness/HostTensor.h"
 
 #include <gtest/gtest.h>

@@ -140,7 +140,8 @@ struct Start {
   Tuning stored;      ///< It competes too, so that tuning again loses nothing faster.
 };
 
-Start startOf(const Trial &trial, const Tunings &tunings, const std::string &key) {
+Start startOf(const Spec &spec, const Trial &trial, const Tunings &tunings,
+              const std::string &key) {
   const Candidate plain = trial.compileAll({Tuning()}).front();
   const std::string variant = trial.variantOf(plain).name;
   try {
@@ -178,7 +179,7 @@ int tuneCommand(const TuneFlags &flags) {
   }
 
   const Trial trial(spec, device, settings, flags.seed);
-  const Start start = startOf(trial, tunings, key);
+  const Start start = startOf(spec, trial, tunings, key);
   std::cout << spec.origin << " on " << lanewise::describe(device.id()) << " (" << device.name()
             << ")\n";
   Search search(trial, start.standard);

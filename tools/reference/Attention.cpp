@@ -147,7 +147,7 @@ void RowAttention::softmax(const Sequence &sequence, double sink) {
   for (const Key &key : kept) {
     double weight = total.weight(key.score);
     addScaled(result.out, weight, sequence.value(key.kv));
-    result.uncancelled += weight * sequence.valuePeak(key.kv);
+    result.uncancelled += weight * sequence.valueMax(key.kv);
   }
   result.lse = total.log();
   if (!std::isfinite(result.lse))

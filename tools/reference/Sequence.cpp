@@ -50,7 +50,7 @@ void Sequence::add(int64_t position, const std::vector<float> &key, std::span<co
   positions.push_back(position);
   keyNorms.push_back(normOf(key));
   values.insert(values.end(), value.begin(), value.end());
-  float &peak = valuePeaks.emplace_back();
+  float &peak = valueMaxima.emplace_back();
   for (float element : value)
     peak = std::max(peak, std::abs(element));
 }

@@ -35,14 +35,14 @@ public:
   double keyNorm(size_t kv) const { return keyNorms[kv]; }
   const float *value(size_t kv) const { return &values[kv * vHeadDim]; }
   /// The largest magnitude in `value(kv)`.
-  float valuePeak(size_t kv) const { return valuePeaks[kv]; }
+  float valueMax(size_t kv) const { return valueMaxima[kv]; }
 
   bool isChosen = false; ///< Whether no built-in mask is left to apply.
 
 private:
   size_t headDim, vHeadDim;
   Dims positions;
-  std::vector<float> keyBlocks, values, valuePeaks;
+  std::vector<float> keyBlocks, values, valueMaxima;
   std::vector<double> keyNorms;
 };
 

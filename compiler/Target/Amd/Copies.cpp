@@ -51,7 +51,7 @@ void AmdLowering::copyRuns(tile::GatherOp op, ArrayRef<Run> runs) {
 
 void AmdLowering::lower(tile::GatherOp op) {
   gather(op);
-  meet();
+  syncThreads();
 }
 
 void AmdLowering::lower(tile::StoreOp op) {

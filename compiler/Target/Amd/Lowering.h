@@ -21,7 +21,7 @@ private:
   bool lowerForTarget(mlir::Operation &op) override;
   llvm::StringRef refusalOf(mlir::Operation &op) override;
   Val exchange(const Val &value, int mask) override;
-  void meet() override;
+  void syncThreads() override;
   Val wordFromLane(const Val &word, const Val &source) override;
   Val inAnyLane(const Val &flag) override;
   Vals load(mlir::Type type, int count, const Val &address) override;
@@ -31,7 +31,7 @@ private:
 
   // Copies.cpp
   void lower(tile::GatherOp op);
-  void awaitBuffer() override { meet(); }
+  void awaitBuffer() override { syncThreads(); }
   size_t batchOfRuns(tile::GatherOp op) const override;
   void copyRuns(tile::GatherOp op, llvm::ArrayRef<Run> runs) override;
   Vals readRun(tile::GatherOp op, const Run &run);

@@ -47,7 +47,7 @@ bool AmdLowering::lowerForTarget(Operation &op) {
 
 StringRef AmdLowering::refusalOf(Operation &op) {
   using namespace tile;
-  if (isa<RolesOp, PipelineOp, BatonOp, CopyBoxOp, TmaStoreOp, AwaitStoresOp, EnterOp, LeaveOp,
+  if (isa<RolesOp, PipelineOp, PingPongOp, TmaLoadOp, TmaStoreOp, AwaitStoresOp, EnterOp, LeaveOp,
           PickOp, WaitOp>(op))
     return "has no lowering";
   if (auto store = dyn_cast<StoreOp>(op); store && store.getAdd())
@@ -59,7 +59,7 @@ StringRef AmdLowering::refusalOf(Operation &op) {
 
 Val AmdLowering::exchange(const Val &value, int mask) { return wordFromLane(value, lane ^ mask); }
 
-void AmdLowering::meet() { e.make<amd::BarrierOp>(); }
+void AmdLowering::syncThreads() { e.make<amd::BarrierOp>(); }
 
 Val AmdLowering::wordFromLane(const Val &word, const Val &source) {
   return e.fold<amd::ShuffleOp>(word, source);

@@ -126,7 +126,7 @@ void GpuLowering::gather(tile::GatherOp op) {
     return;
   }
   // Where a copy engine does most of the work, a plain gather is rare and a loop keeps it small.
-  if (wholeChunks && (widens(op) || readsMemory(op) || !target.boxCopies))
+  if (wholeChunks && (widens(op) || readsMemory(op) || !target.tma))
     gatherUnrolled(op, deal);
   else
     gatherInLoop(op, deal);

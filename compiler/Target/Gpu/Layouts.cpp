@@ -152,9 +152,9 @@ void GpuLowering::lower(tile::ConvertLayoutOp op) {
     for (Val &part : parts)
       part = part.as(e.getIntegerType(element.getIntOrFloatBitWidth())).to(carried);
   const Val base = reserve(op);
-  meet(); // Every thread has read what the buffer held before.
+  syncThreads(); // Every thread has read what the buffer held before.
   writeTile(base, passage.from, passage.elementBytes, parts);
-  meet();
+  syncThreads();
   parts = readTile(base, passage.to, carried);
   if (widened)
     for (Val &part : parts)

@@ -135,9 +135,9 @@ void GpuLowering::lower(tile::ClaimOp op) {
   if (threads <= target.lanes)
     return define(op, {uniform(ticket)});
   const Val slot = reserve(op);
-  meet(); // Every thread has read the previous ticket.
+  syncThreads(); // Every thread has read the previous ticket.
   e.when(thread == 0, [&] { store(slot, {ticket}); });
-  meet();
+  syncThreads();
   define(op, load(e.getI32Type(), 1, slot));
 }
 

@@ -26,7 +26,7 @@ protected:
   };
 
   /// Waits for all the threads of the role.
-  virtual void meet() = 0;
+  virtual void syncThreads() = 0;
   /// An `i32` or `f32` as lane `lane` has it.
   virtual Val wordFromLane(const Val &word, const Val &lane) = 0;
   /// The same, as the lane whose index differs in the bits of `mask` has it.
@@ -95,7 +95,7 @@ private:
   void lower(tile::ConvertOp op);
   void lower(tile::TabulateOp op);
   void lower(tile::SpreadOp op);
-  void lower(tile::SyncOp /*op*/) { meet(); }
+  void lower(tile::SyncOp /*op*/) { syncThreads(); }
 
   // Layouts.cpp
   void lower(tile::LoadOp op);

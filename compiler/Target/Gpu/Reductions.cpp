@@ -51,10 +51,10 @@ std::vector<Vals> GpuLowering::exchangeAmongWarps(const Val &slots, Vals values,
       slot = slot / (2 * bit) * bit + slot % bit;
   auto offsetOf = [&](int first) { return first / room.run * room.slots * bytes; };
 
-  meet(); // Every thread has read what the slots held before.
+  syncThreads(); // Every thread has read what the slots held before.
   for (int first = 0; first < count; first += room.run)
     store(slots + slot * bytes + offsetOf(first), ArrayRef(values).slice(first, room.run));
-  meet();
+  syncThreads();
   const int weight = warps.weight * room.slots / threads;
   const Val lowest = weight * warps.size == room.slots ? slot % weight
                                                        : slot - slot / weight % warps.size * weight;
@@ -198,10 +198,10 @@ Vals GpuLowering::reduceDiagonals(tile::ReduceOp op) {
   const int warpBytes = tile::diagonalSlots(from, lanes) * 4;
   const Val slots = reserve(op);
   const Val start = slots + thread / lanes * warpBytes + remainder * 4;
-  meet(); // Every thread has read what the slots held before.
+  syncThreads(); // Every thread has read what the slots held before.
   for (int at = 0; at < length; at += period)
     store(start + at * 4, bins.contains(first + at) ? bins[first + at] : e.f32(combine.identity()));
-  meet();
+  syncThreads();
 
   const tile::Layout &to = layoutOf(op);
   const Val firstIndex = originOf(to).first - (given.shape().row - 1);

@@ -14,7 +14,7 @@ constexpr int quad = 4;
 
 } // namespace
 
-void NvidiaLowering::lower(tile::CopyBoxOp op) {
+void NvidiaLowering::lower(tile::TmaLoadOp op) {
   const Swizzle buffer = swizzleOf(op.getBuffer());
   const int panelCols = Swizzle::panelBytes / tile::bytesOf(op.getBuffer().getType().getElement());
   const Val full = stageOf(op.getPipeline(), op.getTurn()).full;

@@ -57,7 +57,7 @@ void NvidiaLowering::lower(tile::GatherOp op) {
   if (waits || widens(op))
     fenceForMatmul();
   if (outsideRoles)
-    meet();
+    syncThreads();
 }
 
 } // namespace lanewise

@@ -19,7 +19,7 @@ private:
   llvm::StringRef refusalOf(mlir::Operation &op) override;
   void fenceForMatmul() override;
   Val exchange(const Val &value, int mask) override;
-  void meet() override;
+  void syncThreads() override;
   Val wordFromLane(const Val &word, const Val &lane) override;
   Val inAnyLane(const Val &flag) override;
   Vals load(mlir::Type type, int count, const Val &address) override;
@@ -31,7 +31,7 @@ private:
   void branchByWarp(const Val &warp, size_t count, llvm::function_ref<int(size_t)> endOf,
                     llvm::function_ref<void(size_t)> branch);
   void lower(tile::RolesOp op);
-  void lower(tile::BatonOp op);
+  void lower(tile::PingPongOp op);
   void lower(tile::AllowNextOp op);
   void lower(tile::AwaitPriorOp op);
   /// True in one thread of the role.
@@ -52,7 +52,7 @@ private:
   void lower(tile::ReleaseOp op);
 
   // Copies.cpp
-  void lower(tile::CopyBoxOp op);
+  void lower(tile::TmaLoadOp op);
   Vals readTile(const Val &base, const tile::Layout &layout, mlir::Type element) override;
   void lower(tile::PickOp op);
   void lower(tile::StoreOp op);

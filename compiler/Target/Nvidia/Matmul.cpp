@@ -99,14 +99,14 @@ Val NvidiaLowering::spill(tile::MatmulOp op) {
   const Val base = reserve(op);
   const tile::Layout &layout = layoutOf(tile);
   const auto [row, col] = originOf(layout);
-  meet(); // Every warp has waited for the matmul that read it last.
+  syncThreads(); // Every warp has waited for the matmul that read it last.
   for (int value = 0; value < layout.valueCount(); ++value) {
     const tile::Coord at = layout.ofValue(value);
     const Val half = (words[value / 2] >> value % 2 * 16).to(e.getI16Type());
     e.make<ptx::StoreOp>(base + buffer.offset(row + at.row, (col + at.col) * 2), valuesOf({half}));
   }
   fenceForMatmul();
-  meet();
+  syncThreads();
   return base;
 }
 

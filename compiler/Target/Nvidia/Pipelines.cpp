@@ -105,7 +105,7 @@ void NvidiaLowering::lower(tile::ReleaseOp op) {
   const Stage stage = stageOf(op.getPipeline(), op.getTurn());
   const bool relayed = onlyWgmmaReads(op.getPipeline(), target);
   // The arrival alone does not order this thread's reads before TMA's next write to the stage.
-  if (!relayed && llvm::any_of(op.getPipeline().getUsers(), llvm::IsaPred<tile::CopyBoxOp>))
+  if (!relayed && llvm::any_of(op.getPipeline().getUsers(), llvm::IsaPred<tile::TmaLoadOp>))
     e.make<ptx::FenceProxyOp>();
   e.when(relayed ? thread % lanes == 0 : e.flag(true),
          [&] { e.make<ptx::MbarrierArriveOp>(stage.empty); });

@@ -24,24 +24,24 @@ void NvidiaLowering::lower(tile::TmaStoreOp op) {
 
 void NvidiaLowering::lower(tile::AwaitStoresOp op) {
   e.when(leader(), [&] { e.make<ptx::BulkWaitOp>(op.getPending(), /*read=*/true); });
-  meet();
+  syncThreads();
 }
 
 /// The barrier extends what the leader acquires to the whole role.
 void NvidiaLowering::lower(tile::EnterOp op) {
   e.when(leader(), [&] {
     e.make<ptx::AwaitValueOp>(scalar(op.getCounter()), scalar(op.getPlace()));
-    if (target.boxCopies)
+    if (target.tma)
       e.make<ptx::FenceGlobalProxyOp>();
   });
-  meet();
+  syncThreads();
 }
 
 /// A release covers the stores of other threads that a barrier has put before it.
 void NvidiaLowering::lower(tile::LeaveOp op) {
-  meet();
+  syncThreads();
   e.when(leader(), [&] {
-    if (target.boxCopies) {
+    if (target.tma) {
       e.make<ptx::BulkWaitOp>(0, /*read=*/false);
       e.make<ptx::FenceGlobalProxyOp>();
     }

@@ -55,8 +55,8 @@ void NvidiaLowering::begin() {
 bool NvidiaLowering::lowerForTarget(Operation &op) {
   using namespace tile;
   return TypeSwitch<Operation *, bool>(&op)
-      .Case<RolesOp, BatonOp, AllowNextOp, AwaitPriorOp, PipelineOp, AcquireOp, CommitOp, TakeOp,
-            ReleaseOp, CopyBoxOp, GatherOp, PickOp, StoreOp, TmaStoreOp, AwaitStoresOp, EnterOp,
+      .Case<RolesOp, PingPongOp, AllowNextOp, AwaitPriorOp, PipelineOp, AcquireOp, CommitOp, TakeOp,
+            ReleaseOp, TmaLoadOp, GatherOp, PickOp, StoreOp, TmaStoreOp, AwaitStoresOp, EnterOp,
             LeaveOp, MatmulOp, WaitOp>([&](auto typed) {
         lower(typed);
         return true;
@@ -65,7 +65,7 @@ bool NvidiaLowering::lowerForTarget(Operation &op) {
 }
 
 StringRef NvidiaLowering::refusalOf(Operation &op) {
-  if (!target.boxCopies && isa<tile::CopyBoxOp, tile::TmaStoreOp, tile::AwaitStoresOp>(op))
+  if (!target.tma && isa<tile::TmaLoadOp, tile::TmaStoreOp, tile::AwaitStoresOp>(op))
     return "needs TMA, and there is none";
   const StringRef reason = GpuLowering::refusalOf(op);
   auto matmul = dyn_cast<tile::MatmulOp>(op);
@@ -118,7 +118,9 @@ Val NvidiaLowering::packPair(Type element, const Val &low, const Val &high) {
   return e.fold<ptx::PackOp>(element, low, high);
 }
 
-void NvidiaLowering::meet() { e.make<ptx::BarrierOp>(e.i32(barrier), threads, /*wait=*/true); }
+void NvidiaLowering::syncThreads() {
+  e.make<ptx::BarrierOp>(e.i32(barrier), threads, /*wait=*/true);
+}
 
 void NvidiaLowering::fenceForMatmul() {
   if (target.asyncMatmul)
@@ -161,9 +163,9 @@ void NvidiaLowering::lower(tile::RolesOp op) {
   const Val blockThread = thread;
   const Val blockWarp = warp;
   const int groupThreads = target.groupThreads;
-  const int batonBarriers = target.asyncMatmul ? threads / groupThreads : 0;
+  const int pingPongBarriers = target.asyncMatmul ? threads / groupThreads : 0;
   fenceForMatmul();
-  meet();
+  syncThreads();
 
   struct Seat {
     size_t role;
@@ -182,7 +184,7 @@ void NvidiaLowering::lower(tile::RolesOp op) {
   }
 
   auto lowerRole = [&](const Seat &seat) {
-    barrier = 1 + batonBarriers + static_cast<int>(seat.role);
+    barrier = 1 + pingPongBarriers + static_cast<int>(seat.role);
     threads = seat.end - seat.begin;
     thread = blockThread - seat.begin;
     warp = blockWarp - seat.begin / lanes;
@@ -206,7 +208,7 @@ void NvidiaLowering::lower(tile::RolesOp op) {
 }
 
 /// Group g waits on named barrier 1 + g, at which the group before it arrives.
-void NvidiaLowering::lower(tile::BatonOp op) {
+void NvidiaLowering::lower(tile::PingPongOp op) {
   if (!target.asyncMatmul)
     return;
   const int groupThreads = target.groupThreads;
@@ -216,9 +218,9 @@ void NvidiaLowering::lower(tile::BatonOp op) {
   auto relay = [&](const Val &owner, bool wait) {
     e.make<ptx::BarrierOp>(owner + 1, 2 * groupThreads, wait);
   };
-  if (op.getStep() == tile::BatonStep::Start)
+  if (op.getStep() == tile::PingPongStep::Start)
     e.when(isLast, [&] { relay(e.i32(0), false); });
-  else if (op.getStep() == tile::BatonStep::Take)
+  else if (op.getStep() == tile::PingPongStep::Take)
     relay(group, true);
   else
     relay(select(isLast, 0, group + 1), false);

@@ -53,7 +53,7 @@ Val RowTensor::address(KernelBuilder &k, const Val &batch, const Val &head,
   return address;
 }
 
-void RowTensor::copyBox(KernelBuilder &k, const Ring &ring, const Val &buffer, const Val &batch,
+void RowTensor::tmaLoad(KernelBuilder &k, const Ring &ring, const Val &buffer, const Val &batch,
                         const Val &head, const Val &token) const {
   const int panel = tile::Swizzle::panelBytes / tile::bytesOf(element);
   const int rows = tile::shapeOf(buffer.type()).row;
@@ -63,7 +63,7 @@ void RowTensor::copyBox(KernelBuilder &k, const Ring &ring, const Val &buffer, c
        .sizes = {std::to_string(cols), tokens(), heads(), batches()},
        .byteStrides = {byteStride(tokenAxis), byteStride(headAxis), byteStride(batchAxis)},
        .box = {std::to_string(panel), std::to_string(rows), "1", "1"}});
-  ring.copyBox(map, {k.i32(0), token, head, batchAxis == noAxis ? k.i32(0) : batch}, buffer,
+  ring.tmaLoad(map, {k.i32(0), token, head, batchAxis == noAxis ? k.i32(0) : batch}, buffer,
                k.i32(rows));
 }
 

@@ -23,8 +23,8 @@ struct RowTensor {
   Formula tokens() const { return size(tokenAxis); }
 
   Val address(KernelBuilder &k, const Val &batch, const Val &head, const Val &token) const;
-  /// Copies the rows from `token` on into `buffer`, as a box.
-  void copyBox(KernelBuilder &k, const Ring &ring, const Val &buffer, const Val &batch,
+  /// Copies the rows from `token` on into `buffer`, by TMA.
+  void tmaLoad(KernelBuilder &k, const Ring &ring, const Val &buffer, const Val &batch,
                const Val &head, const Val &token) const;
 
 private:

@@ -42,8 +42,8 @@ Val Loader::needsAux(const KvTile &tile) const {
 
 bool Loader::gathers(Input input) const {
   if (input == Input::Aux)
-    return !schedule.staged.empty() && !schedule.auxBoxes;
-  if (!k.target.boxCopies)
+    return !schedule.staged.empty() && !schedule.auxByTma;
+  if (!k.target.tma)
     return true;
   if (input == Input::Query)
     return schedule.planned(); // Its rows cover several heads.
@@ -80,7 +80,7 @@ void Loader::fill(Input input, const Vals &buffers, const Work &work, const KvTi
 
 void Loader::fillQuery(const Val &buffer, const Work &work, const Ring *ring) const {
   if (!gathers(Input::Query))
-    return tensors.q.copyBox(k, *ring, buffer, work.batch, work.head, work.rowBegin);
+    return tensors.q.tmaLoad(k, *ring, buffer, work.batch, work.head, work.rowBegin);
   gatherRows(k, buffer, tensors.q.element, tensors.q.cols,
              [&](Val index) { return work.rowIn(k, tensors.q, index); });
 }
@@ -99,16 +99,16 @@ void Loader::fillCache(Input input, const Val &buffer, const Work &work, const V
   if (gathers(input))
     return gather();
 
-  // A box brings along whatever lies beside the sequence. The mask replaces the scores of such
+  // A TMA tile brings along whatever lies beside the sequence. The mask replaces the scores of such
   // keys, but a weight of 0 times a NaN in V is NaN, so those tiles of V are gathered with zeros.
   Val clean = k.flag(true);
   if (input == Input::Values)
     clean = (begin >= firstKey) & ((begin + schedule.cols <= work.kvLen) |
                                    (work.kvStart + work.kvLen == k.intArgument(tensor.tokens())));
-  auto copyBox = [&] {
-    tensor.copyBox(k, *ring, buffer, work.batch, work.kvHead, work.kvStart + begin);
+  auto tmaLoad = [&] {
+    tensor.tmaLoad(k, *ring, buffer, work.batch, work.kvHead, work.kvStart + begin);
   };
-  k.when(clean, copyBox, gather);
+  k.when(clean, tmaLoad, gather);
 }
 
 } // namespace lanewise

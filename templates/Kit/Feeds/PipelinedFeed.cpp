@@ -187,8 +187,8 @@ private:
   }
 
   void consume(Compute compute) {
-    if (schedule.baton)
-      k.make<tile::BatonOp>(tile::BatonStep::Start);
+    if (schedule.pingPong)
+      k.make<tile::PingPongOp>(tile::PingPongStep::Start);
     forEachMessage(stream(Input::Query)->ring, compute);
   }
 

@@ -99,7 +99,7 @@ Condition AuxTensor::isAligned(int elements) const {
   return holds;
 }
 
-std::optional<size_t> AuxTensor::boxRowAxis() const {
+std::optional<size_t> AuxTensor::tmaRowAxis() const {
   constexpr size_t mostAxes = 5;
   const OperandRange indices = load.getIndices();
   if (indices.size() > mostAxes || !isName(indices.back(), lw::Kv))
@@ -114,10 +114,10 @@ std::optional<size_t> AuxTensor::boxRowAxis() const {
   return found;
 }
 
-Condition AuxTensor::takesBoxes(const Formula &queries, const Formula &keys) const {
+Condition AuxTensor::suitsTma(const Formula &queries, const Formula &keys) const {
   const int bytes = tile::bytesOf(storage());
   const size_t last = aux.getShape().size() - 1;
-  const Count rows(size(boxRowAxis().value_or(0)));
+  const Count rows(size(tmaRowAxis().value_or(0)));
   Condition holds = isAligned(tile::Swizzle::chunkBytes / bytes) &&
                     Count(size(last)) >= Count(keys) && (rows == 1 || rows >= Count(queries));
   for (size_t axis = 0; axis < last; ++axis)
@@ -125,11 +125,11 @@ Condition AuxTensor::takesBoxes(const Formula &queries, const Formula &keys) con
   return holds;
 }
 
-void AuxTensor::copyBox(KernelBuilder &k, const Ring &ring, const Val &buffer, const Vals &indices,
+void AuxTensor::tmaLoad(KernelBuilder &k, const Ring &ring, const Val &buffer, const Vals &indices,
                         const Formula &queries) const {
   const int bytes = tile::bytesOf(storage());
   const int rows = tile::shapeOf(buffer.type()).row;
-  const size_t last = indices.size() - 1, rowAxis = boxRowAxis().value_or(0);
+  const size_t last = indices.size() - 1, rowAxis = tmaRowAxis().value_or(0);
   // A lone row stands for every query's.
   TensorMap map{.dtype = dtypeOf(storage()),
                 .address = aux.getSymName().str() + ".address",
@@ -145,7 +145,7 @@ void AuxTensor::copyBox(KernelBuilder &k, const Ring &ring, const Val &buffer, c
       map.box.emplace_back("1");
       corner.push_back(clamped(k, axis, indices[axis]));
     }
-  ring.copyBox(k.tensorMap(map), corner, buffer, k.i32(rows));
+  ring.tmaLoad(k.tensorMap(map), corner, buffer, k.i32(rows));
 }
 
 bool variesWith(lw::AuxLoadOp load, StringRef name) {

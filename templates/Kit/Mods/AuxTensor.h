@@ -24,11 +24,11 @@ public:
 
   /// The axis that q indexes, if the copy engine can bring the load's tiles: kv must index the last
   /// axis, and nothing else vary within a tile.
-  std::optional<size_t> boxRowAxis() const;
+  std::optional<size_t> tmaRowAxis() const;
   /// Holds if it can at this launch, for so many queries and keys, with no index to clamp.
-  Condition takesBoxes(const Formula &queries, const Formula &keys) const;
+  Condition suitsTma(const Formula &queries, const Formula &keys) const;
   /// Has it fill `buffer` with the tile whose first element is at `indices`.
-  void copyBox(KernelBuilder &k, const Ring &ring, const Val &buffer, const Vals &indices,
+  void tmaLoad(KernelBuilder &k, const Ring &ring, const Val &buffer, const Vals &indices,
                const Formula &queries) const;
 
 private:

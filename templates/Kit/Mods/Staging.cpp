@@ -121,9 +121,9 @@ void StagedValue::fill(KernelBuilder &k, const TileSchedule &schedule, const Val
     IRMapping known = namesAt(mod, work, work.row(row), begin + col);
     return inlineMod(k, mod, wanted, known);
   };
-  if (route == Route::Box)
+  if (route == Route::Tma)
     return AuxTensor(loadOf(value))
-        .copyBox(k, *ring, buffer, at(loadOf(value)->getOperands(), k.i32(0), k.i32(0)), queries);
+        .tmaLoad(k, *ring, buffer, at(loadOf(value)->getOperands(), k.i32(0), k.i32(0)), queries);
   if (route == Route::Runs) {
     const AuxTensor tensor(loadOf(value));
     const ValueRange indices = loadOf(value)->getOperands();
@@ -167,7 +167,7 @@ SmallVector<StagedValue> stagedValues(lw::Attends op, const TileSchedule &schedu
   SmallVector<Value> tiles;
   for (const int index : schedule.staged) {
     lw::AuxLoadOp load = loads[index];
-    staged.push_back({load.getResult(), schedule.auxBoxes ? Route::Box : Route::Runs,
+    staged.push_back({load.getResult(), schedule.auxByTma ? Route::Tma : Route::Runs,
                       stagedRun(load, /*guarded=*/true)});
     tiles.push_back(load.getResult());
   }

@@ -8,15 +8,15 @@
 namespace lanewise {
 
 struct StagedValue {
-  /// A tile of an aux load is copied as a `Box` or in `Runs`. The others are computed once for each
+  /// A tile of an aux load is copied by `Tma` or in `Runs`. The others are computed once for each
   /// column, or for each value of kv - q.
-  enum class Route { Box, Runs, Columns, Diagonals };
+  enum class Route { Tma, Runs, Columns, Diagonals };
 
   mlir::Value value;
   Route route;
   int run = 0; ///< The elements in one of the `Runs`.
 
-  bool isTile() const { return route == Route::Box || route == Route::Runs; }
+  bool isTile() const { return route == Route::Tma || route == Route::Runs; }
   /// Whether it is the mask's, and so of no use in a full tile.
   bool isOfMask() const;
 
@@ -24,7 +24,7 @@ struct StagedValue {
   tile::Coord shape(const TileSchedule &schedule) const;
   mlir::Type storage() const;
 
-  /// Fills `buffer` for the keys from `begin`. A box needs its `ring` and the number of `queries`.
+  /// Fills `buffer` for the keys from `begin`. TMA needs its `ring` and the number of `queries`.
   void fill(KernelBuilder &k, const TileSchedule &schedule, const Val &buffer, const Work &work,
             const Val &begin, const Ring *ring, const Formula &queries) const;
   /// A tile like `scores` of stored elements, and one of those as the mod has it.

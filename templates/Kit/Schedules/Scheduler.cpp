@@ -1,5 +1,7 @@
 #include "templates/Kit/Schedules/Scheduler.h"
 
+#include "dialects/Tile/SharedMemory.h"
+
 using namespace mlir;
 
 namespace lanewise {
@@ -26,18 +28,10 @@ LogicalResult Scheduler::readOverrides(ArrayRef<StringRef> fields, std::span<con
 }
 
 int64_t Scheduler::sharedBytesOf(function_ref<void(KernelBuilder &)> allocate) const {
-  constexpr int64_t grain = int64_t{tile::Swizzle::period} * tile::Swizzle::panelBytes;
   const OwningOpRef<ModuleOp> sketch = ModuleOp::create(op->getLoc());
   KernelBuilder k(*sketch, "sketch", target, 1, "0");
   allocate(k);
-  int64_t total = grain; // For the barriers.
-  sketch.get().walk([&](tile::AllocOp alloc) {
-    const auto [rows, cols] = tile::shapeOf(alloc.getType());
-    const int rowBytes = cols * tile::bytesOf(tile::elementOf(alloc.getType()));
-    const int64_t bytes = cols == 1 ? rows * rowBytes : tile::Swizzle{rows, rowBytes}.bytes();
-    total += llvm::divideCeilSigned(alloc.getStages() * bytes, grain) * grain;
-  });
-  return total;
+  return tile::sharedBytesOf(*sketch.get().getOps<func::FuncOp>().begin(), target.lanes);
 }
 
 LogicalResult Scheduler::requireMatmul(Type dtype) const {

@@ -15,9 +15,9 @@ ArrayRef<Field<TileSchedule>> TileSchedule::fields() {
                                               {"aux_stages", &S::auxStages},
                                               {"loaders", &S::loaders},
                                               {"overlap", &S::overlap},
-                                              {"baton", &S::baton},
+                                              {"baton", &S::pingPong},
                                               {"staging", &S::staging},
-                                              {"aux_boxes", &S::auxBoxes},
+                                              {"aux_boxes", &S::auxByTma},
                                               {"short_tanh", &S::shortTanh},
                                               {"ramp", &S::ramp},
                                               {"backwards", &S::backwards},
@@ -34,13 +34,13 @@ std::string TileSchedule::describe() const {
   if (overlap)
     text += ", softmax under the next matmul";
   if (baton)
-    text += ", groups in rotation";
+    text += ", ping-pong";
   if (swap)
     text += ", operands swapped";
   if (planned())
     text += ", heads packed, planned";
   if (!staged.empty())
-    text += llvm::formatv(", {0} aux loads as tiles{1}", staged.size(), auxBoxes ? " by TMA" : "");
+    text += llvm::formatv(", {0} aux loads as tiles{1}", staged.size(), auxByTma ? " by TMA" : "");
   return text;
 }
 

@@ -15,9 +15,9 @@ struct TileSchedule : ScheduleBasics {
   int auxStages = 1;
   int loaders = 0;   ///< Threads of the producer role; 0 where there are no roles.
   int overlap = 0;   ///< Whether a tile's softmax runs under the matmul of the tile before.
-  int baton = 0;     ///< Whether matmul groups take turns.
+  int pingPong = 0;  ///< Whether matmul groups take turns.
   int staging = 0;   ///< Whether the mods' values may travel through shared memory.
-  int auxBoxes = 0;  ///< Whether the copy engine brings the loads that travel as tiles.
+  int auxByTma = 0;  ///< Whether the copy engine brings the loads that travel as tiles.
   int shortTanh = 0; ///< Whether a score mod may take these two forms; see ScoreMod.
   int ramp = 0;
   int backwards = 0; ///< Whether the last keys come first, unless the mask reads tensors.

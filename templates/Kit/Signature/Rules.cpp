@@ -81,8 +81,8 @@ void Tensor::requireRows(const Size &width, const Target &target) const {
           alignment + " bytes)");
 }
 
-void Tensor::requireBoxStrides(const Target &target) const {
-  if (!target.boxCopies)
+void Tensor::requireTmaStrides(const Target &target) const {
+  if (!target.tma)
     return;
   const std::string limit = to_string((int64_t{1} << 40) / bytesOf(param.dtype));
   requireEach(

@@ -42,7 +42,7 @@ public:
   /// Makes this a tensor of rows of `width` elements that `target` can load and store.
   void requireRows(const Size &width, const Target &target) const;
   /// Keeps the strides within what a copy engine takes, if `target` has one.
-  void requireBoxStrides(const Target &target) const;
+  void requireTmaStrides(const Target &target) const;
   /// Bounds each size, and the product, called `product`, of all but the last.
   void requireFewRows(const std::string &product) const;
 

@@ -5,14 +5,14 @@
 namespace lanewise {
 namespace {
 
-/// A row's peak stays while each thread's weights in a tile sum to no more than this, which is
+/// A row's max stays while each thread's weights in a tile sum to no more than this, which is
 /// inside f16's range. Or, where the maximum is found first, while that is within so many
 /// doublings.
 constexpr double heaviest = 0x1p14;
 constexpr double slack = 12;
 
 /// `score * c - peak * c` in one instruction is off by the rounding of the second product. Up to
-/// this size that is under 2^-10 of a weight; past it, the peak is subtracted first.
+/// this size that is under 2^-10 of a weight; past it, the row max is subtracted first.
 constexpr double fusedLimit = 0x1p14;
 
 /// `values` times `factor`, plus `offsets`.
@@ -28,20 +28,21 @@ Val scaleRows(KernelBuilder &k, const Val &tile, const Val &factors) {
 
 OnlineSoftmax::OnlineSoftmax(KernelBuilder &k, mlir::Type scores, const Scale &scale)
     : k(k), scale(scale), toLog2(scale.times(k, std::numbers::log2e)),
-      peak(k.fill(k.perRow(scores), minusInfinity)), base(k.fill(peak.type(), 0)),
+      rowMax(k.fill(k.perRow(scores), minusInfinity)), base(k.fill(rowMax.type(), 0)),
       sum(k.fill(k.perThread(scores), 0)), unsettled(k.flag(true)) {}
 
-Val OnlineSoftmax::isLarge(const Val &peak) const {
-  return (abs(peak) > scale.into(k, fusedLimit / std::numbers::log2e)) & (peak != minusInfinity);
+Val OnlineSoftmax::isLarge(const Val &rowMax) const {
+  return (abs(rowMax) > scale.into(k, fusedLimit / std::numbers::log2e)) &
+         (rowMax != minusInfinity);
 }
 
-void OnlineSoftmax::raisePeaks(const Val &highest, Shrink shrink) {
-  const Vals raised = k.map(peak.type(), {peak, highest}, [&](Val, Val, const Vals &x) {
+void OnlineSoftmax::raiseRowMax(const Val &highest, Shrink shrink) {
+  const Vals raised = k.map(rowMax.type(), {rowMax, highest}, [&](Val, Val, const Vals &x) {
     const Val shrinks = (x[1] > x[0]) & (x[0] != minusInfinity); // Until then the sums are 0.
     return Vals{select(x[1] > x[0], x[1], x[0]), select(shrinks, exp2((x[0] - x[1]) * toLog2), 1.0),
                 shrinks};
   });
-  peak = raised[0];
+  rowMax = raised[0];
   sum = scaleRows(k, sum, raised[1]);
   k.when(k.any(raised[2]), [&] { shrink(raised[1]); });
 }
@@ -51,17 +52,17 @@ Val OnlineSoftmax::highestOf(const Weighing &tile) const {
   return tile.offsets ? assembled(k, own, *tile.factor, *tile.offsets) : own;
 }
 
-/// Raises a row's peak to the `highest` scores of its threads that are `due`. Other rows stay as
+/// Raises a row's max to the `highest` scores of its threads that are `due`. Other rows stay as
 /// they are, so no row's bits depend on its neighbours. The tile may have been here once `before`.
 void OnlineSoftmax::settle(Weighing &tile, const Val &highest, const Val &due, const Val &before,
                            Shrink shrink) {
   const Val counted =
       k.map({highest, due}, [](const Vals &x) { return select(x[1], x[0], minusInfinity); });
-  const Val old = peak;
-  raisePeaks(k.reduce(tile::Reduction::Max, counted, peak.type()), shrink);
+  const Val old = rowMax;
+  raiseRowMax(k.reduce(tile::Reduction::Max, counted, rowMax.type()), shrink);
 
   const Val toBase = scale.times(k, -std::numbers::log2e);
-  const Vals rows = k.map(peak.type(), {peak, old}, [&](Val, Val, const Vals &x) {
+  const Vals rows = k.map(rowMax.type(), {rowMax, old}, [&](Val, Val, const Vals &x) {
     const Val shifts = isLarge(x[0]) & ((!before) | (x[0] != x[1]));
     return Vals{hasNoBase(x[0]), select(hasNoBase(x[0]), 0.0, x[0] * toBase), shifts,
                 select(shifts, x[0], 0.0)};
@@ -69,7 +70,7 @@ void OnlineSoftmax::settle(Weighing &tile, const Val &highest, const Val &due, c
   unsettled = k.any(rows[0]);
   base = rows[1];
   k.when(k.any(rows[2]), [&] {
-    if (tile.offsets) { // They go in first, so that the peak is exactly one of the values.
+    if (tile.offsets) { // They go in first, so that the row max is exactly one of the values.
       tile.values = assembled(k, tile.values, *tile.factor, *tile.offsets);
       *tile.factor = k.f32(1);
       *tile.offsets = k.fill(sum.type(), 0);
@@ -86,14 +87,14 @@ Vals OnlineSoftmax::weigh(const Weighing &tile, mlir::Type element) const {
   return {k.convert(weights, element), k.reduce(tile::Reduction::Sum, weights, sum.type())};
 }
 
-/// Looks for no maximum in most tiles. It weighs them against the peaks that it has, sees from the
-/// sums whether that will do, and if not tries once more.
+/// Looks for no maximum in most tiles. It weighs them against the row maxima that it has, sees from
+/// the sums whether that will do, and if not tries once more.
 Vals OnlineSoftmax::weighHopefully(Weighing &tile, mlir::Type element, Shrink shrink) {
   Var retrying = k.flag(false);
   Var lastSums = k.fill(sum.type(), 0);
   auto attempt = [&] {
     k.when(unsettled | retrying, [&] {
-      const Val due = k.map({lastSums, peak}, [&](const Vals &x) {
+      const Val due = k.map({lastSums, rowMax}, [&](const Vals &x) {
         return select(retrying, x[0] > heaviest, hasNoBase(x[1]));
       });
       settle(tile, highestOf(tile), due, retrying, shrink);
@@ -108,10 +109,10 @@ Vals OnlineSoftmax::weighHopefully(Weighing &tile, mlir::Type element, Shrink sh
   });
 }
 
-/// Most tiles move no peak even so, which each thread can tell from its own scores.
+/// Most tiles move no row max even so, which each thread can tell from its own scores.
 Vals OnlineSoftmax::weighWarily(Weighing &tile, mlir::Type element, Shrink shrink) {
   const Val highest = highestOf(tile);
-  const Val due = k.map({highest, peak}, [&](const Vals &x) {
+  const Val due = k.map({highest, rowMax}, [&](const Vals &x) {
     return ((x[0] - x[1]) * toLog2 > slack) | isLarge(x[1]); // NaN while a row has only -inf.
   });
   k.when(k.any(due), [&] { settle(tile, highest, due, k.flag(false), shrink); });
@@ -119,9 +120,9 @@ Vals OnlineSoftmax::weighWarily(Weighing &tile, mlir::Type element, Shrink shrin
 }
 
 Vals OnlineSoftmax::weighExactly(const Val &scores, Shrink shrink) {
-  raisePeaks(k.reduce(tile::Reduction::Max, scores, peak.type()), shrink);
+  raiseRowMax(k.reduce(tile::Reduction::Max, scores, rowMax.type()), shrink);
   const Val finite =
-      k.map({peak}, [](const Vals &x) { return select(x[0] == minusInfinity, 0.0, x[0]); });
+      k.map({rowMax}, [](const Vals &x) { return select(x[0] == minusInfinity, 0.0, x[0]); });
   const Val weights =
       k.map({scores, finite}, [&](const Vals &x) { return exp2((x[0] - x[1]) * toLog2); });
   return {weights, k.reduce(tile::Reduction::Sum, weights, sum.type())};
@@ -150,12 +151,12 @@ void OnlineSoftmax::poisonIf(const Val &condition) {
 }
 
 OnlineSoftmax::Totals OnlineSoftmax::finish(const Val &sinks) const {
-  const Val total = k.reduce(tile::Reduction::Sum, sum, peak.type());
-  const Vals results = k.map(peak.type(), {peak, total, sinks}, [&](Val, Val, const Vals &x) {
-    const Val scaledPeak = x[0] * scale.value(k);
-    const Val higher = max(scaledPeak, x[2]);
+  const Val total = k.reduce(tile::Reduction::Sum, sum, rowMax.type());
+  const Vals results = k.map(rowMax.type(), {rowMax, total, sinks}, [&](Val, Val, const Vals &x) {
+    const Val scaledMax = x[0] * scale.value(k);
+    const Val higher = max(scaledMax, x[2]);
     const Val top = select(higher == minusInfinity, 0.0, higher);
-    const Val share = exp(scaledPeak - top);
+    const Val share = exp(scaledMax - top);
     const Val all = fma(x[1], share, exp(x[2] - top));
     return Vals{select(all == 0.0, 0.0, share / all), top + log(all)};
   });

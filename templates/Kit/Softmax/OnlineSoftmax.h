@@ -44,12 +44,12 @@ private:
     std::optional<Var> factor, offsets;
   };
 
-  /// Whether a peak is subtracted from the scores before they are scaled.
-  Val isLarge(const Val &peak) const;
-  Val hasNoBase(const Val &peak) const { return (peak == minusInfinity) | isLarge(peak); }
+  /// Whether a row max is subtracted from the scores before they are scaled.
+  Val isLarge(const Val &rowMax) const;
+  Val hasNoBase(const Val &rowMax) const { return (rowMax == minusInfinity) | isLarge(rowMax); }
   /// For each thread and row.
   Val highestOf(const Weighing &tile) const;
-  void raisePeaks(const Val &highest, Shrink shrink);
+  void raiseRowMax(const Val &highest, Shrink shrink);
   void settle(Weighing &tile, const Val &highest, const Val &due, const Val &before, Shrink shrink);
 
   /// These give the weights, and each thread's sums of them.
@@ -61,8 +61,8 @@ private:
   KernelBuilder &k;
   Scale scale;
   Val toLog2;
-  Var peak;      ///< What each row's weights are relative to: its maximum, or not far below.
-  Var base;      ///< What makes a scaled score relative to the peak.
+  Var rowMax;    ///< What each row's weights are relative to: its maximum, or not far below.
+  Var base;      ///< What makes a scaled score relative to the row max.
   Var sum;       ///< Each thread's part of each row's sum.
   Var unsettled; ///< Whether a row that runs in step with this thread's has no base.
 };

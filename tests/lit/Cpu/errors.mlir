@@ -1,8 +1,8 @@
 // RUN: lanewise-opt %s -split-input-file -tile-to-cpu -cpu-expand-math -verify-diagnostics
 
-func.func @baton() {
-  // expected-error @+1 {{'tile.baton' op has no meaning on the CPU}}
-  tile.baton start
+func.func @pingPong() {
+  // expected-error @+1 {{'tile.ping_pong' op has no meaning on the CPU}}
+  tile.ping_pong start
   return
 }
 

@@ -69,7 +69,7 @@ func.func @roles(%map: !tile.tensor_map, %n: i32) attributes {tile.threads = 256
     tile.yield
   }, {
     tile.acquire %p[%n] : !pipe
-    tile.copy_box %map[%n, %n], %b, %n, %p[%n] : !rhs, !pipe
+    tile.tma_load %map[%n, %n], %b, %n, %p[%n] : !rhs, !pipe
     tile.commit %p[%n](%n) : !pipe
     tile.yield
   }

@@ -108,21 +108,21 @@ func.func @roles(%map: !tile.tensor_map, %i: i32, %keys: !keys) {
   tile.roles attributes {threads = array<i32: 128, 256>, registers = array<i32: 24, 240>} {
     // CHECK-NEXT: tile.acquire %0[%arg1] : !tile.pipeline
     tile.acquire %ring[%i] : !ring
-    // CHECK-NEXT: tile.copy_box %arg0[%arg1, %arg1], %arg2, %arg1, %0[%arg1] : !tile.buffer
-    tile.copy_box %map[%i, %i], %keys, %i, %ring[%i] : !keys, !ring
+    // CHECK-NEXT: tile.tma_load %arg0[%arg1, %arg1], %arg2, %arg1, %0[%arg1] : !tile.buffer
+    tile.tma_load %map[%i, %i], %keys, %i, %ring[%i] : !keys, !ring
     // CHECK-NEXT: tile.commit %0[%arg1]{{ ?}}(%arg1) : !tile.pipeline
     tile.commit %ring[%i](%i) : !ring
     tile.yield
   // CHECK: }, {
   }, {
-    // CHECK-NEXT: tile.baton start
-    tile.baton start
+    // CHECK-NEXT: tile.ping_pong start
+    tile.ping_pong start
     // CHECK-NEXT: tile.take %0[%arg1] : !tile.pipeline<{{.*}}> -> i32
     %message = tile.take %ring[%i] : !ring -> i32
-    // CHECK-NEXT: tile.baton take
-    tile.baton take
-    // CHECK-NEXT: tile.baton pass
-    tile.baton pass
+    // CHECK-NEXT: tile.ping_pong take
+    tile.ping_pong take
+    // CHECK-NEXT: tile.ping_pong pass
+    tile.ping_pong pass
     // CHECK-NEXT: tile.release %0[%arg1] : !tile.pipeline
     tile.release %ring[%i] : !ring
     tile.yield

@@ -76,7 +76,7 @@ std::array<std::byte, 128> readBoxRow(const GlobalMemory &memory, const BoundMap
   return data;
 }
 
-void copyBox(Warp &warp, int lane) {
+void tmaLoad(Warp &warp, int lane) {
   const BoundMap &map = warp.block.grid.maps.at(warp.in(2)[lane]);
   const std::vector<int64_t> corner = cornerOf(warp, lane, map, 3);
   const auto target = uint32_t(warp.in(0)[lane]);
@@ -129,7 +129,7 @@ void addMemoryOps(Decoders &d) {
   d["ptx.ldmatrix"] = loadMatrices;
   d["ptx.cp_async"] = copyAsync;
   d["ptx.cp_async_wait"] = always(eachThread(waitForCopies));
-  d["ptx.tma_load"] = always(eachThread(copyBox));
+  d["ptx.tma_load"] = always(eachThread(tmaLoad));
   d["ptx.fence_proxy"] = always([](Warp &warp) {
     warp.block.shared.fenceProxy();
     return Step::Next;

@@ -2,6 +2,7 @@
 
 #include "tests/simulator/Model.h"
 #include "tools/harness/Inputs.h"
+#include "tools/ops/Attention/Check.h"
 #include "tools/reference/Check.h"
 
 #include <gtest/gtest.h>

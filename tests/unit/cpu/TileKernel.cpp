@@ -2,8 +2,8 @@
 
 #include "compiler/Target/Cpu/Isa.h"
 #include "compiler/TileText.h"
-#include "runtime/Cpu/HostObject.h"
-#include "templates/Target.h"
+#include "runtime/Devices/Cpu/HostObject.h"
+#include "templates/Kit/Target.h"
 
 #include <regex>
 

@@ -11,11 +11,9 @@
 namespace lanewise::test {
 namespace {
 
-using frontend::ModKind;
-
-std::string errorIn(const std::string &mod, ModKind kind = ModKind::Mask) {
+std::string errorIn(const std::string &mod, const lw::ModForm &form = lw::maskMod) {
   static const Spec spec = declarations();
-  return errorOf([&] { parseMod(mod, kind, spec); });
+  return errorOf([&] { frontend::parseMod(mod, form, spec); });
 }
 
 /// Each case is a mask mod, and its error from the line number on.
@@ -127,13 +125,13 @@ TEST(Mod, RefusesWrongTypes) {
        {"abs()", "1:1: 'abs' takes 1 argument, but is given 0"},
        {"clamp(q, 1)", "1:1: 'clamp' takes 3 arguments, but is given 2"},
        {"min(q)", "1:1: 'min' takes 2 or more arguments, but is given 1"}});
-  EXPECT_EQ(firstLine(errorIn("kv < q", ModKind::Score)),
+  EXPECT_EQ(firstLine(errorIn("kv < q", lw::scoreMod)),
             "s.json: score_mod:1:1: a score mod's value must be a number, but this is a boolean");
 }
 
 void checkLimits() {
   const auto expect = [](const std::string &mod, const std::string &error) {
-    const std::string found = firstLine(errorIn(mod, ModKind::Score));
+    const std::string found = firstLine(errorIn(mod, lw::scoreMod));
     EXPECT_TRUE(found.ends_with(error)) << found;
   };
   expect(repeat("abs(", 64) + "q" + repeat(")", 64), "no error");
@@ -176,7 +174,7 @@ TEST(Mod, AnyRunOfTokensParsesOrGetsALocatedError) {
     std::string mod;
     for (size_t length = random() % 8; length > 0; --length)
       mod += pieces[random() % pieces.size()];
-    const std::string error = errorIn(mod, ModKind::Score);
+    const std::string error = errorIn(mod, lw::scoreMod);
     EXPECT_TRUE(error == "no error" ||
                 (error.starts_with("s.json: score_mod:") && error.find('^') != std::string::npos))
         << mod;

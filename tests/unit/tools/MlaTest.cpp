@@ -1,5 +1,6 @@
 // The sparse MLA's reference, against values worked out by hand.
 #include "tools/harness/Operation.h"
+#include "tools/ops/SparseMla/Check.h"
 #include "tools/reference/Attention.h"
 
 #include <gtest/gtest.h>

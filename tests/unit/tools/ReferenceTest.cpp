@@ -1,5 +1,6 @@
 // The reference judges every kernel, so here it is judged against values worked out by hand.
 #include "tools/harness/Inputs.h"
+#include "tools/ops/Attention/Check.h"
 #include "tools/reference/Attention.h"
 #include "tools/reference/Check.h"
 #include "tools/reference/Survey.h"

@@ -44,14 +44,13 @@ public:
 
 private:
   DType dtypeOf(const std::string &input) const {
-    const std::map<std::string, DType> dtypes = {
-        {"x", spec[key::dtype]},
-        {"B", spec[ssm::bDType].value_or(spec[key::dtype])},
-        {"C", spec[ssm::cDType].value_or(spec[key::dtype])},
-        {"z", spec[ssm::zDType].value_or(spec[key::dtype])},
-        {"dt", spec[ssm::weightDType]},
-        {"D", spec[ssm::dDType].value_or(spec[ssm::weightDType])},
-        {"dt_bias", spec[ssm::dtBiasDType].value_or(spec[ssm::weightDType])}};
+    const std::map<std::string, DType> dtypes = {{"x", spec[key::dtype]},
+                                                 {"B", spec[ssm::bDType]},
+                                                 {"C", spec[ssm::cDType]},
+                                                 {"z", spec[ssm::zDType]},
+                                                 {"dt", spec[ssm::weightDType]},
+                                                 {"D", spec[ssm::dDType]},
+                                                 {"dt_bias", spec[ssm::dtBiasDType]}};
     return dtypes.at(input);
   }
 
