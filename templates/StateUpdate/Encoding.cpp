@@ -38,16 +38,17 @@ Vals toCodes(const Share &share, ArrayRef<Val> row, const Val &factor) {
 }
 
 Encoded encodeScaled(const Share &share, const ShareRows &state) {
-  Vals peaks;
+  Vals rowMaxima;
   for (const Vals &row : state) {
-    Val peak = abs(row.front());
+    Val rowMax = abs(row.front());
     for (const Val &value : llvm::drop_begin(row))
-      peak = larger(peak, abs(value));
-    peaks.push_back(peak);
+      rowMax = larger(rowMax, abs(value));
+    rowMaxima.push_back(rowMax);
   }
-  const Val peak = share.reduce(peaks, larger);
+  const Val rowMax = share.reduce(rowMaxima, larger);
   // The bound keeps the factor of a vanishing row finite, and its scale a normal number.
-  const Val factor = select(peak == 0.0, 1.0, largestCode / larger(peak, share.k.f32(0x1p-111)));
+  const Val factor =
+      select(rowMax == 0.0, 1.0, largestCode / larger(rowMax, share.k.f32(0x1p-111)));
   Encoded encoded = {{}, 1.0 / factor};
   for (auto [row, ofRow] : llvm::zip_equal(state, share.spread(factor)))
     encoded.vectors.push_back(toCodes(share, row, ofRow));

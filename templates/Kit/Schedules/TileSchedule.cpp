@@ -33,7 +33,7 @@ std::string TileSchedule::describe() const {
                           queryStages, loaders);
   if (overlap)
     text += ", softmax under the next matmul";
-  if (baton)
+  if (pingPong)
     text += ", ping-pong";
   if (swap)
     text += ", operands swapped";

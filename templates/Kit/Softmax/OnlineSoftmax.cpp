@@ -11,7 +11,7 @@ namespace {
 constexpr double heaviest = 0x1p14;
 constexpr double slack = 12;
 
-/// `score * c - peak * c` in one instruction is off by the rounding of the second product. Up to
+/// `score * c - rowMax * c` in one instruction is off by the rounding of the second product. Up to
 /// this size that is under 2^-10 of a weight; past it, the row max is subtracted first.
 constexpr double fusedLimit = 0x1p14;
 

@@ -29,7 +29,7 @@ func.func @vectors(%from: i64, %to: i64) attributes {tile.threads = 128 : i32} {
   return
 }
 
-// Barriers 1 and 2 are the baton's. One warp needs no barrier.
+// Barriers 1 and 2 are for ping-pong. One warp needs no barrier.
 // CHECK-LABEL: @claims
 // CHECK: _wait.parity
 // HOPPER-NEXT: fence.proxy.async
