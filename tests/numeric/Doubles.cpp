@@ -4,7 +4,7 @@
 namespace lanewise::numeric {
 namespace {
 
-NUMERIC_SUITE(SmallDoubles, smallDevices());
+NUMERIC_SUITE(SmallDoubles, allDevices());
 
 /// Times a quarter of a second apart, of which float32 can tell none from its neighbours.
 void fillTimes(HostTensor &tensor) {

@@ -7,7 +7,7 @@
 namespace lanewise::numeric {
 namespace {
 
-NUMERIC_SUITE(Giants, allDevices());
+NUMERIC_SUITE(Giants, realDevices());
 
 TEST_P(Giants, ManyOneTokenRows) {
   Case call(specOf("f16", 8, causal), {65536, 1, 1, 1, 1});

@@ -123,7 +123,8 @@ TEST_P(HardCases, RampsOfEverySlope) {
     call.scalars["far"] = far;
     expectMatch(call);
   }
-  // These scores are exact in float32, and so large that the row max must come off before the scale.
+  // These scores are exact in float32, and so large that the row max must come off before the
+  // scale.
   call.add("slope", DType::F32, {0.5, 1, -1, 0.25, 2, -0.5, 0, 1});
   call["q"].fill(0);
   for (const int64_t far : {100000, -100000}) {

@@ -6,7 +6,7 @@ namespace lanewise::numeric {
 namespace {
 
 NUMERIC_SUITE(Masks, allDevices());
-NUMERIC_SUITE(SmallMasks, smallDevices());
+NUMERIC_SUITE(SmallMasks, allDevices());
 
 /// Members of a spec with `mask`, which may read the tensor `t`.
 std::string reading(const std::string &mask, const std::string &dtype, int rank = 1) {

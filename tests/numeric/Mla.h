@@ -37,6 +37,6 @@ inline void addSinks(Case &call) {
 }
 
 /// There is no kernel for sm_80.
-inline std::vector<Param> mlaDevices() { return {{"cpu"}, {"cuda"}}; }
+inline std::vector<Param> mlaDevices() { return {{"cpu"}, {"cuda"}, {"model_sm90a"}}; }
 
 } // namespace lanewise::numeric

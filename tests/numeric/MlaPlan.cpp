@@ -71,7 +71,7 @@ Case caseOf(PlanCall call, int64_t cores) {
 }
 
 NUMERIC_SUITE(MlaPlan, mlaDevices());
-NUMERIC_SUITE(SmallMlaPlan, (std::vector<Param>{{"cpu"}, {"cuda"}, {"model_sm90a"}}));
+NUMERIC_SUITE(SmallMlaPlan, mlaDevices());
 
 // The check holds a plan to `findPlanFault`.
 TEST_P(MlaPlan, RandomCallsKeepTheRulesAndEqualTheCpus) {

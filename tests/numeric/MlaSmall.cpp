@@ -4,7 +4,7 @@
 namespace lanewise::numeric {
 namespace {
 
-NUMERIC_SUITE(SmallMla, (std::vector<Param>{{"cpu"}, {"cuda"}, {"model_sm90a"}}));
+NUMERIC_SUITE(SmallMla, mlaDevices());
 
 const std::string narrow = mlaSpec("f16", 128, csa);
 

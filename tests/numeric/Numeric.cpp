@@ -26,6 +26,12 @@ std::string describe(const Case &call) {
   return text;
 }
 
+/// Ends a test from inside a helper.
+[[noreturn]] void skip(const char *why) {
+  [&] { GTEST_SKIP() << why; }();
+  throw testing::AssertionException({testing::TestPartResult::kSkip, __FILE__, __LINE__, why});
+}
+
 } // namespace
 
 std::string specOf(const std::string &dtype, int headDim, const std::string &keys,
@@ -102,10 +108,34 @@ std::string NumericTest::sharpSpec(const std::string &keys, const std::string &o
   return specOf(onGpu() ? "f16" : "f32", 64, keys, op);
 }
 
+Device &NumericTest::realDevice() {
+  if (!device)
+    skip("a model has no driver");
+  return *device;
+}
+
+void NumericTest::afford(const Case &call) {
+  // About what a model gets through in a second.
+  constexpr double flop = 4e7, bytes = 2e6;
+  const char *budget = std::getenv("LANEWISE_MODEL_BUDGET");
+  const reference::Work work =
+      harness::operationOf(call.spec).work(call.spec, call.tensors, call.scalars);
+  spent += 1000 * (work.flop / flop + work.bytes / bytes);
+  if (spent > (budget ? std::strtod(budget, nullptr) : 1000))
+    skip("too large for a model; LANEWISE_MODEL_BUDGET gives a test more than 1000 ms");
+}
+
 void NumericTest::launchUnchecked(const Case &call) {
   harness::poisonOutputs(call.spec, call.tensors);
-  if (const auto model = modelTargets.find(GetParam().device); model != modelTargets.end())
-    return simulator::runInEveryOrder(call.json, model->second, call.tensors, call.scalars);
+  if (const auto model = modelTargets.find(GetParam().device); model != modelTargets.end()) {
+    const std::string_view suite = testing::UnitTest::GetInstance()->current_test_suite()->name();
+    if (suite.starts_with("Small"))
+      return simulator::runInEveryOrder(call.json, model->second, call.tensors, call.scalars);
+    afford(call);
+    simulator::Model card(model->second, 3, static_cast<unsigned>(spent));
+    return simulator::runOnce(simulator::compileForModel(call.json, {model->second}), card,
+                              call.tensors, call.scalars);
+  }
   harness::runOnce(CompiledKernel(call.json, device->id()), *device, call.tensors, call.scalars);
 }
 
@@ -133,12 +163,17 @@ reference::CheckReport NumericTest::expectMatch(const Case &call) {
 }
 
 void NumericTest::expectMatchAtRaggedShapes(const std::string &json) {
+  if (!device) { // One tile edge on each axis, and a decode.
+    expectMatch({json, {1, 2, 1, 70, 140}});
+    expectMatch({json, {2, 2, 1, 1, 70}});
+    return;
+  }
   for (auto [qLen, kvLen] : {std::pair{256, 256}, {1, 333}, {131, 449}, {211, 67}})
     expectMatch({json, {2, 4, 2, qLen, kvLen}});
 }
 
 void NumericTest::expectReplayMatches(const Case &call, const std::function<void()> &change) {
-  CompiledKernel kernel(call.json, device->id());
+  CompiledKernel kernel(call.json, realDevice().id());
   harness::Launch launch(kernel, *device, call.tensors, call.scalars);
   std::unique_ptr<Stream> stream = device->newStream();
   Stream::Work replay = stream->capture([&] { launch.queue(*stream); });
@@ -175,7 +210,7 @@ void NumericTest::expectRefused(const Case &call, const std::string &cause) {
   const harness::Tensors before = harness::snapshot(call.spec, call.tensors);
   std::optional<CompiledKernel> kernel;
   std::optional<harness::Launch> launch;
-  const std::unique_ptr<Stream> stream = device->newStream();
+  const std::unique_ptr<Stream> stream = realDevice().newStream();
   try {
     kernel.emplace(call.json, device->id());
     launch.emplace(*kernel, *device, call.tensors, call.scalars);
@@ -198,10 +233,10 @@ reference::CheckReport expectRight(const Case &call, const harness::Tensors &bef
   return report;
 }
 
-std::vector<Param> allDevices() { return {{"cpu"}, {"cuda"}, {"cuda_sm80"}}; }
+std::vector<Param> realDevices() { return {{"cpu"}, {"cuda"}, {"cuda_sm80"}}; }
 
-std::vector<Param> smallDevices() {
-  std::vector<Param> params = allDevices();
+std::vector<Param> allDevices() {
+  std::vector<Param> params = realDevices();
   params.insert(params.end(), {{"model_sm90a"}, {"model_sm80"}, {"model_gfx942"}});
   return params;
 }

@@ -1,6 +1,7 @@
 // What every numeric test uses. A test's name ends in its device, or has it before a label:
 // `Mods.Alibi/cuda`, `DTypesAndDims.MatchReference/cpu_f16_d64`. The device `cuda_sm80` is the GPU
-// with the sm_80 target. Compiling is most of a test's time, so tests share their specs.
+// with the sm_80 target, and `model_sm90a` and its like are the simulator's. Compiling is most of a
+// test's time, so tests share their specs.
 #pragma once
 
 #include "runtime/Devices/Device.h"
@@ -103,9 +104,16 @@ protected:
   /// Compiling or launching must fail with a message that has `cause`, and write nothing.
   void expectRefused(const Case &call, const std::string &cause);
 
-  Device *device = nullptr;
+  /// Skips the test on a model, which takes only whole launches.
+  Device &realDevice();
+
+  Device *device = nullptr; ///< Null on a model.
 
 private:
+  /// Skips the rest of the test once a model would be given more than it can afford.
+  void afford(const Case &call);
+
+  double spent = 0;
   std::optional<std::string> savedTarget;
 };
 
@@ -113,9 +121,11 @@ private:
 /// a snapshot from before the launch.
 reference::CheckReport expectRight(const Case &call, const harness::Tensors &before);
 
+/// On a model, a suite whose name starts with `Small` runs whole, and in every order of warps.
+/// Any other runs in one order, as far as LANEWISE_MODEL_BUDGET allows.
 std::vector<Param> allDevices();
-/// For the suites whose names start with `Small`.
-std::vector<Param> smallDevices();
+/// For tests that are about the runtime, or about sizes that no model can afford.
+std::vector<Param> realDevices();
 std::string nameOf(const testing::TestParamInfo<Param> &info);
 
 /// Declares a suite whose tests run for each of `params`.

@@ -128,7 +128,7 @@ void shrink(const Case &call, Shape shape) {
     copy(tensor, call.tensors.at(name));
 }
 
-NUMERIC_SUITE(Graphs, allDevices());
+NUMERIC_SUITE(Graphs, realDevices());
 
 const Dims twoLiveRows = {0, 0, 0, 590, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 77, 0};
 

@@ -88,7 +88,7 @@ std::vector<Param> headDims() {
   std::vector<Param> params;
   for (const Param &param : allDevices()) {
     for (int dim = 8; dim <= 256; dim += 8)
-      if (param.device != "cpu" || dim == 8 || dim == 40 || dim == 136 || dim == 256)
+      if (param.device.starts_with("cuda") || dim == 8 || dim == 40 || dim == 136 || dim == 256)
         params.push_back({param.device, "d" + std::to_string(dim),
                           specOf(dim % 24 == 16 && dim != 256 ? "f16" : "bf16", dim, chunked)});
     params.push_back(

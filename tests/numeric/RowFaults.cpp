@@ -43,7 +43,7 @@ protected:
     EXPECT_EQ(call["kv_lens_out"].get({1}), onGpu() ? -1 : 0);
   }
 };
-INSTANTIATE_TEST_SUITE_P(, SmallRowFaults, testing::ValuesIn(smallDevices()), numeric::nameOf);
+INSTANTIATE_TEST_SUITE_P(, SmallRowFaults, testing::ValuesIn(allDevices()), numeric::nameOf);
 
 TEST_P(SmallRowFaults, PageOutsideTheCache) {
   for (int64_t qLen : {1, 40})

@@ -7,7 +7,7 @@ namespace {
 const std::string given = R"("scale": "s", "window": ["left", "right"],
   "scalars": {"s": 0.3, "left": 40, "right": 2})";
 
-NUMERIC_SUITE(SmallSettings, smallDevices());
+NUMERIC_SUITE(SmallSettings, allDevices());
 
 TEST_P(SmallSettings, Defaults) {
   expectMatch(

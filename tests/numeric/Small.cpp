@@ -6,7 +6,7 @@
 namespace lanewise::numeric {
 namespace {
 
-NUMERIC_SUITE(Small, smallDevices());
+NUMERIC_SUITE(Small, allDevices());
 
 TEST_P(Small, Dense) { expectMatch({sharpSpec(causal), {1, 2, 1, 140, 270}}); }
 

@@ -11,7 +11,7 @@ protected:
   }
 };
 
-INSTANTIATE_TEST_SUITE_P(, StateErrors, testing::ValuesIn(allDevices()), nameOf);
+INSTANTIATE_TEST_SUITE_P(, StateErrors, testing::ValuesIn(realDevices()), nameOf);
 
 TEST_P(StateErrors, ASeedWithScales) {
   Case call = stateCase(simple("i16"), 2);

@@ -19,7 +19,7 @@ protected:
   }
 };
 
-INSTANTIATE_TEST_SUITE_P(, SmallStateRowFaults, testing::ValuesIn(smallDevices()), nameOf);
+INSTANTIATE_TEST_SUITE_P(, SmallStateRowFaults, testing::ValuesIn(allDevices()), nameOf);
 
 TEST_P(SmallStateRowFaults, RowWithTooManyTokens) {
   Case call =

@@ -226,7 +226,7 @@ TEST_P(StateStep, AThousandStepsInARow) {
                           {.heads = 1, .d = false, .dtBias = false, .spareSlots = 0});
     call["A"].fill(-1.0 / 64);
     reference::ExactState exact(call.spec, harness::viewsOf(call.tensors));
-    const CompiledKernel kernel(call.json, device->id());
+    const CompiledKernel kernel(call.json, realDevice().id());
     harness::Launch launch(kernel, *device, call.tensors, call.scalars);
     const std::unique_ptr<Stream> stream = device->newStream();
     RelativeError outError, stateError;

@@ -102,7 +102,7 @@ int64_t busyBatch(const Device *device) {
   return (2 * (device != nullptr ? device->cores() : modelCores) + 2) / 3;
 }
 
-NUMERIC_SUITE(SmallStateTokens, smallDevices());
+NUMERIC_SUITE(SmallStateTokens, allDevices());
 
 TEST_P(SmallStateTokens, BusyWithStochasticRounding) {
   for (const bool intermediates : {false, true})
