@@ -32,6 +32,11 @@ struct Schedule : impl::ScheduleBase<Schedule> {
       Scheduler scheduler(op, *facts, overrides);
       if (failed(op.schedule(scheduler)))
         return signalPassFailure();
+      if (scheduler.variants.empty() && !overrides.empty()) {
+        emitError(op.getLoc(), "schedule: this op has none, so it cannot take '")
+            << overrides[0] << "'";
+        return signalPassFailure();
+      }
       if (scheduler.variants.empty())
         scheduler.variants.push_back(
             b.getDictionaryAttr({{"name", b.getStringAttr(op->getName().stripDialect())}}));

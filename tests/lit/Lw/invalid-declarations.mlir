@@ -7,11 +7,13 @@ lw.aux @a.b : f32 {shape = [#lw.extent<?>], offset = #lw.extent<0>}
 
 // expected-error @+1 {{name "out" is reserved: it is an argument of the op}}
 lw.aux @out : f32 {shape = [#lw.extent<?>], offset = #lw.extent<0>}
+lw.attention bf16 bhsd attributes {head_dim = 64 : i32, v_head_dim = 64 : i32, scale = 1.0}
 
 // -----
 
 // expected-error @+1 {{name "kv" is reserved: it is a built-in name of mods}}
 lw.scalar @kv = 1 : i64
+lw.attention bf16 bhsd attributes {head_dim = 64 : i32, v_head_dim = 64 : i32, scale = 1.0}
 
 // -----
 

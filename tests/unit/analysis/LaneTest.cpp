@@ -109,9 +109,7 @@ TEST(Lanes, ReportListsLoadsAsWritten) {
 TEST(Explain, FindsNothingInAnOpWithoutMods) {
   for (const std::string op : {"append", "merge"}) {
     const Spec spec = parseSpec(R"({"dtype": "f16", "head_dim": 8, "op": ")" + op + R"("})", "s");
-    const std::vector<ModReport> report = explainLanes(spec);
-    EXPECT_EQ(report[0].width, 0);
-    EXPECT_EQ(report[1].width, 0);
+    EXPECT_TRUE(explainLanes(spec).empty());
     EXPECT_TRUE(classifyTiles(spec, {64, 64, 16, 16}).empty());
   }
 }

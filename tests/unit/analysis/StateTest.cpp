@@ -75,8 +75,7 @@ TEST(StateLanes, RunAlongD) {
   const std::vector<ModReport> report = explainLanes(
       stateSpec(R"("dt_mod": "w[h, d] + w[h + t, b] + dt", "gate_mod": "w[d, h] * y")"));
   using Names = std::vector<std::string>;
-  EXPECT_EQ(std::tuple(report[0].width, report[1].width, report[0].width, report[1].width),
-            std::tuple(0, 0, 8, 1));
+  EXPECT_EQ(std::tuple(report.size(), report[0].width, report[1].width), std::tuple(2, 8, 1));
   EXPECT_EQ(report[0].loads.at(0).kind, "contiguous");
   EXPECT_EQ(report[0].loads.at(0).varies, (Names{"h", "d"}));
   EXPECT_EQ(report[0].loads.at(1).reason, "no index depends on d");

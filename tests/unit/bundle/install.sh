@@ -23,7 +23,7 @@ nm -C "$build/lib/liblanewise-runtime.so" > symbols
 nm -D --defined-only $library > exports
 ! grep -vE ' (lw_|LANEWISE_[0-9])' exports || fail "the runtime exports more than the C ABI"
 grep -q 'lw_launch@@LANEWISE_1' exports
-grep -q 'lw_bundle_open@@LANEWISE_2' exports
+grep -q 'lw_bundle_open@@LANEWISE_1' exports
 
 cp -r "$source/examples/bundle" example
 "$cmake" -S example -B example/build -DCMAKE_PREFIX_PATH="$scratch/small"

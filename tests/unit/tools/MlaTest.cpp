@@ -32,7 +32,7 @@ struct MlaProblem {
     for (int64_t i = 0; i < solved.rowCount(); ++i) {
       Row row = solved.row(i);
       RowResult result = RowAttention(spec, solved.tensors, mask, score)
-                             .attend(row, solved.query(row), {solved, row});
+                             .attend(row, solved.query(row), sequenceOf(solved, row));
       for (int d = 0; d < spec[key::vHeadDim]; ++d)
         storeReal(spec[key::dtype], solved.out(row) + d * sizeof(float), result.out[d]);
       storeReal(DType::F32, solved.lse(row), result.lse);

@@ -5,7 +5,6 @@
 
 namespace lanewise::reference {
 
-/// Only the latents that the row's query attends to, which all of its heads share.
 Sequence sequenceOf(const MlaCall &call, const Row &row) {
   Sequence sequence(call.spec);
   const size_t width = call.spec[key::headDim];
