@@ -32,8 +32,8 @@ LogicalResult Distributor::check(Operation *op) {
 }
 
 LogicalResult Distributor::run() {
-  if (llvm::any_of(kernel.getArgumentTypes(), llvm::IsaPred<RankedTensorType>))
-    return kernel.emitOpError("cannot take a tile");
+  if (llvm::any_of(kernel.getArgumentTypes(), llvm::IsaPred<RankedTensorType, tile::BufferType>))
+    return kernel.emitOpError("cannot take a tile or a buffer");
   if (kernel.walk<WalkOrder::PreOrder>([&](Operation *op) { return WalkResult(check(op)); })
           .wasInterrupted())
     return failure();

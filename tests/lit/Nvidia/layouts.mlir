@@ -9,12 +9,14 @@
 !halves = !tile.buffer<64, 64, f16>
 !floats = !tile.buffer<64, 64, f32>
 
+// The barriers and the buffer alone take 9,216 bytes, or 17,408 with floats.
 // CHECK-LABEL: @renames
-// CHECK-SAME: tile.shared_bytes = 0
+// CHECK-SAME: tile.shared_bytes = 9216
 // CHECK: ptx.ldmatrix
 // CHECK-NOT: ptx.{{shuffle|store|barrier}}
 // CHECK: return
-func.func @renames(%b: !halves) attributes {tile.threads = 128 : i32} {
+func.func @renames() attributes {tile.threads = 128 : i32} {
+  %b = tile.alloc {stages = 1 : i32} : !halves
   %t = tile.load %b : !halves -> tensor<64x64xf16, #acc>
   %0 = tile.convert_layout %t : tensor<64x64xf16, #acc> -> tensor<64x64xf16, #renamed>
   return
@@ -22,12 +24,13 @@ func.func @renames(%b: !halves) attributes {tile.threads = 128 : i32} {
 
 // Each of 16 words comes from one of two registers.
 // CHECK-LABEL: @shuffles
-// CHECK-SAME: tile.shared_bytes = 0
+// CHECK-SAME: tile.shared_bytes = 9216
 // CHECK: ptx.ldmatrix
 // CHECK-COUNT-32: ptx.shuffle idx
 // CHECK-NOT: ptx.{{shuffle|store|barrier}}
 // CHECK: return
-func.func @shuffles(%b: !halves) attributes {tile.threads = 128 : i32} {
+func.func @shuffles() attributes {tile.threads = 128 : i32} {
+  %b = tile.alloc {stages = 1 : i32} : !halves
   %t = tile.load %b : !halves -> tensor<64x64xf16, #acc>
   %0 = tile.convert_layout %t : tensor<64x64xf16, #acc> -> tensor<64x64xf16, #fours>
   return
@@ -35,13 +38,14 @@ func.func @shuffles(%b: !halves) attributes {tile.threads = 128 : i32} {
 
 // The tile is written in words, as it lies, and ldmatrix turns it.
 // CHECK-LABEL: @transposes
-// CHECK-SAME: tile.shared_bytes = 9216
+// CHECK-SAME: tile.shared_bytes = 17408
 // CHECK: ptx.barrier
 // CHECK-COUNT-16: ptx.store {{.*}} : (i32, i32) -> ()
 // CHECK-NOT: ptx.store
 // CHECK: ptx.barrier
 // CHECK-COUNT-4: ptx.ldmatrix {{.*}}transposed = true
-func.func @transposes(%b: !halves) attributes {tile.threads = 128 : i32} {
+func.func @transposes() attributes {tile.threads = 128 : i32} {
+  %b = tile.alloc {stages = 1 : i32} : !halves
   %t = tile.load %b : !halves -> tensor<64x64xf16, #acc>
   %u = tile.transpose %t : tensor<64x64xf16, #acc> -> tensor<64x64xf16, #turned>
   %0 = tile.convert_layout %u : tensor<64x64xf16, #turned> -> tensor<64x64xf16, #acc>
@@ -50,11 +54,12 @@ func.func @transposes(%b: !halves) attributes {tile.threads = 128 : i32} {
 
 // Eight lanes meet in three shuffles for each of 16 columns, and then share one slot.
 // CHECK-LABEL: @columns
-// CHECK-SAME: tile.shared_bytes = 2048
+// CHECK-SAME: tile.shared_bytes = 18432
 // CHECK-COUNT-48: ptx.shuffle bfly
 // CHECK-NOT: ptx.shuffle
 // CHECK: ptx.barrier
-func.func @columns(%b: !floats) attributes {tile.threads = 128 : i32} {
+func.func @columns() attributes {tile.threads = 128 : i32} {
+  %b = tile.alloc {stages = 1 : i32} : !floats
   %t = tile.load %b : !floats -> tensor<64x64xf32, #acc>
   %0 = tile.reduce sum %t along cols : tensor<64x64xf32, #acc> -> tensor<1x64xf32, #cols>
   return
@@ -65,7 +70,8 @@ func.func @columns(%b: !floats) attributes {tile.threads = 128 : i32} {
 // CHECK: ptx.wgmma {{.*}}lhs_rows_are_depth, lhs_steps = array<i32: 0, 128, 256, 384>
 // ASM-LABEL: @transposed_operand
 // ASM: m64n64k16.f32.f16.f16 {{.*}}, a, b, 0, 1, 1, 1, 1;
-func.func @transposed_operand(%a: !halves) attributes {tile.threads = 128 : i32} {
+func.func @transposed_operand() attributes {tile.threads = 128 : i32} {
+  %a = tile.alloc {stages = 1 : i32} : !halves
   %0 = tile.matmul %a, %a {lhs_transposed} : (!halves, !halves) -> tensor<64x64xf32, #acc>
   return
 }
@@ -82,8 +88,9 @@ func.func @transposed_operand(%a: !halves) attributes {tile.threads = 128 : i32}
 // ASM: cp.async.bulk.wait_group 0;
 // ASM: fence.proxy.async.global
 // ASM: st.release.gpu.global
-func.func @in_order(%map: !tile.tensor_map, %b: !floats, %counter: i64, %i: i32)
+func.func @in_order(%map: !tile.tensor_map, %counter: i64, %i: i32)
     attributes {tile.threads = 128 : i32} {
+  %b = tile.alloc {stages = 1 : i32} : !floats
   tile.enter %counter[%i]
   tile.tma_store %map[%i, %i], %b {add} : !floats
   tile.await_stores {pending = 0 : i32}

@@ -29,7 +29,9 @@ func.func @f(%map: !tile.tensor_map, %i: i32) attributes {tile.threads = 128 : i
 // -----
 
 #line = #tile.layout<threads = [64: row 1, 2: col 8], values = [8: col 1]>
-func.func @f(%a: !tile.buffer<64, 16, f16>, %b: !tile.buffer<16, 16, f16>) attributes {tile.threads = 128 : i32} {
+func.func @f() attributes {tile.threads = 128 : i32} {
+  %a = tile.alloc {stages = 1 : i32} : !tile.buffer<64, 16, f16>
+  %b = tile.alloc {stages = 1 : i32} : !tile.buffer<16, 16, f16>
   // expected-error @below {{cannot give its result in that layout on sm_80}}
   %0 = tile.matmul %a, %b
     : (!tile.buffer<64, 16, f16>, !tile.buffer<16, 16, f16>) -> tensor<64x16xf32, #line>
@@ -40,7 +42,9 @@ func.func @f(%a: !tile.buffer<64, 16, f16>, %b: !tile.buffer<16, 16, f16>) attri
 
 #acc = #tile.layout<threads = [4: col 2, 8: row 1, 4: row 16], values = [2: col 1, 2: row 8, 2: col 8]>
 #renamed = #tile.layout<threads = [4: col 2, 8: row 1, 4: row 16], values = [2: col 8, 2: row 8, 2: col 1]>
-func.func @f(%a: !tile.buffer<64, 16, f16>, %b: !tile.buffer<16, 16, f16>) attributes {tile.threads = 128 : i32} {
+func.func @f() attributes {tile.threads = 128 : i32} {
+  %a = tile.alloc {stages = 1 : i32} : !tile.buffer<64, 16, f16>
+  %b = tile.alloc {stages = 1 : i32} : !tile.buffer<16, 16, f16>
   %t = tile.load %a : !tile.buffer<64, 16, f16> -> tensor<64x16xf16, #renamed>
   // expected-error @below {{cannot take its left operand in that layout on sm_80}}
   %0 = tile.matmul %t, %b
@@ -51,7 +55,9 @@ func.func @f(%a: !tile.buffer<64, 16, f16>, %b: !tile.buffer<16, 16, f16>) attri
 // -----
 
 #wide = #tile.layout<threads = [4: col 2, 8: row 1, 4: row 16, 2: col 96], values = [2: col 1, 2: row 8, 12: col 8]>
-func.func @f(%a: !tile.buffer<64, 16, f16>, %b: !tile.buffer<16, 192, f16>) attributes {tile.threads = 256 : i32} {
+func.func @f() attributes {tile.threads = 256 : i32} {
+  %a = tile.alloc {stages = 1 : i32} : !tile.buffer<64, 16, f16>
+  %b = tile.alloc {stages = 1 : i32} : !tile.buffer<16, 192, f16>
   // expected-error @below {{cannot divide those columns among its groups on sm_80}}
   %0 = tile.matmul %a, %b
     : (!tile.buffer<64, 16, f16>, !tile.buffer<16, 192, f16>) -> tensor<64x192xf32, #wide>
@@ -61,8 +67,16 @@ func.func @f(%a: !tile.buffer<64, 16, f16>, %b: !tile.buffer<16, 192, f16>) attr
 // -----
 
 #renamed = #tile.layout<threads = [4: col 2, 8: row 1, 4: row 16], values = [2: col 8, 2: row 8, 2: col 1]>
-func.func @f(%b: !tile.buffer<64, 16, i8>) attributes {tile.threads = 128 : i32} {
+func.func @f() attributes {tile.threads = 128 : i32} {
+  %b = tile.alloc {stages = 1 : i32} : !tile.buffer<64, 16, i8>
   // expected-error @below {{needs runs of whole bytes, at least two, on sm_80}}
   %0 = tile.load %b : !tile.buffer<64, 16, i8> -> tensor<64x16xi8, #renamed>
+  return
+}
+
+// -----
+
+// expected-error @below {{cannot take a tile or a buffer}}
+func.func @f(%b: !tile.buffer<64, 16, f16>) attributes {tile.threads = 128 : i32} {
   return
 }
