@@ -102,6 +102,7 @@ private:
 };
 
 TEST_P(Giants, CachePast32Bits) {
+  realDevice();
   if (!onGpu())
     GTEST_SKIP() << "its cache takes 4 GB";
   for (const Dims &qLens : {Dims{1, 1}, Dims{150, 1}})

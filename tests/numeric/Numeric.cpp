@@ -114,6 +114,11 @@ Device &NumericTest::realDevice() {
   return *device;
 }
 
+bool NumericTest::hasBudget() const {
+  const std::string_view suite = testing::UnitTest::GetInstance()->current_test_suite()->name();
+  return !device && !suite.starts_with("Small");
+}
+
 void NumericTest::afford(const Case &call) {
   // About what a model gets through in a second.
   constexpr double flop = 4e7, bytes = 2e6;
@@ -128,8 +133,7 @@ void NumericTest::afford(const Case &call) {
 void NumericTest::launchUnchecked(const Case &call) {
   harness::poisonOutputs(call.spec, call.tensors);
   if (const auto model = modelTargets.find(GetParam().device); model != modelTargets.end()) {
-    const std::string_view suite = testing::UnitTest::GetInstance()->current_test_suite()->name();
-    if (suite.starts_with("Small"))
+    if (!hasBudget())
       return simulator::runInEveryOrder(call.json, model->second, call.tensors, call.scalars);
     afford(call);
     simulator::Model card(model->second, 3, static_cast<unsigned>(spent));
@@ -155,7 +159,22 @@ reference::CheckReport NumericTest::expectOutputsMatch(const Case &call) {
   return expectRight(call, before);
 }
 
-reference::CheckReport NumericTest::expectMatch(const Case &call) {
+reference::CheckReport NumericTest::expectMatch(const Random &inputs) {
+  constexpr int64_t mostScores = 1 << 15;
+  Shape shape = inputs.shape;
+  // An odd length stays ragged, and the longer of two stays the longer.
+  const auto shorten = [](int64_t &length) { length = length > 16 ? length / 2 | 1 : length; };
+  while (hasBudget() && std::max(shape.qLen, shape.kvLen) > 16 &&
+         shape.batch * shape.qHeads * std::max<int64_t>(shape.qLen, 8) * shape.kvLen > mostScores) {
+    for (int64_t *length : {&shape.qLen, &shape.kvLen})
+      shorten(*length);
+    for (Dims *lengths : {&shape.qLens, &shape.kvLens})
+      std::ranges::for_each(*lengths, shorten);
+  }
+  return expectSound({inputs.json, shape});
+}
+
+reference::CheckReport NumericTest::expectSound(const Case &call) {
   reference::CheckReport report = expectOutputsMatch(call);
   for (const std::string &fault : report.inputFaults)
     ADD_FAILURE() << "the test's inputs are at fault: " << fault << '\n' << describe(call);
@@ -163,11 +182,6 @@ reference::CheckReport NumericTest::expectMatch(const Case &call) {
 }
 
 void NumericTest::expectMatchAtRaggedShapes(const std::string &json) {
-  if (!device) { // One tile edge on each axis, and a decode.
-    expectMatch({json, {1, 2, 1, 70, 140}});
-    expectMatch({json, {2, 2, 1, 1, 70}});
-    return;
-  }
   for (auto [qLen, kvLen] : {std::pair{256, 256}, {1, 333}, {131, 449}, {211, 67}})
     expectMatch({json, {2, 4, 2, qLen, kvLen}});
 }

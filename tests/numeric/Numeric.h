@@ -70,6 +70,11 @@ struct Case {
   harness::Scalars scalars;
 };
 
+struct Random {
+  std::string json;
+  Shape shape;
+};
+
 struct Param {
   std::string device;
   std::string label, spec; ///< Of a suite that runs one test on many specs.
@@ -91,7 +96,11 @@ protected:
   /// Launches, and fails the test at the first position that differs from the reference.
   reference::CheckReport expectOutputsMatch(const Case &call);
   /// The same, and the reference must find no fault in the inputs.
-  reference::CheckReport expectMatch(const Case &call);
+  reference::CheckReport expectMatch(const std::same_as<Case> auto &call) {
+    return expectSound(call);
+  }
+  /// The same on random inputs. A model takes a shape that it cannot afford with shorter lengths.
+  reference::CheckReport expectMatch(const Random &inputs);
   /// With two batch rows and grouped heads, at lengths on both sides of the tile edges.
   void expectMatchAtRaggedShapes(const std::string &json);
   /// Captures a graph and replays it. Then replays it over a poisoned workspace, once `change` has
@@ -110,6 +119,8 @@ protected:
   Device *device = nullptr; ///< Null on a model.
 
 private:
+  reference::CheckReport expectSound(const Case &call);
+  bool hasBudget() const;
   /// Skips the rest of the test once a model would be given more than it can afford.
   void afford(const Case &call);
 
