@@ -1,22 +1,13 @@
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from types import CodeType
 from typing import Any, Protocol
 
 from torch import Tensor
 
-class _Fallback(Protocol):
-    def export(self, tensor: Tensor) -> tuple[object, bool]:
-        """A DLPack capsule, and whether its bytes are e4m3."""
-    def stream(self, gpu: int) -> int:
-        """The handle of a GPU's current stream."""
-    def allocate(self, size: int, gpu: int) -> Tensor:
-        """Bytes on a GPU, or for -1 on the CPU."""
-
 class _Rules(Protocol):
-    reads_of: Callable[[CodeType], tuple[int, tuple[tuple[str | int, tuple[str, ...]], ...]] | None]
-    attribute: Callable[[Any, str], object]
+    names_of: Callable[[CodeType], tuple[int, tuple[str, ...]] | None]
+    stored: Callable[[Any, tuple[str, ...]], dict[str, object]]
     pure: dict[Any, Any]  # Each function that a mod may call unseen, under itself.
-    tensor_attributes: frozenset[str]
     # The types that Python's stable ABI cannot name.
     function: type
     partial: type
@@ -24,21 +15,46 @@ class _Rules(Protocol):
     dtype: type
     device: type
 
-def bind(tensor: type, parameter: type, exchange: object, fallback: _Fallback, /) -> None:
-    """Names the tensor library. `exchange` is its `__dlpack_c_exchange_api__`, or None."""
+_Tensors = Mapping[str, Tensor | None]
+_Scalars = Mapping[str, int | float]
 
-def launch(
-    spec: str, tensors: Mapping[str, Tensor | None], scalars: Mapping[str, int | float] = ..., /
+def bind(
+    tensor: type, parameter: type, exchange: object, allocate: Callable[[int, int], Tensor], /
 ) -> None:
-    """Compiles the JSON spec for the tensors' device once, and launches it on the current stream.
+    """Names the tensor library. `exchange` is its `__dlpack_c_exchange_api__`.
 
-    None leaves a tensor out. Bad input is a ValueError, and any other failure a RuntimeError.
+    Where that fails to allocate, `allocate` is asked for the bytes on a GPU, or for -1 on the CPU.
+    """
+
+def open_bundle(path: bytes, /) -> object: ...
+def load(bundle: object, name: str, beside: Tensor, /) -> object:
+    """A handle of a bundle's kernel, on the device of `beside`."""
+
+def compile(
+    spec: str,
+    beside: Tensor,
+    origin: str,
+    schedule: Mapping[str, int],
+    bundles: Sequence[object],
+    bundles_only: bool,
+    /,
+) -> object:
+    """A handle of a spec's kernel, on the device of `beside`."""
+
+def workspace_size(handle: object, tensors: _Tensors, scalars: _Scalars, /) -> int: ...
+def launch(
+    kernel: object, tensors: _Tensors, scalars: _Scalars = ..., workspace: Tensor | None = None, /
+) -> None:
+    """Launches a handle, or a JSON spec that it compiles once, on the current stream.
+
+    None leaves a tensor out. `workspace` is a dense vector of bytes on the tensors' device, and
+    is allocated if it is None. Bad input is a ValueError, and any other failure a RuntimeError.
     """
 
 def prepare(
     spec: str,
     places: Mapping[str, int],
-    scalars: Mapping[str, int | float],
+    scalars: _Scalars,
     makers: Mapping[str, Callable[[], Tensor]],
     inputs: tuple[Tensor | None, ...],
     /,
@@ -67,10 +83,13 @@ def plain(value: object, /) -> bool:
 def bind_rules(rules: _Rules, /) -> None:
     """Gives `mod_inputs` its rules."""
 
-def mod_inputs(mods: tuple[object, ...], /) -> tuple[bytes, list[Tensor]] | None:
-    """What the mods can read: a key of everything but tensors' elements, and the tensors.
+def mod_inputs(
+    mods: tuple[object, ...], reads: list[tuple[object, dict[str, object]]] | None = None, /
+) -> tuple[bytes, list[Tensor]] | None:
+    """What the mods may read: a key of everything but tensors' elements, and the tensors.
 
-    None if a mod reaches something whose effect on it cannot be told without calling it.
+    None if that cannot be listed. `reads` gets each function with its globals that are in the key,
+    and each object of no known type with such attributes.
     """
 
 def version() -> str: ...

@@ -1,24 +1,44 @@
 """Attention and state-space kernels for PyTorch, compiled on first use."""
 
-from lanewise import _core
-from lanewise._explain import explain
-from lanewise._flash import flash_attn_func, flash_attn_varlen_func
-from lanewise._flash_cache import flash_attn_with_kvcache
-from lanewise._flash_packed import (
+from _lanewise import native as _native
+from lanewise._core.kernel import Bundle, Kernel, compile
+from lanewise._core.specs import (
+    AppendSpec,
+    AttentionSpec,
+    Aux,
+    MergeSpec,
+    SparseMlaMetadataSpec,
+    SparseMlaSpec,
+    StateUpdateSpec,
+)
+from lanewise._ops.explain import explain
+from lanewise._ops.flash.cache import flash_attn_with_kvcache
+from lanewise._ops.flash.dense import flash_attn_func, flash_attn_varlen_func
+from lanewise._ops.flash.packed import (
     flash_attn_kvpacked_func,
     flash_attn_qkvpacked_func,
     flash_attn_varlen_kvpacked_func,
     flash_attn_varlen_qkvpacked_func,
 )
-from lanewise._flex import flex_attention
-from lanewise._mla import sparse_flash_mla, sparse_flash_mla_metadata
-from lanewise._sdpa import scaled_dot_product_attention
-from lanewise._state import selective_state_update
-from lanewise._transformers import register_transformers
+from lanewise._ops.flex.call import flex_attention
+from lanewise._ops.mla import sparse_flash_mla, sparse_flash_mla_metadata
+from lanewise._ops.sdpa import scaled_dot_product_attention
+from lanewise._ops.state import selective_state_update
+from lanewise.integrations.transformers import register_transformers
 
-__version__ = _core.VERSION
+__version__ = _native.version()
 
 __all__ = [
+    "AppendSpec",
+    "AttentionSpec",
+    "Aux",
+    "Bundle",
+    "Kernel",
+    "MergeSpec",
+    "SparseMlaMetadataSpec",
+    "SparseMlaSpec",
+    "StateUpdateSpec",
+    "compile",
     "explain",
     "flash_attn_func",
     "flash_attn_kvpacked_func",

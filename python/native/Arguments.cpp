@@ -46,6 +46,14 @@ Tensors::Tensors(const Framework &framework, size_t count) : framework(framework
   tensors.reserve(count);
 }
 
+Tensors::Tensors(const Framework &framework, const Owned &dict)
+    : Tensors(framework, PyDict_Size(dict.get())) {
+  PyObject *name = nullptr, *value = nullptr;
+  for (Py_ssize_t at = 0; PyDict_Next(dict.get(), &at, &name, &value);)
+    if (value != Py_None)
+      add(name, value);
+}
+
 DLTensor &Tensors::add(PyObject *name, PyObject *tensor) {
   if (!framework.isTensor(tensor))
     raiseError(PyExc_TypeError, "%R must be a tensor; it is a %R", name, Py_TYPE(tensor));

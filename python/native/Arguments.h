@@ -29,6 +29,8 @@ class Tensors {
 public:
   /// There is room for `count`, and no more may be added.
   Tensors(const Framework &framework, size_t count);
+  /// The values of `dict` that are not None. It must outlive this.
+  Tensors(const Framework &framework, const Owned &dict);
 
   /// `name` must outlive this. The result is what the launch will see.
   DLTensor &add(PyObject *name, PyObject *tensor);

@@ -30,12 +30,15 @@ namespace {
 
 const ExchangeTable *findTable(PyObject *exchange) {
   constexpr const char *name = "dlpack_exchange_api";
-  if (!PyCapsule_IsValid(exchange, name))
-    return nullptr;
-  const auto *table = static_cast<const ExchangeTable *>(PyCapsule_GetPointer(exchange, name));
+  const auto *table = PyCapsule_IsValid(exchange, name)
+                          ? static_cast<const ExchangeTable *>(PyCapsule_GetPointer(exchange, name))
+                          : nullptr;
   while (table && table->major != 1)
     table = table->older;
-  return table && table->view ? table : nullptr;
+  if (!table || !table->view)
+    raiseError(PyExc_ImportError, "%s",
+               "this PyTorch has no DLPack exchange table; run: pip install 'torch>=2.10'");
+  return table;
 }
 
 /// PyTorch's ROCm builds call an AMD card "cuda" too, except in DLPack.
@@ -43,54 +46,29 @@ bool isGpu(DLDevice device) {
   return device.device_type == kDLCUDA || device.device_type == kDLROCM;
 }
 
+} // namespace
+
 void *alignedStart(const DLTensor &tensor) {
   const uintptr_t start = reinterpret_cast<uintptr_t>(tensor.data) + tensor.byte_offset;
   return reinterpret_cast<void *>((start + LW_WORKSPACE_ALIGNMENT - 1) / LW_WORKSPACE_ALIGNMENT *
                                   LW_WORKSPACE_ALIGNMENT);
 }
 
-} // namespace
-
 Framework::Framework(PyObject *tensorType, PyObject *parameterType, PyObject *exchange,
-                     PyObject *fallback)
-    : tensorType(share(tensorType)), parameterType(share(parameterType)), fallback(share(fallback)),
-      table(findTable(exchange)) {}
+                     PyObject *allocator)
+    : tensorType(share(tensorType)), parameterType(share(parameterType)),
+      allocator(share(allocator)), table(findTable(exchange)) {}
 
 View Framework::view(PyObject *tensor) const {
-  View result;
-  if (table) {
-    if (table->view(tensor, &result.tensor) != 0)
-      throw Raised();
-    result.owner = share(tensor);
-    return result;
-  }
-  // The capsule is never marked as consumed, so it frees its tensor when it goes.
-  result.owner = own(PyObject_CallMethod(fallback.get(), "export", "O", tensor));
-  PyObject *capsule = nullptr;
-  int isE4m3 = 0;
-  if (!PyArg_ParseTuple(result.owner.get(), "Op", &capsule, &isE4m3))
+  View result{.owner = share(tensor)};
+  if (table->view(tensor, &result.tensor) != 0)
     throw Raised();
-  const auto *managed = static_cast<DLManagedTensor *>(PyCapsule_GetPointer(capsule, "dltensor"));
-  if (!managed)
-    throw Raised();
-  result.tensor = managed->dl_tensor;
-  if (isE4m3)
-    result.tensor.dtype.code = e4m3Code;
   return result;
 }
 
 void *Framework::currentStream(DLDevice device) const {
   void *stream = nullptr;
-  if (!isGpu(device))
-    return stream;
-  if (table) {
-    if (table->currentStream(device.device_type, device.device_id, &stream) != 0)
-      throw Raised();
-    return stream;
-  }
-  stream = PyLong_AsVoidPtr(
-      own(PyObject_CallMethod(fallback.get(), "stream", "i", device.device_id)).get());
-  if (PyErr_Occurred())
+  if (isGpu(device) && table->currentStream(device.device_type, device.device_id, &stream) != 0)
     throw Raised();
   return stream;
 }
@@ -99,17 +77,17 @@ Memory Framework::allocate(size_t bytes, DLDevice device) const {
   auto size = static_cast<int64_t>(bytes + LW_WORKSPACE_ALIGNMENT);
   DLTensor prototype{.device = device, .ndim = 1, .dtype = {kDLUInt, 8, 1}, .shape = &size};
   VersionedTensor *made = nullptr;
-  // The table tells of a failure only in words. The fallback then raises the library's own error,
+  // The table tells of a failure only in words. The allocator then raises the library's own error,
   // which callers catch to recover from running out of memory.
   const auto dropError = [](void *, const char *, const char *) {};
-  if (table && table->allocate(&prototype, &made, nullptr, dropError) == 0)
+  if (table->allocate(&prototype, &made, nullptr, dropError) == 0)
     return {alignedStart(made->tensor), std::shared_ptr<void>(made, [](VersionedTensor *owned) {
               if (owned->deleter)
                 owned->deleter(owned);
             })};
   const int gpu = isGpu(device) ? device.device_id : -1;
   const Owned tensor =
-      own(PyObject_CallMethod(fallback.get(), "allocate", "Li", static_cast<long long>(size), gpu));
+      own(PyObject_CallFunction(allocator.get(), "Li", static_cast<long long>(size), gpu));
   View viewed = view(tensor.get());
   return {alignedStart(viewed.tensor), std::move(viewed.owner)};
 }

@@ -21,13 +21,16 @@ struct Memory {
   std::shared_ptr<void> owner;
 };
 
+/// The first address in `tensor` at which a workspace may start.
+void *alignedStart(const DLTensor &tensor);
+
 struct ExchangeTable;
 
-/// The tensor library. Its DLPack exchange table, if it has one, is called with no Python in
-/// between; otherwise the functions of `fallback` serve. native.pyi describes the arguments.
+/// The tensor library, which is called through its DLPack exchange table with no Python in between.
+/// native.pyi describes the arguments.
 class Framework {
 public:
-  Framework(PyObject *tensorType, PyObject *parameterType, PyObject *exchange, PyObject *fallback);
+  Framework(PyObject *tensorType, PyObject *parameterType, PyObject *exchange, PyObject *allocator);
 
   [[nodiscard]] bool isTensor(PyObject *object) const {
     return PyObject_TypeCheck(object, reinterpret_cast<PyTypeObject *>(tensorType.get()));
@@ -44,7 +47,7 @@ public:
   [[nodiscard]] Memory allocate(size_t bytes, DLDevice device) const;
 
 private:
-  Owned tensorType, parameterType, fallback;
+  Owned tensorType, parameterType, allocator;
   const ExchangeTable *table;
 };
 

@@ -4,8 +4,13 @@
 
 namespace lanewise::python {
 
-/// Compiles `spec` for the first tensor's device if need be, and launches it on that device's
-/// current stream. `tensors` and `scalars` are mappings by name, and `scalars` may be null.
-void launch(const Framework &framework, PyObject *spec, PyObject *tensors, PyObject *scalars);
+/// `kernel` is a handle, or a spec to compile for the first tensor's device if need be. `tensors`
+/// and `scalars` are mappings by name. `scalars` and `workspace` may be null.
+void launch(const Framework &framework, PyObject *kernel, PyObject *tensors, PyObject *scalars,
+            PyObject *workspace);
+
+/// With room to align its start.
+size_t workspaceSize(const Framework &framework, PyObject *kernel, PyObject *tensors,
+                     PyObject *scalars);
 
 } // namespace lanewise::python

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <span>
 #include <unordered_map>
 
 namespace lanewise::python {
@@ -16,7 +17,19 @@ constexpr Py_ssize_t maxItems = 16;
 constexpr size_t maxCodes = 1024;
 
 /// Starts each part of a key, so that no two sets of inputs spell the same bytes.
-enum class Tag : uint8_t { Same, Int, Float, Text, Seen, Tensor, Function, Items, Rest };
+enum class Tag : uint8_t {
+  Same,
+  Int,
+  Float,
+  Text,
+  Seen,
+  Tensor,
+  Function,
+  Items,
+  Holder,
+  Name,
+  End
+};
 
 struct Names {
   Owned args = intern("args"), builtins = intern("__builtins__"), closure = intern("__closure__"),
@@ -28,32 +41,36 @@ struct Names {
         shape = intern("shape");
 };
 
-/// `rules.readsOf(code)`, remembered by the code's address, since hashing code is slow.
-Owned readsOf(const InputRules &rules, Owned code) {
+/// `rules.namesOf(code)`, remembered by the code's address, since hashing code is slow.
+Owned namesOf(const InputRules &rules, Owned code) {
   struct Entry {
-    Owned code, reads; ///< Holding the code keeps its address from being used again.
+    Owned code, names; ///< Holding the code keeps its address from being used again.
   };
   // Never destroyed, since the interpreter ends first. Its lock guards this.
   static auto &known = *new std::unordered_map<PyObject *, Entry>;
   PyObject *const address = code.get();
   if (const auto found = known.find(address); found != known.end())
-    return share(found->second.reads.get());
-  Owned reads = own(PyObject_CallFunctionObjArgs(rules.readsOf.get(), address, nullptr));
+    return share(found->second.names.get());
+  Owned names = own(PyObject_CallFunctionObjArgs(rules.namesOf.get(), address, nullptr));
   // Freeing an object may run Python, which must find the map whole.
   std::unordered_map<PyObject *, Entry> dropped;
   if (known.size() >= maxCodes)
     dropped.swap(known);
-  known.try_emplace(address, Entry{std::move(code), share(reads.get())});
-  return reads;
+  known.try_emplace(address, Entry{std::move(code), share(names.get())});
+  return names;
 }
 
-/// Each `add` returns false for a value whose effect on a mod cannot be told without calling it.
+/// Follows every name that a function's code has, as a global and as an attribute of what it
+/// reaches. So it lists more than a mod reads, and needs no bytecode. An object of no known type is
+/// a holder, of which only those attributes count.
+///
+/// Each `add` takes the names of the function that led to the value, and returns false to give up.
 class Walk {
 public:
-  Walk(const Framework &framework, const InputRules &rules, const Names &names)
-      : framework(framework), rules(rules), names(names) {}
+  Walk(const Framework &framework, const InputRules &rules, const Names &names, PyObject *reads)
+      : framework(framework), rules(rules), names(names), reads(reads) {}
 
-  bool add(PyObject *value) {
+  bool add(PyObject *value, PyObject *named) {
     if (value == Py_None || PyBool_Check(value) || is(value, rules.dtype))
       return addSame(value);
     if (PyLong_CheckExact(value))
@@ -64,7 +81,19 @@ public:
     }
     if (PyUnicode_CheckExact(value) || is(value, rules.device))
       return addText(value, own(PyObject_Str(value)));
-    return isPure(value) ? addSame(value) : addObject(value);
+    return isPure(value) ? addSame(value) : addObject(value, named);
+  }
+
+  /// Whether no code names an attribute that is stored on a tensor or a function.
+  [[nodiscard]] bool hidesNothing() const {
+    for (const Seen &owner : std::span(seen).first(seenCount)) {
+      PyObject *name = nullptr;
+      for (Py_ssize_t at = 0; owner.stored && PyDict_Next(owner.stored.get(), &at, &name, nullptr);)
+        for (const Seen &reader : std::span(seen).first(seenCount))
+          if (!PyUnicode_CheckExact(name) || PySequence_Contains(reader.named.get(), name) != 0)
+            return false;
+    }
+    return true;
   }
 
   [[nodiscard]] Owned result() const {
@@ -72,29 +101,25 @@ public:
   }
 
 private:
+  struct Seen {
+    Owned value, named;
+    Owned stored; ///< The `__dict__` of a tensor, function or partial.
+  };
+
   static bool is(PyObject *value, const Owned &type) {
     return reinterpret_cast<PyObject *>(Py_TYPE(value)) == type.get();
   }
 
-  [[nodiscard]] bool isSequence(PyObject *value) const {
-    return PyTuple_CheckExact(value) || PyList_CheckExact(value) || is(value, rules.size);
-  }
-
-  /// Whether its attributes are those of its type, and so need no following.
-  [[nodiscard]] bool isValue(PyObject *value) const {
-    return value == Py_None || PyBool_Check(value) || PyLong_CheckExact(value) ||
-           PyFloat_CheckExact(value) || PyUnicode_CheckExact(value) || is(value, rules.dtype) ||
-           is(value, rules.device) || framework.isBaseTensor(value) || isSequence(value);
+  [[nodiscard]] bool isSmallContainer(PyObject *value) const {
+    return (PyTuple_CheckExact(value) || PyList_CheckExact(value) || PyDict_CheckExact(value) ||
+            is(value, rules.size)) &&
+           PyObject_Size(value) <= maxItems;
   }
 
   /// These types hash and compare without running any code of the caller's.
   [[nodiscard]] bool isPure(PyObject *value) const {
     return (is(value, rules.function) || PyCFunction_Check(value) || PyType_CheckExact(value)) &&
            PyDict_GetItem(rules.pure.get(), value) == value;
-  }
-
-  [[nodiscard]] bool isTensorAttribute(PyObject *name) const {
-    return PyUnicode_CheckExact(name) && PySet_Contains(rules.tensorAttributes.get(), name) == 1;
   }
 
   /// For an object that lives as long as the process.
@@ -122,64 +147,74 @@ private:
     return true;
   }
 
-  bool addObject(PyObject *value) {
+  bool addObject(PyObject *value, PyObject *named) {
+    const bool isTensor = framework.isBaseTensor(value), isFunction = is(value, rules.function);
     for (size_t place = 0; place < seenCount; ++place)
-      if (seen[place].get() == value) {
+      if (seen[place].value.get() == value) {
         key.add(Tag::Seen, place);
-        return true;
+        if (isTensor || isFunction || seen[place].named.get() == named)
+          return true;
       }
     if (seenCount == maxObjects)
       return false;
-    seen[seenCount++] = share(value);
-    if (framework.isBaseTensor(value))
-      return addTensor(value) && hidesNoAttribute(value);
-    if (is(value, rules.function))
-      return addFunction(value) && hidesNoAttribute(value);
-    if (is(value, rules.partial))
-      return addSame(rules.partial.get()) && addField(value, names.func) &&
-             addField(value, names.args) && addField(value, names.keywords) &&
-             hidesNoAttribute(value);
-    return isSequence(value) || PyDict_CheckExact(value) ? addItems(value) : addNumPyScalar(value);
+    Seen &entry = seen[seenCount++] = {share(value), share(named)};
+    if (isSmallContainer(value))
+      return addItems(value, named);
+    if (!isTensor && !isFunction && !is(value, rules.partial))
+      return addHolderOrNumber(value, named);
+    entry.stored = get(value, names.dict);
+    if (isFunction)
+      return addFunction(entry);
+    if (isTensor)
+      return addTensor(value, named);
+    return addSame(rules.partial.get()) && addField(value, names.func, named) &&
+           addField(value, names.args, named) && addField(value, names.keywords, named);
   }
 
-  /// NumPy's own types live as long as the process, and of those with items only a scalar's hash.
-  bool addNumPyScalar(PyObject *value) {
+  bool addHolderOrNumber(PyObject *value, PyObject *named) {
+    if (PyModule_CheckExact(value))
+      return addHolder(value, named, PyModule_GetDict(value));
+    if (const Owned number = itemOf(value))
+      return addSame(reinterpret_cast<PyObject *>(Py_TYPE(value))) && add(number.get(), named);
+    const Owned stored =
+        own(PyObject_CallFunctionObjArgs(rules.stored.get(), value, named, nullptr));
+    return addHolder(value, named, stored.get());
+  }
+
+  bool addHolder(PyObject *value, PyObject *named, PyObject *attributes) {
+    key.add(Tag::Holder, Py_TYPE(value));
+    return addNamed(value, named, {attributes});
+  }
+
+  /// A NumPy scalar's number, or null. NumPy's own types live as long as the process, and of those
+  /// with items only a scalar's hash.
+  [[nodiscard]] Owned itemOf(PyObject *value) const {
     PyTypeObject *type = Py_TYPE(value);
-    if ((PyType_GetFlags(type) & Py_TPFLAGS_HEAPTYPE) != 0 ||
+    if ((PyType_GetFlags(type) & Py_TPFLAGS_HEAPTYPE) != 0 || !PyNumber_Check(value) ||
         PyType_GetSlot(type, Py_tp_hash) == reinterpret_cast<void *>(PyObject_HashNotImplemented))
-      return false;
+      return nullptr;
     const Owned home = get(reinterpret_cast<PyObject *>(type), names.module);
     if (PyObject_RichCompareBool(home.get(), names.numpy.get(), Py_EQ) != 1)
-      return false;
-    const Owned number(PyObject_CallMethodObjArgs(value, names.item.get(), nullptr));
-    PyObject *plain = number.get();
-    return plain &&
-           (PyBool_Check(plain) || PyLong_CheckExact(plain) || PyFloat_CheckExact(plain)) &&
-           addSame(reinterpret_cast<PyObject *>(type)) && add(plain);
+      return nullptr;
+    Owned number = own(PyObject_CallMethodObjArgs(value, names.item.get(), nullptr));
+    return PyLong_Check(number.get()) || PyFloat_CheckExact(number.get()) ? std::move(number)
+                                                                          : nullptr;
   }
 
-  bool addField(PyObject *owner, const Owned &name) { return add(get(owner, name).get()); }
-
-  /// Code may take a tensor's attributes of any value, unseen. So none may be stored on one.
-  [[nodiscard]] bool hidesNoAttribute(PyObject *value) const {
-    const Owned stored = get(value, names.dict);
-    PyObject *name = nullptr;
-    for (Py_ssize_t at = 0; PyDict_Next(stored.get(), &at, &name, nullptr);)
-      if (!PyUnicode_CheckExact(name) || isTensorAttribute(name))
-        return false;
-    return true;
+  bool addField(PyObject *owner, const Owned &name, PyObject *named) {
+    return add(get(owner, name).get(), named);
   }
 
-  bool addTensor(PyObject *tensor) {
+  bool addTensor(PyObject *tensor, PyObject *named) {
     if (get(tensor, names.isNested).get() != Py_False)
       return false;
     if (PyList_Append(tensors.get(), tensor) != 0)
       throw Raised();
     key.add(Tag::Tensor);
-    return addField(tensor, names.dtype) && addItems(get(tensor, names.shape).get());
+    return addField(tensor, names.dtype, named) && addItems(get(tensor, names.shape).get(), named);
   }
 
-  bool addItems(PyObject *items) {
+  bool addItems(PyObject *items, PyObject *named) {
     const Py_ssize_t count = PyObject_Size(items);
     if (count > maxItems)
       return false;
@@ -199,69 +234,59 @@ private:
         held[size++] = share(item(items, i));
     }
     return std::all_of(held.begin(), held.begin() + size,
-                       [&](const Owned &item) { return add(item.get()); });
+                       [&](const Owned &item) { return add(item.get(), named); });
   }
 
-  bool addFunction(PyObject *function) {
-    const Owned reads = readsOf(rules, get(function, names.code));
-    if (reads.get() == Py_None)
+  bool addFunction(Seen &entry) {
+    PyObject *function = entry.value.get();
+    const Owned code = namesOf(rules, get(function, names.code));
+    if (code.get() == Py_None)
       return false;
-    key.add(Tag::Function, PyLong_AsLongLong(PyTuple_GetItem(reads.get(), 0)));
-    PyObject *paths = PyTuple_GetItem(reads.get(), 1);
-    for (Py_ssize_t i = 0, count = PyTuple_Size(paths); i < count; ++i) {
-      PyObject *path = PyTuple_GetItem(paths, i);
-      if (!addPath(rootOf(function, PyTuple_GetItem(path, 0)), PyTuple_GetItem(path, 1)))
+    key.add(Tag::Function, PyLong_AsLongLong(PyTuple_GetItem(code.get(), 0)));
+    entry.named = share(PyTuple_GetItem(code.get(), 1));
+    PyObject *named = entry.named.get();
+    const Owned closure = get(function, names.closure);
+    for (Py_ssize_t i = 0; closure.get() != Py_None && i < PyTuple_Size(closure.get()); ++i) {
+      const Owned held(PyObject_GetAttr(PyTuple_GetItem(closure.get(), i), names.contents.get()));
+      if (!held || !add(held.get(), named))
         return false;
     }
-    return addField(function, names.defaults) && addField(function, names.keywordDefaults);
+    const Owned globals = get(function, names.globals), builtins = get(function, names.builtins);
+    return addNamed(function, named, {globals.get(), builtins.get()}) &&
+           addField(function, names.defaults, named) &&
+           addField(function, names.keywordDefaults, named);
   }
 
-  /// The contents of a closure's cell or of a global name, or null if it is not set.
-  [[nodiscard]] Owned rootOf(PyObject *function, PyObject *root) const {
-    if (PyLong_CheckExact(root)) {
-      const Owned closure = get(function, names.closure);
-      PyObject *cell = PyTuple_GetItem(closure.get(), PyLong_AsSsize_t(root));
-      return Owned(cell ? PyObject_GetAttr(cell, names.contents.get()) : nullptr);
-    }
-    for (const Owned *scope : {&names.globals, &names.builtins}) {
-      const Owned dict = get(function, *scope);
-      if (!PyDict_CheckExact(dict.get()))
-        return nullptr;
-      if (PyObject *found = PyDict_GetItem(dict.get(), root))
-        return share(found);
-    }
-    return nullptr;
-  }
-
-  bool addPath(Owned value, PyObject *attributes) {
-    const Py_ssize_t count = PyTuple_Size(attributes);
-    Py_ssize_t at = 0;
-    for (; value && at < count && !isValue(value.get()); ++at)
-      value = attributeOf(value.get(), PyTuple_GetItem(attributes, at));
-    if (!value)
-      return false;
-    if (at < count)
-      key.add(Tag::Rest, at);
-    for (; at < count; ++at)
-      if (!isTensorAttribute(PyTuple_GetItem(attributes, at)))
-        return false;
-    return add(value.get());
-  }
-
-  /// Null unless it is stored.
-  [[nodiscard]] Owned attributeOf(PyObject *owner, PyObject *name) const {
-    if (!PyModule_CheckExact(owner))
-      return Owned(PyObject_CallFunctionObjArgs(rules.attribute.get(), owner, name, nullptr));
-    PyObject *found = PyDict_GetItem(PyModule_GetDict(owner), name);
-    return found ? share(found) : nullptr;
+  /// Adds each name's value in the first of the `scopes` that has one.
+  bool addNamed(PyObject *owner, PyObject *named, std::initializer_list<PyObject *> scopes) {
+    const Owned found = reads ? own(PyDict_New()) : nullptr;
+    if (found && PyList_Append(reads, own(PyTuple_Pack(2, owner, found.get())).get()) != 0)
+      throw Raised();
+    for (Py_ssize_t i = 0, count = PyTuple_Size(named); i < count; ++i)
+      for (PyObject *scope : scopes) {
+        if (!PyDict_CheckExact(scope))
+          return false;
+        PyObject *name = PyTuple_GetItem(named, i), *value = PyDict_GetItem(scope, name);
+        if (!value)
+          continue;
+        if (found && PyDict_SetItem(found.get(), name, value) != 0)
+          throw Raised();
+        key.add(Tag::Name, i);
+        if (!add(share(value).get(), named))
+          return false;
+        break;
+      }
+    key.add(Tag::End);
+    return true;
   }
 
   const Framework &framework;
   const InputRules &rules;
   const Names &names;
+  PyObject *reads;
   Key key;
   Owned tensors = own(PyList_New(0));
-  std::array<Owned, maxObjects> seen;
+  std::array<Seen, maxObjects> seen;
   size_t seenCount = 0;
 };
 
@@ -269,10 +294,9 @@ private:
 
 InputRules::InputRules(PyObject *rules) {
   const auto field = [&](const char *name) { return own(PyObject_GetAttrString(rules, name)); };
-  readsOf = field("reads_of");
-  attribute = field("attribute");
+  namesOf = field("names_of");
+  stored = field("stored");
   pure = field("pure");
-  tensorAttributes = field("tensor_attributes");
   function = field("function");
   partial = field("partial");
   size = field("size");
@@ -280,14 +304,14 @@ InputRules::InputRules(PyObject *rules) {
   device = field("device");
 }
 
-Owned modInputs(const Framework &framework, const InputRules &rules, PyObject *mods) {
+Owned modInputs(const Framework &framework, const InputRules &rules, PyObject *mods,
+                PyObject *reads) {
   static const Names &names = *new Names;
-  Walk walk(framework, rules, names);
-  if (walk.add(mods))
+  Walk walk(framework, rules, names, reads);
+  if (walk.add(mods, own(PyTuple_New(0)).get()) && walk.hidesNothing())
     return walk.result();
-  // These tell of an unset name, attribute or cell, or of text that UTF-8 cannot hold.
-  if (PyErr_Occurred() && !PyErr_ExceptionMatches(PyExc_KeyError) &&
-      !PyErr_ExceptionMatches(PyExc_AttributeError) && !PyErr_ExceptionMatches(PyExc_ValueError))
+  // This tells of a cell that is not set, or of text that UTF-8 cannot hold.
+  if (PyErr_Occurred() && !PyErr_ExceptionMatches(PyExc_ValueError))
     throw Raised();
   PyErr_Clear();
   return share(Py_None);

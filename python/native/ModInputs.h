@@ -8,10 +8,12 @@ namespace lanewise::python {
 struct InputRules {
   explicit InputRules(PyObject *rules);
 
-  Owned readsOf, attribute, pure, tensorAttributes, function, partial, size, dtype, device;
+  Owned namesOf, stored, pure, function, partial, size, dtype, device;
 };
 
 /// A key of all that the tuple of `mods` can read, and a list of the tensors among it; or None.
-Owned modInputs(const Framework &framework, const InputRules &rules, PyObject *mods);
+/// `reads` is a list or null.
+Owned modInputs(const Framework &framework, const InputRules &rules, PyObject *mods,
+                PyObject *reads);
 
 } // namespace lanewise::python

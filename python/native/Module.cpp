@@ -1,5 +1,6 @@
 // The module _lanewise.native. native.pyi describes its functions.
 #include "python/native/Exit.h"
+#include "python/native/Handles.h"
 #include "python/native/Launcher.h"
 #include "python/native/Layouts.h"
 #include "python/native/ModInputs.h"
@@ -40,10 +41,32 @@ Owned bindRules(Values values) {
   return share(Py_None);
 }
 
-Owned listInputs(Values values) { return modInputs(framework(), require(boundRules), values[0]); }
+/// Null for an argument that is left out or None.
+PyObject *optional(Values values, size_t place) {
+  return place < values.size() && values[place] != Py_None ? values[place] : nullptr;
+}
 
-Owned launchSpec(Values values) {
-  launch(framework(), values[0], values[1], values.size() > 2 ? values[2] : nullptr);
+DLDevice deviceOf(PyObject *tensor) { return framework().view(tensor).tensor.device; }
+
+Owned listInputs(Values values) {
+  return modInputs(framework(), require(boundRules), values[0], optional(values, 1));
+}
+
+Owned bundle(Values values) { return openBundle(values[0]); }
+
+Owned load(Values values) { return loadKernel(values[0], values[1], deviceOf(values[2])); }
+
+Owned compileSpec(Values values) {
+  return compileKernel(values[0], deviceOf(values[1]), values[2], values[3], values[4],
+                       values[5] == Py_True);
+}
+
+Owned workspace(Values values) {
+  return own(PyLong_FromSize_t(workspaceSize(framework(), values[0], values[1], values[2])));
+}
+
+Owned launchKernel(Values values) {
+  launch(framework(), values[0], values[1], optional(values, 2), optional(values, 3));
   return share(Py_None);
 }
 
@@ -87,14 +110,18 @@ PyMethodDef method(const char *name) {
 PyMODINIT_FUNC PyInit_native() {
   using namespace lanewise::python;
   static std::array methods = {method<bindFramework, 4>("bind"),
-                               method<launchSpec, 2, 3>("launch"),
+                               method<bundle, 1>("open_bundle"),
+                               method<load, 3>("load"),
+                               method<compileSpec, 6>("compile"),
+                               method<workspace, 3>("workspace_size"),
+                               method<launchKernel, 2, 4>("launch"),
                                method<prepare, 5>("prepare"),
                                method<replay, 2>("replay"),
                                method<layout, 2>("layout"),
                                method<rows, 1>("has_rows"),
                                method<plain, 1>("plain"),
                                method<bindRules, 1>("bind_rules"),
-                               method<listInputs, 1>("mod_inputs"),
+                               method<listInputs, 1, 2>("mod_inputs"),
                                method<version, 0>("version"),
                                PyMethodDef{}};
   static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "_lanewise.native", nullptr, -1,

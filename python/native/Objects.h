@@ -5,6 +5,8 @@
 
 #include <cstring>
 #include <memory>
+#include <tuple>
+#include <typeinfo>
 #include <unistd.h>
 
 namespace lanewise::python {
@@ -43,6 +45,22 @@ inline Owned intern(const char *text) { return own(PyUnicode_InternFromString(te
 
 inline Owned get(PyObject *owner, const Owned &name) {
   return own(PyObject_GetAttr(owner, name.get()));
+}
+
+/// A capsule that owns `value`.
+template <typename T> Owned wrap(std::unique_ptr<T> value) {
+  Owned capsule = own(PyCapsule_New(value.get(), typeid(T).name(), [](PyObject *dead) {
+    delete static_cast<T *>(PyCapsule_GetPointer(dead, typeid(T).name()));
+  }));
+  std::ignore = value.release();
+  return capsule;
+}
+
+template <typename T> T &unwrap(PyObject *capsule) {
+  void *held = PyCapsule_GetPointer(capsule, typeid(T).name());
+  if (!held)
+    throw Raised();
+  return *static_cast<T *>(held);
 }
 
 /// Valid while `text` lives.

@@ -3,12 +3,8 @@
 #include "python/native/Arguments.h"
 #include "python/native/Kernels.h"
 
-#include <tuple>
-
 namespace lanewise::python {
 namespace {
-
-constexpr const char *capsuleName = "lanewise.replay";
 
 void giveAnAxis(DLTensor &tensor) {
   static int64_t one = 1;
@@ -68,26 +64,15 @@ private:
   size_t workspaceBytes = 0;
 };
 
-Replay *replayIn(PyObject *capsule) {
-  return static_cast<Replay *>(PyCapsule_GetPointer(capsule, capsuleName));
-}
-
 } // namespace
 
 Owned prepareReplay(const Framework &framework, PyObject *spec, PyObject *places, PyObject *scalars,
                     PyObject *makers, PyObject *inputs) {
-  auto replay = std::make_unique<Replay>(framework, spec, places, scalars, makers, inputs);
-  Owned capsule =
-      own(PyCapsule_New(replay.get(), capsuleName, [](PyObject *dead) { delete replayIn(dead); }));
-  std::ignore = replay.release();
-  return capsule;
+  return wrap(std::make_unique<Replay>(framework, spec, places, scalars, makers, inputs));
 }
 
 Owned runReplay(const Framework &framework, PyObject *replay, PyObject *inputs) {
-  const Replay *held = replayIn(replay);
-  if (!held)
-    throw Raised();
-  return held->run(framework, inputs);
+  return unwrap<Replay>(replay).run(framework, inputs);
 }
 
 } // namespace lanewise::python

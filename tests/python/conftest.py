@@ -3,7 +3,7 @@ import re
 import pytest
 import torch
 
-from lanewise import _replay
+from lanewise._core import replay
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
 
@@ -22,7 +22,7 @@ def cuda(request):
 @pytest.fixture(autouse=True)
 def _no_replays():
     """A test that spies on launches must not find them replayed from an earlier one."""
-    _replay.forget()
+    replay.forget()
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -11,18 +11,14 @@ import torch
 from torch.autograd import forward_ad
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from lanewise import _core
+from _lanewise import native
+from lanewise._core.specs import dtype_name
+from lanewise._ops.padding import rows
+from lanewise._torch.calls import refuse_gradients
+from lanewise._torch.custom_op import define_op
 
 PLAIN = {"op": "attention", "dtype": "bf16", "head_dim": 64}
 SPEC = json.dumps(PLAIN)
-
-
-@pytest.fixture(params=["table", "capsules"])
-def exchange(request):
-    table = torch.Tensor.__dlpack_c_exchange_api__
-    _core.bind(table if request.param == "table" else None)
-    yield
-    _core.bind(table)
 
 
 def inputs(device, q_len=20, kv_len=50):
@@ -32,7 +28,7 @@ def inputs(device, q_len=20, kv_len=50):
 
 def attend(q, k, v, spec=SPEC, scalars=None, **more):
     out = torch.empty_like(q)
-    _core.launch(spec, {"q": q, "k": k, "v": v, "out": out, "lse": None, **more}, scalars or {})
+    native.launch(spec, {"q": q, "k": k, "v": v, "out": out, "lse": None, **more}, scalars or {})
     return out
 
 
@@ -42,7 +38,7 @@ def assert_attention(out, q, k, v, **options):
     torch.testing.assert_close(out.double(), exact, atol=2**-7, rtol=2**-7)
 
 
-def test_parameters_inference_tensors_and_views(device, exchange):
+def test_parameters_inference_tensors_and_views(device):
     q, k, v = inputs(device)
     with torch.inference_mode():
         k = k.clone()
@@ -50,26 +46,31 @@ def test_parameters_inference_tensors_and_views(device, exchange):
     assert_attention(attend(q, k, v), q, k, v)
 
 
-def test_bool_and_e4m3_tensors(device, exchange):
+def test_bool_and_e4m3_tensors(device):
     q, k, v = inputs(device)
     k, v = k.to(torch.float8_e4m3fn), v.to(torch.float8_e4m3fn)
     keep, scale = torch.arange(50, device=device) % 3 == 0, torch.ones(1, device=device)
-    aux = {"keep": {"dtype": _core.dtype_name(keep.dtype), "shape": ["?"]}}
-    spec = PLAIN | {"kv_dtype": _core.dtype_name(k.dtype), "mask_mod": "keep[kv]", "aux": aux}
+    aux = {"keep": {"dtype": dtype_name(keep.dtype), "shape": ["?"]}}
+    spec = PLAIN | {"kv_dtype": dtype_name(k.dtype), "mask_mod": "keep[kv]", "aux": aux}
     out = attend(q, k, v, json.dumps(spec), keep=keep, k_scale=scale, v_scale=scale)
     assert_attention(out, q, k, v, attn_mask=keep[None])
 
 
-def test_a_kernel_gets_a_workspace_once_it_needs_one(device, exchange):
+def test_a_kernel_gets_a_workspace_once_it_needs_one(device):
     q, k, v = inputs(device, 1, 512)
     for scalars in ({}, {"partition_size": 128}, {}):
         assert_attention(attend(q, k, v, SPEC, scalars), q, k, v)
 
 
+def test_a_pytorch_without_the_exchange_table_is_refused():
+    with pytest.raises(ImportError, match=r"torch>=2\.10"):
+        native.bind(torch.Tensor, torch.nn.Parameter, None, None)
+
+
 def test_any_mapping_serves():
     q, k, v = inputs("cpu")
     out = torch.empty_like(q)
-    _core.launch(SPEC, MappingProxyType({"q": q, "k": k, "v": v, "out": out}))
+    native.launch(SPEC, MappingProxyType({"q": q, "k": k, "v": v, "out": out}))
     assert_attention(out, q, k, v)
 
 
@@ -93,29 +94,29 @@ def test_bad_input_is_named(change, error, message):
         attend(**(dict(zip("qkv", inputs("cpu"), strict=True)) | change))
 
 
-def test_rows_copies_only_what_does_not_suit(device, exchange):
+def test_rows_copies_only_what_does_not_suit(device):
     whole = torch.randn(4, 6, 72, device=device).bfloat16()
     for view in (whole, whole[1:, ::2, 8:], whole.transpose(0, 1), whole[:1].expand(3, 6, 72)):
-        assert _core.rows(view) is view
-    copy = _core.rows(whole[..., ::2])
+        assert rows(view) is view
+    copy = rows(whole[..., ::2])
     assert copy.is_contiguous() and torch.equal(copy, whole[..., ::2])
     for view in (whole[..., 1:65], whole.flatten()[:130].view(2, 65)[:, :64]):
-        assert (_core.rows(view) is view) == (device == "cpu")
+        assert (rows(view) is view) == (device == "cpu")
 
 
 def test_a_dtype_that_specs_lack():
     with pytest.raises(ValueError, match="float64"):
-        _core.dtype_name(torch.float64)
+        dtype_name(torch.float64)
 
 
 def test_gradients_are_refused():
     leaf = torch.ones(1, requires_grad=True)
     with pytest.raises(NotImplementedError, match="no_grad"):
-        _core.refuse_gradients(None, leaf)
+        refuse_gradients(None, leaf)
     with torch.no_grad():
-        _core.refuse_gradients(leaf)
+        refuse_gradients(leaf)
     with forward_ad.dual_level(), pytest.raises(NotImplementedError, match="forward-mode"):
-        _core.refuse_gradients(forward_ad.make_dual(torch.ones(1), torch.ones(1)))
+        refuse_gradients(forward_ad.make_dual(torch.ones(1), torch.ones(1)))
 
 
 def test_threads_race_to_a_first_call(device):
@@ -129,7 +130,7 @@ def test_python_runs_during_a_cpu_launch():
     q, k, v = inputs("cpu", 4096, 4096)
     out = torch.full_like(q, torch.nan)
     tensors = {"q": q, "k": k, "v": v, "out": out}
-    thread = threading.Thread(target=_core.launch, args=(SPEC, tensors))
+    thread = threading.Thread(target=native.launch, args=(SPEC, tensors))
     # One `tobytes` keeps the interpreter's lock, so it sees a launch half done only if that has
     # let go of the lock.
     marks = out.view(torch.int16).numpy()[0, :, ::64, 0]
@@ -141,7 +142,7 @@ def test_python_runs_during_a_cpu_launch():
     assert seen - {before, marks.tobytes()}
 
 
-def test_the_current_stream_is_used(cuda, exchange):
+def test_the_current_stream_is_used(cuda):
     q, k, v = inputs(cuda)
     attend(q, k, v)
     late, stream = torch.zeros_like(v), torch.cuda.Stream()
@@ -166,13 +167,13 @@ def test_a_first_call_can_be_captured(cuda):
 
 
 @pytest.mark.skipif(torch.cuda.device_count() < 2, reason="fewer than two GPUs")
-def test_a_gpu_that_is_not_the_current_one(exchange):
+def test_a_gpu_that_is_not_the_current_one():
     q, k, v = inputs("cuda:1", 1, 512)
     assert_attention(attend(q, k, v, scalars={"partition_size": 128}), q, k, v)
     assert torch.cuda.current_device() == 0
 
 
-@_core.define_op("test_attend", ["lse"], fake=lambda q, kv, lse=None: torch.empty_like(q))
+@define_op("test_attend", ["lse"], fake=lambda q, kv, lse=None: torch.empty_like(q))
 def attend_op(
     q: torch.Tensor, kv: list[torch.Tensor], lse: torch.Tensor | None = None
 ) -> torch.Tensor:

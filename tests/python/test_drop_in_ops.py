@@ -8,7 +8,7 @@ from op_checks import ints, randn
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import lanewise
-from lanewise import _arguments
+from _lanewise import native
 
 # A case gives a function and its float tensors, of which the function may write some.
 # `size` changes the batch size, the head count and the lengths.
@@ -142,7 +142,7 @@ def test_a_plan_from_no_tensors_compiles():
 @every_case
 def test_new_sizes_compile_nothing(device, case, monkeypatch):
     specs = []
-    monkeypatch.setattr(_arguments, "launch", lambda spec, *_: specs[-1].append(spec))
+    monkeypatch.setattr(native, "launch", lambda spec, *_: specs[-1].append(spec))
     for size in (2, 3, 4):
         specs.append([])
         run(*case(device, size))

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 import lanewise
-from lanewise._core import cli_path
+from _lanewise import PROGRAM
 
 SPEC = {"op": "attention", "dtype": "f16", "head_dim": 64, "mask_mod": "kv <= q # <script>"}
 
@@ -14,7 +14,7 @@ def test_a_spec_in_each_form_shows_what_the_command_does(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     path = tmp_path / "--a; $b.json"
     path.write_text(json.dumps(SPEC))
-    command = [cli_path(), "explain", "--target", "cpu", path]
+    command = [PROGRAM, "explain", "--target", "cpu", path]
     printed = subprocess.run(command, capture_output=True, text=True, check=True).stdout.rstrip()
     assert repr(lanewise.explain(path, target="cpu")) == printed
     for spec, name in [

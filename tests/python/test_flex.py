@@ -9,8 +9,8 @@ from flex_reference import assert_close, check, inputs, listed_blocks, reference
 from torch.nn.attention import flex_attention as peer
 
 import lanewise
-from lanewise import _flex_op
-from lanewise._flex_mods import trace_mods
+from _lanewise import native
+from lanewise._trace.mods import trace_mods
 
 flex = lanewise.flex_attention
 
@@ -18,13 +18,13 @@ flex = lanewise.flex_attention
 @pytest.fixture
 def specs(monkeypatch):
     """The specs that are launched; each is compiled once."""
-    seen, launch = set(), _flex_op.launch
+    seen, launch = set(), native.launch
 
     def spy(spec, *args):
         seen.add(spec)
         return launch(spec, *args)
 
-    monkeypatch.setattr(_flex_op, "launch", spy)
+    monkeypatch.setattr(native, "launch", spy)
     return seen
 
 

@@ -14,7 +14,7 @@ from flex_reference import assert_close, check, inputs, reference
 from torch.nn.attention import flex_attention as peer
 
 import lanewise
-from lanewise import _flex_mods
+from lanewise._trace import mods
 
 flex = lanewise.flex_attention
 
@@ -209,7 +209,7 @@ def test_an_interrupt_anywhere_leaves_no_mode():
         return F.relu(s) + slopes[h]
 
     def trace():
-        return _flex_mods.trace_mods(torch.device("cpu"), score_mod, None, None, (), False)
+        return mods.trace_mods(torch.device("cpu"), score_mod, None, None, (), False)
 
     def interrupt_at(steps):
         def tracer(frame, event, argument):
@@ -220,8 +220,8 @@ def test_an_interrupt_anywhere_leaves_no_mode():
         return tracer
 
     for step in itertools.count():
-        _flex_mods._kept.clear()
-        expected = trace().score_mod  # The next call is the one that is watched.
+        mods._kept.clear()
+        expected = trace().score_mod  # The next call is the one with the trial.
         previous = sys.gettrace()
         sys.settrace(interrupt_at(itertools.count(step, -1)))
         try:

@@ -10,7 +10,7 @@ from flex_reference import check, inputs
 from random_mods import FORMS, LENGTH, WIDE_FORMS, Expressions
 
 import lanewise
-from lanewise._flex_mods import trace_mods
+from lanewise._trace.mods import trace_mods
 
 flex = lanewise.flex_attention
 NAN, INF = math.nan, math.inf

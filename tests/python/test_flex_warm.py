@@ -5,6 +5,8 @@ import functools
 import gc
 import itertools
 import math
+import sys
+import threading
 import types
 import weakref
 
@@ -15,32 +17,35 @@ from flex_reference import assert_close, inputs, listed_blocks, reference
 from torch.nn.attention import flex_attention as peer
 
 import lanewise
-from lanewise import _flex_mods
-from lanewise._trace_inputs import inputs_of
+from lanewise._trace import mods as kept
+from lanewise._trace.inputs import inputs_of
 
 CPU = torch.device("cpu")
 WIDTH = 1
-record = _flex_mods._record
+record = kept._record
 
 
 def causal(b, h, q, kv):
     return q >= kv
 
 
-def count_calls(monkeypatch, module, name):
-    calls, function = [], getattr(module, name)
-    monkeypatch.setattr(module, name, lambda *args: calls.append(None) or function(*args))
-    return calls
-
-
 @pytest.fixture
 def recordings(monkeypatch):
-    _flex_mods._kept.clear()
-    return count_calls(monkeypatch, _flex_mods, "_record")
+    """Those of the mods themselves. A trial records copies, on a thread of its own."""
+    kept._kept.clear()
+    threads, caller = [], threading.get_ident()
+
+    def counted(*args):
+        if threading.get_ident() == caller:
+            threads.append(caller)
+        return record(*args)
+
+    monkeypatch.setattr(kept, "_record", counted)
+    return threads
 
 
 def traced(mod):
-    return _flex_mods.trace_mods(CPU, mod, None, None, (), False)
+    return kept.trace_mods(CPU, mod, None, None, (), False)
 
 
 def contents(mods):
@@ -149,20 +154,119 @@ def test_inputs_differ_whenever_values_do():
 
 
 def test_inputs_that_cannot_be_listed():
-    class Number(int):
-        pass
-
     def unset():
         return later
 
     assert inputs_of((unset,)) is None
     later = 1
     assert inputs_of((unset,)) is not None
-    assert inputs_of((lambda: math.nothing,)) is None
-    assert inputs_of((eval("lambda: nothing", {}),)) is None
+    assert inputs_of((lambda: math.__dict__,)) is None
     many = [[[n] for n in range(16)] for _ in range(3)]
-    for value in (Number(1), "\ud800", {1}, list(range(17)), many, object(), [].append):
+    for value in ("\ud800", many):
         assert inputs_of((lambda v=value: v,)) is None
+
+
+class Box:
+    """Shows its number in every way but a stored attribute."""
+
+    def __init__(self):
+        self.put(1)
+
+    def put(self, n):
+        self.hidden = n
+
+    def __getitem__(self, _):
+        return self.hidden
+
+    def __eq__(self, other):
+        return self.hidden == other
+
+    def __bool__(self):
+        return self.hidden == 1
+
+    def __repr__(self):
+        return "x" * self.hidden
+
+    value = property(lambda self: self.hidden)
+    __call__ = get = __getitem__
+
+
+def forgiving(box):
+    try:
+        return box[0]
+    except:  # noqa: E722
+        return 1
+
+
+@pytest.mark.parametrize(
+    "read",
+    [
+        lambda box: box[0],
+        lambda box: box(0),
+        lambda box: box.get(0),
+        lambda box: box.value,
+        lambda box: box == 1,
+        lambda box: box in (1, 3),
+        lambda box: 1 if box else 2,
+        lambda box: len(f"{box}"),
+        lambda box: vars(box)["hidden"],
+        lambda box: box.__dict__["hidden"],
+        lambda box: box.hidden,  # The function that reaches the box does not name this.
+        forgiving,
+    ],
+)
+def test_what_the_key_does_not_list_is_read_at_every_call(recordings, read):
+    box = Box()
+    assert_follows(lambda s, b, h, q, kv: s + read(box), lambda: box.put(2))
+    assert len(recordings) == 2 * 4
+
+
+def test_long_lists_sets_and_imports(recordings, monkeypatch):
+    long, members, settings = [0] * 17, {0}, types.ModuleType("settings_of_a_mod")
+    monkeypatch.setitem(sys.modules, settings.__name__, settings)
+    settings.width = 1
+
+    def importing(s, b, h, q, kv):
+        from settings_of_a_mod import width
+
+        return s + width
+
+    assert_follows(lambda s, b, h, q, kv: s + long[0], lambda: long.insert(0, 1))
+    assert_follows(lambda s, b, h, q, kv: s + (1 in members), lambda: members.add(1))
+    assert_follows(importing, *setting(settings, "width", 2))
+
+
+def test_comprehensions_branches_and_submodules_are_kept(recordings):
+    model = torch.nn.Module()
+    model.inner = torch.nn.Module()
+    model.inner.sizes, model.on, model.rest = [1, 2], True, 5
+
+    def mod(s, b, h, q, kv):
+        return sum([s * size for size in model.inner.sizes]) if model.on else s + model.rest
+
+    changes = *setting(model, "on", False), *setting(model, "rest", 6)
+    assert_follows(mod, lambda: model.inner.sizes.append(3), *changes)
+    assert len(recordings) == 2 * 4
+
+
+def test_a_mod_that_writes_the_same_each_time_still_does(recordings):
+    state, flags = types.SimpleNamespace(called=False), {"called": False}
+
+    def by_attribute(s, b, h, q, kv):
+        state.called = True
+        return s
+
+    def by_item(s, b, h, q, kv):
+        flags["called"] = True
+        return s
+
+    for mod, written in ((by_attribute, vars(state)), (by_item, flags)):
+        for _ in range(4):
+            traced(mod)
+        for _ in range(4):
+            written["called"] = False
+            traced(mod)
+            assert written["called"]
 
 
 def test_code_at_a_freed_address_is_not_taken_for_the_old():

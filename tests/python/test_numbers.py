@@ -6,7 +6,7 @@ import torch
 from op_checks import assert_accurate, flash_rows, ints, randn
 
 import lanewise
-from lanewise import _arguments, _flex_op
+from _lanewise import native
 
 FORMS = {
     "numpy": lambda x: np.float32(x) if type(x) is float else np.array(x)[()],
@@ -94,11 +94,10 @@ def test_fnuz_is_refused_by_name(device):
 
 
 def test_new_scales_windows_and_softcaps_share_a_kernel(device, monkeypatch):
-    specs, launch = set(), _arguments.launch
+    specs, launch = set(), native.launch
     monkeypatch.setattr(
-        _arguments, "launch", lambda spec, *rest: specs.add(spec) or launch(spec, *rest)
+        native, "launch", lambda spec, *rest: specs.add(spec) or launch(spec, *rest)
     )
-    monkeypatch.setattr(_flex_op, "launch", _arguments.launch)
     q, k, v = randn(device, 3, 2, 40, 2, 32)
     for n in range(1, 5):
         options = {"softmax_scale": 0.11 * n, "window_size": (5 * n, n), "softcap": 1.5 * n}

@@ -24,8 +24,8 @@ def store(pointer):
 source = triton.compiler.ASTSource(store, {{"pointer": "*fp32"}})
 assert ".entry store" in triton.compile(source, GPUTarget("cuda", 90, 32)).asm["ptx"]
 q, out = torch.ones(1, 1, 4, 16), torch.zeros(1, 1, 4, 16)
-spec = '{{"op": "attention", "dtype": "f32", "head_dim": 16}}'
-lanewise._core.launch(spec, {{"q": q, "k": q, "v": q, "out": out}})
+spec = lanewise.AttentionSpec(dtype="f32", head_dim=16)
+lanewise.compile(spec, "cpu")(q=q, k=q, v=q, out=out)
 torch.testing.assert_close(out, q)
 """
 

@@ -10,8 +10,8 @@ import pytest
 import torch
 from scripts import run_script
 
+import lanewise
 from _lanewise import native
-from lanewise import _core
 
 PLAIN = {"op": "attention", "dtype": "bf16", "head_dim": 64}
 KEPT_SPECS, SPARE_MODULES = 512, 256
@@ -26,7 +26,7 @@ def queries(device, length=16):
 
 def attend(q, spec):
     out = torch.empty_like(q)
-    _core.launch(spec, {"q": q, "k": q, "v": q, "out": out})
+    native.launch(spec, {"q": q, "k": q, "v": q, "out": out})
     return out
 
 
@@ -64,24 +64,23 @@ def test_a_replay_outlives_its_spec(device):
 
 
 def test_a_running_kernel_outlives_its_spec():
-    """Making the workspace runs Python, between finding the kernel and launching it."""
+    q, spec, places = queries("cpu", 4096), json.dumps(PLAIN), dict.fromkeys("qkv", 0)
+    expected, makers = attend(q, spec), {"out": lambda: torch.empty_like(q)}
+    with ThreadPoolExecutor(1) as pool:
+        outs = [pool.submit(attend, q, spec)]
+        for _ in range(2 * KEPT_SPECS):  # Launches on the CPU take turns, so these only compile.
+            native.prepare(spec + " " * next(_serials), places, {}, makers, (q,))
+            if outs[-1].done():
+                outs.append(pool.submit(attend, q, spec))
+    assert all(torch.equal(out.result(), expected) for out in outs)
 
-    class Evicting(_core._Capsules):
-        def allocate(self, size, gpu):
-            _core.bind(None)
-            push_out_every_spec(queries("cpu"))
-            return super().allocate(size, gpu)
 
-    q, k = queries("cpu", 1), queries("cpu", 512)
-    outs = torch.empty_like(q), torch.empty_like(q)
-    try:
-        for out in outs:
-            tensors = {"q": q, "k": k, "v": k, "out": out}
-            _core.launch(json.dumps(PLAIN), tensors, {"partition_size": 128})
-            native.bind(torch.Tensor, torch.nn.Parameter, None, Evicting())
-    finally:
-        _core.bind(getattr(torch.Tensor, "__dlpack_c_exchange_api__", None))
-    assert torch.equal(*outs)
+def test_a_compiled_kernel_outlives_every_spec():
+    q = queries("cpu")
+    kernel, out = lanewise.compile(PLAIN, "cpu"), torch.empty_like(q)
+    push_out_every_spec(q)
+    kernel(q=q, k=q, v=q, out=out)
+    assert torch.equal(out, attend(q, json.dumps(PLAIN)))
 
 
 def test_gpu_code_stays_for_graphs_and_queued_launches(cuda):
@@ -117,24 +116,27 @@ def test_gpu_code_stays_for_graphs_and_queued_launches(cuda):
 
 
 EXIT_IN_MID_CALL = """
-import itertools, json, os, sys, threading, time, torch, lanewise
+import itertools, json, os, sys, threading, time, torch
+from _lanewise import native
+from lanewise._torch.calls import unwatched
+from lanewise._torch.custom_op import define_op
 
 device, phase = sys.argv[1:]
 q = torch.randn(1, 2, 256, 64, device=device).bfloat16()
 tensors = {"q": q, "k": q, "v": q, "out": q.clone()}
 spec = {"op": "attention", "dtype": "bf16", "head_dim": 64}
-lanewise._core.launch(json.dumps(spec), tensors)
-op = lanewise._core.define_op("work", fake=lambda q: None)
+native.launch(json.dumps(spec), tensors)
+op = define_op("work", fake=lambda q: None)
 
 @op
 def work(q: torch.Tensor) -> None:
     while True:
         new = {"score_mod": f"score + kv % {time.time_ns() % 10**9}"} if phase == "compile" else {}
-        lanewise._core.launch(json.dumps(spec | new), tensors)
+        native.launch(json.dumps(spec | new), tensors)
 
 def check_arguments(q):
     while True:
-        lanewise._core.unwatched((q,))  # PyTorch lets go of the interpreter's lock in here.
+        unwatched((q,))  # PyTorch lets go of the interpreter's lock in here.
 
 # The second goes through PyTorch's dispatcher, whose frames then lie under ours.
 for target in (work, torch.ops.lanewise.work, work, check_arguments):

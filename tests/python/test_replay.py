@@ -12,9 +12,11 @@ from torch.autograd import forward_ad
 from torch.nn.attention.bias import causal_lower_right
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from lanewise import _core, _replay
 from lanewise import flex_attention as flex
 from lanewise import scaled_dot_product_attention as sdpa
+from lanewise._core import replay
+from lanewise._ops import sdpa as sdpa_module
+from lanewise._ops.flex import call as flex_module
 
 WARM = 5  # Calls after which the next is a replay, even with a mod.
 both_ops = pytest.mark.parametrize("op", [sdpa, flex])
@@ -22,8 +24,8 @@ both_ops = pytest.mark.parametrize("op", [sdpa, flex])
 
 @pytest.fixture
 def replays(monkeypatch):
-    made, run = [], _replay.run
-    monkeypatch.setattr(_replay, "run", lambda *args: made.append(None) or run(*args))
+    made, run = [], replay.run
+    monkeypatch.setattr(replay, "run", lambda *args: made.append(None) or run(*args))
     return made
 
 
@@ -34,7 +36,8 @@ def warm(call):
 
 def fresh(call):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(_replay, "situation", lambda *_: None)
+        for module in (sdpa_module, flex_module):
+            patch.setattr(module, "situation", lambda *_: None)
         return call()
 
 
@@ -164,15 +167,10 @@ def test_a_mod_that_computes_is_never_replayed(device, replays):
     assert not replays
 
 
-@pytest.mark.parametrize("exchange", [torch.Tensor.__dlpack_c_exchange_api__, None])
-def test_a_replay_has_its_workspace(device, replays, exchange):
+def test_a_replay_has_its_workspace(device, replays):
     q, k, v = inputs(device, 512, 512)
     doc = torch.arange(512, device=device) // 200
-    _core.bind(exchange)
-    try:
-        assert_repeats(lambda: flex(q, k, v, mask_mod=lambda b, h, i, j: doc[i] == doc[j]))
-    finally:
-        _core.bind(torch.Tensor.__dlpack_c_exchange_api__)
+    assert_repeats(lambda: flex(q, k, v, mask_mod=lambda b, h, i, j: doc[i] == doc[j]))
     assert replays
 
 
@@ -226,12 +224,12 @@ def test_modes_and_subclasses_still_see_the_op(op):
 
 @both_ops
 def test_no_tensor_and_no_endless_list_is_kept(op, monkeypatch):
-    monkeypatch.setattr(_replay, "_MAX_CALLS", 3)
+    monkeypatch.setattr(replay, "_MAX_CALLS", 3)
     for length in range(1, 9):
         tensors = inputs("cpu", length)
         alive = [weakref.ref(op(*tensors)) for _ in range(WARM)] + [*map(weakref.ref, tensors)]
         del tensors
-        assert 0 < len(_replay._replays) <= 3
+        assert 0 < len(replay._replays) <= 3
     gc.collect()
     assert not any(each() is not None for each in alive)
 

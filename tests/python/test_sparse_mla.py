@@ -6,7 +6,8 @@ import pytest
 import torch
 from op_checks import assert_accurate, ints, paginate, randn, weigh
 
-from lanewise import _arguments, _core, sparse_flash_mla, sparse_flash_mla_metadata
+from _lanewise import native
+from lanewise import sparse_flash_mla, sparse_flash_mla_metadata
 
 HEADS = 8
 WINDOW = {"ori_mask_mode": 4, "cmp_mask_mode": 3, "ori_win_left": 127, "ori_win_right": 0}
@@ -199,13 +200,13 @@ def test_a_mistake_in_the_second_row(device, change):
 def test_new_scales_and_windows_compile_nothing(device, monkeypatch):
     q, kv = randn(device, 1, 3, HEADS, 128), randn(device, 1, 40, 1, 128)
     ahead = torch.arange(40, device=device) - torch.arange(37, 40, device=device)[:, None, None]
-    specs = set()
+    specs, run = set(), native.launch
 
     def launch(spec, *arguments):
         specs.add(spec)
-        _core.launch(spec, *arguments)
+        run(spec, *arguments)
 
-    monkeypatch.setattr(_arguments, "launch", launch)
+    monkeypatch.setattr(native, "launch", launch)
     for scale, left, right in [(0.03, 0, 0), (0.11, 5, 1), (0.2, 1000, 2)]:
         window = {"ori_mask_mode": 4, "ori_win_left": left, "ori_win_right": right}
         plan = sparse_flash_mla_metadata(HEADS, 1, 128, batch_size=1, max_seqlen_q=3, **window)

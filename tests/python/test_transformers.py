@@ -24,7 +24,8 @@ from transformers_checks import (
     tokens,
 )
 
-from lanewise import _transformers_mask, _transformers_op
+from lanewise.integrations.transformers import mask as mask_module
+from lanewise.integrations.transformers import op as op_module
 
 __all__ = ["launches", "no_gradients"]  # Fixtures.
 
@@ -123,7 +124,7 @@ def emptied(device, side):
 @pytest.mark.parametrize("readable", [True, False])
 def test_queries_that_see_no_key(device, name, side, readable, monkeypatch):
     """Nothing is readable in a compiled graph or a CUDA graph."""
-    monkeypatch.setattr(_transformers_mask, "_can_read", lambda tensor: readable)
+    monkeypatch.setattr(mask_module, "_can_read", lambda tensor: readable)
     ids, keep = tokens(device), emptied(device, side)
     check(name, device, lambda model: model(ids, keep).last_hidden_state.float())
 
@@ -145,7 +146,7 @@ def test_wholly_padded_encoder_row(device, compiled):
 @pytest.mark.parametrize("name", ["llama", "bert"])
 def test_right_padding_needs_no_average(device, name, monkeypatch):
     averages = []
-    monkeypatch.setattr(_transformers_op, "_average_for", lambda *given: averages.append(given))
+    monkeypatch.setattr(op_module, "_average_for", lambda *given: averages.append(given))
     model = build(name, device)
     model(tokens(device), padding(device, "right"))
     assert not averages
@@ -167,7 +168,7 @@ def test_cuda_graph_finds_queries_that_see_no_key(cuda, causal):
         return attend(torch.nn.Module(), q, k, v, mask)[0]
 
     with pytest.MonkeyPatch.context() as patch:  # Compiles the graph's kernels.
-        patch.setattr(_transformers_mask, "_can_read", lambda tensor: False)
+        patch.setattr(mask_module, "_can_read", lambda tensor: False)
         run()
     graph = torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph):

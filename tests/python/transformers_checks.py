@@ -7,7 +7,7 @@ import torch
 import transformers as hf
 
 import lanewise
-from lanewise import _core
+from _lanewise import native
 
 lanewise.register_transformers()
 
@@ -121,13 +121,13 @@ def states(model, ids, keep=None, **options):
 @pytest.fixture
 def launches(monkeypatch):
     """The spec and the tensors of every launch."""
-    seen, launch = [], _core.launch
+    seen, launch = [], native.launch
 
     def record(spec, tensors, scalars):
         seen.append((spec, {name for name, tensor in tensors.items() if tensor is not None}))
         launch(spec, tensors, scalars)
 
-    monkeypatch.setattr(_core, "launch", record)
+    monkeypatch.setattr(native, "launch", record)
     return seen
 
 

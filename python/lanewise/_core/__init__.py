@@ -1,0 +1,1 @@
+"""Specs, and their compilation, launch and replay."""

@@ -1,0 +1,158 @@
+"""The attention launch that FlashAttention's functions share."""
+
+import functools
+import math
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from lanewise._core.launch import Scalars
+from lanewise._core.specs import AttentionSpec, Aux, dtype_name
+from lanewise._ops.arguments import finite, flag, integer
+from lanewise._ops.padding import padded_inputs
+from lanewise._ops.settings import declared, split_scale, split_side
+
+Launch = Callable[[str, Mapping[str, Tensor | None], Scalars], None]
+
+# What errors call the keys of the spec.
+KEYS = {
+    "dtype": "q's dtype",
+    "head_dim": "the padded head dim of q and k",
+    "v_head_dim": "the padded head dim of v",
+    "page_size": "the page size",
+}
+
+
+class Scores(NamedTuple):
+    """What decides the scores and the mask. A negative side of the window is open."""
+
+    scale: float | None
+    left: int
+    right: int
+    softcap: float
+    slopes: Tensor | None
+
+
+def read_scores(
+    scale: float | None,
+    causal: bool,
+    window_size: Sequence[int],
+    softcap: float,
+    slopes: Tensor | None,
+) -> tuple[float | None, int, int, float, Tensor | None]:
+    """A caller's arguments as the fields of `Scores`."""
+    try:
+        left, right = window_size
+    except (TypeError, ValueError):
+        raise ValueError(f"window_size must be (left, right); it is {window_size!r}") from None
+    return (
+        None if scale is None else finite("softmax_scale", scale),
+        integer("window_size[0]", left),
+        0 if flag("causal", causal) else integer("window_size[1]", right),
+        finite("softcap", softcap),
+        slopes,
+    )
+
+
+def check_rank(rank: int, **tensors: Tensor) -> None:
+    for name, tensor in tensors.items():
+        if not isinstance(tensor, Tensor):
+            raise TypeError(f"{name} must be a tensor; it is a {type(tensor).__name__}")
+        if tensor.dim() != rank:
+            raise ValueError(f"{name} must have rank {rank}; its shape is {tuple(tensor.shape)}")
+
+
+def check_slopes(slopes: Tensor | None, batch: int, heads: int) -> None:
+    if slopes is not None and (
+        slopes.dtype != torch.float32 or slopes.shape not in ((heads,), (batch, heads))
+    ):
+        raise ValueError(
+            f"alibi_slopes must be float32 with shape ({heads},) or ({batch}, {heads}); "
+            f"it is {slopes.dtype} with shape {tuple(slopes.shape)}"
+        )
+
+
+@functools.lru_cache(maxsize=1024)
+def _spec(
+    dtype: torch.dtype,
+    head_dim: int,
+    v_head_dim: int,
+    packed: bool,
+    page_size: int | None,
+    scale: float | str,
+    window: tuple[str | None, str | None],
+    causal: bool,
+    softcap: bool,
+    alibi: bool,
+) -> str:
+    score = "softcap * tanh(score / softcap)" if softcap else "score"
+    if alibi:  # With no key after its query the bias is linear, which is faster.
+        score += " - alibi_slopes[b, h] * " + ("(q_pos - kv)" if causal else "abs(q_pos - kv)")
+    return AttentionSpec(
+        dtype=dtype_name(dtype, "q"),
+        head_dim=head_dim,
+        v_head_dim=v_head_dim,
+        layout="packed" if packed else "bshd",
+        page_size=page_size,
+        scale=scale,
+        causal=causal,
+        window=window,
+        score_mod=score if softcap or alibi else None,
+        # An axis of size 1 broadcasts, so one row of slopes serves every sequence.
+        aux={"alibi_slopes": Aux("f32", ("?", "?"))} if alibi else None,
+        scalars=declared(softcap and "softcap", scale, *window),
+    ).to_json()
+
+
+def new_results(q: Tensor, v: Tensor, return_lse: bool) -> list[Tensor]:
+    *tokens, _ = q.shape
+    out = q.new_empty(*tokens, v.shape[-1])
+    if not return_lse:
+        return [out]
+    return [out, q.new_empty((*q.shape[:-3], q.shape[-2], q.shape[-3]), dtype=torch.float32)]
+
+
+def fake_results(q: Tensor, k: Tensor, v: Tensor, return_lse: bool, *_: object) -> list[Tensor]:
+    return new_results(q, v, return_lse)
+
+
+def attend(
+    launch: Launch,
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    lengths: Mapping[str, Tensor | None],
+    scalars: Scalars,
+    scores: Scores,
+    return_lse: bool,
+) -> list[Tensor]:
+    """The output and, if asked for, the LSE. Rank 3 queries are packed. Adds to `scalars`."""
+    scale, left, right, softcap, slopes = scores
+    v_width = v.shape[-1]
+    stated = split_scale(scale, q.shape[-1], scalars)
+    ahead = split_side("window_right", right, scalars) if right else None
+    window = split_side("window_left", left, scalars), ahead
+    q, k, v = padded_inputs(q, k, v)
+    results = new_results(q, v, return_lse)
+    tensors = {"q": q, "k": k, "v": v, "out": results[0], **lengths}
+    if return_lse:
+        tensors["lse"] = results[1]
+    alibi = False
+    if slopes is not None and slopes.numel():
+        alibi = True
+        tensors["alibi_slopes"] = slopes.reshape(-1, slopes.shape[-1]).contiguous()
+    page_size = None if lengths.get("block_table") is None else k.shape[1]
+    if softcap > 0:
+        scalars["softcap"] = softcap
+    widths = q.shape[-1], v.shape[-1]
+    form = stated, window, right == 0, softcap > 0, alibi
+    spec = _spec(q.dtype, *widths, q.dim() == 3, page_size, *form)
+    launch(spec, tensors, scalars)
+    if v_width % 8:
+        results[0] = results[0][..., :v_width].clone(memory_format=torch.contiguous_format)
+    if return_lse:
+        # FlashAttention gives +inf for a query that sees no key.
+        results[1].nan_to_num_(nan=math.nan, posinf=math.inf, neginf=math.inf)
+    return results

@@ -1,0 +1,1 @@
+"""How an op meets PyTorch's dispatcher, autograd and private API."""

@@ -1,0 +1,1 @@
+"""Other libraries' hooks for attention."""
