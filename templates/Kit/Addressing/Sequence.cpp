@@ -147,7 +147,7 @@ void Sequences::requireColumns(ContentCheck &check, const Sequence &sequence, co
 
 void Sequences::requirePages(ContentCheck &check, const Sequence &sequence, const Val &first,
                              const Val &end, const Val &member, int team) const {
-  const int atOnce = team > 1 ? 16 : 1; // They share one trip to memory.
+  const int atOnce = team > 1 ? 32 : 1; // They share one trip to memory.
   const Val columns = select(first < end, ceilDiv(end, geometry.pageSize), 0);
   check.k.forRange(first / geometry.pageSize + member, columns, team * atOnce, [&](Val column) {
     requireColumns(check, sequence, column, columns - 1, team, atOnce);
