@@ -81,6 +81,19 @@ TEST_P(HardCases, ScoresThatKeepRising) {
   expectMatch(call);
 }
 
+// The leaps fall on both sides of what bf16's weights may rise by without a new row max.
+TEST_P(HardCases, LeapsInBf16WithHugeAndTinyValues) {
+  for (const double size : {1.0, 0x1p64, 0x1p-96}) {
+    Case call(specOf("bf16", 64, f32Bias), {1, 1, 1, 64, 500});
+    call["bias"].generate([](const Dims &index, int64_t) {
+      const int64_t row = index[1], leaps = index[2] / 200;
+      return 0.5 * double(row * leaps);
+    });
+    call["v"].generate([&](const Dims &, int64_t place) { return size * double(1 + place % 7); });
+    expectMatch(call);
+  }
+}
+
 TEST_P(HardCases, ARowsBitsIgnoreItsNeighboursLeaps) {
   Case call(sharpSpec(f32Bias), {1, 1, 1, 130, 700});
   auto outputWith = [&](double leap) {
@@ -107,6 +120,16 @@ TEST_P(HardCases, OneKeyFarAboveTheMaxOfTheFirstTile) {
   call["bias"].generate([](const Dims &index, int64_t) {
     const int64_t row = index[1], kv = index[2];
     return kv == 200 ? 0.013 * double(index[0]) : kv % 399 == 0 ? -0.0301 * double(row) : -40;
+  });
+  expectMatch(call);
+}
+
+TEST_P(HardCases, OneKeyFarAboveTheMaxOfTheFirstTileInBf16) {
+  Case call(specOf("bf16", 64, f32Bias), {1, 2, 1, 400, 400});
+  call["q"].fill(0);
+  call["bias"].generate([](const Dims &index, int64_t) {
+    const int64_t row = index[1], kv = index[2];
+    return kv == 200 ? 0.013 * double(index[0]) : kv % 399 == 0 ? -0.0602 * double(row) : -60;
   });
   expectMatch(call);
 }

@@ -1,6 +1,8 @@
 // The masks and score mods that models use.
 #include "tests/numeric/Numeric.h"
 
+#include <cmath>
+
 namespace lanewise::numeric {
 namespace {
 
@@ -51,6 +53,17 @@ TEST_P(Mods, SoftcapOfSmallScoresBesideLargeOnes) {
     return (at[2] % 8 == 7 ? 40 : 0.01) * double(place % 3 - 1);
   });
   expectMatch(call);
+}
+
+// A row has one score, which its LSE then shows. They rise in small steps to twice the cap.
+TEST_P(Mods, SoftcapOfEveryArgument) {
+  Case call(sharpSpec(R"j("score_mod": "50 * tanh((score + q / 4) / 50)")j"), {1, 1, 1, 400, 1});
+  call["q"].fill(0);
+  launch(call);
+  for (int64_t row = 1; row < 400; ++row) {
+    const double score = 50 * std::tanh(double(row) / 200);
+    EXPECT_NEAR(call["lse"].get({0, 0, row}), score, score * 0x1p-19) << row;
+  }
 }
 
 TEST_P(Mods, SoftcapsOfEverySize) {

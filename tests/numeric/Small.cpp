@@ -24,13 +24,15 @@ TEST_P(Small, ColumnsAndDiagonals) {
   expectMatch({sharpSpec(packed + mod), ragged(2, 1, {70, 3}, {150, 9})});
 }
 
-// The first scores are all within half the cap, and the second are not.
+// The scores are all within half the cap, then near it, and then far past it.
 TEST_P(Small, SoftcapNearAndFar) {
   Case call(sharpSpec(R"j("score_mod": "cap * tanh(score / cap)", "scalars": {"cap": 10.0})j"),
             {1, 1, 1, 70, 140});
   expectMatch(call);
-  call.scalars["cap"] = 5.0;
-  expectMatch(call);
+  for (const double cap : {5.0, 1.0}) {
+    call.scalars["cap"] = cap;
+    expectMatch(call);
+  }
 }
 
 TEST_P(Small, SoftcapOfAConstant) {

@@ -1,5 +1,5 @@
-// A score mod with one `cap * tanh(gain * x)` of the score. A softcap's scores mostly lie well
-// under the cap, where that is a short polynomial in x, with both factors in its coefficients.
+// A score mod with one `cap * tanh(gain * x)` of the score. Well under the cap, that is a short
+// polynomial in x, with both factors in its coefficients. A longer one reaches past the cap.
 
 #include "templates/Kit/Mods/AnyMod.h"
 #include "templates/Kit/Mods/Forms.h"
@@ -15,13 +15,22 @@ struct Form {
   Value inner, argument, tanh, outer; ///< x, gain * x, the tanh, and that times the cap.
 };
 
+Val oddPolynomial(const Vals &coefficients, const Val &x) {
+  // LLVM would take a plain product for another way's, do them all first, and spill.
+  const Val square = fma(x, x, 0.0);
+  Val sum = coefficients.back();
+  for (const Val &coefficient : llvm::drop_begin(llvm::reverse(coefficients)))
+    sum = fma(sum, square, coefficient);
+  return x * sum;
+}
+
 class Softcap final : public AnyMod {
 public:
   Softcap(const AnyMod &any, Form form) : AnyMod(any), form(form) {
     const Val one = k.f32(1);
-    const Val gain = valueWith(form.argument, tiles.ofWork(), form.inner,
-                               form.inner == score() ? scaling.times(one) : one);
-    const Val cap = valueWith(form.outer, tiles.ofWork(), form.tanh, one);
+    gain = valueWith(form.argument, tiles.ofWork(), form.inner,
+                     form.inner == score() ? scaling.times(one) : one);
+    cap = valueWith(form.outer, tiles.ofWork(), form.tanh, one);
     Val power = cap * gain;
     for (const double term : series) {
       coefficients.push_back(power * term);
@@ -37,14 +46,14 @@ public:
     const bool ofProducts = form.inner == score();
     Var values = ofProducts ? products : valuesOf(form.inner, keys, products);
     auto nearZero = [&] {
-      values = k.map({values}, [&](const Vals &x) {
-        // LLVM would take a plain product for the long way's, do them all first, and spill.
-        const Val square = fma(x[0], x[0], 0.0);
-        Val sum = coefficients.back();
-        for (const Val &coefficient : llvm::drop_begin(llvm::reverse(coefficients)))
-          sum = fma(sum, square, coefficient);
-        return x[0] * sum;
-      });
+      values = k.map({values}, [&](const Vals &x) { return oddPolynomial(coefficients, x[0]); });
+    };
+    auto nearCap = [&] {
+      Vals terms;
+      for (const double term : longSeries)
+        terms.push_back(cap * term);
+      values = k.map({values},
+                     [&](const Vals &x) { return oddPolynomial(terms, fma(x[0], gain, 0.0)); });
     };
     auto anywhere = [&] {
       values = ofProducts ? valuesOf(form.outer, keys, products)
@@ -53,18 +62,25 @@ public:
     const Val largest =
         k.reduce(tile::Reduction::Max, k.map({values}, [](const Vals &x) { return abs(x[0]); }),
                  k.perThread(products.type()));
-    k.when(k.any(k.map({largest}, [&](const Vals &x) { return x[0] > limit; })), anywhere,
-           nearZero);
+    const auto passes = [&](const Val &bound) {
+      return k.any(k.map({largest}, [&](const Vals &x) { return x[0] > bound; }));
+    };
+    k.when(
+        passes(limit), [&] { k.when(passes(limit * (longReach / reach)), anywhere, nearCap); },
+        nearZero);
     return {.values = valuesOf(result(), keys, products, form.outer, values),
             .mayClimb = tiles.biasesByPosition()};
   }
 
 private:
-  /// In odd powers. Up to `reach` it is tanh to a relative 2^-19.
+  /// In odd powers. Up to its reach, each is tanh to a relative 2^-19.
   static constexpr std::array series = {1.0, -0.333281587, 0.132053487, -0.044750263};
-  static constexpr double reach = 0.5;
+  static constexpr std::array longSeries = {
+      1.0, -0.333305156, 0.132967625, -0.0523403697, 0.0183733418, -0.0047007829, 0.000599039166};
+  static constexpr double reach = 0.5, longReach = 1.25;
 
   Form form;
+  Val gain, cap;
   Vals coefficients;
   Val limit; ///< Of the size of x.
 };

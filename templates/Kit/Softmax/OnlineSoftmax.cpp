@@ -5,10 +5,12 @@
 namespace lanewise {
 namespace {
 
-/// A row's max stays while each thread's weights in a tile sum to no more than this, which is
-/// inside f16's range. Or, where the maximum is found first, while that is within so many
-/// doublings.
-constexpr double heaviest = 0x1p14;
+/// A row's max stays while each thread's weights in a tile sum to no more than this. In f16 that is
+/// near the end of the range. In bf16 wide scores seldom reach it, and 2^29 keys still cannot take
+/// values of 2^64 past f32's.
+double heaviestIn(mlir::Type element) { return element.isBF16() ? 0x1p32 : 0x1p14; }
+
+/// Where the maximum is found first, the row max stays while that is within so many doublings.
 constexpr double slack = 12;
 
 /// `score * c - rowMax * c` in one instruction is off by the rounding of the second product. Up to
@@ -90,6 +92,7 @@ Vals OnlineSoftmax::weigh(const Weighing &tile, mlir::Type element) const {
 /// Looks for no maximum in most tiles. It weighs them against the row maxima that it has, sees from
 /// the sums whether that will do, and if not tries once more.
 Vals OnlineSoftmax::weighHopefully(Weighing &tile, mlir::Type element, Shrink shrink) {
+  const double heaviest = heaviestIn(element);
   Var retrying = k.flag(false);
   Var lastSums = k.fill(sum.type(), 0);
   auto attempt = [&] {
@@ -100,7 +103,7 @@ Vals OnlineSoftmax::weighHopefully(Weighing &tile, mlir::Type element, Shrink sh
       settle(tile, highestOf(tile), due, retrying, shrink);
     });
     const Vals tried = weigh(tile, element);
-    const Val heavy = k.any(k.map({tried[1]}, [](const Vals &x) { return x[0] > heaviest; }));
+    const Val heavy = k.any(k.map({tried[1]}, [&](const Vals &x) { return x[0] > heaviest; }));
     return Vals{heavy & (!retrying), tried[0], tried[1]};
   };
   return k.loopAndAHalf(attempt, [&](const Vals &tried) {
