@@ -198,39 +198,40 @@ void addContentCheck(ModuleOp variant, const Operands &tensors, const Target &ta
 
 } // namespace
 
-void lw::AttentionOp::buildVariant(ModuleOp variant, DictionaryAttr chosen, const Target &target) {
+void lw::AttentionOp::buildVariant(ModuleOp variant, DictionaryAttr schedule,
+                                   const Target &target) {
   const AttentionOp op = *this;
-  const auto schedule = scheduleFrom<TileSchedule>(chosen);
+  const auto chosen = scheduleFrom<TileSchedule>(schedule);
   const SmallVector<AuxLoadOp> loads = auxLoadsOf(op);
-  const SmallVector<StagedValue> staged = stagedValues(op, schedule);
+  const SmallVector<StagedValue> staged = stagedValues(op, chosen);
   const Operands tensors(op, target);
-  Guard guard = schedule.guard;
-  for (const auto &[index, entry] : llvm::zip_first(schedule.staged, staged)) {
+  Guard guard = chosen.guard;
+  for (const auto &[index, entry] : llvm::zip_first(chosen.staged, staged)) {
     const AuxTensor tensor(loads[index]);
     const std::string words = AuxLoadOp(loads[index]).getTensor().str() + " has aligned rows";
-    if (schedule.auxByTma)
+    if (chosen.auxByTma)
       guard.require(tensor.suitsTma(tensors.q.tokens(), tensors.k.tokens()), words);
     else if (stagedRun(loads[index], /*guarded=*/false) == 0)
       guard.require(tensor.isAligned(entry.run), words);
   }
 
   addContentCheck(variant, tensors, target);
-  const MaskAids aids(op, schedule, target);
-  if (schedule.planned()) {
-    const Planner planner(tensors, schedule);
+  const MaskAids aids(op, chosen, target);
+  if (chosen.planned()) {
+    const Planner planner(tensors, chosen);
     guard.require(planner.fits(), "");
     planner.buildKernel(variant, target);
     aids.buildKernels(variant);
-    buildKernel(variant, op, tensors, schedule, staged,
-                PlannedOrder(tensors, planner, schedule.rows), &planner, target);
-    buildSplitMerge(variant, "merge_" + schedule.name, tensors, planner, target);
+    buildKernel(variant, op, tensors, chosen, staged, PlannedOrder(tensors, planner, chosen.rows),
+                &planner, target);
+    buildSplitMerge(variant, "merge_" + chosen.name, tensors, planner, target);
   } else {
     aids.buildKernels(variant);
-    buildKernel(variant, op, tensors, schedule, staged,
-                DenseOrder(op, tensors, schedule, aids, target), nullptr, target);
+    buildKernel(variant, op, tensors, chosen, staged, DenseOrder(op, tensors, chosen, aids, target),
+                nullptr, target);
   }
   tile::launch::setOnVariant(variant, guard.formula(), aids.workspaceBytes,
-                             schedule.describe() + aids.describe());
+                             chosen.describe() + aids.describe());
 }
 
 } // namespace lanewise

@@ -228,18 +228,19 @@ private:
 
 } // namespace
 
-void lw::SparseMlaOp::buildVariant(ModuleOp variant, DictionaryAttr chosen, const Target &target) {
+void lw::SparseMlaOp::buildVariant(ModuleOp variant, DictionaryAttr schedule,
+                                   const Target &target) {
   const SparseMlaOp op = *this;
-  const auto schedule = scheduleFrom<MlaSchedule>(chosen);
+  const auto chosen = scheduleFrom<MlaSchedule>(schedule);
   const Pieces pieces(op);
   addContentCheck(variant, pieces.reach, target);
   pieces.buildPlanner(variant, target);
   KernelBuilder k(variant, "sparse_mla", target, target.roles ? 4 * target.groupThreads : 1,
                   pieces.grid());
-  const MlaKernel kernel(k, op, schedule, pieces);
+  const MlaKernel kernel(k, op, chosen, pieces);
   target.roles ? kernel.runInRoles() : kernel.runSerially();
   pieces.buildMerge(variant, target);
-  tile::launch::setOnVariant(variant, "1", pieces.workspaceBytes(), schedule.describe());
+  tile::launch::setOnVariant(variant, "1", pieces.workspaceBytes(), chosen.describe());
 }
 
 void lw::SparseMlaPlanOp::buildVariant(ModuleOp variant, DictionaryAttr, const Target &target) {

@@ -7,23 +7,23 @@ using namespace mlir;
 
 namespace lanewise {
 
-void lw::StateUpdateOp::buildVariant(ModuleOp variant, DictionaryAttr chosen,
+void lw::StateUpdateOp::buildVariant(ModuleOp variant, DictionaryAttr schedule,
                                      const Target &target) {
   const StateUpdateOp op = *this;
-  const auto schedule = scheduleFrom<StateSchedule>(chosen);
-  if (schedule.algorithm == lw::Algorithm::Simple)
-    buildSimpleUpdate(variant, op, schedule, target);
+  const auto chosen = scheduleFrom<StateSchedule>(schedule);
+  if (chosen.algorithm == lw::Algorithm::Simple)
+    buildSimpleUpdate(variant, op, chosen, target);
   else
-    buildTmaUpdate(variant, op, schedule, target);
+    buildTmaUpdate(variant, op, chosen, target);
 
   const Formula checked = "(cu_seqlens.given || num_accepted_tokens.given || "
                           "intermediate_states_buffer.given) * " +
                           requestCount();
   ContentCheck::addKernel(variant, target, checked, [&](ContentCheck &check, const Val &row) {
-    Request(check.k, op, schedule.promises, row).requireSound(check);
+    Request(check.k, op, chosen.promises, row).requireSound(check);
   });
 
-  tile::launch::setOnVariant(variant, schedule.guard.formula(), "0", schedule.describe());
+  tile::launch::setOnVariant(variant, chosen.guard.formula(), "0", chosen.describe());
 }
 
 } // namespace lanewise
