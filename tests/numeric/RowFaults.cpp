@@ -105,6 +105,21 @@ TEST_P(SmallRowFaults, AppendToAPageOutsideTheCache) {
   }
 }
 
+// A GPU reads most of a long row's pages as aligned vectors, and those around them one by one.
+TEST_P(SmallRowFaults, AppendAfterManyPages) {
+  const std::string json = sharpSpec(R"("page_size": 1)", "append");
+  for (int64_t first : {1, 2, 3, 4})
+    for (int64_t past : {-1, 0, 2, 3, 256, 511, 512, 515, 590}) {
+      Case call(json, decode(1, 1, 1, {3, 600}));
+      call.scalars["keys_before"] = 599 - first;
+      call["block_table"].set({1, first + past}, -1);
+      if (past < 0)
+        expectMatch(call);
+      else
+        expectRowLeft(call, "block_table");
+    }
+}
+
 TEST_P(SmallRowFaults, AppendPastTheRotaryTables) {
   for (bool rotateQ : {false, true}) {
     Shape shape = twoRows;

@@ -3,7 +3,10 @@
 #include "templates/Kit/Ir/Ring.h"
 #include "templates/Kit/Signature/Signature.h"
 
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "llvm/Support/FormatVariadic.h"
+
+#include <deque>
 
 using namespace mlir;
 using llvm::formatv;
@@ -126,10 +129,14 @@ Sequence Sequences::at(KernelBuilder &k, const Val &batch) const {
   return at(check, batch);
 }
 
-Val Sequences::pageAt(KernelBuilder &k, const Sequence &sequence, const Val &column) const {
+Val Sequences::tableEntry(KernelBuilder &k, const Sequence &sequence, const Val &column) const {
   const Val table = k.wideArgument("block_table.address") +
                     sequence.batch.u64() * k.wideArgument("block_table.stride[0] * 4");
-  return k.read(table + column.u64() * 4, k.getI32Type());
+  return table + column.u64() * 4;
+}
+
+Val Sequences::pageAt(KernelBuilder &k, const Sequence &sequence, const Val &column) const {
+  return k.read(tableEntry(k, sequence, column), k.getI32Type());
 }
 
 void Sequences::requireColumns(ContentCheck &check, const Sequence &sequence, const Val &first,
@@ -145,11 +152,50 @@ void Sequences::requireColumns(ContentCheck &check, const Sequence &sequence, co
   }
 }
 
+Val Sequences::requireRuns(ContentCheck &check, const Sequence &sequence, const Val &first,
+                           const Val &end, const Val &member, int team) const {
+  KernelBuilder &k = check.k;
+  constexpr int width = 4, vectors = 8;
+  const int run = team * width * vectors;
+  const auto type = VectorType::get(width, k.getI32Type());
+  const Val aligned = first + (((k.i32(0) - tableEntry(k, sequence, first).i32()) & 15) >> 2);
+  Var next = first;
+  k.when(aligned + run <= end, [&] {
+    // A run is checked a turn after it is read, or the assembler would wait for each read.
+    std::deque<Var> held;
+    const auto read = [&](const Val &column, int i) {
+      return k.read(tableEntry(k, sequence, column + member * width) + i * team * 16, type);
+    };
+    const auto requireHeld = [&] {
+      for (const Val entries : held)
+        for (int64_t at = 0; at < width; ++at) {
+          const Val page = k.fold<vector::ExtractOp>(Value(entries), ArrayRef(at));
+          check.require(isBelow(page, k.intArgument(keys.batches())),
+                        "tensor 'block_table' names page {}", {page});
+        }
+    };
+    for (int i = 0; i < vectors; ++i)
+      held.emplace_back(read(aligned, i));
+    requireColumns(check, sequence, first + member, aligned, team, (width - 2) / team + 1);
+    k.forRange(aligned + run, end - (run - 1), run, [&](Val column) {
+      requireHeld();
+      for (int i = 0; i < vectors; ++i)
+        held[i] = read(column, i);
+    });
+    requireHeld();
+    next = end - (end - aligned) % run;
+  });
+  return next;
+}
+
 void Sequences::requirePages(ContentCheck &check, const Sequence &sequence, const Val &first,
                              const Val &end, const Val &member, int team) const {
-  const int atOnce = team > 1 ? 32 : 1; // They share one trip to memory.
+  const int atOnce = team > 1 ? 16 : 1; // They share one trip to memory.
   const Val columns = select(first < end, ceilDiv(end, geometry.pageSize), 0);
-  check.k.forRange(first / geometry.pageSize + member, columns, team * atOnce, [&](Val column) {
+  Val next = first / geometry.pageSize;
+  if (team > 1)
+    next = requireRuns(check, sequence, next, columns, member, team);
+  check.k.forRange(next + member, columns, team * atOnce, [&](Val column) {
     requireColumns(check, sequence, column, columns - 1, team, atOnce);
   });
 }

@@ -85,10 +85,14 @@ public:
              const Val &kv) const;
 
 private:
+  Val tableEntry(KernelBuilder &k, const Sequence &sequence, const Val &column) const;
   Val pageAt(KernelBuilder &k, const Sequence &sequence, const Val &column) const;
   /// Of `count` columns of the block table, `step` apart, that stop at `last`.
   void requireColumns(ContentCheck &check, const Sequence &sequence, const Val &first,
                       const Val &last, int step, int count) const;
+  /// Of the columns from `first`, in whole runs of aligned vectors. Gives the first that is left.
+  Val requireRuns(ContentCheck &check, const Sequence &sequence, const Val &first, const Val &end,
+                  const Val &member, int team) const;
 
   Geometry geometry;
   RowTensor queries, keys;
