@@ -13,11 +13,7 @@ void requirePages(ContentCheck &check, const Reach &reach, const std::string &so
   auto requireColumn = [&](const Val &column) {
     const Val entry = sequence.batch.u64() * k.wideArgument(table + ".stride[0]") + column.u64();
     const Val page = k.read(entryAddress(k, table, entry), k.getI32Type());
-    check.require(isBelow(page, pages),
-                  "tensor '" + table +
-                      "' must name one of the cache's {} pages for each key in use, but entry "
-                      "[{}, {}] is {}",
-                  {pages, sequence.batch, column, page});
+    requirePage(check, table, sequence.batch, column, page, pages);
   };
   const RowTensor lists = reach.likeQueries(source + "_sparse_indices", k.getI32Type(), 1);
   auto listed = [&] {

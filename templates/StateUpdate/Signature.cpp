@@ -1,6 +1,7 @@
 #include "templates/Kit/Signature/Coverage.h"
 #include "templates/Kit/Signature/Rules.h"
 #include "templates/StateUpdate/Op.h"
+#include "templates/StateUpdate/Slots.h"
 
 #include "llvm/Support/FormatVariadic.h"
 
@@ -223,11 +224,11 @@ private:
   const DType stateType;
   const Size dim, dstate, tokens;
   const Size heads{"state.size[1]", "state's head count"};
-  const Formula rows = "(cu_seqlens.given ? cu_seqlens.size[0] - 1 : x.size[0])";
+  const Formula rows = requestCount();
 };
 
 Survey surveyOf(lw::StateUpdateOp op) {
-  const Formula rows = "(cu_seqlens.given ? cu_seqlens.size[0] - 1 : x.size[0])";
+  const Formula rows = requestCount();
   const Formula heads = sizeOf("x", 2), channels = sizeOf("x", 3);
   return {{{"dt_mod", &op.getStep()}, {"gate_mod", &op.getGate()}},
           op.getMods()->names,

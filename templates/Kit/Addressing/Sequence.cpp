@@ -145,10 +145,7 @@ void Sequences::requireColumns(ContentCheck &check, const Sequence &sequence, co
   for (int i = 0; i < count; ++i) {
     const Val column = min(first + i * step, last);
     const Val page = pageAt(check.k, sequence, column);
-    check.require(isBelow(page, pages),
-                  "tensor 'block_table' must name one of the cache's {} pages for each key in use, "
-                  "but entry [{}, {}] is {}",
-                  {pages, sequence.batch, column, page});
+    requirePage(check, "block_table", sequence.batch, column, page, pages);
   }
 }
 
@@ -215,6 +212,15 @@ Access Sequences::row(KernelBuilder &k, const RowTensor &cache, const Sequence &
   const Val page = pageAt(k, sequence, column);
   return {cache.address(k, page, head, kv % geometry.pageSize),
           isBelow(page, k.intArgument(cache.batches()))};
+}
+
+void requirePage(ContentCheck &check, const std::string &table, const Val &batch, const Val &column,
+                 const Val &page, const Val &pages) {
+  check.require(isBelow(page, pages),
+                "tensor '" + table +
+                    "' must name one of the cache's {} pages for each key in use, but entry "
+                    "[{}, {}] is {}",
+                {pages, batch, column, page});
 }
 
 Val cacheScale(KernelBuilder &k, const std::string &name, const Val &kvHead) {

@@ -107,6 +107,10 @@ std::pair<Val, Val> spanOf(ContentCheck &check, const std::string &offsets, cons
 std::pair<Val, Val> spanOf(KernelBuilder &k, const std::string &offsets, const Val &batch,
                            const Formula &tokens);
 
+/// Requires `page`, which is entry [batch, column] of `table`, to be one of the cache's `pages`.
+void requirePage(ContentCheck &check, const std::string &table, const Val &batch, const Val &column,
+                 const Val &page, const Val &pages);
+
 /// The scale of one kv head of a quantised cache, from the tensor called `name`.
 Val cacheScale(KernelBuilder &k, const std::string &name, const Val &kvHead);
 

@@ -13,8 +13,6 @@ namespace {
 /// A formula shares nothing, so a longer one is given up. That keeps the work linear in the mod.
 constexpr size_t longestFormula = 600;
 
-constexpr unsigned positionArguments = 4;
-
 Formula shortOrFalse(const Formula &holds) { return holds.size() > longestFormula ? "0" : holds; }
 
 bool isBool(Value value) { return value.getType().isInteger(1); }
@@ -99,7 +97,7 @@ Formula opposite(const Formula &x) {
 
 Witness::Witness(Block &mod, ArrayRef<Known> names) : mod(mod) {
   for (const auto [number, name] : llvm::enumerate(names)) {
-    const Axes axes = number < positionArguments ? 1U << number : 0;
+    const Axes axes = number < lw::positionNames ? 1U << number : 0;
     facts[mod.getArgument(number)] = {name, axes, axes};
   }
   for (Operation &op : mod.without_terminator()) {

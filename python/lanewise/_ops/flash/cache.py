@@ -51,9 +51,16 @@ def _token_pages(k: Tensor, v: Tensor) -> tuple[Tensor, Tensor, int]:
 
 
 def _check(
-    q: Tensor, k_cache: Tensor, v_cache: Tensor, slopes: Tensor | None, **per_row: Tensor | None
+    q: Tensor,
+    k_cache: Tensor,
+    v_cache: Tensor,
+    slopes: Tensor | None,
+    seqlens: Tensor | None,
+    batch_idx: Tensor | None,
+    leftpad: Tensor | None,
 ) -> None:
     """What the launches cannot see, or would refuse only after the caches were written."""
+    per_row = {"cache_seqlens": seqlens, "cache_batch_idx": batch_idx, "cache_leftpad": leftpad}
     check_widths(q, k_cache)
     check_slopes(slopes, q.shape[0], q.shape[2])
     if k_cache.shape[:3] != v_cache.shape[:3] or not q.dtype == k_cache.dtype == v_cache.dtype:
@@ -163,8 +170,7 @@ def _read(
     slopes: Tensor | None,
     num_splits: int,
 ) -> list[Tensor]:
-    per_row = {"cache_seqlens": seqlens, "cache_batch_idx": batch_idx, "cache_leftpad": leftpad}
-    _check(q, k_cache, v_cache, slopes, **per_row)
+    _check(q, k_cache, v_cache, slopes, seqlens, batch_idx, leftpad)
     seqlens = _vetted(k_cache, seqlens, batch_idx, leftpad, 0)
     options = batch_idx, leftpad, table, Scores(scale, left, right, softcap, slopes), num_splits
     return _attend_to_cache(_NAMES.launch, q, k_cache, v_cache, seqlens, *options, return_lse)
@@ -203,8 +209,7 @@ def _append_and_read(
     sin: Tensor | None,
     interleaved: bool,
 ) -> tuple[Tensor, Tensor]:
-    per_row = {"cache_seqlens": seqlens, "cache_batch_idx": batch_idx, "cache_leftpad": leftpad}
-    _check(q, k_cache, v_cache, slopes, **per_row)
+    _check(q, k_cache, v_cache, slopes, seqlens, batch_idx, leftpad)
     options = batch_idx, leftpad, table, Scores(scale, left, right, softcap, slopes), num_splits
     # The caches must not change unless the attention that follows will be launched.
     layout = native.layout((q, k_cache, v_cache, batch_idx, leftpad, table, slopes), False)
