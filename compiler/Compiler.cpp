@@ -39,6 +39,7 @@ public:
     PassManager passes(&context, ModuleOp::getOperationName());
     passes.enableVerifier(false);
     passes.addPass(createLaneAnalysis());
+    passes.addPass(createAssumeNarrow());
     passes.addPass(createMaskBounds());
     passes.addPass(createNarrowMods());
     ScheduleOptions schedule{.target = options.target};

@@ -52,9 +52,11 @@ void checkLimits(const MlirText &source) {
 }
 
 /// The passes write these ops into mods behind guards, so the verifier has to let them through.
-LogicalResult checkDivision(Operation *op) {
+LogicalResult checkUnguarded(Operation *op) {
   if (isa<arith::RemFOp>(op))
     return op->emitOpError("is not allowed in a mod; write it with math.floor");
+  if (isa<lw::LaunchValueOp, lw::AssumeNarrowOp>(op))
+    return op->emitOpError("is not allowed in a mod; only a pass can prove what it assumes");
   APInt divisor;
   if (!isa<arith::DivSIOp, arith::DivUIOp, arith::RemSIOp, arith::RemUIOp, arith::CeilDivSIOp,
            arith::CeilDivUIOp, arith::FloorDivSIOp>(op) ||
@@ -65,7 +67,7 @@ LogicalResult checkDivision(Operation *op) {
 }
 
 LogicalResult checkContents(ModuleOp module) {
-  if (module.walk([](Operation *op) { return WalkResult(checkDivision(op)); }).wasInterrupted())
+  if (module.walk([](Operation *op) { return WalkResult(checkUnguarded(op)); }).wasInterrupted())
     return failure();
   Operation *launched = nullptr, *declaration = nullptr;
   for (Operation &op : *module.getBody()) {

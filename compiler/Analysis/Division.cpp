@@ -1,5 +1,7 @@
 #include "compiler/Analysis/Division.h"
 
+#include "dialects/Lw/Lw.h"
+
 #include "mlir/Dialect/Arith/IR/Arith.h"
 
 using namespace mlir;
@@ -37,6 +39,30 @@ Division divide(ImplicitLocOpBuilder &builder, RangedValue lhs, Value divisor, b
 }
 
 } // namespace
+
+// The multiplier, 2^62 / d rounded up, is over by less than 1. Times an x under 2^31 that is less
+// than 2^62 / d, so it cannot carry into the quotient. A negative x is divided as its complement.
+Division buildLaunchDivision(ImplicitLocOpBuilder &builder, RangedValue lhs, Value divisor,
+                             StringRef formula) {
+  const Type i32 = builder.getI32Type(), i64 = builder.getI64Type();
+  const Value sign =
+      lhs.range.nonNegative()
+          ? constantLike(builder, lhs.value, 0)
+          : ShRSIOp::create(builder, lhs.value, constantLike(builder, lhs.value, 31));
+  const Value size = ExtUIOp::create(builder, i64, XOrIOp::create(builder, lhs.value, sign));
+  const auto timesWord = [&](StringRef choice) -> Value {
+    const std::string text = ("ceildiv(4611686018427387904, " + formula + ") " + choice).str();
+    const Value word = lw::LaunchValueOp::create(builder, i32, text, false);
+    return MulIOp::create(builder, size, ExtUIOp::create(builder, i64, word));
+  };
+  const auto shifted = [&](Value value, int bits) -> Value {
+    return ShRUIOp::create(builder, value, constantLike(builder, value, bits));
+  };
+  const Value low = shifted(timesWord("% 4294967296"), 32);
+  const Value top = shifted(AddIOp::create(builder, timesWord("/ 4294967296"), low), 30);
+  const Value quotient = XOrIOp::create(builder, TruncIOp::create(builder, i32, top), sign);
+  return {quotient, SubIOp::create(builder, lhs.value, MulIOp::create(builder, quotient, divisor))};
+}
 
 Division buildFloorDivision(ImplicitLocOpBuilder &builder, RangedValue lhs, RangedValue rhs) {
   const auto constant = [&](int64_t value) { return constantLike(builder, lhs.value, value); };

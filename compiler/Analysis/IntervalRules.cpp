@@ -47,6 +47,7 @@ IntervalBuilder::Rule IntervalBuilder::integerRule(Operation *op) {
       .Case<arith::CmpIOp, arith::CmpFOp>([&](auto compare) { return comparison(compare); })
       .Case([&](arith::SelectOp select) { return choice(select); })
       .Case([&](lw::AuxLoadOp read) { return load(read); })
+      .Case([&](lw::AssumeNarrowOp narrow) { return assumed(narrow); })
       .Default(std::nullopt);
 }
 
@@ -177,6 +178,13 @@ Interval IntervalBuilder::choice(arith::SelectOp op) {
 
 /// Nothing is known of a tensor's values over a range of indices, beyond their type.
 Interval IntervalBuilder::load(lw::AuxLoadOp op) { return unknown(op); }
+
+/// The guard speaks of the mod's values, and loose ends may lie beyond those.
+Interval IntervalBuilder::assumed(lw::AssumeNarrowOp op) {
+  const Interval limits = unknown(op), ends = (*this)[op.getInput()];
+  const auto within = [&](Value end) { return greatest(least(end, limits.hi), limits.lo); };
+  return {within(ends.lo), within(ends.hi)};
+}
 
 /// Rounding keeps order, so an op that is monotone on the reals is monotone on floats. What needs
 /// care is NaN, from the difference of two infinities or from 0 times one.

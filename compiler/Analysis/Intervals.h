@@ -52,6 +52,7 @@ private:
   Rule comparison(mlir::arith::CmpFOp op);
   Interval choice(mlir::arith::SelectOp op);
   Interval load(lw::AuxLoadOp op);
+  Interval assumed(lw::AssumeNarrowOp op);
 
   Interval monotone(mlir::Operation *op, llvm::ArrayRef<Slope> slopes);
   Interval equality(Interval a, Interval b);

@@ -133,6 +133,21 @@ private:
   SmallVector<Value> results;
 };
 
+void recordForm(lw::Attends op) {
+  const auto record = [&](StringRef name, bool holds) {
+    op->removeAttr(name);
+    if (holds)
+      op->setAttr(name, UnitAttr::get(op.getContext()));
+  };
+  std::optional<lw::MaskForm> form;
+  if (!op.getMask().empty())
+    form.emplace(op.getMask().front());
+  record(lw::classifiedAttr, lw::takesMaskTiles(op));
+  record(lw::takesPlanAttr, lw::takesMaskPlan(op));
+  record(lw::intricateAttr, form && form->isIntricate());
+  record(lw::readsScoresAttr, form && form->readsScores());
+}
+
 struct MaskBounds : impl::MaskBoundsBase<MaskBounds> {
   void runOnOperation() override {
     for (const Mod &mod : modsOf(getOperation())) {
@@ -142,11 +157,9 @@ struct MaskBounds : impl::MaskBoundsBase<MaskBounds> {
       op.getBounds().dropAllReferences();
       op.getBounds().getBlocks().clear();
       lw::setProbes(op, {});
-      op->removeAttr(lw::classifiedAttr);
+      recordForm(op);
       if (mod.region->empty())
         continue;
-      if (lw::takesMaskTiles(op))
-        op->setAttr(lw::classifiedAttr, UnitAttr::get(op.getContext()));
       // Folding first shows the rules such constants as `-2.0`.
       simplifyMods(op);
       BoundsBuilder(mod).run();

@@ -90,16 +90,35 @@ private:
       return division(op);
     if (auto load = dyn_cast<lw::AuxLoadOp>(op))
       return narrowLoad(load);
+    if (isa<lw::LaunchValueOp>(op))
+      return narrowCopy(op)->getResult(0);
+    if (isa<lw::AssumeNarrowOp>(op))
+      return assumed(op->getOperand(0));
     if (!allFit(op))
       return isa<arith::CmpIOp>(op) ? mixedComparison(cast<arith::CmpIOp>(op)) : nullptr;
     if (!commutesWithExtension(op))
       return nullptr;
+    return fits(result) && isSumOrProduct(op) ? exactCopy(op) : narrowCopy(op)->getResult(0);
+  }
+
+  static bool isSumOrProduct(Operation *op) {
+    return isa_and_present<arith::AddIOp, arith::SubIOp, arith::MulIOp>(op);
+  }
+
+  /// That it does not wrap lets the back end fold a lane's offset into a comparison.
+  Value exactCopy(Operation *op) {
     Operation *copy = narrowCopy(op);
-    // The ranges prove it, and it lets the back end fold a lane's offset into a comparison.
-    if (fits(result) && isa<arith::AddIOp, arith::SubIOp, arith::MulIOp>(op))
-      copy->setAttr("overflowFlags", builder.getAttr<arith::IntegerOverflowFlagsAttr>(
-                                         arith::IntegerOverflowFlags::nsw));
+    copy->getResult(0).setType(i32);
+    copy->setAttr("overflowFlags", builder.getAttr<arith::IntegerOverflowFlagsAttr>(
+                                       arith::IntegerOverflowFlags::nsw));
     return copy->getResult(0);
+  }
+
+  Value assumed(Value value) {
+    Operation *op = value.getDefiningOp();
+    if (isSumOrProduct(op) && llvm::all_of(op->getOperands(), [&](Value x) { return fits(x); }))
+      return exactCopy(op);
+    return arith::TruncIOp::create(builder, i32, copies.lookupOrDefault(value));
   }
 
   /// Whether `op` gives the same on 32 bits as on 64, when its operands and result fit.
@@ -119,7 +138,10 @@ private:
       return RangedValue{allFit(op) ? narrow(value) : copies.lookupOrDefault(value), ranges[value]};
     };
     const RangedValue lhs = operand(0), rhs = operand(1);
-    const Division result = buildFloorDivision(builder, lhs, rhs);
+    auto fixed = op->getOperand(1).getDefiningOp<lw::LaunchValueOp>();
+    const Division result = fixed && fixed.getPositive() && allFit(op)
+                                ? buildLaunchDivision(builder, lhs, rhs.value, fixed.getFormula())
+                                : buildFloorDivision(builder, lhs, rhs);
     return isa<lw::ModOp>(op) ? result.remainder : result.quotient;
   }
 
@@ -162,11 +184,38 @@ private:
   DenseMap<Value, Value> narrowed; ///< The `i32` forms made so far.
 };
 
+/// `abs(x) <= w` becomes `x <= w and x >= -w`, which a kernel settles for a whole row at once where
+/// x moves with kv.
+void splitDistances(const Mod &mod) {
+  using enum arith::CmpIPredicate;
+  Block &block = mod.region->front();
+  const Ranges ranges(block);
+  const Indices indices(mod);
+  for (auto op : llvm::to_vector(block.getOps<arith::CmpIOp>())) {
+    Operation *size = op.getLhs().getDefiningOp();
+    const Value x = size ? absoluteOperand(size) : nullptr;
+    const arith::CmpIPredicate how = op.getPredicate();
+    if (!x || !llvm::is_contained({slt, sle, sgt, sge}, how) || !ranges[x].fits(32) ||
+        !x.getType().isInteger(64) || !(indices.axesOf(x) & LaneAxis) ||
+        indices.axesOf(op.getRhs()) & LaneAxis)
+      continue;
+    ImplicitLocOpBuilder b(op.getLoc(), op);
+    const Value zero = arith::ConstantIntOp::create(b, x.getType(), 0);
+    const Value above = arith::CmpIOp::create(b, how, x, op.getRhs());
+    const Value below =
+        arith::CmpIOp::create(b, how, arith::SubIOp::create(b, zero, op.getRhs()), x);
+    op.replaceAllUsesWith(how == slt || how == sle ? Value(arith::AndIOp::create(b, above, below))
+                                                   : arith::OrIOp::create(b, above, below));
+  }
+}
+
 struct NarrowMods : impl::NarrowModsBase<NarrowMods> {
   void runOnOperation() override {
     llvm::SetVector<Operation *> owners;
     for (const Mod &mod : modsOf(getOperation()))
       if (!mod.region->empty()) {
+        if (mod.form && mod.form->isMask)
+          splitDistances(mod);
         Narrower(mod).run();
         owners.insert(mod.region->getParentOp());
       }

@@ -7,7 +7,7 @@
 
 namespace lanewise {
 
-// Declares createLaneAnalysis, createMaskBounds and createNarrowMods, and LaneAnalysisOptions.
+// Declares a `create` function for each pass in Passes.td, and LaneAnalysisOptions.
 #define GEN_PASS_DECL
 #include "compiler/Analysis/Passes.h.inc"
 

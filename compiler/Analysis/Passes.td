@@ -24,6 +24,21 @@ def LaneAnalysis : Pass<"lw-lane-analysis", "::mlir::ModuleOp"> {
   ];
 }
 
+def AssumeNarrow : Pass<"lw-assume-narrow", "::mlir::ModuleOp"> {
+  let summary = "Proves 32 bits from a launch's sizes and scalars, behind a guard";
+  let description = [{
+    It acts where a mod would divide by a scalar, or compute in 64 bits for each key. The op gains
+    the guard as `lw.assumes`, and is followed by a copy, `lw.fallback`, that assumes nothing.
+    `kv // w * w` becomes:
+    ```mlir
+    %w = lw.launch_value "w.value" {positive} : i64
+    %0 = lw.floor_div %kv, %w
+    %1 = arith.muli %0, %w : i64
+    %2 = lw.assume_narrow %1
+    ```
+  }];
+}
+
 def MaskBounds : Pass<"lw-mask-bounds", "::mlir::ModuleOp"> {
   let summary = "Compiles the mask a second time, over intervals";
   let description = [{
@@ -41,7 +56,7 @@ def MaskBounds : Pass<"lw-mask-bounds", "::mlir::ModuleOp"> {
 def NarrowMods : Pass<"lw-narrow-mods", "::mlir::ModuleOp"> {
   let summary = "Expands floor division, and computes in 32 bits where that is safe";
   let description = [{
-    Leaves only `arith`, `math`, `lw.aux_load` and `lw.scalar_load` in mods and bounds, and sets
+    Leaves only `arith`, `math`, loads and `lw.launch_value` in mods and bounds, and sets
     `non_negative` on loads. Block arguments keep their types. `kv // 64` becomes:
 
     ```mlir

@@ -117,6 +117,9 @@ MaybeRange binaryRange(Operation *op, Range a, Range b) {
 
 MaybeRange unaryRange(Operation *op, Range a) {
   const bool fromBool = op->getOperand(0).getType().isInteger(1);
+  if (isa<lw::AssumeNarrowOp>(op))
+    return Range{std::clamp<Wide>(a.lo, -lw::narrowLimit, lw::narrowLimit),
+                 std::clamp<Wide>(a.hi, -lw::narrowLimit, lw::narrowLimit)};
   if (isa<arith::ExtSIOp>(op))
     return fromBool ? Range{-a.hi, -a.lo} : a;
   if (isa<arith::TruncIOp>(op) || (isa<arith::ExtUIOp>(op) && a.nonNegative()))
@@ -127,6 +130,8 @@ MaybeRange unaryRange(Operation *op, Range a) {
 MaybeRange exactRange(Operation *op, const Ranges &ranges) {
   if (auto load = dyn_cast<lw::AuxLoadOp>(op))
     return elementRange(load);
+  if (auto value = dyn_cast<lw::LaunchValueOp>(op))
+    return Range{value.getPositive() ? 1 : -lw::narrowLimit, lw::narrowLimit};
   if (auto constant = dyn_cast<arith::ConstantOp>(op)) {
     const APInt bits = cast<IntegerAttr>(constant.getValue()).getValue();
     const Wide value = bits.getBitWidth() == 1 ? Wide{bits.isOne()} : bits.getSExtValue();

@@ -15,6 +15,8 @@ namespace lanewise::lw {
 /// lie in [0, maxExtent], and `Q` and `Kv` less than a tile beyond it in a ragged tile's padding.
 constexpr int64_t maxExtent = int64_t{1} << 29;
 
+/// The sum of two integers within this of 0 fits 32 bits.
+constexpr int64_t narrowLimit = (int64_t{1} << 30) - 1;
 /// Bounds a declared stride or offset, and the product of an aux tensor's declared sizes.
 constexpr int64_t maxElements = int64_t{1} << 40;
 

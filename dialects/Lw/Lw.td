@@ -65,6 +65,24 @@ def Lw_ScalarLoadOp : Lw_Op<"scalar_load", [Pure, Lw_SymbolUser]> {
   let assemblyFormat = "$scalar attr-dict `:` type($result)";
 }
 
+def Lw_LaunchValueOp : Lw_Op<"launch_value", [Pure]> {
+  let summary = "An integer that the host works out for each launch";
+  let description = [{
+    Only passes write it. The variant's guard keeps it within `narrowLimit` of 0, and a `positive`
+    one above 0.
+  }];
+  let arguments = (ins StrAttr:$formula, UnitAttr:$positive);
+  let results = (outs AnyTypeOf<[I32, I64]>:$result);
+  let assemblyFormat = "$formula attr-dict `:` type($result)";
+}
+
+def Lw_AssumeNarrowOp : Lw_Op<"assume_narrow", [Pure]> {
+  let summary = "Its operand, which the variant's guard keeps within `narrowLimit` of 0";
+  let arguments = (ins I64:$input);
+  let results = (outs I64:$result);
+  let assemblyFormat = "$input attr-dict";
+}
+
 class Lw_IntegerOp<string mnemonic> : Lw_Op<mnemonic, [Pure]> {
   let arguments = (ins I64:$lhs, I64:$rhs);
   let results = (outs I64:$result);

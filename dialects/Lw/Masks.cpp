@@ -22,23 +22,54 @@ MaskForm::MaskForm(Block &mask) {
     const unsigned number = name.getArgNumber();
     facts[name] = {1U << number, false, number == Q || number == Kv ? Grain::Fine : Grain::Blocks};
   }
+  facts[mask.getArgument(Kv)].linear = true;
   for (Operation &op : mask.without_terminator()) {
     if (op.getNumResults() != 1)
       continue;
-    Facts found{.opaque = defeatsIntervals(&op)};
+    if (isa<AssumeNarrowOp>(op)) {
+      facts.try_emplace(op.getResult(0), facts.lookup(op.getOperand(0)));
+      continue;
+    }
+    Facts found{.opaque = defeatsIntervals(&op), .loaded = isa<AuxLoadOp>(op)};
     const bool source = found.opaque;
     for (const Value operand : op.getOperands()) {
       found.names |= facts.lookup(operand).names;
       found.opaque |= isOpaque(operand);
+      found.loaded |= facts.lookup(operand).loaded;
     }
     const Value result = op.getResult(0);
     facts[result] = found;
     if (uses(result, Q) || uses(result, Kv))
       facts[result].grain = grainOf(&op);
     auto load = dyn_cast<AuxLoadOp>(op);
-    irregular |= source && uses(result, Q) && uses(result, Kv) &&
-                 (!load || indexGrain(load) != Grain::Blocks);
+    const bool patternless = source && uses(result, Q) && uses(result, Kv) &&
+                             (!load || indexGrain(load) != Grain::Blocks);
+    irregular |= patternless;
+    dense |= patternless && load && indexGrain(load) == Grain::Fine;
+    if (uses(result, Kv))
+      weigh(&op);
   }
+}
+
+/// Compares of kv itself, and logic on them, are made for a whole row at once. What is loaded for
+/// each key alone is loaded once for a tile.
+void MaskForm::weigh(Operation *op) {
+  const Value result = op->getResult(0);
+  const auto moving =
+      llvm::filter_to_vector(op->getOperands(), [&](Value x) { return uses(x, Kv); });
+  const bool ofKv = moving.size() == 1 && facts.lookup(moving[0]).linear;
+  const bool isLogic = isa<arith::AndIOp, arith::OrIOp, arith::XOrIOp>(op);
+  facts[result].linear = ofKv && isa<arith::AddIOp, arith::SubIOp>(op);
+  if (facts[result].linear || (ofKv && isa<arith::CmpIOp>(op)) ||
+      (isLogic && result.getType().isInteger(1)) || (facts[result].loaded && !uses(result, Q)))
+    return;
+  periodic |= isLogic || isa<ModOp>(op);
+  ++opsPerScore;
+}
+
+bool MaskForm::isIntricate() const {
+  constexpr int mostOpsPerScore = 6;
+  return periodic || opsPerScore > mostOpsPerScore || (irregular && !dense);
 }
 
 bool MaskForm::variesWithBatch(Value value) const {
@@ -129,14 +160,23 @@ void setProbes(Attends op, ArrayRef<Probe> probes) {
   })));
 }
 
+/// A declared name hides a built-in one.
+static bool mayTake(Attends op, ArrayRef<StringRef> tensors) {
+  return !op.getMask().empty() && op.getLayout() != Layout::Packed && !op.getPageSize() &&
+         llvm::none_of(tensors, [&](StringRef name) {
+           return SymbolTable::lookupSymbolIn(op->getParentOp(), name);
+         });
+}
+
 bool takesMaskTiles(Attends op) {
-  if (op.getMask().empty() || op.getLayout() == Layout::Packed || op.getPageSize())
-    return false;
-  // A declared name hides a built-in one.
-  for (const StringRef name : {maskTiles, maskTilesOut})
-    if (SymbolTable::lookupSymbolIn(op->getParentOp(), name))
-      return false;
-  return MaskForm(op.getMask().front()).needsClassifying();
+  return mayTake(op, {maskTiles, maskTilesOut}) &&
+         MaskForm(op.getMask().front()).needsClassifying();
+}
+
+/// No launch can tell that a tensor's elements are what they were.
+bool takesMaskPlan(Attends op) {
+  return mayTake(op, {maskPlan, maskPlanOut}) && op.getMask().getOps<AuxLoadOp>().empty() &&
+         MaskForm(op.getMask().front()).isIntricate();
 }
 
 } // namespace lanewise::lw

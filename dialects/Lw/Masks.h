@@ -22,6 +22,10 @@ public:
   bool isTable(AuxLoadOp load) const { return indexGrain(load) > Grain::Fine; }
   /// Whether only a pass over all scores can be sure to find the empty tiles.
   bool needsClassifying() const { return irregular; }
+  /// Whether it reads an element for each score, as from a dense mask.
+  bool readsScores() const { return dense; }
+  /// Whether it is periodic, or costs much for each score, so that its bits are worth keeping.
+  bool isIntricate() const;
 
 private:
   /// How often a value changes along q and kv.
@@ -31,15 +35,20 @@ private:
     unsigned names = 0;
     bool opaque = false;
     Grain grain = Grain::Blocks;
+    bool loaded = false; ///< It comes of a load.
+    bool linear = false; ///< It is kv or its negation, plus something that ignores kv.
   };
 
   bool moves(mlir::Value value) const;
   bool defeatsIntervals(mlir::Operation *op) const;
   Grain grainOf(mlir::Operation *op) const;
   Grain indexGrain(AuxLoadOp load) const;
+  /// Notes what `op`, which varies with kv, costs a score.
+  void weigh(mlir::Operation *op);
 
   llvm::DenseMap<mlir::Value, Facts> facts;
-  bool irregular = false;
+  bool irregular = false, dense = false, periodic = false;
+  int opsPerScore = 0;
 };
 
 /// A value of the mask whose least and greatest over a tile the kernel finds for the bounds.
@@ -77,5 +86,17 @@ enum CellClass { EmptyCell, PartialCell, FullCell };
 /// `-lw-mask-bounds` records it first, as the unit attribute `classifiedAttr`.
 bool takesMaskTiles(Attends op);
 constexpr llvm::StringLiteral classifiedAttr = "lw.classified";
+
+/// The optional tensors that keep a mask's lists of tiles from one launch to another.
+constexpr llvm::StringLiteral maskPlan = "mask_plan", maskPlanOut = "mask_plan_out";
+bool takesMaskPlan(Attends op);
+
+/// Recorded likewise: `takesMaskPlan`, and `MaskForm`'s `isIntricate` and `readsScores`.
+constexpr llvm::StringLiteral takesPlanAttr = "lw.takes_plan", intricateAttr = "lw.intricate",
+                              readsScoresAttr = "lw.reads_scores";
+
+/// `-lw-assume-narrow` leaves the formula that an op's launches must meet in the first of these,
+/// and the second on the copy that serves all other launches.
+constexpr llvm::StringLiteral assumesAttr = "lw.assumes", fallbackAttr = "lw.fallback";
 
 } // namespace lanewise::lw

@@ -82,9 +82,10 @@ LogicalResult verifyStrides(AuxOp op) {
 
 bool isAllowedInMod(Operation &op) {
   return isa_and_present<arith::ArithDialect>(op.getDialect()) ||
-         isa<AuxLoadOp, ScalarLoadOp, FloorDivOp, ModOp, YieldOp, math::AbsFOp, math::AbsIOp,
-             math::CeilOp, math::CosOp, math::Exp2Op, math::ExpOp, math::FloorOp, math::Log2Op,
-             math::LogOp, math::PowFOp, math::RsqrtOp, math::SinOp, math::SqrtOp, math::TanhOp>(op);
+         isa<AuxLoadOp, ScalarLoadOp, LaunchValueOp, AssumeNarrowOp, FloorDivOp, ModOp, YieldOp,
+             math::AbsFOp, math::AbsIOp, math::CeilOp, math::CosOp, math::Exp2Op, math::ExpOp,
+             math::FloorOp, math::Log2Op, math::LogOp, math::PowFOp, math::RsqrtOp, math::SinOp,
+             math::SqrtOp, math::TanhOp>(op);
 }
 
 template <typename Fallback>

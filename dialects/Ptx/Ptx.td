@@ -78,7 +78,7 @@ def Ptx_Function : Ptx_Enum<"Function", "a function of the special function unit
     I32EnumAttrCase<"Ex2", 0, "ex2">, I32EnumAttrCase<"Lg2", 1, "lg2">,
     I32EnumAttrCase<"Sin", 2, "sin">, I32EnumAttrCase<"Cos", 3, "cos">,
     I32EnumAttrCase<"Rsqrt", 4, "rsqrt">, I32EnumAttrCase<"Sqrt", 5, "sqrt">,
-    I32EnumAttrCase<"Rcp", 6, "rcp">]>;
+    I32EnumAttrCase<"Rcp", 6, "rcp">, I32EnumAttrCase<"Tanh", 7, "tanh">]>;
 
 def Ptx_ApproxOp : Ptx_Op<"approx", [Pure]> {
   let summary = "`ex2.approx.ftz.f32`, `lg2.approx.f32` and their kin";

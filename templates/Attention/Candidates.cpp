@@ -1,4 +1,5 @@
 // The schedules that an attention may have, best first.
+#include "dialects/Lw/Masks.h"
 #include "templates/Attention/Op.h"
 #include "templates/Kit/Feeds/Loader.h"
 #include "templates/Kit/Mods/AuxTensor.h"
@@ -31,15 +32,19 @@ public:
   List prefill(StringRef name, bool guarded) const {
     TileSchedule s{{name.str()}, /*rows=*/64, /*cols=*/64};
     s.guard.require(partition == 0, "no partition_size");
-    s.shortTanh = s.ramp = target.roles;
+    s.ramp = target.roles;
     // A bias by position favours the latest keys. Met last, each tile of them would rescale the
     // sums.
     s.backwards =
         target.roles && !op.getScore().empty() && !op.getScore().getArgument(lw::Kv).use_empty();
     s.staging = scheduler.forcedOr("staging", 1);
     s.waves = scheduler.forcedOr("waves", isDense() ? 0 : 4);
+    // A dense mask's tiles are copied faster than its bits are made.
+    s.listed = scheduler.forcedOr("tile_lists", op->hasAttr(lw::readsScoresAttr)
+                                                    ? !isDense()
+                                                    : op->hasAttr(lw::intricateAttr));
     if (s.staging)
-      s.staged = stagedLoads(guarded);
+      s.staged = stagedLoads(guarded, s.listed);
     const bool tiled = llvm::all_of(
         s.staged, [&](int index) { return AuxTensor(loads[index]).tmaRowAxis().has_value(); });
     s.auxByTma = guarded && target.tma && !s.planned() && !s.staged.empty() && tiled &&
@@ -60,9 +65,10 @@ public:
 
   /// One group of rows, and as many stages as fit: it is bound by memory. It alone takes a fixed
   /// partition, so that a row's bits cannot depend on which variant the batch picks.
-  List decode() const {
+  List decode(StringRef name) const {
     const StringRef prefix = ops::attention::decode.prefix;
-    TileSchedule s{{"decode"}, /*rows=*/16, /*cols=*/64};
+    TileSchedule s{{name.str()}, /*rows=*/16, /*cols=*/64};
+    s.listed = decodeLists();
     s.waves = 16;
     if (target.lanes > 1) {
       s.rows = 64;
@@ -72,8 +78,9 @@ public:
     }
     List list = smallerThan(s, prefix, {8, scheduler.isForced(prefix + "cols") ? 1 : 2});
     for (TileSchedule &each : list)
-      each.guard.require(partition > 0 || suitsDecode(each.rows),
-                         "few queries for their keys, or a partition_size");
+      if (!op->hasAttr(lw::fallbackAttr))
+        each.guard.require(partition > 0 || suitsDecode(each.rows),
+                           "few queries for their keys, or a partition_size");
     return list;
   }
 
@@ -83,7 +90,7 @@ public:
     const StringRef prefix = ops::attention::narrow.prefix;
     TileSchedule s{{"narrow"}, scheduler.forcedOr(prefix + "rows", 8)};
     if (!target.swappedAccumulator || !tensors.geometry.paged() ||
-        tensors.width % target.groupRows != 0 || s.rows == 0)
+        tensors.width % target.groupRows != 0 || s.rows == 0 || decodeLists())
       return {};
     s.cols = std::max(tensors.depth, tensors.width) <= 128 ? 128 : 64;
     s.loaders = 128, s.swap = 1, s.waves = 16;
@@ -97,6 +104,13 @@ public:
 
 private:
   bool isDense() const { return !tensors.geometry.packed() && !tensors.geometry.paged(); }
+
+  /// It has no other way to skip by what a mask reads along the keys.
+  bool decodeLists() const {
+    return op->hasAttr(lw::intricateAttr) || op->hasAttr(lw::readsScoresAttr) ||
+           llvm::any_of(lw::probesOf(op),
+                        [](const lw::Probe &probe) { return probe.kind == lw::Probe::Kind::Keys; });
+  }
 
   /// The rows of one sequence that share a kv head.
   Count groupRows() const { return Count(tensors.group()) * Count(tensors.longestQueries()); }
@@ -146,20 +160,29 @@ private:
 
   int bytesOfLoad(int index) const { return tile::bytesOf(AuxTensor(loads[index]).storage()); }
 
-  std::vector<int> stagedLoads(bool guarded) const {
+  std::vector<int> stagedLoads(bool guarded, bool listed) const {
     int room = 4; // Bytes a score. More would leave no shared memory for a useful tile.
     std::vector<int> staged;
     for (int i = 0; std::cmp_less(i, loads.size()); ++i)
-      if (stagedRun(loads[i], guarded) > 0 && bytesOfLoad(i) <= room) {
+      if (stagedRun(loads[i], guarded) > 0 && bytesOfLoad(i) <= room &&
+          isInLoop(loads[i], listed)) {
         room -= bytesOfLoad(i);
         staged.push_back(i);
       }
     return staged;
   }
 
+  bool isInLoop(lw::AuxLoadOp load, bool listed) const {
+    return variesWith(load, "kv") && !(listed && load->getParentRegion() == &op.getMask());
+  }
+
   /// How many loaded values the mods hold in registers beside the scores.
-  ptrdiff_t loadsInLoop() const {
-    return llvm::count_if(loads, [](lw::AuxLoadOp load) { return variesWith(load, "kv"); });
+  ptrdiff_t loadsInLoop(const TileSchedule &s) const {
+    return llvm::count_if(loads, [&](lw::AuxLoadOp load) { return isInLoop(load, s.listed); });
+  }
+
+  size_t stepsOnScore() const {
+    return op.getScore().empty() ? 0 : opsOnScore(op.getScore().front()).size();
   }
 
   bool hasFunctionOfScore() const {
@@ -181,23 +204,24 @@ private:
   bool suitsThreeGroups(const TileSchedule &s) const {
     // Past 64 columns of output they take narrow tiles, which do not suit a long mod.
     const int widest = scheduler.isForced("cols") || hasFunctionOfScore() ? 64 : 128;
-    if (!tmaAlone(s) || tensors.width > widest || !isSmall(op.getMask()) || !isSmall(op.getScore()))
+    if (!tmaAlone(s) || s.listed || tensors.width > widest || !isSmall(op.getMask()) ||
+        !isSmall(op.getScore()))
       return false;
     if (isDense()) // Each row is a query of its own, so tall tiles fit short documents badly.
-      return loadsInLoop() == 0 &&
+      return loadsInLoop(s) == 0 &&
              llvm::none_of(op.getMask().getOps<lw::AuxLoadOp>(),
                            [](lw::AuxLoadOp load) { return variesWith(load, "q"); });
     const SmallVector<StagedValue> staged = stagedValues(op, s);
-    const ptrdiff_t varying = loadsInLoop();
+    const ptrdiff_t varying = loadsInLoop(s);
     const bool lone = varying == 1 && staged.size() == 1 && areOfMask(staged);
     return (varying == 0 || lone) && tensors.width > 64 && tensors.depth <= 128;
   }
 
   int colsFor(const TileSchedule &s) const {
     if (tensors.width > 128)
-      return tensors.width <= 192 && loadsInLoop() == 0 ? 96 : 64;
-    if (s.rows < 192)
-      return 128;
+      return tensors.width <= 192 && loadsInLoop(s) == 0 ? 96 : 64;
+    if (s.rows < 192) // A long mod's steps need registers too.
+      return tensors.width > 64 && stepsOnScore() > 16 ? 96 : 128;
     if (tensors.width > 64)
       return 64;
     return hasFunctionOfScore() ? 96 : 128;
@@ -223,7 +247,8 @@ private:
   Count partition = Count::scalar("partition_size");
 };
 
-std::string faultOf(const TileSchedule &s, const Operands &tensors, const Target &target) {
+std::string faultOf(const TileSchedule &s, const Operands &tensors, bool masked,
+                    const Target &target) {
   const int maxRows = target.lanes > 1 ? 192 : 512;
   if (s.swap && (s.name != "narrow" || s.overlap))
     return "swap is for the narrow variant, without overlap";
@@ -242,10 +267,12 @@ std::string faultOf(const TileSchedule &s, const Operands &tensors, const Target
     return "overlap and baton need a target whose matmul is asynchronous";
   if (s.pingPong && (!s.overlap || s.rows == target.groupRows))
     return "baton needs overlap, and rows for two groups or more";
+  if (s.listed && (s.swap || !masked))
+    return "tile_lists needs a mask, and no swap";
   if (s.ramp && (!target.roles || s.swap))
     return "ramp needs an NVIDIA target, and no swap";
   const bool needsPlan =
-      tensors.geometry.packed() || tensors.geometry.paged() || s.name == "decode";
+      tensors.geometry.packed() || tensors.geometry.paged() || !s.name.starts_with("prefill");
   if (s.waves > 64 || (!s.planned() && needsPlan))
     return "waves must be from 1 to 64, or 0 for dense prefill";
   return "";
@@ -258,7 +285,9 @@ LogicalResult lw::AttentionOp::schedule(Scheduler &scheduler) {
       failed(scheduler.requireMatmul(getDtype())))
     return failure();
   const Operands tensors(*this, scheduler.target);
-  const auto isWrong = [&](const TileSchedule &s) { return faultOf(s, tensors, scheduler.target); };
+  const auto isWrong = [&](const TileSchedule &s) {
+    return faultOf(s, tensors, !getMask().empty(), scheduler.target);
+  };
   const auto allocate = [&](KernelBuilder &k, const TileSchedule &s) {
     const SmallVector<StagedValue> staged = stagedValues(*this, s);
     for (const Input input : allInputs)
@@ -270,22 +299,29 @@ LogicalResult lw::AttentionOp::schedule(Scheduler &scheduler) {
   };
 
   const Candidates candidates(*this, scheduler);
+  // One variant serves all the launches that break what the others assume.
+  const std::vector<List> lists =
+      (*this)->hasAttr(lw::fallbackAttr)
+          ? std::vector<List>{candidates.decode("wide")}
+          : std::vector{candidates.narrow(), candidates.decode("decode"),
+                        candidates.prefill("prefill_aligned", /*guarded=*/true),
+                        candidates.prefill("prefill", /*guarded=*/false)};
   List chosen;
-  for (const List &list : {candidates.narrow(), candidates.decode(),
-                           candidates.prefill("prefill_aligned", /*guarded=*/true),
-                           candidates.prefill("prefill", /*guarded=*/false)}) {
+  for (const List &list : lists) {
     if (list.empty())
       continue;
     const FailureOr<TileSchedule> best = scheduler.choose<TileSchedule>(list, isWrong, allocate);
     if (failed(best))
       return failure();
+    if (best->name == "prefill" && chosen.back().staged == best->staged && !chosen.back().auxByTma)
+      chosen.pop_back(); // Alignment gains it nothing.
     chosen.push_back(*best);
   }
-  const auto aligned = chosen.end() - 2;
-  if (aligned->staged == chosen.back().staged && !aligned->auxByTma)
-    chosen.erase(aligned);
-  for (const TileSchedule &variant : chosen)
+  for (TileSchedule &variant : chosen) {
+    if (const auto assumed = (*this)->getAttrOfType<StringAttr>(lw::assumesAttr))
+      variant.guard.require(Condition(assumed.str()), "the mods' integers fit 32 bits");
     scheduler.add(variant);
+  }
   return success();
 }
 

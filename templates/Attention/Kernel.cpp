@@ -6,6 +6,7 @@
 #include "dialects/Tile/Launch.h"
 #include "templates/Kit/Feeds/Feed.h"
 #include "templates/Kit/Masks/MaskAids.h"
+#include "templates/Kit/Masks/MaskBits.h"
 #include "templates/Kit/Merging/Results.h"
 #include "templates/Kit/Mods/AuxTensor.h"
 #include "templates/Kit/Mods/ScoreMod.h"
@@ -28,9 +29,13 @@ public:
         scoreType(k.tileType(schedule.rows, schedule.cols)),
         scoreMod(ScoreMod::create(k, op, work, schedule, staged, scaling)),
         softmax(k, scoreType, scoreMod->scaleLeft()),
-        out(k.fill(k.tileType(schedule.rows, tensors.width), 0)) {
-    if (!op.getMask().empty())
+        out(k.fill(k.tileType(schedule.rows, tensors.width), 0)), hasBits(k.flag(false)) {
+    if (schedule.listed) {
+      list.emplace(*MaskAids(op, schedule, k.target).list);
+      bits.emplace(k, op.getMask(), work, scoreType);
+    } else if (!op.getMask().empty()) {
       maskMod.emplace(k, op.getMask(), work, scoreType, staged);
+    }
   }
 
   void oneTileAtATime() {
@@ -38,7 +43,7 @@ public:
     Var more = k.flag(true), lost = k.flag(false);
     k.loop([&] { return more; },
            [&] {
-             const KvTile tile = feed.nextTile();
+             const KvTile tile = nextTile();
              finishValues(startValues(weigh(scoresOf(k.wait(startScores(query)), tile))));
              more = tile.more, lost = tile.lost;
            });
@@ -49,7 +54,7 @@ public:
   /// run. The loop starts at the mods, so that they are built only once.
   void overlapped() {
     const Val query = feed.take(Input::Query)[0];
-    const KvTile first = feed.nextTile();
+    const KvTile first = nextTile();
     Var begin = first.begin, full = first.full, more = first.more, lost = first.lost;
     Var products = k.wait(startScores(query));
     Var summing = k.flag(false);
@@ -61,7 +66,7 @@ public:
           return Vals{more, weigh(scores)};
         },
         [&](const Vals &weights) {
-          const KvTile tile = feed.nextTile();
+          const KvTile tile = nextTile();
           pingPong(tile::PingPongStep::Take);
           const Val started = startScores(query);
           out = startValues(weights[0]);
@@ -92,6 +97,16 @@ private:
     if (quantised)
       found.include(cacheScale(k, "k_scale", work.kvHead));
     return found;
+  }
+
+  /// Bits that a list has are on their way while the tile's keys are multiplied.
+  KvTile nextTile() {
+    const KvTile tile = feed.nextTile();
+    if (list) {
+      hasBits = tile.slot >= 0;
+      k.when(hasBits, [&] { bits->read(list->bitsAt(k, tile.slot)); });
+    }
+    return tile;
   }
 
   Val startScores(const Val &query) { return k.matmulTransposed(query, feed.take(Input::Keys)[0]); }
@@ -138,6 +153,10 @@ private:
   void mask(Var &scores, const KvTile &tile, const Vals &aux) {
     const Val keys = work.kvEnd - tile.begin;
     const bool together = maskMod && !maskMod->loads();
+    if (bits) {
+      k.when(!hasBits, [&] { bits->evaluate(tile.begin); });
+      scores = bits->apply(scores);
+    }
     if (maskMod)
       scores = maskMod->mapAt(maskMod->keysFrom(tile.begin, aux), {scores},
                               [&](IRMapping &known, const Val &col, ArrayRef<Val> x) {
@@ -145,7 +164,7 @@ private:
                                 return select(together ? kept & (col < keys) : kept, x[0],
                                               minusInfinity);
                               });
-    k.when(maskMod && !together ? keys < schedule.cols : k.flag(!together), [&] {
+    k.when(bits || (maskMod && !together) ? keys < schedule.cols : k.flag(!together), [&] {
       scores = k.map(scoreType, {scores}, [&](Val, Val col, const Vals &x) {
         return Vals{select(col < keys, x[0], minusInfinity)};
       })[0];
@@ -163,7 +182,10 @@ private:
   std::unique_ptr<ScoreMod> scoreMod;
   OnlineSoftmax softmax;
   Var out;
-  std::optional<TileMod> maskMod;
+  std::optional<TileMod> maskMod; ///< Or, where tiles are listed, the next two.
+  std::optional<TileList> list;
+  std::optional<MaskBits> bits;
+  Var hasBits;
 };
 
 void buildKernel(ModuleOp variant, lw::AttentionOp op, const Operands &tensors,
@@ -221,14 +243,14 @@ void lw::AttentionOp::buildVariant(ModuleOp variant, DictionaryAttr schedule,
     const Planner planner(tensors, chosen);
     guard.require(planner.fits(), "");
     planner.buildKernel(variant, target);
-    aids.buildKernels(variant);
-    buildKernel(variant, op, tensors, chosen, staged, PlannedOrder(tensors, planner, chosen.rows),
-                &planner, target);
+    const PlannedOrder order(tensors, planner, aids.list, chosen.rows);
+    aids.buildKernels(variant, order);
+    buildKernel(variant, op, tensors, chosen, staged, order, &planner, target);
     buildSplitMerge(variant, "merge_" + chosen.name, tensors, planner, target);
   } else {
-    aids.buildKernels(variant);
-    buildKernel(variant, op, tensors, chosen, staged, DenseOrder(op, tensors, chosen, aids, target),
-                nullptr, target);
+    const DenseOrder order(op, tensors, chosen, aids, target);
+    aids.buildKernels(variant, order);
+    buildKernel(variant, op, tensors, chosen, staged, order, nullptr, target);
   }
   tile::launch::setOnVariant(variant, guard.formula(), aids.workspaceBytes,
                              chosen.describe() + aids.describe());

@@ -33,6 +33,13 @@ Tensor addMaskTiles(const Sequences &queries, const Tensor &keys, llvm::StringRe
   return table;
 }
 
+Tensor addMaskPlan(Signature &signature, llvm::StringRef name, bool written) {
+  const Tensor plan(signature, {name.str(), DType::U8, 1, /*optional=*/true, written});
+  plan.requireUnitLastStride();
+  plan.require(plan.address() + " % 16 == 0", "must start at a multiple of 16 bytes");
+  return plan;
+}
+
 Survey surveyOf(lw::AttentionOp op) {
   Survey survey{{{"mask_mod", &op.getMask()}, {"score_mod", &op.getScore(), &op.getMask()}},
                 op.getMods()->names};
@@ -97,6 +104,11 @@ void lw::AttentionOp::addArguments(Signature &signature, const Target &target) {
         .require("!" + kept.given(), "must not be given with " + kept.param.name);
   }
 
+  if (lw::takesMaskPlan(*this)) {
+    const Tensor kept = addMaskPlan(signature, lw::maskPlan, /*written=*/false);
+    addMaskPlan(signature, lw::maskPlanOut, /*written=*/true)
+        .require("!" + kept.given(), "must not be given with " + kept.param.name);
+  }
   addInteger(signature, "max_seqlen_q", lw::maxExtent);
   addInteger(signature, "max_seqlen_kv", lw::maxExtent);
   addInteger(signature, "partition_size", lw::maxExtent, lw::partitionStep);

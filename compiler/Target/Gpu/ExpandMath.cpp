@@ -26,9 +26,10 @@ Val periodic(MathUnit::Function function, const Val &x) {
   return function((turns - e.fold<math::RoundEvenOp>(turns)).f32());
 }
 
-/// NVIDIA's own tanh is good to only 11 bits, which a softcap multiplies by its cap. Near zero
-/// the form with exp cancels, so the series serves there.
-Val hyperbolicTangent(const MathUnit &unit, const Val &x) {
+/// Near zero the form with exp cancels, so the series serves there.
+Val hyperbolicTangent(const MathUnit &unit, math::TanhOp op, const Val &x) {
+  if (unit.tanh && bitEnumContainsAll(op.getFastmath(), arith::FastMathFlags::afn))
+    return unit.tanh(x);
   const Val grown = unit.exp2(x * (2 * std::numbers::log2e));
   const Val square = x * x;
   Val series = fma(square, 62.0 / 2835, -17.0 / 315);
@@ -102,7 +103,7 @@ Val expand(const MathUnit &unit, Emitter &e, Operation *op) {
       .Case([&](math::ExpOp) { return unit.exp2(x * std::numbers::log2e); })
       .Case([&](math::Log2Op) { return unit.log2(x); })
       .Case([&](math::LogOp) { return unit.log2(x) * std::numbers::ln2; })
-      .Case([&](math::TanhOp) { return hyperbolicTangent(unit, x); })
+      .Case([&](math::TanhOp tanh) { return hyperbolicTangent(unit, tanh, x); })
       .Case([&](math::RsqrtOp) { return unit.rsqrt(x); })
       .Case([&](math::SqrtOp) { return squareRoot(unit, x); })
       .Case([&](math::SinOp) { return periodic(unit.sin, x); })

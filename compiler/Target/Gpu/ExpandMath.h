@@ -14,6 +14,8 @@ struct MathUnit {
   Function log2, rsqrt, sqrt;
   /// Of an angle in turns, from -1/2 to 1/2.
   Function sin, cos;
+  /// Good to 16 bits, for an op that allows an approximation; null where there is none.
+  Function tanh = nullptr;
 };
 
 /// Rewrites the `arith` and `math` ops under `root`. Those that it leaves go to `other`, which

@@ -31,7 +31,8 @@ constexpr MathUnit unit = {.exp2 = approx<Function::Ex2>,
                            .rsqrt = approx<Function::Rsqrt>,
                            .sqrt = approx<Function::Sqrt>,
                            .sin = ofTurns<Function::Sin>,
-                           .cos = ofTurns<Function::Cos>};
+                           .cos = ofTurns<Function::Cos>,
+                           .tanh = approx<Function::Tanh>};
 
 struct ExpandNvidiaMath : impl::ExpandNvidiaMathBase<ExpandNvidiaMath> {
   using Base::Base;

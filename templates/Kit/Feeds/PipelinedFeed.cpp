@@ -46,7 +46,8 @@ public:
   KvTile nextTile() override {
     const Vals message = stream(Input::Keys)->ring.take(/*forMatmul=*/true);
     return {message[0], (message[1] & int{Full}) != 0, (message[1] & int{More}) != 0,
-            loader.checksPages() ? (message[1] & int{Lost}) != 0 : k.flag(false)};
+            loader.checksPages() ? (message[1] & int{Lost}) != 0 : k.flag(false),
+            schedule.listed ? (message[1] >> flagBits) - 1 : Val()};
   }
 
   Vals take(Input input) override {
@@ -68,6 +69,7 @@ public:
 
 private:
   enum TileFlag { Full = 1, More = 2, None = 4, Lost = 8 };
+  static constexpr int flagBits = 4; ///< Above them is a tile's slot, plus 1.
 
   struct Stream {
     Stream(KernelBuilder &k, tile::PipelineType type, Vals buffers)
@@ -124,8 +126,10 @@ private:
                const KvTile tile = walk.next();
                loader.checkPages(pages, work, tile);
                send(Input::Keys, work, tile, [&] {
+                 const Val slot = schedule.listed ? max(tile.slot + 1, 0) << flagBits : k.i32(0);
                  return Vals{tile.begin,
-                             select(tile.full, int{Full}, 0) | select(tile.more, int{More}, 0) |
+                             slot | select(tile.full, int{Full}, 0) |
+                                 select(tile.more, int{More}, 0) |
                                  select(loader.hasLostPages(pages, tile), int{Lost}, 0)};
                });
                sent = tile.begin;

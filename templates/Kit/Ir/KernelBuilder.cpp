@@ -219,9 +219,9 @@ void KernelBuilder::add(const Val &input, int cols, function_ref<Access(Val)> ro
             [&](const Vals &at) { return row(at[0]); });
 }
 
-void KernelBuilder::scatterAdd(const Val &input, function_ref<Access(Val, Val)> element) {
+void KernelBuilder::scatter(const Val &input, function_ref<Access(Val, Val)> element, bool add) {
   const int cols = tile::shapeOf(input.type()).col;
-  fillStore(make<tile::StoreOp>(input, getF32Type(), cols, /*add=*/true), 2,
+  fillStore(make<tile::StoreOp>(input, getF32Type(), cols, add), 2,
             [&](const Vals &at) { return element(at[0], at[1]); });
 }
 

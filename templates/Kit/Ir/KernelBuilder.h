@@ -61,6 +61,11 @@ public:
   Val shuffle(const Val &value, const Val &lane) {
     return wrap(make<tile::ShuffleOp>(value, lane));
   }
+  /// `value` as this thread's lane has it in each warp of the role.
+  Vals poll(const Val &value) {
+    const llvm::SmallVector<mlir::Type> types(roleThreads / target.lanes, value.type());
+    return wrapAll(make<tile::PollOp>(types, value).getResults());
+  }
   /// `fallback`, with no read, unless `condition` holds.
   Val readIf(const Val &condition, const Val &address, const Val &fallback);
 
@@ -106,9 +111,13 @@ public:
   void sync() { make<tile::SyncOp>(); }
 
   void store(const Val &input, mlir::Type element, int cols, llvm::function_ref<Access(Val)> row);
+  /// Writes each `f32` at a place of its own.
+  void scatter(const Val &input, llvm::function_ref<Access(Val, Val)> element, bool add = false);
   /// These add to `f32`s atomically: whole rows, or each element at a place of its own.
   void add(const Val &input, int cols, llvm::function_ref<Access(Val)> row);
-  void scatterAdd(const Val &input, llvm::function_ref<Access(Val, Val)> element);
+  void scatterAdd(const Val &input, llvm::function_ref<Access(Val, Val)> element) {
+    scatter(input, element, /*add=*/true);
+  }
   void tmaStore(const Val &map, llvm::ArrayRef<Val> at, const Val &buffer) {
     make<tile::TmaStoreOp>(map, valuesOf(at), buffer, /*add=*/false);
   }

@@ -1,9 +1,9 @@
 #include "templates/Kit/Masks/Cells.h"
 
 #include "templates/Kit/Ir/Lanes.h"
+#include "templates/Kit/Mods/Forms.h"
 #include "templates/Kit/Mods/Inline.h"
 
-#include "mlir/Dialect/Arith/IR/Arith.h"
 #include "llvm/Support/FormatVariadic.h"
 
 using namespace mlir;
@@ -15,20 +15,6 @@ namespace {
 /// Unasked, the pass runs only where it is a small part of the launch: this many heads and batch
 /// rows share each cell, both lengths are at least this, and the table is no larger than this.
 constexpr int leastSharing = 8, leastLength = 512, mostBytes = 16 << 20;
-
-/// Holds in a launch where `name` can change the mask. An index on an axis of stride 0 cannot.
-Formula matters(Value name) {
-  Formula holds = "0";
-  for (OpOperand &use : name.getUses()) {
-    if (auto load = dyn_cast<lw::AuxLoadOp>(use.getOwner()))
-      holds += formatv(" || {0}.stride[{1}]", load.getTensor(), use.getOperandNumber());
-    else if (isa<arith::TruncIOp>(use.getOwner()))
-      holds += " || " + matters(use.getOwner()->getResult(0));
-    else
-      return "1";
-  }
-  return "(" + holds + ")";
-}
 
 /// A field of whichever of the caller's tables is given, or else `otherwise`.
 Formula eitherTable(const std::string &field, const Formula &otherwise) {

@@ -2,6 +2,7 @@
 
 #include "templates/Kit/Masks/Cells.h"
 #include "templates/Kit/Masks/Summaries.h"
+#include "templates/Kit/Masks/TileList.h"
 
 namespace lanewise {
 
@@ -10,10 +11,10 @@ namespace lanewise {
 struct MaskAids {
   MaskAids(lw::Attends op, const TileSchedule &schedule, const Target &target);
 
-  /// Whether judging a tile reads memory.
-  bool any() const { return probed || cells; }
+  /// Whether finding a tile reads memory.
+  bool any() const { return probed || cells || list; }
   /// They go after the planner's kernel, and before attention's.
-  void buildKernels(mlir::ModuleOp variant) const;
+  void buildKernels(mlir::ModuleOp variant, const WorkOrder &order) const;
 
   /// For people; empty if there are none.
   std::string describe() const;
@@ -21,7 +22,8 @@ struct MaskAids {
   bool probed = false; ///< Otherwise each probe has its widest ends.
   std::optional<Summaries> summaries;
   std::optional<Cells> cells;
-  Formula workspaceBytes; ///< With the planner's.
+  std::optional<TileList> list; ///< With one, only its own kernel consults the others.
+  Formula workspaceBytes;       ///< With the planner's.
 };
 
 } // namespace lanewise

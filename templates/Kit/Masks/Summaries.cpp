@@ -20,11 +20,7 @@ Ends ofAllWarps(KernelBuilder &k, const Ends &own) {
   const int warps = warpsOf(k.target);
   if (warps == 1)
     return own;
-  const auto poll = [&](const Val &value) {
-    return k.wrapAll(
-        k.make<tile::PollOp>(SmallVector<Type>(warps, value.type()), value).getResults());
-  };
-  const Vals least = poll(own.least), greatest = poll(own.greatest);
+  const Vals least = k.poll(own.least), greatest = k.poll(own.greatest);
   Extremes all(k, own.least.type());
   for (int warp = 0; warp < warps; ++warp)
     all.include({least[warp], greatest[warp]});
@@ -34,8 +30,9 @@ Ends ofAllWarps(KernelBuilder &k, const Ends &own) {
 } // namespace
 
 Summaries::Summaries(lw::Attends op, const TileSchedule &schedule, const Target &target,
-                     Formula offset)
-    : op(op), schedule(schedule), target(target), tensors(op, target), offset(std::move(offset)) {
+                     Formula offset, Formula wanted)
+    : op(op), schedule(schedule), target(target), tensors(op, target), offset(std::move(offset)),
+      wanted(std::move(wanted)) {
   for (const lw::Probe &probe : lw::probesOf(op))
     if (probe.kind == lw::Probe::Kind::Keys) {
       probes.push_back(probe);
@@ -58,7 +55,8 @@ Formula Summaries::groups() const {
   const Formula count = tensors.sequences.count();
   const bool endToEnd = tensors.geometry.packed() && !tensors.geometry.paged();
   const Formula all = !byBatch ? longest : longest + (endToEnd ? " + " : " * ") + count;
-  return formatv("({0} > 0 && {1} > 0 ? {2} : 0)", count, tensors.sequences.queryTokens(), all);
+  return formatv("({0} && {1} > 0 && {2} > 0 ? {3} : 0)", wanted, count,
+                 tensors.sequences.queryTokens(), all);
 }
 
 Formula Summaries::bytes() const { return formatv("({0} > 0 ? {0} + 4 : 0)", recordBytes()); }

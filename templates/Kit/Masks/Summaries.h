@@ -17,8 +17,10 @@ inline int groupTiles(const Target &target) { return target.lanes > 1 ? target.l
 
 class Summaries {
 public:
-  /// They lie `offset` bytes into the workspace. Tiles must start at multiples of `schedule.cols`.
-  Summaries(lw::Attends op, const TileSchedule &schedule, const Target &target, Formula offset);
+  /// They lie `offset` bytes into the workspace, in a launch where they are `wanted`. Tiles must
+  /// start at multiples of `schedule.cols`.
+  Summaries(lw::Attends op, const TileSchedule &schedule, const Target &target, Formula offset,
+            Formula wanted);
 
   Formula bytes() const;
   void buildKernel(mlir::ModuleOp variant) const;
@@ -49,7 +51,7 @@ private:
   const TileSchedule &schedule;
   const Target &target;
   Operands tensors;
-  Formula offset;
+  Formula offset, wanted;
   llvm::SmallVector<lw::Probe> probes;
   bool byBatch = false, byHead = false;
 };

@@ -140,10 +140,69 @@ private:
   Var upcoming;
 };
 
+/// Through a strip's list, of which each lane holds an entry, and then through any tiles that it
+/// has no room for.
+class Listed final : public TileWalk::Search {
+public:
+  Listed(KernelBuilder &k, const TileList &list, const Work &work, const Val &firstKey, int cols)
+      : k(k), list(list), work(work), cols(cols), header(list.header(k, work.strip)),
+        // The pages of tiles that lie all behind the window may be gone.
+        unlisted(max(header.resume, work.kvBegin + max(firstKey - work.kvBegin, 0) / cols * cols)),
+        read(k.i32(0)), begin(k.i32(0)), code(k.i32(TileList::Empty)), lane(k.i32(none)) {
+    refill();
+  }
+
+  Val hasNext() const override { return (lane != none) | (unlisted < work.kvEnd); }
+
+  KvTile next() override {
+    const Val listed = lane != none;
+    const Val first = select(listed, clamp(k.shuffle(begin, lane), 0, work.kvEnd - 1), unlisted);
+    const Val found = select(listed, k.shuffle(code, lane), int{TileList::NoSlot});
+    unlisted = select(listed, unlisted, unlisted + cols);
+    lane = firstLiveAfter(lane);
+    refill();
+    return {.begin = first, .full = found == int{TileList::Full}, .more = hasNext(), .slot = found};
+  }
+
+private:
+  static constexpr int none = 1 << 10;
+
+  Val firstLiveAfter(const Val &other) const {
+    const Val live = (code > int{TileList::Empty}) & (laneId(k) > other);
+    return acrossLanes(k, select(live, laneId(k), none), min);
+  }
+
+  void refill() {
+    k.loop([&] { return (lane == none) & (read < header.count); },
+           [&] {
+             const Val index = read + laneId(k);
+             const TileList::Entry entry = list.entry(k, work.strip, min(index, header.count - 1));
+             begin = entry.begin;
+             code = select(index < header.count, entry.code, int{TileList::Empty});
+             read = read + k.target.lanes;
+             lane = firstLiveAfter(k.i32(-1));
+           });
+  }
+
+  KernelBuilder &k;
+  TileList list;
+  Work work;
+  int cols;
+  TileList::Header header;
+  Var unlisted, read;
+  Var begin, code; ///< This lane's entry.
+  Var lane;        ///< The one whose entry is next.
+};
+
 } // namespace
 
-TileWalk::TileWalk(KernelBuilder &k, lw::Attends op, const Work &work,
-                   const TileSchedule &schedule) {
+TileWalk::TileWalk(KernelBuilder &k, lw::Attends op, const Work &work, const TileSchedule &schedule,
+                   By by) {
+  if (schedule.listed && by == By::Schedule) {
+    search = std::make_unique<Listed>(k, *MaskAids(op, schedule, k.target).list, work,
+                                      Operands(op, k.target).firstKey(k, work), schedule.cols);
+    return;
+  }
   std::unique_ptr<TileJudge> judge;
   if (!op.getBounds().empty())
     judge = std::make_unique<TileJudge>(k, op, work, schedule);

@@ -14,6 +14,7 @@ struct KvTile {
   Val more;  ///< Another live tile follows.
   /// A feed sets it in the last tile if any of them had a page outside the cache.
   Val lost;
+  Val slot; ///< Of its bits in a TileList, if there is one; negative for none.
 };
 
 /// Steps through the live tiles of one piece of work. Whole warps take part.
@@ -21,7 +22,10 @@ class TileWalk {
 public:
   class Search;
 
-  TileWalk(KernelBuilder &k, lw::Attends op, const Work &work, const TileSchedule &schedule);
+  /// The kernel that makes the lists goes by the bounds.
+  enum class By { Schedule, Bounds };
+  TileWalk(KernelBuilder &k, lw::Attends op, const Work &work, const TileSchedule &schedule,
+           By by = By::Schedule);
   ~TileWalk();
 
   static bool goesBackwards(lw::Attends op, const TileSchedule &schedule, const Target &target);

@@ -4,11 +4,11 @@
 
 namespace lanewise {
 
-/// A score mod that is evaluated as it is written, and what the shorter ways build on.
+/// Any score mod. Factors that hold for the whole work cost a score one multiply where they lead
+/// the mod, and none where they end it.
 class AnyMod : public ScoreMod {
 public:
-  AnyMod(KernelBuilder &k, mlir::Block &mod, TileMod tiles, const Scaling &scaling)
-      : k(k), mod(mod), tiles(std::move(tiles)), scaling(scaling) {}
+  AnyMod(KernelBuilder &k, mlir::Block &mod, TileMod hoisted, const Scaling &scaling);
 
   Scores apply(const Val &products, const Val &begin, const Vals &buffers) const override;
 
@@ -17,9 +17,9 @@ public:
   TileMod::Level levelOf(mlir::Value value) const { return tiles.levelOf(value); }
 
 protected:
-  /// One of the mod's values at each score. With a `stand`, its elements stand for `replaced`.
-  Val valuesOf(mlir::Value wanted, const TileMod::Keys &keys, const Val &products,
-               mlir::Value replaced = {}, const Val &stand = {}) const;
+  /// One of the mod's values at each score.
+  Val valuesOf(mlir::Value wanted, const Val &products, const Val &begin,
+               const Vals &buffers) const;
   /// `wanted`, where `replaced` is `value`.
   Val valueWith(mlir::Value wanted, mlir::IRMapping known, mlir::Value replaced,
                 const Val &value) const;
@@ -28,10 +28,13 @@ protected:
   mlir::Block &mod;
   TileMod tiles;
   const Scaling &scaling;
+
+private:
+  mlir::Value lead, inner; ///< The mod after its first factors, and before its last.
+  Val gain, factor;        ///< Their products. The first includes the scale.
 };
 
-/// These give null for a mod of another form. `backwards` says that the last keys come first.
+/// Null for a mod of another form. `backwards` says that the last keys come first.
 std::unique_ptr<ScoreMod> asRamp(const AnyMod &any, bool backwards);
-std::unique_ptr<ScoreMod> asSoftcap(const AnyMod &any);
 
 } // namespace lanewise

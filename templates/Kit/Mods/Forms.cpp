@@ -1,7 +1,9 @@
 #include "templates/Kit/Mods/Forms.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/IR/Matchers.h"
+#include "llvm/Support/FormatVariadic.h"
 
 using namespace mlir;
 
@@ -36,6 +38,37 @@ SmallVector<Operation *> opsOnScore(Block &mod) {
       ops.push_back(&op);
     }
   return ops;
+}
+
+bool isCostly(Value value, function_ref<bool(Value)> given) {
+  constexpr size_t few = 3;
+  size_t steps = 0;
+  SetVector<Value> sources;
+  sources.insert(value);
+  for (size_t next = 0; next < sources.size(); ++next) {
+    Operation *op = sources[next].getDefiningOp();
+    if (!op || given(sources[next]))
+      continue;
+    if (isa<lw::AuxLoadOp, arith::DivSIOp, arith::DivUIOp, arith::RemSIOp, arith::RemUIOp>(op) ||
+        (isa<math::MathDialect>(op->getDialect()) && !isa<math::AbsIOp, math::AbsFOp>(op)))
+      return true;
+    steps += !isa<arith::TruncIOp, arith::ExtSIOp, arith::SIToFPOp>(op) && !isTrueSum(*op);
+    sources.insert_range(op->getOperands());
+  }
+  return steps > few;
+}
+
+std::string matters(Value name) {
+  std::string holds = "0";
+  for (OpOperand &use : name.getUses()) {
+    if (auto load = dyn_cast<lw::AuxLoadOp>(use.getOwner()))
+      holds += llvm::formatv(" || {0}.stride[{1}]", load.getTensor(), use.getOperandNumber());
+    else if (isa<arith::TruncIOp>(use.getOwner()))
+      holds += " || " + matters(use.getOwner()->getResult(0));
+    else
+      return "1";
+  }
+  return "(" + holds + ")";
 }
 
 Value scaledBy(Operation *op, IsFixed isFixed) {

@@ -15,6 +15,13 @@ bool isTrueSum(mlir::Operation &op);
 /// The ops of a mod that depend on the score.
 llvm::SmallVector<mlir::Operation *> opsOnScore(mlir::Block &mod);
 
+/// Whether `value` takes a load, a division, a function or more than a few operations to compute
+/// from those that are `given`.
+bool isCostly(mlir::Value value, llvm::function_ref<bool(mlir::Value)> given);
+
+/// Holds in a launch where `name` can change its mod. An index on an axis of stride 0 cannot.
+std::string matters(mlir::Value name);
+
 /// Whether a value counts as a constant.
 using IsFixed = llvm::function_ref<bool(mlir::Value)>;
 

@@ -15,6 +15,8 @@ Value build(KernelBuilder &k, Operation &op, IRMapping &known) {
     return scalar.getType().isF64() ? k.wideArgument(name + ".wide").as(scalar.getType())
                                     : k.argument(name + ".value", scalar.getType());
   }
+  if (auto value = dyn_cast<lw::LaunchValueOp>(op))
+    return k.argument(value.getFormula().str(), value.getType());
   if (auto load = dyn_cast<lw::AuxLoadOp>(op)) {
     const AuxTensor tensor(load);
     const Vals indices = llvm::map_to_vector<4>(

@@ -45,8 +45,7 @@ public:
       factor = scaling.folded().value(k);
       offsets = own[1];
     };
-    k.when(
-        k.any(own[2]), [&] { values = AnyMod::apply(products, begin, buffers).values; }, shortWay);
+    k.when(k.any(own[2]), [&] { values = valuesOf(result(), products, begin, buffers); }, shortWay);
     // A plain ramp mostly favours the last keys.
     return {values, factor, offsets, /*mayClimb=*/form.absolute || !backwards};
   }

@@ -9,9 +9,9 @@ namespace lanewise {
 
 /// Turns the products of one piece of work into scores.
 ///
-/// An operation on each score costs about 5% of a prefill, so two common forms of score mod have a
-/// shorter way. Whether it is taken is decided for a whole warp, so a row's last bits then depend
-/// on its neighbours.
+/// An operation on each score costs about 5% of a prefill, so a bias that rises steadily with
+/// kv has a shorter way. Whether it is taken is decided for a whole warp, so a row's last bits then
+/// depend on its neighbours.
 class ScoreMod {
 public:
   /// The op need not have one.

@@ -56,8 +56,8 @@ Variation variationOf(Operation &op, const DenseMap<Value, Variation> &known) {
   return result;
 }
 
-/// The largest parts of `mod` that are a line of loaded values. Where a tile's rows cover several
-/// heads, it has no diagonals, and h varies too.
+/// The largest parts of `mod` that are a line of loaded values, or a diagonal that is costly. Where
+/// a tile's rows cover several heads, it has no diagonals, and h varies too.
 SmallVector<StagedValue> linesOf(Block &mod, bool packsHeads, ArrayRef<Value> tiles) {
   const Variation other = {false, false, false, std::nullopt};
   DenseMap<Value, Variation> known = {
@@ -77,7 +77,11 @@ SmallVector<StagedValue> linesOf(Block &mod, bool packsHeads, ArrayRef<Value> ti
     const Value value = op.getResult(0);
     if (!needed.contains(value))
       continue;
-    if (const Variation how = known[value]; how.isLine() && how.loads && lines.size() < mostLines)
+    const Variation how = known[value];
+    const auto isFixed = [&](Value part) { return known[part].isFixed(); };
+    if (how.isLine() && lines.size() < mostLines &&
+        (how.loads ||
+         (how.byDiagonal && !value.getType().isInteger(1) && isCostly(value, isFixed))))
       lines.push_back({value, how.byColumn ? Route::Columns : Route::Diagonals});
     else
       needed.insert_range(op.getOperands());
@@ -172,7 +176,8 @@ SmallVector<StagedValue> stagedValues(lw::Attends op, const TileSchedule &schedu
     tiles.push_back(load.getResult());
   }
   for (Region *mod : {&op.getMask(), &op.getScore()})
-    if (schedule.staging && schedule.loaders > 0 && !mod->empty())
+    if (schedule.staging && schedule.loaders > 0 && !mod->empty() &&
+        !(schedule.listed && mod == &op.getMask()))
       staged.append(linesOf(mod->front(), schedule.planned(), tiles));
   return staged;
 }

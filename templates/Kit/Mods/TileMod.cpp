@@ -4,7 +4,10 @@
 #include "templates/Kit/Mods/Inline.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/IR/Matchers.h"
+
+#include <numeric>
 
 using namespace mlir;
 
@@ -26,8 +29,8 @@ void bindRow(IRMapping &known, Block &mod, const Row &row) {
   bind(known, mod, lw::Q, row.q);
 }
 
-/// Arithmetic on the score, which is rounded already, may fuse, use reciprocals and join its
-/// factors. The rest stays exact, since `floor(kv / 3)` can tell.
+/// Arithmetic on the score, which is rounded already, may fuse, use reciprocals, join its
+/// factors and take a GPU's own tanh. The rest stays exact, since `floor(kv / 3)` can tell.
 void loosenScoreArithmetic(Block &mod) {
   using enum arith::FastMathFlags;
   for (Operation *op : opsOnScore(mod))
@@ -36,6 +39,8 @@ void loosenScoreArithmetic(Block &mod) {
       op->setAttr("fastmath",
                   arith::FastMathFlagsAttr::get(
                       op->getContext(), scales ? contract | arcp | reassoc | nsz : contract));
+    else if (auto tanh = dyn_cast<math::TanhOp>(op); tanh && tanh.getType().isF32())
+      tanh.setFastmath(afn);
 }
 
 } // namespace
@@ -53,6 +58,8 @@ TileMod::TileMod(KernelBuilder &k, Region &mod, const Work &work, Type scores,
     : k(k), mod(mod.front()), type(scores), staged(staged) {
   loosenScoreArithmetic(this->mod);
   hoist(work);
+  if (k.target.lanes > 1 && !k.swapsOperands)
+    findColumns();
 }
 
 bool TileMod::biasesByPosition() const {
@@ -97,6 +104,45 @@ void TileMod::hoist(const Work &work) {
     });
 }
 
+/// From the result back, so that only the largest such values are taken.
+void TileMod::findColumns() {
+  const auto isFixed = [&](Value value) { return levelOf(value) == Level::Work; };
+  DenseSet<Value> ofKey = {mod.getArgument(lw::Kv)};
+  for (Operation &op : mod.without_terminator())
+    if (!isFixed(op.getResult(0)) && !isStaged(&op) &&
+        llvm::all_of(op.getOperands(), [&](Value x) { return isFixed(x) || ofKey.contains(x); }))
+      ofKey.insert(op.getResult(0));
+  DenseSet<Value> needed = {mod.getTerminator()->getOperand(0)};
+  for (Operation &op : llvm::reverse(mod.without_terminator())) {
+    const Value value = op.getResult(0);
+    if (!needed.contains(value) || isStaged(&op))
+      continue;
+    if (ofKey.contains(value) && !isa<arith::ExtSIOp>(op) && isCostly(value, isFixed))
+      perColumn.push_back(value);
+    else
+      needed.insert_range(op.getOperands());
+  }
+}
+
+Vals TileMod::columnsFrom(const Val &begin) const {
+  if (perColumn.empty())
+    return {};
+  using tile::Axis;
+  const int cols = tile::shapeOf(type).col, across = std::gcd(cols, k.target.lanes);
+  const int copies = tile::encodingOf(type).getLayout().threadCount() / across;
+  const tile::Layout dealt{.threads = {{across, Axis::Col, 1}, {copies, Axis::Row, 0}},
+                           .values = {{cols / across, Axis::Col, across}}};
+  const Type line = RankedTensorType::get({1, cols}, k.getF32Type(),
+                                          tile::LayoutAttr::get(k.getContext(), dealt));
+  const Vals own = k.map(line, {}, [&](Val, Val col, const Vals &) {
+    IRMapping known = uniform;
+    bindKey(known, begin, col);
+    return inlineMod(k, mod, perColumn, known);
+  });
+  return llvm::map_to_vector<4>(own,
+                                [&](const Val &x) { return k.convertLayout(x, k.perCol(type)); });
+}
+
 Vals TileMod::map(Type shape, ArrayRef<Val> inputs, Body body) const {
   Vals all = rowTiles;
   llvm::append_range(all, inputs);
@@ -113,7 +159,7 @@ void TileMod::bindKey(IRMapping &known, const Val &begin, const Val &col) const 
 }
 
 TileMod::Keys TileMod::keysFrom(const Val &begin, const Vals &buffers) const {
-  Keys keys{begin};
+  Keys keys{.begin = begin, .columns = columnsFrom(begin)};
   for (auto [index, entry] : llvm::enumerate(staged))
     if (entry.value.getDefiningOp()->getBlock() == &mod)
       keys.staged.emplace_back(entry, entry.read(k, buffers[index], type));
@@ -124,11 +170,14 @@ Val TileMod::mapAt(const Keys &keys, ArrayRef<Val> inputs,
                    function_ref<Val(IRMapping &, const Val &, ArrayRef<Val>)> body) const {
   Vals all(inputs);
   llvm::append_range(all, llvm::make_second_range(keys.staged));
+  llvm::append_range(all, keys.columns);
   return map(type, all, [&](IRMapping &known, const Val &col, ArrayRef<Val> elements) {
     bindKey(known, keys.begin, col);
     for (auto [entry, element] :
-         llvm::zip_equal(llvm::make_first_range(keys.staged), elements.drop_front(inputs.size())))
+         llvm::zip_first(llvm::make_first_range(keys.staged), elements.drop_front(inputs.size())))
       known.map(entry.value, Value(entry.widen(element)));
+    for (auto [value, element] : llvm::zip_equal(perColumn, elements.take_back(perColumn.size())))
+      known.map(value, Value(element));
     return Vals{body(known, col, elements.take_front(inputs.size()))};
   })[0];
 }

@@ -10,7 +10,8 @@ namespace lanewise {
 mlir::IRMapping namesAt(mlir::Block &mod, const Work &work, const Row &row, const Val &kv);
 
 /// A mask or score mod over the tiles of one piece of work. Making it builds all that ignores kv,
-/// once for the work or once for each row, so that only the rest runs in the kv loop.
+/// once for the work or once for each row, so that only the rest runs in the kv loop. There, what
+/// is costly and ignores q is computed once for each key, by the lanes of a warp in turn.
 class TileMod {
 public:
   /// What a value varies with. Each level includes those before it.
@@ -36,6 +37,7 @@ public:
   struct Keys {
     Val begin;
     llvm::SmallVector<std::pair<StagedValue, Val>> staged;
+    Vals columns; ///< For each of `perColumn`.
   };
   /// `buffers` holds a buffer for each of the staged values, if any of them is this mod's.
   Keys keysFrom(const Val &begin, const Vals &buffers) const;
@@ -53,6 +55,8 @@ public:
 
 private:
   void hoist(const Work &work);
+  void findColumns();
+  Vals columnsFrom(const Val &begin) const;
   bool isStaged(mlir::Operation *op) const;
 
   KernelBuilder &k;
@@ -63,6 +67,7 @@ private:
   mlir::IRMapping uniform;
   llvm::SmallVector<mlir::Value> perRow; ///< Values of the mod, and the tiles that hold them.
   Vals rowTiles;
+  llvm::SmallVector<mlir::Value> perColumn;
 };
 
 } // namespace lanewise

@@ -10,11 +10,13 @@ namespace lanewise {
 
 DenseOrder::DenseOrder(lw::Attends op, const Operands &tensors, const TileSchedule &schedule,
                        const MaskAids &aids, const Target &target)
-    : tensors(tensors), rows(schedule.rows), persistent(target.roles) {
+    : tensors(tensors), list(aids.list), rows(schedule.rows), persistent(target.roles) {
   tiles = formatv("ceildiv({0}, {1})", tensors.q.tokens(), rows);
   heads = formatv("({0} * {1})", tensors.q.batches(), tensors.q.heads());
   total = formatv("({0} * {1})", tiles, heads);
-  if (aids.summaries)
+  if (list)
+    queue = list->counter();
+  else if (aids.summaries)
     queue = aids.summaries->counter();
   // Small sections read less twice. With no queue, large ones even out costs that follow no rule.
   const int room = aids.any() && !aids.summaries ? target.cacheBytes : target.cacheBytes / 8 * 3;
@@ -26,6 +28,9 @@ DenseOrder::DenseOrder(lw::Attends op, const Operands &tensors, const TileSchedu
   // should a few that may read the same tiles of an aux tensor.
   if (op.getMask().empty())
     fitting = schedule.staged.empty() ? "1" : "8";
+  // A dear strip of a late section would start late. Blocks still share each head's keys.
+  if (list)
+    fitting = "max(16, " + fitting + ")";
   const llvm::SmallVector<lw::AuxLoadOp> loads = auxLoadsOf(op);
   for (const int index : schedule.staged)
     batchFirst |= variesWith(loads[index], "h") && !variesWith(loads[index], "b");
@@ -41,10 +46,30 @@ Work DenseOrder::decode(KernelBuilder &k, const Val &index) const {
   const Val inner = k.intArgument(batchFirst ? tensors.q.batches() : tensors.q.heads());
   const Val slow = place.head / inner;
   const Val fast = place.head - slow * inner;
-  const Sequence sequence = tensors.sequences.at(k, batchFirst ? fast : slow);
+  const Val batch = batchFirst ? fast : slow, head = batchFirst ? slow : fast;
+  if (list) {
+    const Val slices = k.intArgument(list->heads);
+    const Val slice = min(batch, k.intArgument(list->batches) - 1) * slices + min(head, slices - 1);
+    const Val first = slice * k.intArgument(tiles);
+    const Val tile = list->header(k, first + place.fromEnd).ranked;
+    return listedAt(k, batch, head, tile, first + tile);
+  }
+  const Sequence sequence = tensors.sequences.at(k, batch);
   const Val end = sequence.qLen - place.fromEnd * rows;
-  return unpack(
-      k, {sequence.batch, batchFirst ? slow : fast, max(end - rows, 0), end, sequence.kvLen});
+  return unpack(k, {batch, head, max(end - rows, 0), end, sequence.kvLen});
+}
+
+Work DenseOrder::listedAt(KernelBuilder &k, const Val &batch, const Val &head, const Val &tile,
+                          const Val &strip) const {
+  const Sequence sequence = tensors.sequences.at(k, batch);
+  const Val begin = tile * rows;
+  return unpack(k, {batch, head, begin, min(begin + rows, sequence.qLen), sequence.kvLen, strip});
+}
+
+void DenseOrder::atStrip(KernelBuilder &k, const Val &strip,
+                         llvm::function_ref<void(const Work &)> body) const {
+  const Val slice = strip / k.intArgument(tiles), slices = k.intArgument(list->heads);
+  body(listedAt(k, slice / slices, slice % slices, strip % k.intArgument(tiles), strip));
 }
 
 void DenseOrder::forEach(KernelBuilder &k, llvm::function_ref<void(const Work &)> body) const {
@@ -66,7 +91,10 @@ void DenseOrder::forEach(KernelBuilder &k, llvm::function_ref<void(const Work &)
 }
 
 Vals DenseOrder::pack(const Work &work) const {
-  return {work.batch, work.head, work.rowBegin, work.rowEnd, work.kvLen};
+  Vals message = {work.batch, work.head, work.rowBegin, work.rowEnd, work.kvLen};
+  if (list)
+    message.push_back(work.strip);
+  return message;
 }
 
 Work DenseOrder::unpack(KernelBuilder &k, const Vals &message) const {
@@ -76,6 +104,7 @@ Work DenseOrder::unpack(KernelBuilder &k, const Vals &message) const {
   work.rowBegin = message[2];
   work.rowEnd = message[3];
   work.kvLen = work.kvEnd = message[4];
+  work.strip = list ? message[5] : Val();
   work.kvHead = work.head / k.intArgument(tensors.group());
   work.qLen = k.intArgument(tensors.q.tokens());
   work.qStart = work.kvStart = work.kvBegin = work.split = work.part = k.i32(0);

@@ -12,7 +12,7 @@ namespace {
 constexpr std::array messageFields = std::to_array<Val Work::*>(
     {&Work::batch, &Work::qStart, &Work::qLen, &Work::kvStart, &Work::kvLen, &Work::kvHead,
      &Work::rowBegin, &Work::rowEnd, &Work::kvBegin, &Work::kvEnd, &Work::split, &Work::splits,
-     &Work::part});
+     &Work::part, &Work::strip});
 
 /// Sets the query heads from the kv head.
 void packHeads(KernelBuilder &k, const Operands &tensors, Work &work) {
@@ -33,30 +33,53 @@ Formula PlannedOrder::grid() const {
 /// Neighbouring pieces share a range and differ in kv head, so they read the same pages.
 Work PlannedOrder::decode(KernelBuilder &k, const SequencePlan &plan, const Val &index) const {
   const Val kvHeads = k.intArgument(tensors.k.heads());
-  const Val allRows = planner.rowsOf(k, plan);
-  const Val tiles = ceilDiv(allRows, rows);
-  Work work{plan};
-  work.split = index / (kvHeads * tiles);
-  work.splits = plan.splits;
-  work.kvBegin = plan.kvBegin + work.split * plan.span;
-  work.kvEnd = min(work.kvBegin + plan.span, plan.kvLen);
-
-  Var head = index - work.split * kvHeads * tiles;
+  const Val tiles = ceilDiv(planner.rowsOf(k, plan), rows);
+  const Val split = index / (kvHeads * tiles);
+  Var head = index - split * kvHeads * tiles;
   Var fromEnd = k.i32(0);
   k.when(tiles > 1, [&] {
-    const Val cached = k.target.cacheBytes / tensors.keyBytes() / max(work.kvEnd - work.kvBegin, 1);
+    const Val keys = min(plan.span, plan.kvLen - plan.kvBegin - split * plan.span);
+    const Val cached = k.target.cacheBytes / tensors.keyBytes() / max(keys, 1);
     const Val sections = ceilDiv(kvHeads, max(max(cached, 2 * k.blockCount() / tiles), 1));
     const Val span = ceilDiv(kvHeads, sections);
     const Place place = placeInSections(head, kvHeads, tiles, span, ceilDiv(kvHeads, span));
     head = place.head;
     fromEnd = place.fromEnd;
   });
-  work.kvHead = head;
-  work.rowEnd = allRows - fromEnd * rows;
+  return pieceOf(k, plan, split, {head, fromEnd});
+}
+
+Work PlannedOrder::pieceOf(KernelBuilder &k, const SequencePlan &plan, const Val &split,
+                           const Place &place) const {
+  const Val allRows = planner.rowsOf(k, plan);
+  Work work{plan};
+  work.split = split;
+  work.splits = plan.splits;
+  work.kvBegin = plan.kvBegin + split * plan.span;
+  work.kvEnd = min(work.kvBegin + plan.span, plan.kvLen);
+  work.kvHead = place.head;
+  work.rowEnd = allRows - place.fromEnd * rows;
   work.rowBegin = max(work.rowEnd - rows, 0);
-  work.part = plan.firstPart + work.kvHead * allRows * plan.splits + work.split;
+  work.part = plan.firstPart + work.kvHead * allRows * plan.splits + split;
   packHeads(k, tensors, work);
+  if (list) {
+    const Val tile = split * ceilDiv(allRows, rows) + place.fromEnd;
+    work.strip =
+        (plan.firstPiece + tile * k.intArgument(tensors.k.heads()) + place.head) / sharing(k);
+  }
   return work;
+}
+
+void PlannedOrder::atStrip(KernelBuilder &k, const Val &strip,
+                           llvm::function_ref<void(const Work &)> body) const {
+  const Planner::Reader pieces(k, planner, Planner::List::Pieces);
+  const Val kvHeads = k.intArgument(tensors.k.heads());
+  k.when(strip < pieces.size() / sharing(k), [&] {
+    pieces.find(strip * sharing(k), [&](const SequencePlan &plan, Val within) {
+      const Val tiles = ceilDiv(planner.rowsOf(k, plan), rows), tile = within / kvHeads;
+      body(pieceOf(k, plan, tile / tiles, {within % kvHeads, tile % tiles}));
+    });
+  });
 }
 
 void PlannedOrder::forEach(KernelBuilder &k, llvm::function_ref<void(const Work &)> body) const {
@@ -76,15 +99,16 @@ void PlannedOrder::forEach(KernelBuilder &k, llvm::function_ref<void(const Work 
          });
 }
 
-int PlannedOrder::words() const { return messageFields.size(); }
+int PlannedOrder::words() const { return std::ssize(messageFields) - (list ? 0 : 1); }
 
 Vals PlannedOrder::pack(const Work &work) const {
-  return llvm::map_to_vector<4>(messageFields, [&](auto field) { return work.*field; });
+  return llvm::map_to_vector<4>(llvm::ArrayRef(messageFields).take_front(words()),
+                                [&](auto field) { return work.*field; });
 }
 
 Work PlannedOrder::unpack(KernelBuilder &k, const Vals &message) const {
   Work work;
-  for (auto [field, word] : llvm::zip_first(messageFields, message))
+  for (auto [field, word] : llvm::zip(messageFields, message))
     work.*field = word;
   packHeads(k, tensors, work);
   return work;

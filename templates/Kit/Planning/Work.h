@@ -20,6 +20,7 @@ struct Work : Sequence {
   /// The keys are range `split` of `splits`. With more than one, row r's result is a partial one,
   /// kept at index `part + r * splits`.
   Val split, splits, part;
+  Val strip; ///< Which list has its tiles, where there is a TileList.
 
   Row row(const Val &index) const {
     const Val flat = rowBegin + index;
@@ -55,6 +56,10 @@ public:
   virtual int words() const = 0;
   virtual Vals pack(const Work &work) const = 0;
   virtual Work unpack(KernelBuilder &k, const Vals &message) const = 0;
+
+  /// Runs `body` with one of the pieces of work that have this `strip`, if any has.
+  virtual void atStrip(KernelBuilder &k, const Val &strip,
+                       llvm::function_ref<void(const Work &)> body) const = 0;
 };
 
 /// A head, and a tile of its rows counted from the last. The ragged tile is then the first, which

@@ -18,7 +18,7 @@ ArrayRef<Field<TileSchedule>> TileSchedule::fields() {
                                               {"baton", &S::pingPong},
                                               {"staging", &S::staging},
                                               {"aux_boxes", &S::auxByTma},
-                                              {"short_tanh", &S::shortTanh},
+                                              {"tile_lists", &S::listed},
                                               {"ramp", &S::ramp},
                                               {"backwards", &S::backwards},
                                               {"swap", &S::swap},

@@ -18,8 +18,8 @@ struct TileSchedule : ScheduleBasics {
   int pingPong = 0;  ///< Whether matmul groups take turns.
   int staging = 0;   ///< Whether the mods' values may travel through shared memory.
   int auxByTma = 0;  ///< Whether the copy engine brings the loads that travel as tiles.
-  int shortTanh = 0; ///< Whether a score mod may take these two forms; see ScoreMod.
-  int ramp = 0;
+  int listed = 0;    ///< Whether a kernel first lists the mask's live tiles, with their bits.
+  int ramp = 0;      ///< Whether a score mod may take this form; see ScoreMod.
   int backwards = 0; ///< Whether the last keys come first, unless the mask reads tensors.
   int swap = 0;      ///< Whether the keys are the matmuls' left operand, which suits few rows.
   int waves = 0;     ///< The most pieces that the planner cuts for each core; 0 for no planner.

@@ -25,7 +25,8 @@ Semantics approximate(const Op &op) {
       [](float x) { return std::cos(x); },
       [](float x) { return 1 / std::sqrt(x); },
       [](float x) { return std::sqrt(x); },
-      [](float x) { return flushed(1 / flushed(x)); }};
+      [](float x) { return flushed(1 / flushed(x)); },
+      [](float x) { return std::tanh(x); }};
   return [function = functions.at(op.integer("function"))](Warp &warp) {
     return warp.fill([&, x = warp.in(0)](int lane) { return bitsOf(function(toFloat(x[lane]))); });
   };

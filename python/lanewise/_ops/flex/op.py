@@ -12,6 +12,7 @@ from _lanewise import native
 from lanewise._core.replay import Remember
 from lanewise._core.specs import AttentionSpec, Aux, dtype_name
 from lanewise._ops.arguments import TORCH_NAMES
+from lanewise._ops.flex.plans import launch_with_plan
 from lanewise._ops.padding import padded_inputs, padded_size
 from lanewise._ops.settings import declared, split_scale
 from lanewise._torch.custom_op import define_op
@@ -132,6 +133,8 @@ def launch_flex(
     mods: tuple[str, str, Sequence[Tensor], Sequence[int], Sequence[float]],
     table: Tensor | None,
     remember: Remember | None = None,
+    *,
+    may_keep: bool = True,
 ) -> list[Tensor]:
     score_mod, mask_mod, captured, ints, floats = mods
     tensors = {}
@@ -161,7 +164,10 @@ def launch_flex(
     if with_lse:
         tensors["lse"] = results[1]
     try:
-        native.launch(spec, tensors, scalars)
+        if not mask_mod:
+            native.launch(spec, tensors, scalars)
+        elif launch_with_plan(spec, tensors, scalars, may_keep=may_keep):
+            remember = None
     except ValueError as error:
         raise _reworded(error, captured, (batch, heads, length, key.shape[2])) from None
     if width != v_head_dim:
@@ -188,4 +194,5 @@ def flex_op(
 ) -> list[Tensor]:
     table = block_table(lists, block_size, query, key) if lists else None
     mods = score_mod, mask_mod, captured, ints, floats
-    return launch_flex(query, key, value, with_lse, scale, mods, table)
+    # A compiled graph may run this in a memory pool of its own, which nothing may outlive.
+    return launch_flex(query, key, value, with_lse, scale, mods, table, may_keep=False)

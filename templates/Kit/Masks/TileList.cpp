@@ -1,0 +1,224 @@
+#include "templates/Kit/Masks/TileList.h"
+
+#include "templates/Kit/Ir/Lanes.h"
+#include "templates/Kit/Masks/MaskBits.h"
+#include "templates/Kit/Masks/TileWalk.h"
+#include "templates/Kit/Mods/Forms.h"
+
+#include "llvm/Support/FormatVariadic.h"
+
+using namespace mlir;
+using llvm::formatv;
+
+namespace lanewise {
+namespace {
+
+enum Word { Entries, Resume, Ranked, Tag, HeaderWords };
+constexpr int headerBytes = 4 * HeaderWords, entryBytes = 8, counterBytes = 256;
+
+/// The lists stay linear in the lengths. All strips share so many entries, or each has the fewest;
+/// and so many bytes of bits, or a few for each query and head.
+constexpr int sharedEntries = 1 << 23, fewestEntries = 1024;
+constexpr int sharedBits = 32 << 20, bitsPerRow = 32;
+constexpr int mostStrips = 1 << 24, mostSlots = 1 << 26;
+constexpr int fewKeys = 512;
+
+} // namespace
+
+TileList::TileList(lw::Attends op, const TileSchedule &schedule, const Target &target,
+                   Formula offset)
+    : op(op), schedule(schedule), target(target), tensors(op, target),
+      slotBytes(MaskBits::bytesOf(target, schedule.rows, schedule.cols)),
+      offset(std::move(offset)) {
+  Region &mask = op.getMask();
+  const Sequences &sequences = tensors.sequences;
+  const Formula allHeads = schedule.planned() ? tensors.k.heads() : tensors.q.heads();
+  heads = formatv("({0} ? {1} : 1)", matters(mask.getArgument(lw::H)), allHeads);
+  Formula keys = tensors.longestKeys(), works;
+  if (schedule.planned()) {
+    batches = "1"; // The tiles of rows are those of all the sequences.
+    rowTiles = formatv("(({0} * {1} + {2} * {3}) / {4})", sequences.queryTokens(), tensors.group(),
+                       sequences.count(), schedule.rows - 1, schedule.rows);
+    strips =
+        formatv("({0} * (partition_size.value > 0 ? {1} * ceildiv({2}, partition_size.value) : "
+                "{1} + ceildiv(cores * {3}, {4})))",
+                heads, rowTiles, keys, schedule.waves, allHeads);
+    works = rowTiles + " * " + allHeads;
+  } else {
+    batches = formatv("({0} || kv_lens.given ? {1} : 1)", matters(mask.getArgument(lw::B)),
+                      sequences.count());
+    rowTiles = formatv("ceildiv({0}, {1})", tensors.q.tokens(), schedule.rows);
+    strips = formatv("({0} * {1} * {2})", batches, heads, rowTiles);
+    works = formatv("{0} * {1} * {2}", sequences.count(), allHeads, rowTiles);
+  }
+  // A launch of a tile or two for each core is over before another kernel could help it.
+  const Formula keyTiles = formatv("ceildiv({0}, {1})", keys, schedule.cols);
+  Formula pays = formatv("{0} * {1} > 2 * cores", works, keyTiles);
+  if (schedule.name.starts_with("prefill"))
+    pays += formatv(" || {0} > {1}", keys, fewKeys);
+  if (op->hasAttr(lw::classifiedAttr))
+    pays += formatv(" || {0}.given || {1}.given", lw::maskTiles, lw::maskTilesOut);
+  exists = formatv("({0} * {1} * {2} * {3} > 0 && ({4}) && {5} <= {6})", sequences.count(),
+                   sequences.queryTokens(), tensors.q.heads(), keys, pays, strips, mostStrips);
+  entries = formatv("min(partition_size.value > 0 ? ceildiv(min(partition_size.value, {0}), {1}) : "
+                    "{2}, max({3}, {4} / {5}))",
+                    keys, schedule.cols, keyTiles, fewestEntries, sharedEntries, strips);
+  slots =
+      formatv("min({0}, min(max({1}, {2} * {3} * {4}) / {5}, {6}) / {7})", entries, sharedBits,
+              sequences.queryTokens(), tensors.q.heads(), bitsPerRow, slotBytes, mostSlots, strips);
+  parts = formatv("max(1, min(min(8 * cores / {0}, 16), {1}))", strips, entries);
+  bitsOffset = formatv("ceildiv({0} * ({1} + {2} * {3}), 256) * 256", strips, headerBytes, entries,
+                       entryBytes);
+  size = formatv("({0} + {1} * {2} * {3})", bitsOffset, strips, slots, slotBytes);
+  address = formatv("(workspace + {0} + {1})", this->offset, counterBytes);
+  if (schedule.planned() || !op->hasAttr(lw::takesPlanAttr))
+    return;
+  const auto serves = [&](StringRef plan) {
+    return formatv("({0}.given && {0}.size[0] >= {1} && !kv_lens.given)", plan, size).str();
+  };
+  given = serves(lw::maskPlan);
+  outside = "(" + given + " || " + serves(lw::maskPlanOut) + ")";
+  address = formatv("({0} ? {1}.address + {2}.address : {3})", outside, lw::maskPlan,
+                    lw::maskPlanOut, address);
+}
+
+Formula TileList::bytes() const {
+  return formatv("({0} ? {1} + ({2} ? 0 : {3}) : 0)", exists, counterBytes, outside, size);
+}
+
+Formula TileList::counter() const { return formatv("{0} ? workspace + {1} : 0", exists, offset); }
+
+/// A hash of what the lists depend on, by which those of another launch are passed over.
+Formula TileList::tag() const {
+  std::vector<Formula> inputs = {
+      tensors.q.tokens(), tensors.k.tokens(), batches, heads, entries, slots};
+  op.getMask().walk([&](Operation *each) {
+    if (auto value = dyn_cast<lw::LaunchValueOp>(each))
+      inputs.push_back(value.getFormula().str());
+    else if (auto scalar = dyn_cast<lw::ScalarLoadOp>(each))
+      inputs.push_back(scalar.getScalar().str() + (scalar.getType().isF64() ? ".wide" : ".value"));
+  });
+  Formula sum = std::to_string(schedule.rows * 1024 + schedule.cols);
+  uint64_t factor = 1;
+  for (const Formula &input : inputs)
+    sum += formatv(" + ({0}) * {1}", input, factor *= 6364136223846793005U);
+  return "(" + sum + ") % 2147483647";
+}
+
+Val TileList::headerAt(KernelBuilder &k, const Val &strip) const {
+  return k.wideArgument(address) + strip.u64() * headerBytes;
+}
+
+Val TileList::entryAt(KernelBuilder &k, const Val &strip, const Val &index) const {
+  return k.wideArgument(formatv("{0} + {1} * {2}", address, strips, headerBytes)) +
+         (strip.u64() * k.wideArgument(entries) + index.u64()) * entryBytes;
+}
+
+Val TileList::bitsAt(KernelBuilder &k, const Val &slot) const {
+  return k.wideArgument(address + " + " + bitsOffset) + slot.u64() * slotBytes;
+}
+
+TileList::Header TileList::header(KernelBuilder &k, const Val &strip) const {
+  const Val tiles = k.intArgument(rowTiles);
+  Var count = k.i32(0), resume = k.i32(0), ranked = tiles - 1 - strip % tiles;
+  k.when(k.intArgument(given) == 0, [&] { k.make<tile::AwaitPriorOp>(); });
+  k.when(isBelow(strip, k.intArgument(exists + " ? " + strips + " : 0")), [&] {
+    Vals words;
+    for (int word = 0; word < HeaderWords; ++word)
+      words.push_back(k.fetch(headerAt(k, strip) + 4 * word, k.getI32Type()));
+    const Val valid = given == "0" ? k.flag(true) : words[Tag] == k.intArgument(tag());
+    count = select(valid, clamp(words[Entries], 0, k.intArgument(entries)), count);
+    resume = select(valid, max(words[Resume], 0), resume);
+    ranked = select(valid, clamp(words[Ranked], 0, tiles - 1), ranked);
+  });
+  return {count, resume, ranked};
+}
+
+TileList::Entry TileList::entry(KernelBuilder &k, const Val &strip, const Val &index) const {
+  const Val at = entryAt(k, strip, index);
+  const Val begin = k.fetch(at, k.getI32Type()), code = k.fetch(at + 4, k.getI32Type());
+  return {begin, select(code < k.intArgument(strips + " * " + slots), code, int{NoSlot})};
+}
+
+/// Every part of a strip walks all the tiles that the bounds leave, and takes its turn of them.
+void TileList::list(KernelBuilder &k, const Work &work, const Val &part) const {
+  TileWalk walk(k, op, work, schedule, TileWalk::By::Bounds);
+  MaskBits bits(k, op.getMask(), work, k.tileType(schedule.rows, schedule.cols));
+  const Val first = k.threadId() == 0, own = k.intArgument(slots + " / " + parts);
+  Var count = k.i32(0), resume = work.kvEnd;
+  Var slot = work.strip * k.intArgument(slots) + part * own;
+  const Val lastSlot = slot + own;
+  const auto settle = [&](const KvTile &tile) {
+    Var code = k.i32(Full);
+    k.when(!tile.full, [&] {
+      bits.evaluate(tile.begin);
+      const Verdict verdict = bits.verdict();
+      const Val full = verdict.all & (tile.begin + schedule.cols <= work.kvEnd);
+      code = select(full, int{Full}, select(verdict.any, int{NoSlot}, int{Empty}));
+      k.when((code == int{NoSlot}) & (slot < lastSlot), [&] {
+        bits.write(bitsAt(k, slot));
+        code = slot;
+        slot = slot + 1;
+      });
+    });
+    k.when(first, [&] {
+      k.write(entryAt(k, work.strip, count), tile.begin);
+      k.write(entryAt(k, work.strip, count) + 4, code);
+    });
+  };
+  k.loop([&] { return walk.hasNext() & (resume == work.kvEnd); },
+         [&] {
+           const KvTile tile = walk.next();
+           const Val fits = count < k.intArgument(entries);
+           k.when(fits & (count % k.intArgument(parts) == part), [&] { settle(tile); });
+           resume = select(fits, resume, tile.begin);
+           count = count + fits.i32();
+         });
+  k.when(first & (part == 0), [&] {
+    const Val tiles = k.intArgument(rowTiles);
+    const Vals words = {count, resume, tiles - 1 - work.strip % tiles,
+                        k.intArgument(given == "0" ? "0" : tag())};
+    for (auto [index, word] : llvm::enumerate(words))
+      k.write(headerAt(k, work.strip) + 4 * index, word);
+  });
+}
+
+/// Puts each head's strips in order of cost, dearest first. Only a cost's power of two counts, so
+/// that neighbours, which read the same keys, stay together. A warp ranks one strip.
+void TileList::buildRanking(ModuleOp variant) const {
+  constexpr int warps = 4;
+  KernelBuilder k(variant, "rank_" + schedule.name, target, warps * target.lanes,
+                  formatv("{0} ? ceildiv({1}, {2}) : {3}", isMade(), strips, warps, exists));
+  k.make<tile::AllowNextOp>();
+  k.make<tile::AwaitPriorOp>();
+  k.when((k.blockId() == 0) & (k.threadId() == 0),
+         [&] { k.write(k.wideArgument(counter()), k.i32(0)); });
+  const Val strip = k.blockId() * warps + k.threadId() / target.lanes;
+  k.when(strip < k.intArgument(isMade() + " ? " + strips + " : 0"), [&] {
+    const auto costOf = [&](const Val &index) {
+      return k.fetch(headerAt(k, index), k.getI32Type()).f32().as(k.getI32Type()) >> 23;
+    };
+    const Val tiles = k.intArgument(rowTiles), first = strip - strip % tiles, cost = costOf(strip);
+    Var before = k.i32(0);
+    k.forRange(first + laneId(k), first + tiles, target.lanes, [&](const Val &other) {
+      before = before + (costOf(other) + (other > strip).i32() > cost).i32();
+    });
+    const Val rank = acrossLanes(k, before, operator+);
+    k.when(laneId(k) == 0,
+           [&] { k.write(headerAt(k, first + rank) + 4 * int{Ranked}, strip - first); });
+  });
+}
+
+void TileList::buildKernels(ModuleOp variant, const WorkOrder &order) const {
+  KernelBuilder k(variant, "list_" + schedule.name, target, schedule.consumers(target),
+                  formatv("{0} ? {1} * {2} : 0", isMade(), strips, parts));
+  k.make<tile::AllowNextOp>();
+  k.make<tile::AwaitPriorOp>(); // The next kernel waits for this one alone.
+  const Val each = k.intArgument(parts);
+  order.atStrip(k, k.blockId() / each,
+                [&](const Work &work) { list(k, work, k.blockId() % each); });
+  if (!schedule.planned() && target.roles)
+    buildRanking(variant);
+}
+
+} // namespace lanewise
