@@ -10,6 +10,8 @@ from torch.nn.attention import flex_attention as peer
 
 import lanewise
 from _lanewise import native
+from lanewise._trace import mods as tracer
+from lanewise._trace.literals import operand_sources
 from lanewise._trace.mods import trace_mods
 
 flex = lanewise.flex_attention
@@ -51,6 +53,64 @@ def test_literals_stay_and_other_numbers_are_scalars():
     assert mods.ints == [2, 2]
     # Python specialises the bytecode of a function that has run often.
     assert {traced(mask_mod=mask).mask_mod for _ in range(100)} == {mods.mask_mod}
+
+
+LIMIT = 4
+
+
+def test_a_number_that_equals_a_literal_stays_a_scalar(monkeypatch):
+    state = types.SimpleNamespace(n=4)
+
+    def masks(n):
+        def local(b, h, q, kv):
+            four = 4
+            size = n
+            return kv % four < size
+
+        return [
+            lambda b, h, q, kv: kv % 4 < n,
+            lambda b, h, q, kv: n > kv % 4,
+            lambda b, h, q, kv: kv % 4 < LIMIT,
+            lambda b, h, q, kv: kv % 4 < state.n,
+            lambda b, h, q, kv, size=n: kv % 4 < size,
+            lambda b, h, q, kv: kv % 4 < 2 * n // 2,
+            lambda b, h, q, kv: kv % 4 < (4 if n == 4 else n),
+            local,
+        ]
+
+    for n in (4, 3, 4, 2):
+        state.n = n
+        monkeypatch.setitem(globals(), "LIMIT", n)
+        for mods in (traced(mask_mod=mask) for mask in masks(n)):
+            assert (mods.mask_mod, mods.ints) == ("(kv % 4) < i0", [n])
+
+
+def test_literals_in_each_place():
+    table = torch.zeros(3, 4)
+
+    def score_mod(score, b, h, q, kv):
+        score = 1 / 8 * score - table[1, h]
+        score += -2
+        return torch.where(3 < kv, score, -1e4).clamp(  # noqa: SIM300
+            min=-(2**10),
+        )
+
+    mods = traced(score_mod)
+    assert (mods.ints, mods.floats) == ([], [])
+    assert all(text in mods.score_mod for text in ("0.125", "kv > 3", "-10000", "-1024"))
+
+
+@pytest.mark.parametrize("text", [None, "def (", "lambda b, h, q, kv: kv % 5 == 2"])
+def test_a_function_with_no_source_or_another_has_scalars(tmp_path, text):
+    path = tmp_path / "mask.py"
+    if text:
+        path.write_text(text)
+    operand_sources.cache_clear()  # Each case has equal code.
+    tracer._programs.clear()
+    tracer._kept.clear()
+    mask = eval(compile("lambda b, h, q, kv: kv % 4 == 1", str(path), "eval"))
+    mods = traced(mask_mod=mask)
+    assert (mods.mask_mod, mods.ints) == ("(kv % i0) == i1", [4, 1])
 
 
 def in_place(x, i, j):

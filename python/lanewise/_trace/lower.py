@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import functools
 from collections.abc import Hashable, Sequence
 from types import CodeType
@@ -10,7 +11,7 @@ from typing import Any, NamedTuple
 from torch import Tensor
 
 from lanewise._trace.dtypes import UnsupportedError
-from lanewise._trace.literals import Source, Written, operand_sources, place
+from lanewise._trace.literals import line_of, operand_sources, written
 from lanewise._trace.rules import RULES
 from lanewise._trace.text import Expr, literal
 from lanewise._trace.values import Number, Value, constant
@@ -29,10 +30,11 @@ class Line(NamedTuple):
 # An operand is the number of an earlier step, the type of the next Python number, or a tuple that
 # starts with its own kind.
 Step = tuple[Any, ...]
+Source = ast.expr | None
 
 
 def refusal(name: str, where: CodeType | Line, offset: int, reason: object) -> NotImplementedError:
-    at = where.place if isinstance(where, Line) else place(where, offset)
+    at = where.place if isinstance(where, Line) else f"{where.co_filename}:{line_of(where, offset)}"
     return NotImplementedError(f"{at}: cannot trace '{name.strip('<>')}': {reason}")
 
 
@@ -57,15 +59,8 @@ class Lowering:
     def replay(self, steps: Sequence[Step]) -> None:
         """Goes on from the last step that it has replayed."""
         for name, where, offset, keywords, *operands in steps[len(self.values) :]:
-            sources: list[Source] = [None] * len(operands)
-            if isinstance(where, CodeType):
-                sources = operand_sources(where, offset, len(operands))
-                if (
-                    len(operands) == 2
-                    and type(operands[0]) is int
-                    and isinstance(sources[0], Written)
-                ):
-                    sources.reverse()  # Python turns `2 < x` into `x > 2`.
+            found = operand_sources(where, offset, name) if isinstance(where, CodeType) else []
+            sources = [*[None] * len(operands), *found][-len(operands) :]
             args = [
                 self._decode(operand, source, where, (offset, position))
                 for position, (operand, source) in enumerate(zip(operands, sources, strict=True))
@@ -98,11 +93,10 @@ class Lowering:
             shape = tuple(functools.partial(self._size, index, axis) for axis in range(rank))
             form = f"t{index}[{', '.join(f'{{{axis}}}' for axis in range(rank)) or 0}]"
             return Value(dtype, shape, lambda at: Expr(form, *at))
-        if isinstance(source, Written) and isinstance(source.value, tuple):
-            source = [Written(item) for item in source.value]
-        if not isinstance(source, list) or len(source) != len(items):
-            source = [None] * len(items)
-        parts = [self._decode(item, source[i], where, (slot, i)) for i, item in enumerate(items)]
+        sources = getattr(source, "elts", [])
+        if len(sources) != len(items):
+            sources = [None] * len(items)
+        parts = [self._decode(item, sources[i], where, (slot, i)) for i, item in enumerate(items)]
         return slice(*parts) if kind == "slice" else tuple(parts) if kind == "tuple" else parts
 
     def _size(self, index: int, axis: int) -> int:
@@ -113,10 +107,9 @@ class Lowering:
         self._next_number += 1
         value = self._numbers[position]
         known = isinstance(value, int | float)  # Under a compiler it may be symbolic.
-        if isinstance(where, Line):
-            written = known and abs(value) in where.numbers
-        else:
-            written = known and isinstance(source, Written) and source.value == value
+        is_literal = known and (
+            abs(value) in where.numbers if isinstance(where, Line) else written(source) == value
+        )
 
         def fixed() -> float:
             return self.fixed_numbers.setdefault(position, kind(value))
@@ -124,8 +117,8 @@ class Lowering:
         def expr() -> Expr:
             key: Any = position
             if self._share and known:
-                key = where, source if isinstance(source, str) else slot, kind, value
-            scalar = None if written else self._scalar(key, position, kind)
+                key = where, ast.dump(source) if source else slot, kind, value
+            scalar = None if is_literal else self._scalar(key, position, kind)
             return scalar or literal(fixed())
 
         return Number(kind, expr, fixed)
