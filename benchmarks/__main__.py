@@ -2,7 +2,7 @@
 
 import sys
 
-# Only measuring needs PyTorch.
+# Only measuring needs PyTorch and Lanewise.
 if sys.argv[1:2] == ["publish"]:
     from .publish import main as publish
 

@@ -4,13 +4,14 @@ import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
+from typing import Any
 
 import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.functional import scaled_dot_product_attention
 
-from .library import Spec
-from .workload import Peer, Problem, Tensors
+from .reference import Part, attend, sampled_error
+from .workload import Functions, Peer, Problem, Spec, Tensors
 
 DTYPES = {"bf16": torch.bfloat16, "f16": torch.float16, "f32": torch.float32}
 
@@ -25,7 +26,14 @@ class Mods:
     aux: Callable[[int, int], Tensors] = lambda heads, length: {}
     kept: Callable[[int], int] | None = None  # Scores at a length, where counting takes too long.
     # The arguments that make scaled_dot_product_attention do the same, where any do.
-    sdpa: Callable[[Tensors], Mapping[str, object]] | None = None
+    sdpa: Callable[[Tensors], Mapping[str, Any]] | None = None
+
+    def bind(self, aux: Tensors) -> Functions:
+        mask, score = self.mask, self.score
+        return Functions(
+            (lambda s, b, h, q, kv: score(aux, s, h, q, kv)) if score else None,
+            (lambda b, h, q, kv: mask(aux, q, kv)) if mask else None,
+        )
 
 
 def sdpa_peer(backend: SDPBackend, options: Mapping[str, object]) -> Peer:
@@ -36,62 +44,31 @@ def sdpa_peer(backend: SDPBackend, options: Mapping[str, object]) -> Peer:
     return run
 
 
-def flex_peer(mods: Mods, aux: Tensors, length: int, device: str) -> Peer:
+def flex_peer(mods: Functions, length: int, device: str) -> Peer:
     # Imported here because it takes seconds, which a run without this peer need not spend.
     from torch.nn.attention.flex_attention import create_block_mask, flex_attention
 
-    mask, score = mods.mask, mods.score
-    blocks = None
-    if mask:
-        blocks = create_block_mask(
-            lambda b, h, q, kv: mask(aux, q, kv), None, None, length, length, device
-        )
-    score_mod = (lambda s, b, h, q, kv: score(aux, s, h, q, kv)) if score else None
+    blocks = mods.mask_mod and create_block_mask(mods.mask_mod, None, None, length, length, device)
     torch.compiler.reset()  # After a few recompiles, Dynamo would fall back to eager code.
     compiled = torch.compile(flex_attention, dynamic=False)
-    return lambda t: compiled(t["q"], t["k"], t["v"], score_mod, blocks)
+    return lambda t: compiled(t["q"], t["k"], t["v"], mods.score_mod, blocks)
 
 
-def attend(
-    mods: Mods, t: Tensors, b: int, h: int, rows: torch.Tensor, dtype: torch.dtype
-) -> torch.Tensor:
-    """Some rows of one head's result, by the textbook formula with every step in `dtype`."""
-    group = t["q"].shape[1] // t["k"].shape[1]
-    q, k, v = (t[name][b, h if name == "q" else h // group].to(dtype) for name in "qkv")
-    at = rows[:, None], torch.arange(len(k), device=k.device)[None, :]
-    scores = q[rows] @ k.T / math.sqrt(k.shape[1])
-    if mods.score:
-        scores = mods.score(t, scores, h, *at).to(dtype)
-    if mods.mask:
-        scores = scores.masked_fill(~mods.mask(t, *at), -math.inf)
-    return scores.softmax(-1) @ v
-
-
-def sampled_error(mods: Mods, t: Tensors) -> Callable[[torch.Tensor], float]:
-    """Compare with float64 on sampled rows, which include the first and the last.
-
-    Each half of the rows must meet the bound by itself. Otherwise a causal mask's first rows,
-    whose values and errors are the largest, would hide a fault in the later ones.
-    """
+def sampled_halves(mods: Functions, t: Tensors) -> list[Part]:
+    """Rows of four heads, which include the first and the last."""
     batch, heads, length, _ = t["q"].shape
-    pairs = [((batch - 1) * i // 3, (heads - 1) * i // 3) for i in range(4)]
-    inner = torch.randint(length, (126,), device=t["q"].device).sort().values
-    rows = torch.cat([inner.new_tensor([0]), inner, inner.new_tensor([length - 1])])
-    exact, plain = (
-        torch.stack([attend(mods, t, b, h, rows, dtype) for b, h in pairs])
-        for dtype in (torch.float64, t["q"].dtype)
-    )
+    with t["q"].device:
+        b, h = (torch.arange(4) * (size - 1) // 3 for size in (batch, heads))
+        rows, keys = torch.randint(length, (128,)).sort().values, torch.arange(t["k"].shape[2])
+    rows[0], rows[-1] = 0, length - 1
+    k, v = (t[name][b, h // (heads // t["k"].shape[1])] for name in "kv")
+    b, h = b[:, None, None], h[:, None, None]
 
-    def largest(sample: torch.Tensor) -> torch.Tensor:
-        return (sample.double() - exact).abs().unflatten(1, (2, -1)).amax((0, 2, 3))
+    def part(rows: torch.Tensor) -> Part:
+        at = b[..., None], h[..., None], rows[:, None], keys
+        return (b, h, rows), partial(attend, (t["q"][b, h, rows], k, v), at, mods)
 
-    def error(out: torch.Tensor) -> float:
-        if not out.isfinite().all():
-            return math.inf
-        sample = torch.stack([out[b, h, rows] for b, h in pairs])
-        return float((largest(sample) / largest(plain)).max())
-
-    return error
+    return [part(half) for half in rows.chunk(2)]
 
 
 @dataclass(frozen=True)
@@ -131,12 +108,12 @@ class Attention:
             flop=4 * dim * batch * heads * kept,
             traffic=out.nbytes + sum(tensor.nbytes for tensor in inputs[0].values()),
             peers=self.peers(aux, device),
-            error=sampled_error(self.mods, inputs[0]),
+            error=sampled_error(sampled_halves(self.mods.bind(aux), inputs[0]), out.dtype),
         )
 
     def peers(self, aux: Tensors, device: str) -> dict[str, Callable[[], Peer]]:
         peers: dict[str, Callable[[], Peer]] = {
-            "flex": partial(flex_peer, self.mods, aux, self.shape[2], device)
+            "flex": partial(flex_peer, self.mods.bind(aux), self.shape[2], device)
         }
         if self.mods.sdpa:
             options = {**self.mods.sdpa(aux), "enable_gqa": self.group > 1}

@@ -34,6 +34,10 @@ class Batch:
         return max(self.q_lens) == 1
 
     @property
+    def is_dense_decode(self) -> bool:
+        return self.is_decode and len(set(self.kv_lens)) == 1
+
+    @property
     def page_counts(self) -> list[int]:
         return [math.ceil(length / self.page_size) for length in self.kv_lens]
 

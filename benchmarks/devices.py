@@ -6,7 +6,6 @@ import platform
 import re
 import statistics
 import time
-from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from functools import cached_property
 from itertools import pairwise
@@ -20,36 +19,12 @@ SAMPLES = 11
 COOL_DOWN_SECONDS = 0.3  # Before each timing, so that no kernel inherits another's throttling.
 
 
-class Device(ABC):
-    kind: str
-    name: str
-    cache_bytes: int
-    cool_down = COOL_DOWN_SECONDS
+class Device:
+    """The CPU, and what a GPU overrides."""
 
-    @abstractmethod
-    def stream(self) -> int:
-        """The stream that a launch must use now."""
-
-    @abstractmethod
-    def wait(self) -> None:
-        """Wait for all queued work. Raises once a faulty kernel has made the device unusable."""
-
-    @abstractmethod
-    def time(self, calls: Sequence[Call]) -> tuple[float, torch.Tensor]:
-        """The median seconds of one call, and what the last call gave while it was timed."""
-
-    def floor(self, flop: int, traffic: int) -> float | None:
-        """The least seconds that this work could take, where that is known."""
-        return None
-
-    def binding_copy_rate(self, flop: int, traffic: int) -> float | None:
-        """The bytes a second of a copy, where that is known to set the floor of this work."""
-        return None
-
-
-class Cpu(Device):
     kind = "cpu"
     cache_bytes = 32 << 20
+    cool_down = COOL_DOWN_SECONDS
 
     def __init__(self) -> None:
         os.environ["LANEWISE_NUM_THREADS"] = str(torch.get_num_threads())  # The same for both.
@@ -58,13 +33,16 @@ class Cpu(Device):
             f"{model[1] if model else platform.machine()}, {torch.get_num_threads()} threads"
         )
 
-    def stream(self) -> int:
-        return 0
-
     def wait(self) -> None:
-        """A call on the CPU is done when it returns."""
+        """Wait for all queued work. Raises once a faulty kernel has made the device unusable."""
+
+    @cached_property
+    def rates(self) -> tuple[float, float] | None:
+        """FLOP a second of a bf16 GEMM, and bytes a second of a copy, where they are known."""
+        return None
 
     def time(self, calls: Sequence[Call]) -> tuple[float, torch.Tensor]:
+        """The median seconds of one call, and what the last call gave while it was timed."""
         calls[-1]().fill_(math.nan)
         time.sleep(self.cool_down)
         samples = []
@@ -96,9 +74,6 @@ class Cuda(Device):
             f"{card.name}, CUDA {torch.version.cuda}, cuDNN {torch.backends.cudnn.version()}"
         )
 
-    def stream(self) -> int:
-        return int(torch.cuda.current_stream().cuda_stream)
-
     def wait(self) -> None:
         torch.cuda.synchronize()
 
@@ -117,7 +92,7 @@ class Cuda(Device):
 
     @cached_property
     def rates(self) -> tuple[float, float]:
-        """FLOP a second of a bf16 GEMM, and bytes a second of a copy, which a graph would slow."""
+        """Without a graph, which would slow the copy."""
         a, b = (torch.randn(8192, 8192, device="cuda", dtype=torch.bfloat16) for _ in range(2))
         source = torch.randn(1 << 28, device="cuda")
         target = torch.empty_like(source)
@@ -125,9 +100,3 @@ class Cuda(Device):
             2 * 8192**3 / median_on_stream(lambda: a @ b),
             2 * source.nbytes / median_on_stream(lambda: target.copy_(source)),
         )
-
-    def floor(self, flop: int, traffic: int) -> float:
-        return max(flop / self.rates[0], traffic / self.rates[1])
-
-    def binding_copy_rate(self, flop: int, traffic: int) -> float | None:
-        return self.rates[1] if traffic / self.rates[1] > flop / self.rates[0] else None

@@ -1,30 +1,39 @@
 """Measures how long a new kernel takes to give its first result, and what compiling it costs."""
 
-import json
 import math
+import multiprocessing
 import os
-import subprocess
-import sys
+import re
 import tempfile
 import time
 from collections.abc import Callable, Sequence
+from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
 
 import torch
 
+import lanewise
+
 from .devices import Device
-from .library import Launch, Library, Spec
-from .measure import Timing, attempt
+from .measure import Timing, attempt, launch
 from .results import DISK_HIT, OURS, PEAK_MEMORY, Row
-from .workload import Problem, Workload
+from .workload import Problem, Spec, Workload
 
 
-def empty_caches(directory: str, peers_too: bool) -> None:
-    """Point the compilers' disk caches into an empty directory. Call it before any compiles."""
-    peers = ("TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR") if peers_too else ()
-    for name in ("LANEWISE_CACHE_DIR", *peers):
-        os.environ[name] = tempfile.mkdtemp(dir=directory)
+def megabytes(field: str) -> float | None:
+    found = re.search(rf"{field}:\s*(\d+) kB", Path("/proc/self/status").read_text())
+    return int(found[1]) * 1024 / 1e6 if found else None
+
+
+def compile_once(spec: Spec, device: str, cache: str) -> tuple[float, float | None]:
+    """In a new process: the milliseconds, and how far its resident size grows."""
+    os.environ["LANEWISE_CACHE_DIR"] = cache
+    torch.empty(1, device=device)  # A program that has tensors on a GPU has paid for its context.
+    before, start = megabytes("VmRSS"), time.perf_counter()
+    lanewise.compile(spec, device)
+    taken, peak = time.perf_counter() - start, megabytes("VmHWM")
+    return taken * 1e3, peak and before and peak - before
 
 
 class Latency:
@@ -33,8 +42,8 @@ class Latency:
     figures = (DISK_HIT, PEAK_MEMORY)
     columns = (OURS,)
 
-    def __init__(self, library: Library, device: Device) -> None:
-        self.library, self.device = library, device
+    def __init__(self, device: Device) -> None:
+        self.device = device
 
     def first_result(self, call: Callable[[], torch.Tensor]) -> Timing:
         self.device.wait()
@@ -47,32 +56,20 @@ class Latency:
         return self.first_result(partial(problem.peers[name](), problem.inputs[0]))
 
     def time_ours(self, problem: Problem, spec: Spec) -> Timing:
-        def call() -> torch.Tensor:
-            kernel = self.library.compile(spec, self.device.kind, {})
-            launch = Launch(kernel, {**problem.inputs[0], **problem.outputs}, problem.scalars)
-            return launch.run(self.device.stream())
-
         problem.outputs["out"].fill_(math.nan)
-        return self.first_result(call)
+        new = partial(lanewise.compile, spec, self.device.kind)
+        return self.first_result(lambda: launch(new(), problem, problem.inputs[0]))
 
-    def compile_apart(self, spec: Spec, cache: str) -> dict[str, float]:
-        command = [sys.executable, "-m", "benchmarks.compile_once"]
-        output = subprocess.check_output(
-            [*command, str(self.library.path), self.device.kind, json.dumps(spec)],
-            cwd=Path(__file__).parents[1],
-            env=os.environ | {"LANEWISE_CACHE_DIR": cache},
-        )
-        return dict(json.loads(output))
+    def compile_apart(self, spec: Spec, cache: str) -> tuple[float, float | None]:
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+            return process.submit(compile_once, spec, self.device.kind, cache).result()
 
     def measure(self, workload: Workload, peers: Sequence[str], row: Row) -> None:
         problem = workload.problem(self.device.kind, 0)
         # Ours goes first: Inductor's workers stay busy for a while after a first call returns.
-        run = partial(self.time_ours, problem, workload.spec)
-        row["ours"][OURS] = attempt(f"{workload.name}, lanewise", problem, run)
+        attempt(row, "ours", OURS, problem, partial(self.time_ours, problem, workload.spec))
         for name in peers:
-            run = partial(self.time_peer, problem, name)
-            row["peers"][name] = attempt(f"{workload.name}, {name}", problem, run)
+            attempt(row, "peers", name, problem, partial(self.time_peer, problem, name))
         with tempfile.TemporaryDirectory() as cache:
             cold, warm = (self.compile_apart(workload.spec, cache) for _ in range(2))
-        figures = warm["seconds"] * 1e3, cold.get("peak_megabytes")
-        row["figures"] = dict(zip(self.figures, figures, strict=True))
+        row["figures"] = {DISK_HIT: warm[0], PEAK_MEMORY: cold[1]}

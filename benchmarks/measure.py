@@ -1,21 +1,19 @@
 """Times one row's kernels and checks their results. A kernel that fails costs only its own cell."""
 
-import json
 import math
-import os
 import sys
-from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
 from functools import partial
-from itertools import product
+from typing import Literal
 
 import torch
 
+import lanewise
+
 from .devices import Device
-from .library import Kernel, Launch, Library, RefusedError, Schedule, Spec
-from .results import ERROR, FLOOR, WORKSPACE, Result, Row
-from .workload import ERROR_BOUND, Call, Problem, Workload
+from .results import ERROR, FLOOR, OURS, WORKSPACE, Result, Row
+from .suites import Suite
+from .workload import ERROR_BOUND, Call, Problem, RefusedError, Tensors, Workload
 
 Timing = tuple[float, torch.Tensor]
 
@@ -29,7 +27,10 @@ def cause(error: Exception) -> str:
     return " ".join(f"{type(error).__name__}: {error}".split())[:400]
 
 
-def attempt(subject: str, problem: Problem, run: Callable[[], Timing]) -> Result:
+def attempt(
+    row: Row, side: Literal["ours", "peers"], name: str, problem: Problem, run: Callable[[], Timing]
+) -> None:
+    """Fills one cell of the row."""
     result: Result
     try:
         seconds, out = run()
@@ -43,16 +44,18 @@ def attempt(subject: str, problem: Problem, run: Callable[[], Timing]) -> Result
     except Exception as failure:
         result = {"status": "failed", "why": cause(failure)}
     if "why" in result:
-        explain(subject, f"{result['status']}: {result['why']}")
-    return result
+        explain(f"{row['name']}, {name}", f"{result['status']}: {result['why']}")
+    row[side][name] = result
 
 
-@dataclass(frozen=True)
-class Variant:
-    """How one of our columns compiles each row."""
+def launch(kernel: lanewise.Kernel, problem: Problem, inputs: Tensors) -> torch.Tensor:
+    kernel(**inputs, **problem.outputs, **problem.scalars)
+    return problem.outputs["out"]
 
-    schedule: Schedule = field(default_factory=dict)
-    spec: Spec = field(default_factory=dict)  # Keys to add to the row's.
+
+def new_workspace(kernel: lanewise.Kernel, problem: Problem) -> torch.Tensor:
+    size = kernel.workspace_size(**problem.inputs[0], **problem.outputs, **problem.scalars)
+    return torch.empty(size, dtype=torch.uint8, device=kernel.device)
 
 
 class Throughput:
@@ -60,27 +63,8 @@ class Throughput:
 
     figures = (FLOOR, ERROR, WORKSPACE)
 
-    def __init__(
-        self,
-        library: Library,
-        device: Device,
-        variants: Mapping[str, Variant],
-        workloads: Sequence[Workload],
-        alone: Mapping[str, Schedule] | None = None,
-    ) -> None:
-        """`alone` has the rows to time with no peer, and their own overrides."""
-        self.library, self.device, self.columns = library, device, list(variants)
-        self.alone = alone or {}
-        self.workspace_bytes: dict[tuple[str, str], int] = {}
-        self.kernels: dict[tuple[str, str], Future[Kernel]] = {}
-        started: dict[str, Future[Kernel]] = {}
-        with ThreadPoolExecutor(os.cpu_count()) as pool:
-            for workload, (column, variant) in product(workloads, variants.items()):
-                spec = {**workload.spec, **variant.spec}
-                schedule = {**self.alone.get(workload.name, {}), **variant.schedule}
-                if (text := json.dumps([spec, schedule])) not in started:
-                    started[text] = pool.submit(library.compile, spec, device.kind, schedule)
-                self.kernels[workload.name, column] = started[text]
+    def __init__(self, device: Device, suite: Suite) -> None:
+        self.device, self.suite, self.columns = device, suite, list(suite.columns)
 
     def time(self, problem: Problem, calls: list[Call]) -> Timing:
         """The first set of inputs goes last, because its result is the one checked."""
@@ -97,41 +81,31 @@ class Throughput:
             problem, [partial(peer, inputs) for inputs in problem.peer_inputs or problem.inputs]
         )
 
-    def time_ours(self, problem: Problem, key: tuple[str, str]) -> Timing:
-        kernel: Kernel = self.kernels[key].result()
-        shared = dict(problem.outputs)
-        if before := problem.prelude:
-            maker = self.library.compile(before.spec, self.device.kind, {})
-            launch = Launch(maker, before.tensors, before.scalars, result=before.result)
-            shared[before.result] = self.launch(launch)
-        sets = [{**inputs, **shared} for inputs in problem.inputs]
-        first = Launch(kernel, sets[0], problem.scalars)
-        self.workspace_bytes[key] = first.arguments.workspace_bytes
-        launches = [Launch(kernel, each, problem.scalars, first.workspace) for each in sets]
-        return self.time(problem, [partial(self.launch, each) for each in launches])
-
-    def launch(self, launch: Launch) -> torch.Tensor:
-        return launch.run(self.device.stream())
+    def time_ours(self, workload: Workload, problem: Problem, column: str, row: Row) -> Timing:
+        spec, schedule = self.suite.kernel(workload, column)
+        try:
+            kernel = lanewise.compile(spec, self.device.kind, schedule=schedule)
+            workspace = new_workspace(kernel, problem)
+        except ValueError as error:
+            raise RefusedError(error) from error
+        row["figures"].setdefault(WORKSPACE, workspace.nbytes / 1e6)
+        call = partial(launch, kernel.with_workspace(workspace), problem)
+        return self.time(problem, [partial(call, inputs) for inputs in problem.inputs])
 
     def measure(self, workload: Workload, peers: Sequence[str], row: Row) -> None:
         problem = workload.problem(self.device.kind, self.device.cache_bytes)
-        floor = self.device.floor(problem.flop, problem.traffic)
+        rates = self.device.rates
         row["flop"] = problem.flop
-        if rate := self.device.binding_copy_rate(problem.flop, problem.traffic):
-            row["memory_bound"] = {"traffic": problem.traffic, "copy_rate": rate}
+        floors = (problem.flop / rates[0], problem.traffic / rates[1]) if rates else (0, 0)
+        if rates and floors[1] > floors[0]:
+            row["memory_bound"] = {"traffic": problem.traffic, "copy_rate": rates[1]}
         # Ours goes first: a peer that faults takes the rest of the row with it.
         for column in self.columns:
-            run = partial(self.time_ours, problem, (workload.name, column))
-            row["ours"][column] = attempt(f"{workload.name}, {column}", problem, run)
+            run = partial(self.time_ours, workload, problem, column, row)
+            attempt(row, "ours", column, problem, run)
         for name in peers:
-            if name in problem.peers and workload.name not in self.alone:
-                run = partial(self.time_peer, problem, name)
-                row["peers"][name] = attempt(f"{workload.name}, {name}", problem, run)
-        first = row["ours"][self.columns[0]]
-        share = floor / first["seconds"] if floor and "seconds" in first else None
-        workspace = self.workspace_bytes.get((workload.name, self.columns[0]))
-        row["figures"] = {
-            FLOOR: share,
-            ERROR: first.get("error"),
-            WORKSPACE: None if workspace is None else workspace / 1e6,
-        }
+            if name in problem.peers and workload.name not in self.suite.alone:
+                attempt(row, "peers", name, problem, partial(self.time_peer, problem, name))
+        first = row["ours"][OURS]
+        share = max(floors) / first["seconds"] if rates and "seconds" in first else None
+        row["figures"] |= {FLOOR: share, ERROR: first.get("error")}

@@ -1,14 +1,16 @@
 """Sparse MLA as a workload: its data, its PyTorch peer and its float64 check."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 
 import torch
 
-from .library import Spec
-from .workload import Prelude, Problem, Tensors
+import lanewise
+
+from .reference import Part, sampled_error
+from .workload import Problem, Spec, Tensors
 
 PAGE_SIZE = 128
 VALUE_DIM = 512
@@ -161,24 +163,13 @@ class SparseMla:
         scores = t["q"][token].to(dtype) @ latents.T * self.scale
         return scores.softmax(-1) @ latents[:, :VALUE_DIM]
 
-    def sampled_error(self, t: Tensors) -> Callable[[torch.Tensor], float]:
-        """Compare with float64 on queries from the first to the last."""
+    def sample(self, t: Tensors) -> Part:
+        """Queries from the first to the last."""
         count = len(t["q"])
         tokens = torch.linspace(0, count - 1, min(count, SAMPLED_QUERIES)).round().long().tolist()
-        exact, plain = (
-            torch.stack([self.attend(t, token, dtype) for token in tokens])
-            for dtype in (torch.float64, t["q"].dtype)
-        )
-        unit = (plain - exact).abs().max()
+        return tokens, lambda dtype: torch.stack([self.attend(t, each, dtype) for each in tokens])
 
-        def error(out: torch.Tensor) -> float:
-            if not out.isfinite().all():
-                return math.inf
-            return float((out[tokens] - exact).abs().max() / unit)
-
-        return error
-
-    def plan(self, t: Tensors) -> Prelude:
+    def plan(self, t: Tensors) -> Tensors:
         """One plan serves every set of inputs, since their lengths are the same."""
         if t["q"].is_cuda:
             cores = torch.cuda.get_device_properties(0).multi_processor_count
@@ -188,7 +179,8 @@ class SparseMla:
         tensors["metadata"] = torch.zeros(cores + 1, PLAN_WORDS, dtype=torch.int32)
         topk = t["cmp_sparse_indices"].shape[-1] if self.topk else 0
         scalars = {"num_heads_q": self.heads, "cmp_topk": topk, "has_cmp_kv": int(self.ratio > 0)}
-        return Prelude(self.plan_spec, tensors, scalars, "metadata")
+        lanewise.compile(self.plan_spec, t["q"].device)(**tensors, **scalars)
+        return {"metadata": tensors["metadata"]}
 
     def problem(self, device: str, cache_bytes: int) -> Problem:
         torch.manual_seed(0)
@@ -197,13 +189,13 @@ class SparseMla:
             flop, traffic = self.work(inputs[0])
             inputs += [self.random_inputs() for _ in range(3 * cache_bytes // traffic)]
             q = inputs[0]["q"]
+            plan = self.plan(inputs[0]) if self.planned else {}
             return Problem(
-                inputs=inputs,
+                inputs=[{**each, **plan} for each in inputs],
                 outputs={"out": q.new_empty(*q.shape[:2], VALUE_DIM)},
                 flop=flop,
                 traffic=traffic,
                 peers={"gather": lambda: partial(gather_and_multiply, self.scale)},
-                error=self.sampled_error(inputs[0]),
+                error=sampled_error([self.sample(inputs[0])], q.dtype),
                 peer_inputs=[self.for_peer(each) for each in inputs],
-                prelude=self.plan(inputs[0]) if self.planned else None,
             )

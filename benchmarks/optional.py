@@ -8,7 +8,7 @@ from types import ModuleType
 
 import torch
 
-from .library import RefusedError
+from .workload import RefusedError
 
 
 def import_gpu_peer(module: str, data: torch.Tensor) -> ModuleType:

@@ -10,9 +10,9 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from .chart import Panel, chart
-from .markdown import cells, head, summary, table_head, table_row
-from .results import FASTEST, OURS, Row, Table, ratios_by_row
-from .targets import TARGETS, gaps, targets
+from .markdown import cells, head, summary, table_head, table_row, verdict
+from .results import FASTEST, OURS, Row, Table, gaps, ratios_by_row
+from .targets import TARGETS
 
 BEGIN, END = "<!-- begin: python -m benchmarks publish -->", "<!-- end: publish -->"
 TITLES = {
@@ -59,16 +59,13 @@ def combine(suite: str, tables: Sequence[Table]) -> Table:
     ours = last["ours"] if suite == "host" else [OURS]
     for row in rows:
         row["ours"] = {name: each for name, each in row["ours"].items() if name in ours}
+    filled = {name for row in rows for name, x in row.get("figures", {}).items() if x is not None}
     return {
         **last,
         "rows": rows,
         "peers": [name for name in peers if any(name in row["peers"] for row in rows)],
         "ours": ours,
-        "figures": [
-            name
-            for name in last["figures"]
-            if any(row.get("figures", {}).get(name) is not None for row in rows)
-        ],
+        "figures": [name for name in last["figures"] if name in filled],
     }
 
 
@@ -129,8 +126,8 @@ def headline(tables: Mapping[str, Table]) -> list[str]:
     lines = [f"Measured on: {devices(tables)}. A ratio is the peer's time over ours.", ""]
     lines += head(["Suite", "Against", "Mean", "Rows", "Targets met"])
     for suite, table in tables.items():
-        aims = targets(suite, table)
-        met = f"{sum(each.met for each in aims)} of {len(aims)}"
+        found_aims = [verdict(each, table) for each in TARGETS[suite]]
+        met = f"{sum('**Met**' in each for each in found_aims)} of {len(found_aims)}"
         if missing := gaps(table):
             met += f"; {len(missing)} of {len(table['names'])} rows missing or wrong"
         against = [

@@ -8,7 +8,6 @@ class Result(TypedDict, total=False):
     why: str  # Of any status but ok.
     seconds: float
     error: float | None  # Over plain PyTorch's; None for a result that is not finite.
-    ratio: float  # The fastest right peer's time over this one. Only ours have it.
 
 
 class MemoryBound(TypedDict):
@@ -35,7 +34,6 @@ class Table(TypedDict):
     ours: list[str]
     figures: list[str]
     rows: list[Row]
-    ended: bool
 
 
 OURS = "lanewise"  # The column of the default schedule.
@@ -67,3 +65,9 @@ def is_right(row: Row) -> bool:
     """Whether the row has a right result of ours, and none of ours is wrong or failed."""
     statuses = {each["status"] for each in row["ours"].values()}
     return "failure" not in row and statuses - {"refused"} == {"ok"}
+
+
+def gaps(table: Table) -> list[str]:
+    """The rows that are not measured, or not right. No mean counts them."""
+    right = {row["name"] for row in table["rows"] if is_right(row)}
+    return [name for name in table["names"] if name not in right]

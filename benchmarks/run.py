@@ -1,17 +1,13 @@
 """Time Lanewise beside its peers, check every result, and print a Markdown table a suite.
 
-A ratio is the fastest peer's time over ours. The peers are PyTorch's: cudnn, flash
-(FlashAttention-2, or PyTorch's own fused kernel on the CPU) and flex (compiled FlexAttention);
-and, where it is installed, FlashInfer: flashinfer2 and flashinfer3 are its fa2 and fa3 back ends.
-The state suite's are each of FlashInfer's algorithms, and mamba (mamba-ssm's Triton kernel).
-The mla suite's is gather: PyTorch's gather, matmul and softmax.
-The host suite's are sdpa, with the back end that PyTorch picks, and flex.
+docs/benchmarks.md has the method, the suites and their peers.
 The exit code is 1 if a result of ours is wrong or missing.
 `python -m benchmarks publish FILE...` writes what --json saved into the docs.
 """
 
 import argparse
 import faulthandler
+import json
 import os
 import re
 import sys
@@ -22,18 +18,18 @@ from pathlib import Path
 
 import torch
 
-from .devices import Cpu, Cuda, Device
+import lanewise
+
+from .devices import Cuda, Device
 from .host import Host
-from .latency import Latency, empty_caches
-from .library import Library, Schedule
-from .measure import Throughput, Variant, cause, explain
+from .latency import Latency
+from .markdown import summary, table_head, table_row
+from .measure import Throughput, cause, explain
 from .optional import peer_versions
-from .report import Report
-from .results import OURS, Row, Table
+from .results import Row, Table, is_right
 from .suites import Suite, suites
 from .warm import warm
-
-BUILD = Path(__file__).parents[1] / "build"
+from .workload import Schedule
 
 
 def parse_schedule(text: str) -> tuple[str, Schedule]:
@@ -42,18 +38,10 @@ def parse_schedule(text: str) -> tuple[str, Schedule]:
     return text, {name: int(value) for name, value in re.findall(r"(\w+)=(-?\d+)", text)}
 
 
-def parse_pattern(text: str) -> re.Pattern[str]:
-    try:
-        return re.compile(text)
-    except re.error as error:
-        raise argparse.ArgumentTypeError(str(error)) from error
-
-
 def make_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
     add = parser.add_argument
     add("suites", nargs="+", choices=["all", *suites(1)])
-    add("--library", type=Path, default=BUILD / "lib/liblanewise.so")
     add("--json", type=Path, help="the file to save the results in, after each row")
     add("--peers", metavar="A,B", help="these peers alone, or 'none' (default: all of a suite's)")
     add(
@@ -64,7 +52,7 @@ def make_parser() -> argparse.ArgumentParser:
         metavar="SUITE[:PEER],...",
         help="leave out a suite, or one peer of a suite, as in prefill:flex,cpu",
     )
-    add("--only", type=parse_pattern, default="", metavar="REGEX", help="rows whose names match")
+    add("--only", default="", metavar="REGEX", help="rows whose names match")
     add(
         "--schedule",
         type=parse_schedule,
@@ -87,8 +75,8 @@ def make_parser() -> argparse.ArgumentParser:
     return parser
 
 
-def choose_suites(args: argparse.Namespace) -> dict[str, Suite]:
-    """The suites cut down to the rows and peers asked for. Raises ValueError on bad arguments."""
+def choose_suites(args: argparse.Namespace, done: dict[str, Table]) -> dict[str, Suite]:
+    """The suites cut down to the peers and rows asked for and not `done`. Raises ValueError."""
     every = suites(args.shrink)
     known = {peer for suite in every.values() for peer in suite.peers}
     peers = known if args.peers is None else set(args.peers.split(",")) - {"none"}
@@ -102,85 +90,65 @@ def choose_suites(args: argparse.Namespace) -> dict[str, Suite]:
         suite = every[name]
         if name in args.without:
             continue
-        if rows := [each for each in suite.workloads if args.only.search(each.name)]:
+        past = {row["name"] for row in done[name]["rows"]} if name in done else set()
+        if rows := [
+            w for w in suite.workloads if re.search(args.only, w.name) and w.name not in past
+        ]:
             about = suite.about + (f"; lengths divided by {args.shrink}" if args.shrink > 1 else "")
             kept = [
                 peer
                 for peer in suite.peers
                 if peer in peers and f"{name}:{peer}" not in args.without
             ]
-            chosen[name] = replace(
-                suite, about=about, peers=kept, workloads=rows, device=args.device or suite.device
-            )
-    if not chosen:
-        raise ValueError(f"no row's name matches {args.only.pattern!r}")
+            algorithms = suite.algorithms if args.algorithms else ()
+            columns = {**suite.columns, **{each: ({"algorithm": each}, {}) for each in algorithms}}
+            columns |= {text: ({}, schedule) for text, schedule in args.schedule}
+            suite = replace(suite, about=about, peers=kept, workloads=rows, columns=columns)
+            chosen[name] = replace(suite, device=args.device or suite.device)
+    if not chosen and not done:
+        raise ValueError(f"no row's name matches {args.only!r}")
     if any(suite.device == "cuda" for suite in chosen.values()) and not torch.cuda.is_available():
         raise ValueError("PyTorch finds no GPU; only the cpu suite and --device cpu work without")
     return chosen
 
 
-def restart_if_lost(device: Device, report: Report) -> None:
+def restart_if_lost(device: Device, results: Path) -> None:
     """After a kernel faults, CUDA fails every call until the process ends. Go on in a new one."""
     try:
         device.wait()
     except RuntimeError:
         explain(device.kind, "the context is lost; going on in a new process")
-        flags = [*sys.argv[1:], "--json", str(report.path), "--resume"]
+        flags = [*sys.argv[1:], "--json", str(results), "--resume"]
         os.execv(sys.executable, [sys.executable, "-m", "benchmarks", *flags])
 
 
-def choose_variants(suite: Suite, args: argparse.Namespace) -> dict[str, Variant]:
-    algorithms = suite.algorithms if args.algorithms else ()
-    return {
-        OURS: Variant(),
-        **{name: Variant(spec={"algorithm": name}) for name in algorithms},
-        **{text: Variant(schedule) for text, schedule in args.schedule},
-    }
-
-
-def still_to_do(chosen: dict[str, Suite], report: Report) -> dict[str, Suite]:
-    return {
-        name: replace(
-            suite, workloads=[w for w in suite.workloads if w.name not in report.done(name)]
-        )
-        for name, suite in chosen.items()
-        if not report.ended(name)
-    }
+def emit(*lines: str) -> None:
+    print(*lines, sep="\n", flush=True)
 
 
 def run_suite(
-    name: str,
-    suite: Suite,
-    library: Library,
-    device: Device,
-    report: Report,
-    args: argparse.Namespace,
+    name: str, suite: Suite, device: Device, tables: dict[str, Table], args: argparse.Namespace
 ) -> None:
+    """Prints and saves each row as it comes."""
     device.cool_down = suite.cool_down
-    method: Latency | Host | Throughput
-    if name == "latency":
-        method = Latency(library, device)
-    elif name == "host":
-        method = Host(library, device)
-    else:
-        method = Throughput(
-            library, device, choose_variants(suite, args), suite.workloads, suite.alone
-        )
-    table = Table(
-        about=suite.about,
-        shrink=args.shrink,
-        names=[each.name for each in suites(args.shrink)[name].workloads],
-        peers=list(suite.peers),
-        ours=list(method.columns),
-        figures=list(method.figures),
-        rows=[],
-        ended=False,
-    )
+    apart: dict[str, type[Latency | Host]] = {"latency": Latency, "host": Host}
+    method = apart[name](device) if name in apart else Throughput(device, suite)
     versions = [f"PyTorch {torch.__version__}", *peer_versions(suite.peers)]
-    machine = "; ".join([device.name, *versions, f"Lanewise {library.version}"])
-    report.begin(name, table, machine)
+    machine = "; ".join([device.name, *versions, f"Lanewise {lanewise.__version__}"])
+    if name not in tables:
+        tables[name] = Table(
+            about=suite.about,
+            shrink=args.shrink,
+            names=[each.name for each in suites(args.shrink)[name].workloads],
+            peers=list(suite.peers),
+            ours=list(method.columns),
+            figures=list(method.figures),
+            rows=[],
+        )
+        emit("", f"## {name}: {suite.about}", "", machine, "", *table_head(tables[name]))
+    table = tables[name]
     for workload in suite.workloads:
-        row = Row(name=workload.name, machine=machine, peers={}, ours={})
+        row = Row(name=workload.name, machine=machine, peers={}, ours={}, figures={})
         faulthandler.dump_traceback_later(args.timeout, exit=True)  # A kernel may hang.
         try:
             method.measure(workload, suite.peers, row)
@@ -188,30 +156,33 @@ def run_suite(
             row["failure"] = cause(error)
             explain(workload.name, row["failure"])
         faulthandler.cancel_dump_traceback_later()
-        report.add(name, row)
-        restart_if_lost(device, report)
-    report.end(name)
+        table["rows"].append(row)
+        args.json.write_text(json.dumps(tables, indent=1) + "\n")
+        last = workload is suite.workloads[-1]
+        emit(table_row(table, row), *(["", *summary(name, table)] if last else []))
+        restart_if_lost(device, args.json)
 
 
 def main() -> int:
     parser = make_parser()
     args = parser.parse_args()
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
+        args.json = args.json or Path(scratch, "results.json")
         try:
-            chosen = choose_suites(args)
-            # Ours always starts empty, so that no stored tuning stands in for a default schedule.
-            empty_caches(scratch, peers_too="latency" in chosen)
-            library = Library(args.library)
-            report = Report(args.json or Path(scratch, "results.json"), args.resume)
-        except (OSError, ValueError) as error:
+            tables: dict[str, Table] = json.loads(args.json.read_text()) if args.resume else {}
+            chosen = choose_suites(args, tables)
+            args.json.write_text(json.dumps(tables))
+        except (OSError, ValueError, re.error) as error:
             parser.error(str(error))
-        chosen = still_to_do(chosen, report)
+        # Ours always starts empty, so that no stored tuning stands in for a default schedule.
+        theirs = ("TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR") if "latency" in chosen else ()
+        os.environ |= {x: tempfile.mkdtemp(dir=scratch) for x in ("LANEWISE_CACHE_DIR", *theirs)}
         kinds = {suite.device for suite in chosen.values()}
-        devices = {kind: Cuda() if kind == "cuda" else Cpu() for kind in kinds}
+        devices = {kind: Cuda() if kind == "cuda" else Device() for kind in kinds}
         start = time.perf_counter()
-        warm(library, chosen, args.shrink, args.timeout)
+        warm(chosen, args.shrink, args.timeout)
         explain("compiling", f"done at {time.perf_counter() - start:.0f} s")
         for name, suite in chosen.items():
-            run_suite(name, suite, library, devices[suite.device], report, args)
+            run_suite(name, suite, devices[suite.device], tables, args)
             explain(name, f"done at {time.perf_counter() - start:.0f} s")
-    return 0 if report.all_right() else 1
+    return 0 if all(is_right(row) for table in tables.values() for row in table["rows"]) else 1

@@ -15,11 +15,9 @@ from .workload import Peer, Tensors
 FLASHINFER_WORKSPACE_BYTES = 512 << 20
 
 
-def is_dense_decode(batch: Batch) -> bool:
-    return batch.is_decode and len(set(batch.kv_lens)) == 1
-
-
 def dense_decode_peer(backend: SDPBackend, batch: Batch) -> Peer:
+    if not batch.is_dense_decode:  # Trying cuDNN's would spoil later graphs too.
+        raise NotImplementedError("its call for uneven lengths cannot be captured in a graph")
     sdpa = sdpa_peer(backend, {"enable_gqa": True})
 
     def heads_first(packed: torch.Tensor) -> torch.Tensor:
@@ -45,19 +43,6 @@ def varlen_peer(batch: Batch) -> Peer:
         is_causal=not batch.is_decode,
         return_debug_mask=False,
     )[0]
-
-
-def flash_peer(batch: Batch) -> Peer:
-    if is_dense_decode(batch):
-        return dense_decode_peer(SDPBackend.FLASH_ATTENTION, batch)
-    return varlen_peer(batch)
-
-
-def cudnn_peer(batch: Batch) -> Peer:
-    """PyTorch's call for uneven lengths cannot be captured in a graph, and spoils later ones."""
-    if not is_dense_decode(batch):
-        raise NotImplementedError("its call for uneven lengths cannot be captured in a graph")
-    return dense_decode_peer(SDPBackend.CUDNN_ATTENTION, batch)
 
 
 def flashinfer_pages(batch: Batch, table: torch.Tensor) -> list[torch.Tensor]:
@@ -94,9 +79,10 @@ def serving_peers(batch: Batch, mods: Mods, t: Tensors) -> dict[str, Callable[[]
     """A row with mods has none: it is measured against the same batch without them."""
     if mods is not CAUSAL:
         return {}
+    dense = partial(dense_decode_peer, SDPBackend.FLASH_ATTENTION, batch)
     return {
         "flashinfer2": partial(flashinfer_peer, "fa2", batch, t),
         "flashinfer3": partial(flashinfer_peer, "fa3", batch, t),
-        "flash": partial(flash_peer, batch),
-        "cudnn": partial(cudnn_peer, batch),
+        "flash": dense if batch.is_dense_decode else partial(varlen_peer, batch),
+        "cudnn": partial(dense_decode_peer, SDPBackend.CUDNN_ATTENTION, batch),
     }

@@ -6,9 +6,8 @@ from dataclasses import dataclass
 
 import torch
 
-from .library import Spec
 from .state_peers import state_peers
-from .workload import Problem, Tensors
+from .workload import Problem, Spec, Tensors
 
 HEADS, DIM, DSTATE, GROUPS = 64, 64, 128, 8
 SAMPLED_ROWS = 8  # Of the batch.

@@ -7,13 +7,13 @@ from dataclasses import dataclass, field, replace
 from .attention import Attention
 from .batch import Batch
 from .devices import COOL_DOWN_SECONDS
-from .library import Schedule
 from .mla import SparseMla
 from .mods import CAUSAL, MODS, PACKED_DOCUMENT, PLAIN
+from .results import OURS
 from .serving import Serving
 from .state import STORAGES, StateUpdate
 from .state_peers import ALGORITHMS, PEERS
-from .workload import Workload
+from .workload import Schedule, Spec, Workload
 
 MASKS = {"full": PLAIN, "causal": CAUSAL}
 
@@ -28,6 +28,12 @@ class Suite:
     algorithms: Sequence[str] = ()  # Values of the spec's `algorithm`, to time beside `auto`.
     # Rows that are there to compare with other rows, so take no peer, and their overrides.
     alone: Mapping[str, Schedule] = field(default_factory=dict)
+    # Our columns: the keys that each adds to a row's spec, and its overrides.
+    columns: Mapping[str, tuple[Spec, Schedule]] = field(default_factory=lambda: {OURS: ({}, {})})
+
+    def kernel(self, workload: Workload, column: str) -> tuple[Spec, Schedule]:
+        keys, overrides = self.columns[column]
+        return {**workload.spec, **keys}, {**self.alone.get(workload.name, {}), **overrides}
 
 
 def spread(count: int, shortest: int, longest: int) -> list[int]:

@@ -1,173 +1,121 @@
-"""What each suite aims for, and whether its results meet that."""
+"""What each suite aims for."""
 
+import re
 import statistics
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from functools import partial
 from itertools import pairwise
+from typing import NamedTuple
 
-from .results import (
-    DISK_HIT,
-    FASTEST,
-    FLOOR,
-    OURS,
-    PEAK_MEMORY,
-    WORKSPACE,
-    Row,
-    Table,
-    is_right,
-    ratios_by_row,
-    right_times,
-)
+from . import results
+from .results import FASTEST, OURS, Row, Table, is_right, ratios, right_times
+
+Figure = Callable[[Row], float | None]  # None where the row has no right result.
 
 
-@dataclass(frozen=True)
-class Target:
+class Target(NamedTuple):
     what: str
-    measured: float | None  # None where the rows that it needs have no right result.
+    measure: Callable[[Table], float | None]
     bound: float
     at_most: bool = False
     unit: str = "x"
 
-    @property
-    def met(self) -> bool:
-        if self.measured is None:
-            return False
-        return self.measured <= self.bound if self.at_most else self.measured >= self.bound
+
+def seconds(row: Row, column: str = OURS, scale: float = 1) -> float | None:
+    time = right_times(row["ours"]).get(column)
+    return time and time * scale
 
 
-def mean(table: Table, bound: float, peer: str = FASTEST) -> Target:
-    values = ratios_by_row(table, OURS, peer).values()
-    what = "mean ratio" if peer == FASTEST else f"mean against {peer}"
-    return Target(what, statistics.geometric_mean(values) if values else None, bound)
+def figure(heading: str, power: int = 1) -> Figure:
+    def of(row: Row) -> float | None:
+        value = row.get("figures", {}).get(heading) if is_right(row) else None
+        return value and value**power
+
+    return of
 
 
-def lowest(table: Table, bound: float, peer: str = FASTEST, column: str = OURS) -> Target:
-    what = "lowest ratio" if peer == FASTEST else f"lowest against {peer}"
-    return Target(what, min(ratios_by_row(table, column, peer).values(), default=None), bound)
+def copy_share(row: Row, least_bytes: float = 0) -> float | None:
+    if (bound := row.get("memory_bound")) and bound["traffic"] > least_bytes:
+        return (time := seconds(row)) and 100 * bound["traffic"] / time / bound["copy_rate"]
+    return None
 
 
-def seconds(row: Row, column: str = OURS) -> float | None:
-    return right_times(row["ours"]).get(column)
+def over(
+    reduce: Callable[[list[float]], float], of: Figure, rows: str = ""
+) -> Callable[[Table], float | None]:
+    """Reduces a figure of the rows whose names match."""
+
+    def measure(table: Table) -> float | None:
+        found = (of(row) for row in table["rows"] if re.match(rows, row["name"]))
+        return reduce(values) if (values := [x for x in found if x is not None]) else None
+
+    return measure
 
 
-def figure(heading: str) -> Callable[[Row], float | None]:
-    return lambda row: row.get("figures", {}).get(heading) if is_right(row) else None
-
-
-def quotient(
-    table: Table, name: str, base: str, of: Callable[[Row], float | None] = seconds
-) -> float | None:
-    """One row's time, or other figure, over another's from the same machine."""
+def quotient(name: str, base: str, of: Figure, table: Table) -> float | None:
+    """One row's figure over another's from the same machine."""
     rows = {row["name"]: row for row in table["rows"]}
     if name not in rows or base not in rows or rows[name]["machine"] != rows[base]["machine"]:
         return None
     above, below = of(rows[name]), of(rows[base])
-    if above == below == 0:
-        return 1
-    return above / below if above is not None and below else None
+    return 1 if above == below == 0 else above / below if above is not None and below else None
 
 
-def cost(table: Table, name: str, base: str, bound: float) -> Target:
-    return Target(f"time of '{name}' over '{base}'", quotient(table, name, base), bound, True)
+def ratio(kind: str, bound: float, peer: str = FASTEST, column: str = OURS) -> Target:
+    """The mean or the lowest."""
+    what = f"{kind} ratio" if peer == FASTEST else f"{kind} against {peer}"
+    reduce = statistics.geometric_mean if kind == "mean" else min
+    measure = over(reduce, lambda row: ratios(row, column).get(peer))
+    return Target(what if column == OURS else f"{column}, {what}", measure, bound)
 
 
-def highest(what: str, values: Iterable[float | None], bound: float, unit: str) -> Target:
-    scale = 1e6 if unit == " µs" else 1
-    measured = max((scale * each for each in values if each is not None), default=None)
-    return Target(what, measured, bound, True, unit)
+def cost(name: str, base: str, bound: float, what: str = "time", of: Figure = seconds) -> Target:
+    return Target(
+        f"{what} of '{name}' over '{base}'", partial(quotient, name, base, of), bound, True
+    )
 
 
-def copy_share(what: str, rows: Iterable[Row], least_bytes: float = 0) -> Target:
-    shares = [
-        100 * bound["traffic"] / time / bound["copy_rate"]
-        for row in rows
-        if (bound := row.get("memory_bound")) and (time := seconds(row))
-        if bound["traffic"] > least_bytes
-    ]
-    return Target(f"lowest share of the copy rate {what}", min(shares, default=None), 90, unit="%")
+def most(what: str, of: Figure, bound: float, unit: str, rows: str = "") -> Target:
+    return Target(what, over(max, of, rows), bound, True, unit)
 
 
-def plain(table: Table) -> Iterator[Target]:
-    yield mean(table, 1.05)
-    yield lowest(table, 0.95)
+def copies(where: str, rows: str = "", least_bytes: float = 0) -> Target:
+    measure = over(min, partial(copy_share, least_bytes=least_bytes), rows)
+    return Target(f"lowest share of the copy rate {where}", measure, 90, unit="%")
 
 
-def mods(table: Table) -> Iterator[Target]:
-    yield mean(table, 2, "flex")
-    yield lowest(table, 1.2, "flex")
-    yield cost(table, "causal", "built-in causal", 1.02)  # The same, but for noise.
-    yield cost(table, "alibi", "causal", 1.1)
-    yield cost(table, "softcap", "causal", 1.1)
-
-
-def scaling(table: Table) -> Iterator[Target]:
-    for base, name in pairwise(table["names"]):
-        yield cost(table, name, base, 11)
-        growth = quotient(table, name, base, figure(WORKSPACE))
-        yield Target(f"workspace of '{name}' over '{base}'", growth, 11, True)
-
-
-def packed(table: Table) -> Iterator[Target]:
-    yield mean(table, 1.05)
-    for name in table["names"]:
-        if (base := name.rpartition(", ")[0]) in table["names"]:
-            yield cost(table, name, base, 1.1)
-
-
-def decode(table: Table) -> Iterator[Target]:
-    yield mean(table, 1.05)
-    yield copy_share("past 500 MB", table["rows"], 500e6)
-
-
-def state(table: Table) -> Iterator[Target]:
-    yield mean(table, 1.05)
-    largest = (row for row in table["rows"] if row["name"].startswith("T=1 B=256 "))
-    yield copy_share("at T=1 B=256", largest)
-
-
-def mla(table: Table) -> Iterator[Target]:
-    shares = {row["name"]: figure(FLOOR)(row) for row in table["rows"]}
-    for name in ("CSA", "HCA"):
-        share = shares.get(name)
-        yield Target(f"time of '{name}' over the floor", 1 / share if share else None, 1.4, True)
-
-
-def latency(table: Table) -> Iterator[Target]:
-    rows = table["rows"]
-    yield highest("slowest first result", map(seconds, rows), 0.5, " s")
-    yield mean(table, 5, "flex")
-    yield highest("slowest disk hit", map(figure(DISK_HIT), rows), 5, " ms")
-    yield highest("highest peak memory", map(figure(PEAK_MEMORY), rows), 300, " MB")
-
-
-def host(table: Table) -> Iterator[Target]:
-    launches = (seconds(row, "lw_launch") for row in table["rows"])
-    yield highest("slowest lw_launch", launches, 4, " µs")
-    for column in ("lanewise sdpa", "lanewise flex"):
-        yield replace(lowest(table, 1, "sdpa", column), what=f"{column}, lowest against sdpa")
-
-
-TARGETS: dict[str, Callable[[Table], Iterable[Target]]] = {
-    "prefill": plain,
-    "mods": mods,
-    "scaling": scaling,
-    "untuned": plain,
-    "packed": packed,
-    "decode": decode,
-    "chunked": lambda table: [mean(table, 1.05)],
-    "state": state,
-    "mla": mla,
-    "cpu": lambda table: [mean(table, 1)],
-    "latency": latency,
-    "host": host,
+AHEAD, UNEVEN = ratio("mean", 1.05), "64 of 16 to 4096"
+TARGETS = {
+    "prefill": [AHEAD, ratio("lowest", 0.95)],
+    "mods": [
+        ratio("mean", 2, "flex"),
+        ratio("lowest", 1.2, "flex"),
+        cost("causal", "built-in causal", 1.02),  # The same, but for noise.
+        *(cost(name, "causal", 1.1) for name in ("alibi", "softcap")),
+    ],
+    "scaling": [
+        cost(name, base, 11, what, of)
+        for base, name in pairwise(["S=10,000", "S=100,000", "S=1,000,000"])
+        for what, of in (("time", seconds), ("workspace", figure(results.WORKSPACE)))
+    ],
+    "untuned": [AHEAD, ratio("lowest", 0.95)],
+    "packed": [AHEAD, *(cost(f"{UNEVEN}, {mod}", UNEVEN, 1.1) for mod in ("alibi", "document"))],
+    "decode": [AHEAD, copies("past 500 MB", least_bytes=500e6)],
+    "chunked": [AHEAD],
+    "state": [AHEAD, copies("at T=1 B=256", "T=1 B=256 ")],
+    "mla": [
+        most(f"time of '{name}' over the floor", figure(results.FLOOR, -1), 1.4, "x", f"{name}$")
+        for name in ("CSA", "HCA")
+    ],
+    "cpu": [ratio("mean", 1)],
+    "latency": [
+        most("slowest first result", seconds, 0.5, " s"),
+        ratio("mean", 5, "flex"),
+        most("slowest disk hit", figure(results.DISK_HIT), 5, " ms"),
+        most("highest peak memory", figure(results.PEAK_MEMORY), 300, " MB"),
+    ],
+    "host": [
+        most("slowest lw_launch", partial(seconds, column="lw_launch", scale=1e6), 4, " µs"),
+        *(ratio("lowest", 1, "sdpa", column) for column in ("lanewise sdpa", "lanewise flex")),
+    ],
 }
-
-
-def targets(suite: str, table: Table) -> list[Target]:
-    return list(TARGETS[suite](table))
-
-
-def gaps(table: Table) -> list[str]:
-    """The rows that are not measured, or not right. No mean counts them."""
-    right = {row["name"] for row in table["rows"] if is_right(row)}
-    return [name for name in table["names"] if name not in right]

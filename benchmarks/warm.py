@@ -13,7 +13,8 @@ from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from .library import Library
+import lanewise
+
 from .suites import Suite, suites
 
 COLD = ("latency", "host")  # The first times compiles, and the second has some of its mods.
@@ -30,7 +31,7 @@ def warm_flex_apart(arguments: list[str], timeout: float) -> None:
     )
 
 
-def warm(library: Library, chosen: Mapping[str, Suite], shrink: int, timeout: float) -> None:
+def warm(chosen: Mapping[str, Suite], shrink: int, timeout: float) -> None:
     rows = [
         (name, suite, each)
         for name, suite in chosen.items()
@@ -40,7 +41,8 @@ def warm(library: Library, chosen: Mapping[str, Suite], shrink: int, timeout: fl
     ours = {
         json.dumps(arguments): arguments
         for _, suite, each in rows
-        for arguments in [(each.spec, suite.device, suite.alone.get(each.name, {}))]
+        for column in suite.columns
+        for arguments in [(*suite.kernel(each, column), suite.device)]
     }
     flex = [
         [str(shrink), suite.device, name, each.name]
@@ -50,8 +52,8 @@ def warm(library: Library, chosen: Mapping[str, Suite], shrink: int, timeout: fl
     cores = len(os.sched_getaffinity(0))
     processes = min(cores, FLEX_PROCESSES, len(flex))
     with ThreadPoolExecutor(cores) as pool, ThreadPoolExecutor(max(processes, 1)) as apart:
-        for arguments in ours.values():
-            pool.submit(library.compile, *arguments)
+        for spec, schedule, device in ours.values():
+            pool.submit(lanewise.compile, spec, device, schedule=schedule)
         if processes > 2:  # Fewer would not win back the time that they take to start.
             for row in flex:
                 apart.submit(warm_flex_apart, row, timeout)

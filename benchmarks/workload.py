@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import torch
 
-from .library import Spec
-
+Spec = Mapping[str, object]
+Schedule = Mapping[str, int]
 Tensors = Mapping[str, torch.Tensor]
 Call = Callable[[], torch.Tensor]
 Peer = Callable[[Tensors], torch.Tensor]
@@ -16,14 +16,15 @@ Peer = Callable[[Tensors], torch.Tensor]
 ERROR_BOUND = 2.0
 
 
-@dataclass(frozen=True)
-class Prelude:
-    """A launch that runs once, untimed, and writes one more input of the timed ones."""
+class RefusedError(Exception):
+    """A kernel declines this input. Any other exception is a fault."""
 
-    spec: Spec
-    tensors: Tensors
-    scalars: Mapping[str, int]
-    result: str  # The tensor that it writes.
+
+class Functions(NamedTuple):
+    """Mods, as flex_attention takes them."""
+
+    score_mod: Callable[..., torch.Tensor] | None = None
+    mask_mod: Callable[..., torch.Tensor] | None = None
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,6 @@ class Problem:
     scalars: Mapping[str, int] = field(default_factory=dict)  # Of Lanewise's launches.
     peer_inputs: list[Tensors] | None = None  # The same sets, where peers need other layouts too.
     restore: Callable[[], None] | None = None  # Puts back what calls change in inputs[0].
-    prelude: Prelude | None = None
 
 
 class Workload(Protocol):

@@ -20,7 +20,7 @@ def row(name, ours, flex=None, machine="Card A, cuDNN 1", status="ok"):
 
 
 def results(*rows, shrink=1):
-    table = {"about": "mods", "peers": ["flex"], "ours": ["lanewise"], "figures": [], "ended": True}
+    table = {"about": "mods", "peers": ["flex"], "ours": ["lanewise"], "figures": []}
     names = ["causal", "alibi", "softcap", "q < kv"]
     return {"mods": {**table, "shrink": shrink, "names": names, "rows": rows}}
 
