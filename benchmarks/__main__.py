@@ -1,12 +1,11 @@
-"""`python -m benchmarks SUITE...` measures; `python -m benchmarks publish FILE...` writes up."""
+"""`python -m benchmarks SUITE...` measures. `publish` and `activations` are commands beside it."""
 
+import importlib
 import sys
 
-# Only measuring needs PyTorch and Lanewise.
-if sys.argv[1:2] == ["publish"]:
-    from .publish import main as publish
-
-    sys.exit(publish(sys.argv[2:]))
+# Publishing needs neither PyTorch nor Lanewise.
+if sys.argv[1:2] in (["publish"], ["activations"]):
+    sys.exit(importlib.import_module(f".{sys.argv[1]}", __package__).main(sys.argv[2:]))
 
 from .run import main
 

@@ -11,7 +11,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.functional import scaled_dot_product_attention
 
 from .reference import Part, attend, sampled_error
-from .workload import Functions, Peer, Problem, Spec, Tensors
+from .workload import Functions, Peer, Problem, Spec, Tensors, set_count
 
 DTYPES = {"bf16": torch.bfloat16, "f16": torch.float16, "f32": torch.float32}
 
@@ -36,22 +36,40 @@ class Mods:
         )
 
 
+def sdpa(options: Mapping[str, object], t: Tensors) -> torch.Tensor:
+    return scaled_dot_product_attention(t["q"], t["k"], t["v"], **options)
+
+
 def sdpa_peer(backend: SDPBackend, options: Mapping[str, object]) -> Peer:
     def run(t: Tensors) -> torch.Tensor:
         with sdpa_kernel(backend):
-            return scaled_dot_product_attention(t["q"], t["k"], t["v"], **options)
+            return sdpa(options, t)
 
     return run
 
 
-def flex_peer(mods: Functions, length: int, device: str) -> Peer:
+def block_mask(mods: Functions, length: int, device: str) -> Any:
     # Imported here because it takes seconds, which a run without this peer need not spend.
-    from torch.nn.attention.flex_attention import create_block_mask, flex_attention
+    from torch.nn.attention.flex_attention import create_block_mask
 
-    blocks = mods.mask_mod and create_block_mask(mods.mask_mod, None, None, length, length, device)
+    return mods.mask_mod and create_block_mask(mods.mask_mod, None, None, length, length, device)
+
+
+def flex_peer(mods: Functions, blocks: Any) -> Peer:
+    from torch.nn.attention.flex_attention import flex_attention
+
     torch.compiler.reset()  # After a few recompiles, Dynamo would fall back to eager code.
     compiled = torch.compile(flex_attention, dynamic=False)
     return lambda t: compiled(t["q"], t["k"], t["v"], mods.score_mod, blocks)
+
+
+def kept_scores(mods: Functions, queries: int, keys: int, device: str) -> int:
+    """Of the first head."""
+    if not mods.mask_mod:
+        return queries * keys
+    q, kv = torch.arange(queries, device=device)[:, None], torch.arange(keys, device=device)[None]
+    first = q.new_zeros(())
+    return sum(int(mods.mask_mod(first, first, rows, kv).sum()) for rows in q.split(2048))
 
 
 def sampled_halves(mods: Functions, t: Tensors) -> list[Part]:
@@ -78,6 +96,7 @@ class Attention:
     mods: Mods
     dtype: str = "bf16"
     group: int = 1  # Query heads to a key head.
+    queries: int = 0  # 0 for as many as there are keys.
 
     @property
     def spec(self) -> Spec:
@@ -86,37 +105,38 @@ class Attention:
     def problem(self, device: str, cache_bytes: int) -> Problem:
         batch, heads, length, dim = self.shape
         torch.manual_seed(0)
+        queries, keys = (
+            (batch, heads, self.queries or length, dim),
+            (batch, heads // self.group, length, dim),
+        )
         with torch.device(device):
             aux = self.mods.aux(heads, length)
-            out = torch.empty(self.shape, dtype=DTYPES[self.dtype])
-            at = torch.arange(length)
-        sets = max(1, math.ceil(cache_bytes / out.nbytes))  # Three times the cache, or more.
-        keys = batch, heads // self.group, length, dim
-        shapes = {"q": self.shape, "k": keys, "v": keys}
+            out = torch.empty(queries, dtype=DTYPES[self.dtype])
+        shapes, mods = {"q": queries, "k": keys, "v": keys}, self.mods.bind(aux)
+        sets = set_count(sum(map(math.prod, shapes.values())) * out.itemsize, cache_bytes)
         inputs: list[Tensors] = [
             {**{name: out.new_empty(shape).normal_() for name, shape in shapes.items()}, **aux}
             for _ in range(sets)
         ]
-        kept = length * length
-        if self.mods.kept:
-            kept = self.mods.kept(length)
-        elif self.mods.mask:
-            kept = sum(int(self.mods.mask(aux, q[:, None], at[None]).sum()) for q in at.split(2048))
+        counted = self.mods.kept
+        kept = counted(length) if counted else kept_scores(mods, queries[2], length, device)
         return Problem(
             inputs=inputs,
             outputs={"out": out},
             flop=4 * dim * batch * heads * kept,
             traffic=out.nbytes + sum(tensor.nbytes for tensor in inputs[0].values()),
             peers=self.peers(aux, device),
-            error=sampled_error(sampled_halves(self.mods.bind(aux), inputs[0]), out.dtype),
+            error=sampled_error(sampled_halves(mods, inputs[0]), out.dtype),
         )
 
     def peers(self, aux: Tensors, device: str) -> dict[str, Callable[[], Peer]]:
+        mods = self.mods.bind(aux)
         peers: dict[str, Callable[[], Peer]] = {
-            "flex": partial(flex_peer, self.mods.bind(aux), self.shape[2], device)
+            "flex": lambda: flex_peer(mods, block_mask(mods, self.shape[2], device))
         }
         if self.mods.sdpa:
             options = {**self.mods.sdpa(aux), "enable_gqa": self.group > 1}
+            peers["sdpa"] = lambda: partial(sdpa, options)
             peers["cudnn"] = partial(sdpa_peer, SDPBackend.CUDNN_ATTENTION, options)
             if "attn_mask" not in options:  # On a GPU this is FlashAttention-2, which takes none.
                 peers["flash"] = partial(sdpa_peer, SDPBackend.FLASH_ATTENTION, options)

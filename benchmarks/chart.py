@@ -26,8 +26,8 @@ def text(x: float, y: float, words: str, style: str = "") -> str:
 
 
 def place(ratio: float) -> float:
-    share = math.log(ratio / TICKS[0]) / math.log(TICKS[-1] / TICKS[0])
-    return LABEL_WIDTH + BAR_SPACE * min(max(share, 0), 1)
+    share = math.log(max(ratio, TICKS[0]) / TICKS[0]) / math.log(TICKS[-1] / TICKS[0])
+    return LABEL_WIDTH + BAR_SPACE * min(share, 1)
 
 
 def draw_row(y: int, name: str, ratio: float) -> Iterator[str]:

@@ -15,8 +15,14 @@ import torch
 
 from .workload import Call
 
-SAMPLES = 11
-COOL_DOWN_SECONDS = 0.3  # Before each timing, so that no kernel inherits another's throttling.
+LEAST_SAMPLES, MOST_SAMPLES = 7, 200
+LOAD_SECONDS = 0.2  # Before each timing. A card slows by about a tenth in that time.
+WARM_CALLS = 4  # Before a capture. A function of the package takes its last shortcut by then.
+
+
+def sample_count(load: float, seconds: float) -> int:
+    """Samples of `seconds` that last a quarter as long as the load."""
+    return min(max(int(load / 4 / seconds), LEAST_SAMPLES), MOST_SAMPLES)
 
 
 class Device:
@@ -24,7 +30,7 @@ class Device:
 
     kind = "cpu"
     cache_bytes = 32 << 20
-    cool_down = COOL_DOWN_SECONDS
+    load = LOAD_SECONDS
 
     def __init__(self) -> None:
         os.environ["LANEWISE_NUM_THREADS"] = str(torch.get_num_threads())  # The same for both.
@@ -44,24 +50,34 @@ class Device:
     def time(self, calls: Sequence[Call]) -> tuple[float, torch.Tensor]:
         """The median seconds of one call, and what the last call gave while it was timed."""
         calls[-1]().fill_(math.nan)
-        time.sleep(self.cool_down)
+        start, done = time.perf_counter(), 0
+        while (taken := time.perf_counter() - start) < self.load or not done:
+            calls[done % len(calls)]()
+            done += 1
         samples = []
-        for call in list(calls) * math.ceil(SAMPLES / len(calls)):
+        for call in list(calls) * math.ceil(sample_count(self.load, taken / done) / len(calls)):
             start = time.perf_counter()
             out = call()
             samples.append(time.perf_counter() - start)
         return statistics.median(samples), out
 
 
-def median_on_stream(call: Call, cool_down: float = COOL_DOWN_SECONDS) -> float:
+def median_on_stream(call: Call, count: int = LEAST_SAMPLES) -> float:
     """The calls are all queued at once, so that the host's launch time falls in no sample."""
-    events = [torch.cuda.Event(enable_timing=True) for _ in range(SAMPLES + 1)]
-    time.sleep(cool_down)
+    events = [torch.cuda.Event(enable_timing=True) for _ in range(count + 1)]
     for event in events:
         call()
         event.record()
     torch.cuda.synchronize()
     return float(statistics.median(a.elapsed_time(b) for a, b in pairwise(events))) / 1e3
+
+
+def sustained(call: Call, load: float) -> float:
+    """The samples are queued behind the load, with no pause."""
+    estimate = median_on_stream(call, 1)
+    for _ in range(int(load / estimate)):
+        call()
+    return median_on_stream(call, sample_count(load, estimate))
 
 
 class Cuda(Device):
@@ -78,7 +94,7 @@ class Cuda(Device):
         torch.cuda.synchronize()
 
     def time(self, calls: Sequence[Call]) -> tuple[float, torch.Tensor]:
-        for call in calls:
+        for call in list(calls) * math.ceil(WARM_CALLS / len(calls)):
             call()
         self.wait()
         calls = list(calls) * math.ceil(3 / len(calls))
@@ -88,11 +104,11 @@ class Cuda(Device):
             for call in calls:
                 out = call()
         out.fill_(math.nan)  # So that what is checked comes from the replays.
-        return median_on_stream(graph.replay, self.cool_down) / len(calls), out
+        return sustained(graph.replay, self.load) / len(calls), out
 
     @cached_property
     def rates(self) -> tuple[float, float]:
-        """Without a graph, which would slow the copy."""
+        """The card's best: with no load before, and no graph, which would slow the copy."""
         a, b = (torch.randn(8192, 8192, device="cuda", dtype=torch.bfloat16) for _ in range(2))
         source = torch.randn(1 << 28, device="cuda")
         target = torch.empty_like(source)

@@ -11,6 +11,7 @@ import torch
 import lanewise
 
 from .devices import Device
+from .rescheduled import rescheduled
 from .results import ERROR, FLOOR, OURS, WORKSPACE, Result, Row
 from .suites import Suite
 from .workload import ERROR_BOUND, Call, Problem, RefusedError, Tensors, Workload
@@ -83,6 +84,12 @@ class Throughput:
 
     def time_ours(self, workload: Workload, problem: Problem, column: str, row: Row) -> Timing:
         spec, schedule = self.suite.kernel(workload, column)
+        if problem.functions:
+            function = problem.functions.get(column, problem.functions[OURS])()
+            calls: list[Call] = [partial(function, inputs) for inputs in problem.inputs]
+            if schedule:
+                calls = rescheduled(calls, self.device.kind, schedule)
+            return self.time(problem, calls)
         try:
             kernel = lanewise.compile(spec, self.device.kind, schedule=schedule)
             workspace = new_workspace(kernel, problem)

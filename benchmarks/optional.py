@@ -2,13 +2,24 @@
 
 import importlib
 import importlib.metadata
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from functools import partial
 from types import ModuleType
 
 import torch
 
 from .workload import RefusedError
+
+# What a peer's or a suite's name starts with; then a title, a module and its distribution.
+PACKAGES = (
+    ("fa3", "FlashAttention-3 of vLLM", "vllm", "vllm"),
+    ("fa4", "FlashAttention", "flash_attn.cute", "flash-attn-4"),
+    ("flashinfer", "FlashInfer", "flashinfer", "flashinfer-python"),
+    ("mamba", "mamba-ssm", "mamba_ssm", "mamba-ssm"),
+    ("gym", "Attention Gym", "attn_gym", "attn-gym"),
+    ("cpu", "Transformers", "transformers", "transformers"),
+)
 
 
 def import_gpu_peer(module: str, data: torch.Tensor) -> ModuleType:
@@ -21,15 +32,18 @@ def import_gpu_peer(module: str, data: torch.Tensor) -> ModuleType:
         raise RefusedError(f"{module} cannot be imported: {error}") from error
 
 
-def peer_versions(peers: Sequence[str]) -> Iterator[str]:
-    """Of those that are installed."""
-    for prefix, title, module, distribution in (
-        ("flashinfer", "FlashInfer", "flashinfer", "flashinfer-python"),
-        ("mamba", "mamba-ssm", "mamba_ssm", "mamba-ssm"),
-    ):
-        if any(peer.startswith(prefix) for peer in peers):
+def flash_attention_3(data: torch.Tensor) -> Callable[..., torch.Tensor]:
+    module = import_gpu_peer("vllm.vllm_flash_attn.flash_attn_interface", data)
+    return partial(module.flash_attn_varlen_func, fa_version=3)
+
+
+def package_versions(names: Sequence[str]) -> Iterator[str]:
+    """Of the packages that these peers and suites use, where they are installed."""
+    for prefix, title, module, distribution in PACKAGES:
+        if any(name.startswith(prefix) for name in names):
             try:
                 yield f"{title} {importlib.metadata.version(distribution)}"
             except importlib.metadata.PackageNotFoundError:  # It may be on the path all the same.
-                with suppress(ImportError, AttributeError):
-                    yield f"{title} {importlib.import_module(module).__version__}"
+                with suppress(ImportError):
+                    found = importlib.import_module(module)
+                    yield f"{title} {getattr(found, '__version__', '(version unknown)')}"

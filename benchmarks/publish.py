@@ -1,53 +1,19 @@
 """Write saved results into docs/benchmarks.md, the README and docs/benchmarks.svg.
 
-A row in a later file replaces the same row of an earlier one.
+Only the suites that the files hold change. A row in a later file replaces an earlier one's.
 """
 
 import argparse
 import json
-import statistics
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+import re
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from .chart import Panel, chart
-from .markdown import cells, head, summary, table_head, table_row, verdict
-from .results import FASTEST, OURS, Row, Table, gaps, ratios_by_row
-from .targets import TARGETS
+from .headline import TITLES, Brief, brief, distinct, headline, headline_chart
+from .markdown import summary, table_head, table_row
+from .results import BLOCK_MASK, OURS, Row, Table
 
 BEGIN, END = "<!-- begin: python -m benchmarks publish -->", "<!-- end: publish -->"
-TITLES = {
-    "prefill": "Prefill",
-    "mods": "Mods",
-    "scaling": "Long windows",
-    "untuned": "Untuned shapes",
-    "packed": "Packed prefill",
-    "decode": "Paged decode",
-    "chunked": "Chunked prefill",
-    "state": "State update",
-    "mla": "Sparse MLA",
-    "cpu": "CPU",
-    "latency": "A new mod's first result",
-    "host": "Host time of a call",
-}
-PEER_NAMES = {
-    FASTEST: "the fastest peer",
-    "flex": "FlexAttention",
-    "cudnn": "cuDNN",
-    "sdpa": "PyTorch's SDPA",
-    "gather": "PyTorch's gather and matmul",
-}
-# Our column and its peer, where they are not the default schedule and the fastest peer.
-COMPARISONS = {
-    "mods": [(OURS, "flex"), (OURS, "cudnn")],
-    "untuned": [(OURS, "cudnn")],
-    "mla": [(OURS, "gather")],
-    "latency": [(OURS, "flex")],
-    "host": [("lanewise sdpa", "sdpa"), ("lanewise flex", "flex")],
-}
-
-
-def distinct(texts: Iterable[str]) -> list[str]:
-    return list(dict.fromkeys(texts))
 
 
 def combine(suite: str, tables: Sequence[Table]) -> Table:
@@ -56,7 +22,7 @@ def combine(suite: str, tables: Sequence[Table]) -> Table:
     latest = {row["name"]: row for table in tables for row in table["rows"]}
     rows = [latest[name] for name in last["names"] if name in latest]
     peers = distinct(name for table in tables for name in table["peers"])
-    ours = last["ours"] if suite == "host" else [OURS]
+    ours = last["ours"] if suite == "host" else [x for x in last["ours"] if x in (OURS, BLOCK_MASK)]
     for row in rows:
         row["ours"] = {name: each for name, each in row["ours"].items() if name in ours}
     filled = {name for row in rows for name, x in row.get("figures", {}).items() if x is not None}
@@ -70,12 +36,14 @@ def combine(suite: str, tables: Sequence[Table]) -> Table:
 
 
 def load(paths: Sequence[Path]) -> dict[str, Table]:
-    found: dict[str, list[Table]] = {suite: [] for suite in TARGETS}
+    found: dict[str, list[Table]] = {suite: [] for suite in TITLES}
     for path in paths:
         try:
             for suite, table in json.loads(path.read_text()).items():
                 if table["shrink"] != 1:
                     raise ValueError("its lengths were shrunk")
+                if table["quick"]:
+                    raise ValueError("it was run with --quick")
                 if table["rows"]:
                     found[suite].append(table)
         except (ValueError, KeyError, TypeError, AttributeError) as error:
@@ -110,59 +78,36 @@ def peer_failures(rows: Sequence[Row]) -> list[str]:
     )
 
 
-def comparisons(suite: str, table: Table) -> Iterator[tuple[str, dict[str, float]]]:
-    """The name of each peer that the suite is shown against, and the rows' ratios to it."""
-    for column, peer in COMPARISONS.get(suite, [(OURS, FASTEST)]):
-        if found := ratios_by_row(table, column, peer):
-            yield PEER_NAMES[peer], found
-
-
-def devices(tables: Mapping[str, Table]) -> str:
-    rows = (row for table in tables.values() for row in table["rows"])
-    return "; ".join(distinct(row["machine"].split(",")[0] for row in rows))
-
-
-def headline(tables: Mapping[str, Table]) -> list[str]:
-    lines = [f"Measured on: {devices(tables)}. A ratio is the peer's time over ours.", ""]
-    lines += head(["Suite", "Against", "Mean", "Rows", "Targets met"])
-    for suite, table in tables.items():
-        found_aims = [verdict(each, table) for each in TARGETS[suite]]
-        met = f"{sum('**Met**' in each for each in found_aims)} of {len(found_aims)}"
-        if missing := gaps(table):
-            met += f"; {len(missing)} of {len(table['names'])} rows missing or wrong"
-        against = [
-            [
-                peer,
-                f"**{statistics.geometric_mean(found.values()):.2f}x**",
-                f"{min(found.values()):.2f}x to {max(found.values()):.2f}x",
-            ]
-            for peer, found in comparisons(suite, table)
-        ]
-        first, *others = against or [["", "", ""]]
-        lines += [cells([TITLES[suite], *first, met]), *(cells(["", *each, ""]) for each in others)]
-    return [*lines, "", "![Each row's ratio to its peer](docs/benchmarks.svg)", ""]
+def split(path: Path) -> tuple[str, str, str]:
+    """A page's text before the markers, between them and after them."""
+    before, _, rest = path.read_text(encoding="utf-8").partition(BEGIN)
+    between, end, after = rest.partition(END)
+    if not end:
+        raise ValueError(f"{path} lacks the markers {BEGIN} and {END}")
+    return before + BEGIN, between, END + after
 
 
 def between_markers(path: Path, lines: Sequence[str]) -> str:
-    before, _, rest = path.read_text(encoding="utf-8").partition(BEGIN)
-    _, end, after = rest.partition(END)
-    if not end:
-        raise ValueError(f"{path} lacks the markers {BEGIN} and {END}")
-    return "\n".join([before + BEGIN, "", *lines, END + after])
+    before, _, after = split(path)
+    return "\n".join([before, "", *lines, after])
 
 
 def render(root: Path, tables: Mapping[str, Table]) -> dict[Path, str]:
-    sections = [line for suite, table in tables.items() for line in section(suite, table)]
-    panels = [
-        Panel(f"{TITLES[suite]}, against {peer}", found)
-        for suite, table in tables.items()
-        for peer, found in comparisons(suite, table)
-    ]
+    """The other suites keep their sections, and their briefs in published.json."""
     page, readme = root / "docs/benchmarks.md", root / "README.md"
+    published = root / "benchmarks/published.json"
+    old = re.finditer(r"^## [^\n]*\n\n`(\w+)`: .*?(?=\n## |\n\Z)", split(page)[1], re.M | re.S)
+    sections = {found[1]: found[0] for found in old}
+    sections |= {suite: "\n".join(section(suite, table)) for suite, table in tables.items()}
+    briefs: dict[str, Brief] = json.loads(published.read_text(encoding="utf-8"))
+    briefs |= {suite: brief(suite, table) for suite, table in tables.items()}
+    briefs = {suite: briefs[suite] for suite in TITLES if suite in briefs}
+    entries = ",\n".join(f'"{suite}": {json.dumps(each)}' for suite, each in briefs.items())
     return {
-        page: between_markers(page, sections),
-        readme: between_markers(readme, headline(tables)),
-        root / "docs/benchmarks.svg": chart(panels, devices(tables)),
+        page: between_markers(page, [sections[suite] for suite in TITLES if suite in sections]),
+        readme: between_markers(readme, headline(briefs)),
+        root / "docs/benchmarks.svg": headline_chart(briefs),
+        published: f"{{\n{entries}\n}}\n",
     }
 
 
@@ -170,15 +115,10 @@ def main(arguments: Sequence[str]) -> int:
     parser = argparse.ArgumentParser("python -m benchmarks publish", description=__doc__)
     add = parser.add_argument
     add("files", nargs="+", type=Path, metavar="FILE", help="what a run's --json saved")
-    add("--partial", action="store_true", help="drop from the docs the suites that no file has")
     add("--root", type=Path, default=Path(__file__).parents[1], help="the checkout to write in")
     args = parser.parse_args(arguments)
     try:
-        tables = load(args.files)
-        absent = [suite for suite in TARGETS if suite not in tables]
-        if absent and not (args.partial and tables):
-            raise ValueError(f"no file has {', '.join(absent)}; --partial publishes the others")
-        for path, text in render(args.root, tables).items():
+        for path, text in render(args.root, load(args.files)).items():
             path.write_text(text, encoding="utf-8")
             print(f"wrote {path}")
     except (OSError, ValueError) as error:

@@ -16,15 +16,15 @@ def attend(
 ) -> torch.Tensor:
     """Queries are [key heads, group, rows, dim], and keys and values [key heads, keys, dim].
 
-    `at` holds the mods' b, h, q and kv, which broadcast to the scores.
+    `at` holds the mods' b, h, q and kv, which broadcast to the scores. A query with no key gives 0.
     """
     q, k, v = (each.to(dtype) for each in qkv)
     scores = torch.einsum("hgqd,hkd->hgqk", q, k) / math.sqrt(q.shape[-1])
     if mods.score_mod:
         scores = mods.score_mod(scores, *at).to(dtype)
-    if mods.mask_mod:
-        scores = scores.masked_fill(~mods.mask_mod(*at), -math.inf)
-    return torch.einsum("hgqk,hkd->hgqd", scores.softmax(-1), v)
+    hidden = ~mods.mask_mod(*at) if mods.mask_mod else scores.new_zeros((), dtype=torch.bool)
+    weights = scores.masked_fill(hidden, -math.inf).softmax(-1).masked_fill(hidden, 0)
+    return torch.einsum("hgqk,hkd->hgqd", weights, v)
 
 
 def sampled_error(parts: Sequence[Part], dtype: torch.dtype) -> Callable[[torch.Tensor], float]:
@@ -44,6 +44,7 @@ def sampled_error(parts: Sequence[Part], dtype: torch.dtype) -> Callable[[torch.
     def error(out: torch.Tensor) -> float:
         if not out.isfinite().all():
             return math.inf
-        return float((largest([out[index] for index, _ in parts]) / plain).max())
+        errors = largest([out[index] for index, _ in parts])
+        return float((errors / plain).where(errors != 0, 0).max())
 
     return error

@@ -29,6 +29,7 @@ class Row(TypedDict, total=False):
 class Table(TypedDict):
     about: str
     shrink: int
+    quick: bool
     names: list[str]  # Of all the suite's rows, measured or not.
     peers: list[str]
     ours: list[str]
@@ -37,7 +38,11 @@ class Table(TypedDict):
 
 
 OURS = "lanewise"  # The column of the default schedule.
+BLOCK_MASK = "lanewise, BlockMask"
 FASTEST = "fastest"
+SCORE_MOD = "score mod: "  # Starts the names of the gym's rows that are not masks.
+# Patterns of the names of rows.
+GROUPS = {"": "", "masks": f"(?!{SCORE_MOD})", "score mods": SCORE_MOD}
 # Headings of `figures`.
 FLOOR, ERROR, WORKSPACE = "floor / ours", "error / plain", "workspace, MB"
 EMPTY_LAUNCH = "an empty launch, µs"

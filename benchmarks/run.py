@@ -3,6 +3,7 @@
 docs/benchmarks.md has the method, the suites and their peers.
 The exit code is 1 if a result of ours is wrong or missing.
 `python -m benchmarks publish FILE...` writes what --json saved into the docs.
+`python -m benchmarks activations TEXT FILE` saves what --activations reads.
 """
 
 import argparse
@@ -25,11 +26,13 @@ from .host import Host
 from .latency import Latency
 from .markdown import summary, table_head, table_row
 from .measure import Throughput, cause, explain
-from .optional import peer_versions
-from .results import Row, Table, is_right
+from .optional import package_versions
+from .results import BLOCK_MASK, Row, Table, is_right
 from .suites import Suite, suites
 from .warm import warm
 from .workload import Schedule
+
+QUICK_LOAD_SECONDS = 0.02
 
 
 def parse_schedule(text: str) -> tuple[str, Schedule]:
@@ -61,6 +64,12 @@ def make_parser() -> argparse.ArgumentParser:
         metavar="NAME=N,...",
         help="also time these schedule overrides, as one more column; may be repeated",
     )
+    add(
+        "--quick",
+        action="store_true",
+        help="to compare schedules or builds: a short load, no BlockMask, and by default no peers",
+    )
+    add("--activations", type=Path, metavar="FILE", help="for the prefill suite's trained rows")
     add("--algorithms", action="store_true", help="also time each algorithm of the state update")
     add("--timeout", type=float, default=90, help="end the run if a row takes this many seconds")
     add("--device", choices=("cpu", "cuda"), help="run here, not on the suite's own device")
@@ -77,9 +86,12 @@ def make_parser() -> argparse.ArgumentParser:
 
 def choose_suites(args: argparse.Namespace, done: dict[str, Table]) -> dict[str, Suite]:
     """The suites cut down to the peers and rows asked for and not `done`. Raises ValueError."""
-    every = suites(args.shrink)
+    if args.activations and not args.activations.is_file():
+        raise ValueError(f"--activations {args.activations} is not a file")
+    every = suites(args.shrink, args.activations)
     known = {peer for suite in every.values() for peer in suite.peers}
-    peers = known if args.peers is None else set(args.peers.split(",")) - {"none"}
+    asked = args.peers or ("none" if args.quick else None)
+    peers = known if asked is None else set(asked.split(",")) - {"none"}
     if peers - known:
         raise ValueError(f"unknown peer {min(peers - known)!r}; there are {sorted(known)}")
     parts = {f"{name}:{peer}" for name, suite in every.items() for peer in suite.peers}
@@ -103,10 +115,12 @@ def choose_suites(args: argparse.Namespace, done: dict[str, Table]) -> dict[str,
             algorithms = suite.algorithms if args.algorithms else ()
             columns = {**suite.columns, **{each: ({"algorithm": each}, {}) for each in algorithms}}
             columns |= {text: ({}, schedule) for text, schedule in args.schedule}
+            if args.quick:
+                columns.pop(BLOCK_MASK, None)
             suite = replace(suite, about=about, peers=kept, workloads=rows, columns=columns)
             chosen[name] = replace(suite, device=args.device or suite.device)
     if not chosen and not done:
-        raise ValueError(f"no row's name matches {args.only!r}")
+        raise ValueError(f"no row's name matches {args.only!r}; trained rows need --activations")
     if any(suite.device == "cuda" for suite in chosen.values()) and not torch.cuda.is_available():
         raise ValueError("PyTorch finds no GPU; only the cpu suite and --device cpu work without")
     return chosen
@@ -130,22 +144,28 @@ def run_suite(
     name: str, suite: Suite, device: Device, tables: dict[str, Table], args: argparse.Namespace
 ) -> None:
     """Prints and saves each row as it comes."""
-    device.cool_down = suite.cool_down
+    device.load = QUICK_LOAD_SECONDS if args.quick else suite.load
     apart: dict[str, type[Latency | Host]] = {"latency": Latency, "host": Host}
     method = apart[name](device) if name in apart else Throughput(device, suite)
-    versions = [f"PyTorch {torch.__version__}", *peer_versions(suite.peers)]
+    versions = [f"PyTorch {torch.__version__}", *package_versions([name, *suite.peers])]
     machine = "; ".join([device.name, *versions, f"Lanewise {lanewise.__version__}"])
+    if name not in apart:
+        machine += f"; timed after {device.load:g} s of load"
     if name not in tables:
+        whole = suites(args.shrink, args.activations)[name]
         tables[name] = Table(
             about=suite.about,
             shrink=args.shrink,
-            names=[each.name for each in suites(args.shrink)[name].workloads],
+            quick=args.quick,
+            names=[*(each.name for each in whole.workloads), *whole.absent],
             peers=list(suite.peers),
             ours=list(method.columns),
             figures=list(method.figures),
             rows=[],
         )
         emit("", f"## {name}: {suite.about}", "", machine, "", *table_head(tables[name]))
+    if suite.absent:
+        explain(name, f"{len(suite.absent)} rows are not measured, for want of --activations")
     table = tables[name]
     for workload in suite.workloads:
         row = Row(name=workload.name, machine=machine, peers={}, ours={}, figures={})
@@ -177,10 +197,11 @@ def main() -> int:
         # Ours always starts empty, so that no stored tuning stands in for a default schedule.
         theirs = ("TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR") if "latency" in chosen else ()
         os.environ |= {x: tempfile.mkdtemp(dir=scratch) for x in ("LANEWISE_CACHE_DIR", *theirs)}
+        os.environ.setdefault("FLASH_ATTENTION_CUTE_DSL_CACHE_ENABLED", "1")
         kinds = {suite.device for suite in chosen.values()}
         devices = {kind: Cuda() if kind == "cuda" else Device() for kind in kinds}
         start = time.perf_counter()
-        warm(chosen, args.shrink, args.timeout)
+        warm(chosen, args.shrink, args.activations, args.timeout)
         explain("compiling", f"done at {time.perf_counter() - start:.0f} s")
         for name, suite in chosen.items():
             run_suite(name, suite, devices[suite.device], tables, args)

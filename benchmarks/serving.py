@@ -1,6 +1,5 @@
 """Causal attention over a packed or paged batch as a workload: its data and its float64 check."""
 
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -13,7 +12,7 @@ from .batch import Batch, starts
 from .mods import CAUSAL
 from .reference import Part, attend, sampled_error
 from .serving_peers import serving_peers
-from .workload import Functions, Problem, Spec, Tensors
+from .workload import Functions, Problem, Spec, Tensors, set_count
 
 SAMPLED_QUERIES = 16  # Of each sequence.
 
@@ -59,7 +58,7 @@ class Serving:
                 sum(batch.q_lens), batch.q_heads, batch.head_dim, dtype=torch.bfloat16
             )
         read = out.nbytes + 2 * sum(batch.kv_lens) * batch.kv_heads * batch.head_dim * out.itemsize
-        inputs, with_copies = batch.random_sets(max(1, math.ceil(3 * cache_bytes / read)), device)
+        inputs, with_copies = batch.random_sets(set_count(read, cache_bytes), device)
         parts = list(sampled_halves(batch, self.mods.bind(aux), with_copies[0]))
         return Problem(
             inputs=[{**each, **aux} for each in inputs],

@@ -3,13 +3,17 @@
 import random
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 
+from . import activations, gym
 from .attention import Attention
 from .batch import Batch
-from .devices import COOL_DOWN_SECONDS
+from .devices import LOAD_SECONDS
+from .flash import Flash
+from .generate import Generate
 from .mla import SparseMla
 from .mods import CAUSAL, MODS, PACKED_DOCUMENT, PLAIN
-from .results import OURS
+from .results import BLOCK_MASK, OURS
 from .serving import Serving
 from .state import STORAGES, StateUpdate
 from .state_peers import ALGORITHMS, PEERS
@@ -24,7 +28,8 @@ class Suite:
     peers: Sequence[str]
     workloads: Sequence[Workload]
     device: str = "cuda"
-    cool_down: float = COOL_DOWN_SECONDS
+    load: float = LOAD_SECONDS
+    absent: Sequence[str] = ()  # The names of rows whose data is not at hand.
     algorithms: Sequence[str] = ()  # Values of the spec's `algorithm`, to time beside `auto`.
     # Rows that are there to compare with other rows, so take no peer, and their overrides.
     alone: Mapping[str, Schedule] = field(default_factory=dict)
@@ -41,6 +46,87 @@ def spread(count: int, shortest: int, longest: int) -> list[int]:
     lengths = [round(shortest * (longest / shortest) ** (i / (count - 1))) for i in range(count)]
     random.Random(0).shuffle(lengths)
     return lengths
+
+
+def prefill_suite(shrink: int, saved: Path | None) -> Suite:
+    rows = [
+        Flash("D=64 4k causal", 4, 4096, (32, 32), 64),
+        Flash("D=128 1k", 16, 1024, (16, 16), 128, causal=False),
+        Flash("D=128 4k", 4, 4096, (16, 16), 128, causal=False),
+        Flash("D=128 4k causal", 4, 4096, (16, 16), 128),
+        Flash("D=128 4k causal, scores x8", 4, 4096, (16, 16), 128, spread=8),
+        Flash("D=128 16k causal", 1, 16384, (16, 16), 128),
+        Flash("D=256 4k", 4, 4096, (8, 8), 256, causal=False),
+        Flash("D=256 8k causal, 16/2 heads", 1, 8192, (16, 2), 256),
+        Flash("D=192/128 4k causal", 1, 4096, (128, 128), 192, v_head_dim=128),
+        Flash("D=128 one prompt of 512, 32/8", 1, 512, (32, 8), 128),
+        Flash("D=64 64 images of 257", 64, 257, (16, 16), 64, causal=False),
+        Flash("D=72 16 images of 729", 16, 729, (16, 16), 72, causal=False),
+    ]
+    sizes = 8, activations.TOKENS, (activations.Q_HEADS, activations.KV_HEADS)
+    trained = [
+        Flash(
+            f"trained layer {layer}, D={dim}" + (f", softcap {cap:g}" if cap else ""),
+            *sizes,
+            dim,
+            softcap=cap,
+            trained=(saved, layer) if saved else None,
+        )
+        for layer in activations.LAYERS
+        for dim, cap in ((64, 0), (128, 0), (128, 50.0))
+    ]
+    about = (
+        "bf16, through `flash_attn_func`; 16,384 tokens and a hidden size of 2,048, but B=1 where "
+        "heads are named, B=1 and H=128 at D=192/128, and H=16 for images; trained rows are "
+        "causal, with B=8, S=4,096 and 9/3 heads"
+    )
+    return Suite(
+        about,
+        ("fa3", "fa4", "cudnn"),
+        [replace(each, length=each.length // shrink) for each in rows + (trained if saved else [])],
+        absent=[] if saved else [each.name for each in trained],
+    )
+
+
+def builtin_suite(shrink: int) -> Suite:
+    n = 8192 // shrink
+    rows = [
+        Flash("window 1024", 2, n, (16, 16), 128, window=1024 // shrink),
+        Flash("window 128, 64/8 heads, D=64", 2, n, (64, 8), 64, window=127),
+        Flash("softcap 50", 2, n, (16, 16), 128, softcap=50.0),
+        Flash("softcap 50, scores x8", 2, n, (16, 16), 128, softcap=50.0, spread=8),
+        Flash("softcap 30, D=256, scores x5", 2, n // 2, (16, 8), 256, softcap=30.0, spread=5),
+    ]
+    about = (
+        "bf16, causal, through `flash_attn_func`; B=2, S=8,192, H=16, D=128, "
+        "or S=4,096 and 16/8 heads at D=256"
+    )
+    return Suite(about, ("fa3", "fa4"), rows)
+
+
+def gym_suite(shrink: int) -> Suite:
+    rows = [gym.Gym(name, gym.LENGTH // shrink) for name in gym.MASKS | gym.SCORE_MODS]
+    about = (
+        "bf16, B=1, H=8, S=16,384, D=128, through `flex_attention`; the score mods are causal, "
+        "and a block mask is built beforehand"
+    )
+    return Suite(about, ("flex",), rows, columns={OURS: ({}, {}), BLOCK_MASK: ({}, {})})
+
+
+def cpu_suite(shrink: int) -> Suite:
+    rows: list[Workload] = [
+        Attention(f"S={n} {mask}", (1, 12, n // shrink, 64), mods, "f32")
+        for n in (1024, 4096)
+        for mask, mods in MASKS.items()
+    ]
+    rows += [
+        Attention("decode, 1 on 4096", (1, 12, 4096 // shrink, 64), PLAIN, "f32", queries=1),
+        Attention("1 image of 197", (1, 12, 197, 64), PLAIN, "f32"),
+        Attention("8 images of 197", (8, 12, 197, 64), PLAIN, "f32"),
+        Generate("generate 32 after 512", 512 // shrink, max(32 // shrink, 2)),
+    ]
+    about = "f32, B=1, H=12, D=64; `generate` runs a random model of SmolLM2-135M's shape"
+    return Suite(about, ("sdpa",), rows, "cpu")
 
 
 def serving_suites(shrink: int) -> dict[str, Suite]:
@@ -70,9 +156,27 @@ def serving_suites(shrink: int) -> dict[str, Suite]:
         Serving("17 on 32, D=256", batch([17], [32], small, 16)),
         Serving("512 on 16384 and 63 on 100 to 16384", mixed),
     ]
+    served = [
+        Serving(name, batch(q_lens, kv_lens, heads, page))
+        for name, q_lens, kv_lens, heads, page in (
+            ("decode 8 on 8k", [1] * 8, [8192] * 8, large, 16),
+            ("decode 64 on 4k", [1] * 64, [4096] * 64, large, 16),
+            ("decode 256 on 300 to 2k", [1] * 256, [300 + 7 * i for i in range(256)], large, 16),
+            ("decode 128 on 2k, 8/1 heads", [1] * 128, [2048] * 128, (8, 1, 128), 16),
+            ("decode 64 on 4k, D=64 64/8", [1] * 64, [4096] * 64, (64, 8, 64), 16),
+            ("verify 32 x 5 on 4k, 64/8", [5] * 32, [4096] * 32, (64, 8, 128), 16),
+            ("prefill 4 of 2k", [2048] * 4, [2048] * 4, large, 16),
+            ("chunk 2k on 16k", [2048], [16384], large, 16),
+            ("chunk 2k on 16k, pages of 256", [2048], [16384], large, 256),
+            ("chunk 2k on 16k, D=256 16/2", [2048], [16384], (16, 2, 256), 16),
+            ("mixed 1k on 4k + 63 on 2k", [1024] + [1] * 63, [4096] + [2048] * 63, large, 16),
+        )
+    ]
+    defaults = "bf16, causal; 32/8 heads, D=128 and shuffled pages of 16, unless a row names others"
     about = "bf16, causal; Hq=32, Hkv=8, D=128, or Hq=4, Hkv=1, D=256"
     paged = f"{about}; queries on keys in shuffled pages of 16, unpaged for PyTorch's peers"
     return {
+        "paged": Suite(defaults, ("fa3",), served),
         "packed": Suite(about, ("flashinfer2", "flashinfer3", "flash"), packed),
         "decode": Suite(paged, ("flashinfer2", "flash", "cudnn"), decode),
         "chunked": Suite(paged, ("flashinfer2", "flashinfer3", "flash"), chunked),
@@ -88,7 +192,7 @@ def state_suite(shrink: int) -> Suite:
     ]
     about = "bf16 inputs, 64 heads, dim 64, dstate 128, 8 groups; tokens, batch and state"
     # These kernels draw too little power to throttle the card.
-    return Suite(about, PEERS, rows, cool_down=0.01, algorithms=ALGORITHMS)
+    return Suite(about, PEERS, rows, load=0.02, algorithms=ALGORITHMS)
 
 
 def mla_suite(shrink: int) -> Suite:
@@ -144,17 +248,12 @@ def untuned_suite(shrink: int) -> Suite:
     return Suite(about, ("cudnn",), rows)
 
 
-def suites(shrink: int) -> dict[str, Suite]:
+def suites(shrink: int, saved_activations: Path | None = None) -> dict[str, Suite]:
     """Every suite, with its sequences `shrink` times shorter than their rows' names say."""
-    prefill = [
+    grid = [
         Attention(f"D={dim} S={n} {mask}", (16384 // n, 2048 // dim, n // shrink, dim), mods)
         for dim in (64, 128, 256)
         for n in (1024, 4096, 16384)
-        for mask, mods in MASKS.items()
-    ]
-    cpu = [
-        Attention(f"S={n} {mask}", (1, 12, n // shrink, 64), mods, "f32")
-        for n in (1024, 4096)
         for mask, mods in MASKS.items()
     ]
     # No other suite has this head dim with these mods, so their kernels are new to the process.
@@ -167,16 +266,17 @@ def suites(shrink: int) -> dict[str, Suite]:
         for name, mods in (MASKS | {name: MODS[name] for name in ("document", "alibi")}).items()
     ]
     return {
-        "prefill": Suite(
-            "bf16, 16,384 tokens, hidden size 2,048", ("cudnn", "flash", "flex"), prefill
-        ),
+        "prefill": prefill_suite(shrink, saved_activations),
+        "builtin": builtin_suite(shrink),
+        "gym": gym_suite(shrink),
+        "grid": Suite("bf16, 16,384 tokens, hidden size 2,048", ("cudnn", "flash", "flex"), grid),
         "mods": mods_suite(shrink),
         "scaling": scaling_suite(shrink),
         "untuned": untuned_suite(shrink),
         **serving_suites(shrink),
         "state": state_suite(shrink),
         "mla": mla_suite(shrink),
-        "cpu": Suite("f32, B=1, H=12, D=64", ("flash",), cpu, "cpu"),
+        "cpu": cpu_suite(shrink),
         "latency": Suite("a new mod; bf16, B=1, H=16, S=1,024, D=64", ("flex",), latency),
         "host": Suite(
             "a warm call's host time; bf16, B=1, H=8, S=128, D=64", ("sdpa", "flex"), host

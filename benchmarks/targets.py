@@ -8,7 +8,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from . import results
-from .results import FASTEST, OURS, Row, Table, is_right, ratios, right_times
+from .results import FASTEST, GROUPS, OURS, Row, Table, is_right, ratios, right_times
 
 Figure = Callable[[Row], float | None]  # None where the row has no right result.
 
@@ -32,6 +32,11 @@ def figure(heading: str, power: int = 1) -> Figure:
         return value and value**power
 
     return of
+
+
+def block_mask_cost(row: Row) -> float | None:
+    blocks, alone = seconds(row, results.BLOCK_MASK), seconds(row)
+    return blocks and alone and blocks / alone
 
 
 def copy_share(row: Row, least_bytes: float = 0) -> float | None:
@@ -61,11 +66,14 @@ def quotient(name: str, base: str, of: Figure, table: Table) -> float | None:
     return 1 if above == below == 0 else above / below if above is not None and below else None
 
 
-def ratio(kind: str, bound: float, peer: str = FASTEST, column: str = OURS) -> Target:
-    """The mean or the lowest."""
+def ratio(
+    kind: str, bound: float, peer: str = FASTEST, column: str = OURS, group: str = ""
+) -> Target:
+    """The mean or the lowest, of all rows or of one of the `GROUPS`."""
     what = f"{kind} ratio" if peer == FASTEST else f"{kind} against {peer}"
+    what = what + f" of the {group}" if group else what
     reduce = statistics.geometric_mean if kind == "mean" else min
-    measure = over(reduce, lambda row: ratios(row, column).get(peer))
+    measure = over(reduce, lambda row: ratios(row, column).get(peer), GROUPS[group])
     return Target(what if column == OURS else f"{column}, {what}", measure, bound)
 
 
@@ -86,7 +94,17 @@ def copies(where: str, rows: str = "", least_bytes: float = 0) -> Target:
 
 AHEAD, UNEVEN = ratio("mean", 1.05), "64 of 16 to 4096"
 TARGETS = {
-    "prefill": [AHEAD, ratio("lowest", 0.95)],
+    "prefill": [ratio("mean", 1.15), ratio("lowest", 1)],
+    "builtin": [ratio("mean", 1.1), ratio("lowest", 1)],
+    "gym": [
+        ratio("mean", 2, group="masks"),
+        ratio("lowest", 1.2, group="masks"),
+        ratio("mean", 3.9, group="score mods"),
+        ratio("lowest", 1.5, group="score mods"),
+        most("highest time with a BlockMask over that without", block_mask_cost, 1.02, "x"),
+    ],
+    "paged": [AHEAD, ratio("lowest", 0.98)],
+    "grid": [AHEAD, ratio("lowest", 0.95)],
     "mods": [
         ratio("mean", 2, "flex"),
         ratio("lowest", 1.2, "flex"),
@@ -107,7 +125,7 @@ TARGETS = {
         most(f"time of '{name}' over the floor", figure(results.FLOOR, -1), 1.4, "x", f"{name}$")
         for name in ("CSA", "HCA")
     ],
-    "cpu": [ratio("mean", 1)],
+    "cpu": [ratio("mean", 1), ratio("lowest", 1)],
     "latency": [
         most("slowest first result", seconds, 0.5, " s"),
         ratio("mean", 5, "flex"),

@@ -1,6 +1,6 @@
 """Compiles a run's kernels side by side before anything is timed, so that its rows hit caches.
 
-FlexAttention compiles in other processes: python -m benchmarks.warm SHRINK DEVICE SUITE ROW
+Peers that compile do so in other processes: python -m benchmarks.warm ROWS_AS_JSON
 A failure here is ignored, since the row meets it again and reports it.
 """
 
@@ -9,29 +9,39 @@ import json
 import os
 import subprocess
 import sys
+import traceback
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
+from typing import Any
+
+import torch
 
 import lanewise
 
+from .flash import Flash
 from .suites import Suite, suites
 
 COLD = ("latency", "host")  # The first times compiles, and the second has some of its mods.
-FLEX_PROCESSES = 12  # At most. Each holds a row's tensors on the device.
+# The peers that compile, and a module of each that takes seconds to import.
+COMPILERS = {"flex": "torch._inductor.compile_fx", "fa4": "flash_attn.cute"}
+PROCESSES = 16  # At most. Each holds a row's tensors on the device.
 
 
-def warm_flex_apart(arguments: list[str], timeout: float) -> None:
+def warm_apart(job: dict[str, Any], timeout: float) -> None:
     subprocess.run(
-        [sys.executable, "-m", "benchmarks.warm", *arguments],
+        [sys.executable, "-m", "benchmarks.warm", json.dumps(job)],
         cwd=Path(__file__).parents[1],
         env=os.environ | {"TORCHINDUCTOR_COMPILE_THREADS": "1"},
         capture_output=True,
-        timeout=timeout,
+        timeout=timeout * len(job["rows"]),
     )
 
 
-def warm(chosen: Mapping[str, Suite], shrink: int, timeout: float) -> None:
+def warm(
+    chosen: Mapping[str, Suite], shrink: int, activations: Path | None, timeout: float
+) -> None:
     rows = [
         (name, suite, each)
         for name, suite in chosen.items()
@@ -42,29 +52,49 @@ def warm(chosen: Mapping[str, Suite], shrink: int, timeout: float) -> None:
         json.dumps(arguments): arguments
         for _, suite, each in rows
         for column in suite.columns
+        if each.spec
         for arguments in [(*suite.kernel(each, column), suite.device)]
     }
-    flex = [
-        [str(shrink), suite.device, name, each.name]
+    theirs = {
+        each.kernel_key if isinstance(each, Flash) else (name, each.name): (
+            name,
+            each.name,
+            peer,
+            suite.device,
+        )
         for name, suite, each in rows
-        if "flex" in suite.peers and each.name not in suite.alone
-    ]
+        for peer in suite.peers
+        if peer in COMPILERS and each.name not in suite.alone
+    }
     cores = len(os.sched_getaffinity(0))
-    processes = min(cores, FLEX_PROCESSES, len(flex))
+    processes = min(cores, PROCESSES, len(theirs))
     with ThreadPoolExecutor(cores) as pool, ThreadPoolExecutor(max(processes, 1)) as apart:
         for spec, schedule, device in ours.values():
             pool.submit(lanewise.compile, spec, device, schedule=schedule)
         if processes > 2:  # Fewer would not win back the time that they take to start.
-            for row in flex:
-                apart.submit(warm_flex_apart, row, timeout)
-            importlib.import_module("torch._inductor.compile_fx")  # It takes seconds too.
+            job = {"shrink": shrink, "activations": activations and str(activations.resolve())}
+            for first in range(processes):
+                share = list(theirs.values())[first::processes]
+                apart.submit(warm_apart, {**job, "rows": share}, timeout)
+            for peer in {peer for _, _, peer, _ in theirs.values()}:
+                with suppress(Exception):
+                    importlib.import_module(COMPILERS[peer])
 
 
-def main(shrink: str, device: str, suite: str, row: str) -> None:
-    (workload,) = (each for each in suites(int(shrink))[suite].workloads if each.name == row)
-    problem = workload.problem(device, 0)
-    problem.peers["flex"]()(problem.inputs[0])
+def main(shrink: int, activations: str | None, rows: list[list[str]]) -> None:
+    """Our functions are called too, since only a call shows which kernel they take."""
+    every = suites(shrink, Path(activations) if activations else None)
+    for suite, row, peer, device in rows:
+        (workload,) = (each for each in every[suite].workloads if each.name == row)
+        problem = workload.problem(device, 0)
+        for make in (problem.peers[peer], *problem.functions.values()):
+            try:
+                call = make()
+                torch.cuda.empty_cache()  # Building a block mask takes gigabytes.
+                call(problem.inputs[0])
+            except Exception:
+                traceback.print_exc()
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main(**json.loads(sys.argv[1]))
