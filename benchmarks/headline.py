@@ -7,7 +7,7 @@ from typing import TypedDict
 
 from .chart import Panel, chart
 from .markdown import cells, head
-from .results import FASTEST, GROUPS, OURS, Table, gaps, ratios_by_row, right_times
+from .results import FASTEST, GROUPS, OURS, Table, finite_times, gaps, ratios_by_row
 
 TITLES = {
     "prefill": "Prefill",
@@ -70,7 +70,7 @@ def peer_name(peer: str) -> str:
 
 
 def comparisons(suite: str, table: Table) -> Iterator[Comparison]:
-    ran = {name for row in table["rows"] for name in right_times(row["peers"])}
+    ran = {name for row in table["rows"] for name in finite_times(row["peers"])}
     for column, peer, group in COMPARISONS.get(suite, [(OURS, FASTEST, "")]):
         ratios = ratios_by_row(table, column, peer)
         if found := {name: x for name, x in ratios.items() if re.match(GROUPS[group], name)}:

@@ -53,12 +53,22 @@ def right_times(results: dict[str, Result]) -> dict[str, float]:
     return {name: each["seconds"] for name, each in results.items() if each["status"] == "ok"}
 
 
+def finite_times(results: dict[str, Result]) -> dict[str, float]:
+    """Of the right results, and of those that are finite but miss the error bound."""
+    inexact = {name: each["seconds"] for name, each in results.items() if each.get("error")}
+    return inexact | right_times(results)
+
+
 def ratios(row: Row, column: str) -> dict[str, float]:
-    """Each peer's time over ours, and the fastest one's. A wrong result takes part in none."""
-    ours, peers = right_times(row["ours"]).get(column), right_times(row["peers"])
+    """Each right peer's time over ours, and the fastest one's. Ours must be right.
+
+    The fastest may miss the error bound: being less exact does not excuse us from beating it.
+    """
+    ours, peers = right_times(row["ours"]).get(column), finite_times(row["peers"])
     if not ours or not peers:
         return {}
-    return {name: each / ours for name, each in {FASTEST: min(peers.values()), **peers}.items()}
+    times = {FASTEST: min(peers.values()), **right_times(row["peers"])}
+    return {name: each / ours for name, each in times.items()}
 
 
 def ratios_by_row(table: Table, column: str, peer: str) -> dict[str, float]:

@@ -33,6 +33,7 @@ from .warm import warm
 from .workload import Schedule
 
 QUICK_LOAD_SECONDS = 0.02
+TIMEOUTS = {"cuda": 90, "cpu": 400}  # Seconds for a row.
 
 
 def parse_schedule(text: str) -> tuple[str, Schedule]:
@@ -71,7 +72,7 @@ def make_parser() -> argparse.ArgumentParser:
     )
     add("--activations", type=Path, metavar="FILE", help="for the prefill suite's trained rows")
     add("--algorithms", action="store_true", help="also time each algorithm of the state update")
-    add("--timeout", type=float, default=90, help="end the run if a row takes this many seconds")
+    add("--timeout", type=float, help="end the run if a row takes this many seconds")
     add("--device", choices=("cpu", "cuda"), help="run here, not on the suite's own device")
     add(
         "--shrink",
@@ -169,7 +170,8 @@ def run_suite(
     table = tables[name]
     for workload in suite.workloads:
         row = Row(name=workload.name, machine=machine, peers={}, ours={}, figures={})
-        faulthandler.dump_traceback_later(args.timeout, exit=True)  # A kernel may hang.
+        # A kernel may hang.
+        faulthandler.dump_traceback_later(args.timeout or TIMEOUTS[device.kind], exit=True)
         try:
             method.measure(workload, suite.peers, row)
         except Exception as error:
@@ -201,7 +203,7 @@ def main() -> int:
         kinds = {suite.device for suite in chosen.values()}
         devices = {kind: Cuda() if kind == "cuda" else Device() for kind in kinds}
         start = time.perf_counter()
-        warm(chosen, args.shrink, args.activations, args.timeout)
+        warm(chosen, args.shrink, args.activations, args.timeout or TIMEOUTS["cuda"])
         explain("compiling", f"done at {time.perf_counter() - start:.0f} s")
         for name, suite in chosen.items():
             run_suite(name, suite, devices[suite.device], tables, args)

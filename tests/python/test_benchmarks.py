@@ -87,9 +87,10 @@ def test_a_row_names_its_peers_and_masks_are_apart_from_score_mods(publish, tmp_
 
     long = row("long", 4)
     long["peers"] = {
-        "fa3": {"status": "ok", "seconds": 3},
+        "fa3": {"status": "wrong", "seconds": 3, "error": 5.0},
         "fa4": {"status": "refused", "why": "it is missing"},
         "cudnn": {"status": "ok", "seconds": 8},
+        "flash": {"status": "wrong", "seconds": 1, "error": None},
     }
     gym = suite(["flex"], row("natten", 1, 3), row("score mod: gelu", 1, 5))
     assert publish({"prefill": suite(list(long["peers"]), long), "gym": gym}).returncode == 0
