@@ -8,7 +8,6 @@ class Result(TypedDict, total=False):
     why: str  # Of any status but ok.
     seconds: float
     error: float | None  # Over plain PyTorch's; None for a result that is not finite.
-    ratio: float  # The fastest right peer's time over this one. Only ours have it.
 
 
 class MemoryBound(TypedDict):
@@ -30,16 +29,20 @@ class Row(TypedDict, total=False):
 class Table(TypedDict):
     about: str
     shrink: int
+    quick: bool
     names: list[str]  # Of all the suite's rows, measured or not.
     peers: list[str]
     ours: list[str]
     figures: list[str]
     rows: list[Row]
-    ended: bool
 
 
 OURS = "lanewise"  # The column of the default schedule.
+BLOCK_MASK = "lanewise, BlockMask"
 FASTEST = "fastest"
+SCORE_MOD = "score mod: "  # Starts the names of the gym's rows that are not masks.
+# Patterns of the names of rows.
+GROUPS = {"": "", "masks": f"(?!{SCORE_MOD})", "score mods": SCORE_MOD}
 # Headings of `figures`.
 FLOOR, ERROR, WORKSPACE = "floor / ours", "error / plain", "workspace, MB"
 EMPTY_LAUNCH = "an empty launch, µs"
@@ -50,12 +53,22 @@ def right_times(results: dict[str, Result]) -> dict[str, float]:
     return {name: each["seconds"] for name, each in results.items() if each["status"] == "ok"}
 
 
+def finite_times(results: dict[str, Result]) -> dict[str, float]:
+    """Of the right results, and of those that are finite but miss the error bound."""
+    inexact = {name: each["seconds"] for name, each in results.items() if each.get("error")}
+    return inexact | right_times(results)
+
+
 def ratios(row: Row, column: str) -> dict[str, float]:
-    """Each peer's time over ours, and the fastest one's. A wrong result takes part in none."""
-    ours, peers = right_times(row["ours"]).get(column), right_times(row["peers"])
+    """Each right peer's time over ours, and the fastest one's. Ours must be right.
+
+    The fastest may miss the error bound: being less exact does not excuse us from beating it.
+    """
+    ours, peers = right_times(row["ours"]).get(column), finite_times(row["peers"])
     if not ours or not peers:
         return {}
-    return {name: each / ours for name, each in {FASTEST: min(peers.values()), **peers}.items()}
+    times = {FASTEST: min(peers.values()), **right_times(row["peers"])}
+    return {name: each / ours for name, each in times.items()}
 
 
 def ratios_by_row(table: Table, column: str, peer: str) -> dict[str, float]:
@@ -67,3 +80,9 @@ def is_right(row: Row) -> bool:
     """Whether the row has a right result of ours, and none of ours is wrong or failed."""
     statuses = {each["status"] for each in row["ours"].values()}
     return "failure" not in row and statuses - {"refused"} == {"ok"}
+
+
+def gaps(table: Table) -> list[str]:
+    """The rows that are not measured, or not right. No mean counts them."""
+    right = {row["name"] for row in table["rows"] if is_right(row)}
+    return [name for name in table["names"] if name not in right]

@@ -1,13 +1,14 @@
 """What a row of a suite gives the runner. Each operation has its own class of workload."""
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import torch
 
-from .library import Spec
-
+Spec = Mapping[str, object]
+Schedule = Mapping[str, int]
 Tensors = Mapping[str, torch.Tensor]
 Call = Callable[[], torch.Tensor]
 Peer = Callable[[Tensors], torch.Tensor]
@@ -16,14 +17,20 @@ Peer = Callable[[Tensors], torch.Tensor]
 ERROR_BOUND = 2.0
 
 
-@dataclass(frozen=True)
-class Prelude:
-    """A launch that runs once, untimed, and writes one more input of the timed ones."""
+def set_count(set_bytes: int, cache_bytes: int) -> int:
+    """How many sets of inputs fill three times the cache."""
+    return max(1, math.ceil(3 * cache_bytes / set_bytes))
 
-    spec: Spec
-    tensors: Tensors
-    scalars: Mapping[str, int]
-    result: str  # The tensor that it writes.
+
+class RefusedError(Exception):
+    """A kernel declines this input. Any other exception is a fault."""
+
+
+class Functions(NamedTuple):
+    """Mods, as flex_attention takes them."""
+
+    score_mod: Callable[..., torch.Tensor] | None = None
+    mask_mod: Callable[..., torch.Tensor] | None = None
 
 
 @dataclass(frozen=True)
@@ -31,7 +38,7 @@ class Problem:
     """A workload's data on a device."""
 
     inputs: list[Tensors]  # Sets to take in turn, which together overflow the cache.
-    outputs: Tensors  # Lanewise writes these. One is named "out".
+    outputs: Tensors  # A launch of the workload's spec writes these. One is named "out".
     flop: int
     traffic: int  # Bytes that must be read or written once.
     peers: Mapping[str, Callable[[], Peer]]  # Each does its untimed set-up, and returns the peer.
@@ -39,7 +46,8 @@ class Problem:
     scalars: Mapping[str, int] = field(default_factory=dict)  # Of Lanewise's launches.
     peer_inputs: list[Tensors] | None = None  # The same sets, where peers need other layouts too.
     restore: Callable[[], None] | None = None  # Puts back what calls change in inputs[0].
-    prelude: Prelude | None = None
+    # Where the workload has no spec: the package's functions, by column, made as the peers are.
+    functions: Mapping[str, Callable[[], Peer]] = field(default_factory=dict)
 
 
 class Workload(Protocol):
@@ -47,6 +55,7 @@ class Workload(Protocol):
     def name(self) -> str: ...
 
     @property
-    def spec(self) -> Spec: ...
+    def spec(self) -> Spec:
+        """Empty where the problem has `functions`."""
 
     def problem(self, device: str, cache_bytes: int) -> Problem: ...
