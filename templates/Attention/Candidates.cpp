@@ -2,6 +2,7 @@
 #include "dialects/Lw/Masks.h"
 #include "templates/Attention/Op.h"
 #include "templates/Kit/Feeds/Loader.h"
+#include "templates/Kit/Ir/Settings.h"
 #include "templates/Kit/Mods/AuxTensor.h"
 #include "templates/Kit/Mods/Forms.h"
 #include "templates/Kit/Schedules/Scheduler.h"
@@ -38,7 +39,7 @@ public:
     s.backwards =
         target.roles && !op.getScore().empty() && !op.getScore().getArgument(lw::Kv).use_empty();
     s.staging = scheduler.forcedOr("staging", 1);
-    s.waves = scheduler.forcedOr("waves", isDense() ? 0 : 4);
+    s.waves = scheduler.forcedOr("waves", isDense() ? 0 : tensors.width > 128 ? 2 : 4);
     // A dense mask's tiles are copied faster than its bits are made.
     s.listed = scheduler.forcedOr("tile_lists", op->hasAttr(lw::readsScoresAttr)
                                                     ? !isDense()
@@ -63,6 +64,31 @@ public:
     return list;
   }
 
+  /// Tall tiles waste much of a narrow window. Packed with a group's heads, they span few queries.
+  List narrowWindow(TileSchedule s) const {
+    if (!isTallByDefault(s) || !mayHaveNarrowWindow())
+      return {};
+    s.name = "prefill_window";
+    s.cols = 64, s.waves = 1;
+    s.guard.require(hasNarrowWindow() && Count(tensors.group()) >= 4 && !isFew(s.rows),
+                    "a narrow window, and grouped heads");
+    return smallerThan(s, "", {4, 2});
+  }
+
+  /// Shorter tiles give more cores a share of a short prompt.
+  List shortPrefill(TileSchedule s) const {
+    if (!isTallByDefault(s))
+      return {};
+    s.name = "prefill_short";
+    if (mayHaveNarrowWindow())
+      s.guard.require(isFew(s.rows) || hasNarrowWindow(),
+                      "few tiles of queries, or a narrow window");
+    else
+      s.guard.require(isFew(s.rows), "few tiles of queries");
+    s.rows = s.cols = 128;
+    return smallerThan(s, "", {2, 2});
+  }
+
   /// One group of rows, and as many stages as fit: it is bound by memory. It alone takes a fixed
   /// partition, so that a row's bits cannot depend on which variant the batch picks.
   List decode(StringRef name) const {
@@ -72,8 +98,12 @@ public:
     s.waves = 16;
     if (target.lanes > 1) {
       s.rows = 64;
-      // A function's code is repeated for each of a thread's scores, and is slow to compile.
-      s.cols = tensors.width <= 128 && target.asyncMatmul && !hasFunctionOfScore() ? 128 : 64;
+      // Code that is repeated for each of a thread's scores is slow to compile.
+      const bool hasLargeMask = op->hasAttr(lw::intricateAttr) || op->hasAttr(lw::assumesAttr) ||
+                                op->hasAttr(lw::fallbackAttr);
+      s.cols = tensors.width <= 128 && target.asyncMatmul && !hasFunctionOfScore() && !hasLargeMask
+                   ? 128
+                   : 64;
       s.loaders = target.roles ? 128 : 0;
     }
     List list = smallerThan(s, prefix, {8, scheduler.isForced(prefix + "cols") ? 1 : 2});
@@ -104,6 +134,26 @@ public:
 
 private:
   bool isDense() const { return !tensors.geometry.packed() && !tensors.geometry.paged(); }
+
+  bool isTallByDefault(const TileSchedule &s) const {
+    return isDense() && s.rows == 192 && !scheduler.isForced("rows") &&
+           !scheduler.isForced("cols") && !scheduler.isForced("waves");
+  }
+
+  Condition isFew(int rows) const {
+    return Count(tensors.q.batches()) * Count(tensors.q.heads()) *
+               ceilDiv(Count(tensors.q.tokens()), rows) <=
+           Count::cores() * 3;
+  }
+
+  static constexpr int narrowSide = 256;
+  bool mayHaveNarrowWindow() const {
+    const auto stated = dyn_cast_or_null<IntegerAttr>(op.getWindowLeftAttr());
+    return op.getWindowLeftAttr() && (!stated || stated.getInt() <= narrowSide);
+  }
+  Condition hasNarrowWindow() const {
+    return Count(*windowSide(op.getWindowLeftAttr())) <= narrowSide;
+  }
 
   /// It has no other way to skip by what a mask reads along the keys.
   bool decodeLists() const {
@@ -185,10 +235,12 @@ private:
     return op.getScore().empty() ? 0 : opsOnScore(op.getScore().front()).size();
   }
 
+  /// Other than tanh, which is one instruction.
   bool hasFunctionOfScore() const {
     return !op.getScore().empty() &&
-           llvm::any_of(opsOnScore(op.getScore().front()),
-                        [](Operation *each) { return isa<math::MathDialect>(each->getDialect()); });
+           llvm::any_of(opsOnScore(op.getScore().front()), [](Operation *each) {
+             return isa<math::MathDialect>(each->getDialect()) && !isa<math::TanhOp>(each);
+           });
   }
 
   /// Three groups leave a thread 160 registers, with few to spare for a mod.
@@ -196,7 +248,7 @@ private:
 
   /// Whether one warp can bring K, V and the aux tiles, since it only starts the copy engine.
   bool tmaAlone(const TileSchedule &s) const {
-    return target.tma && (s.staged.empty() || s.auxByTma) && !tensors.geometry.paged() &&
+    return target.tma && (s.staged.empty() || s.auxByTma) && tensors.geometry.pageSize % 128 == 0 &&
            !tensors.geometry.quantised();
   }
 
@@ -218,8 +270,10 @@ private:
   }
 
   int colsFor(const TileSchedule &s) const {
-    if (tensors.width > 128)
-      return tensors.width <= 192 && loadsInLoop(s) == 0 ? 96 : 64;
+    if (tensors.width > 128 && loadsInLoop(s) > 0)
+      return 64;
+    if (tensors.width > 128) // A gathering producer has a cost for each tile.
+      return tensors.width <= 192 ? 96 : tmaAlone(s) ? 64 : 80;
     if (s.rows < 192) // A long mod's steps need registers too.
       return tensors.width > 64 && stepsOnScore() > 16 ? 96 : 128;
     if (tensors.width > 64)
@@ -237,6 +291,8 @@ private:
     }
     s.rows = scheduler.forcedOr("rows", suitsThreeGroups(s) ? 192 : 128);
     s.cols = colsFor(s);
+    if (tmaAlone(s) && tensors.geometry.pageSize % s.cols != 0)
+      s.cols = 64;
   }
 
   mutable lw::AttentionOp op;
@@ -271,8 +327,7 @@ std::string faultOf(const TileSchedule &s, const Operands &tensors, bool masked,
     return "tile_lists needs a mask, and no swap";
   if (s.ramp && (!target.roles || s.swap))
     return "ramp needs an NVIDIA target, and no swap";
-  const bool needsPlan =
-      tensors.geometry.packed() || tensors.geometry.paged() || !s.name.starts_with("prefill");
+  const bool needsPlan = tensors.geometry.packed() || tensors.geometry.paged() || !s.isPrefill();
   if (s.waves > 64 || (!s.planned() && needsPlan))
     return "waves must be from 1 to 64, or 0 for dense prefill";
   return "";
@@ -288,35 +343,53 @@ LogicalResult lw::AttentionOp::schedule(Scheduler &scheduler) {
   const auto isWrong = [&](const TileSchedule &s) {
     return faultOf(s, tensors, !getMask().empty(), scheduler.target);
   };
-  const auto allocate = [&](KernelBuilder &k, const TileSchedule &s) {
+  const auto sketch = [&](KernelBuilder &k, const TileSchedule &s) {
     const SmallVector<StagedValue> staged = stagedValues(*this, s);
-    for (const Input input : allInputs)
-      Loader(k, tensors, s, staged).allocate(input);
+    const Loader loader(k, tensors, s, staged);
+    for (const Input input : {Input::Query, Input::Keys, Input::Values})
+      loader.allocate(input);
+    const Vals aux = loader.allocate(Input::Aux);
     if (s.swap) { // The lowering keeps the weights, and the warps' shares of a vote and two sums.
       k.alloc(1, s.rows, s.cols, tensors.operand);
       k.alloc(3, s.rows, k.target.lanes, k.getF32Type());
+      return 0;
     }
+    // A consumer holds the output, a tile's scores and aux values, and the weights of the one
+    // before.
+    k.fill(k.tileType(s.rows, tensors.width), 0);
+    k.convert(k.fill(k.tileType(s.rows, s.cols), 0), tensors.operand);
+    for (const auto &[entry, buffer] : llvm::zip_equal(staged, aux))
+      if (entry.isTile())
+        k.load(buffer);
+    return splitRegisters(s, k.target, /*sweeps=*/false).consumer;
   };
 
   const Candidates candidates(*this, scheduler);
-  // One variant serves all the launches that break what the others assume.
-  const std::vector<List> lists =
-      (*this)->hasAttr(lw::fallbackAttr)
-          ? std::vector<List>{candidates.decode("wide")}
-          : std::vector{candidates.narrow(), candidates.decode("decode"),
-                        candidates.prefill("prefill_aligned", /*guarded=*/true),
-                        candidates.prefill("prefill", /*guarded=*/false)};
   List chosen;
-  for (const List &list : lists) {
+  // Puts the best of `list` first, unless that is empty or `spare` holds for its best.
+  const auto prepend = [&](const List &list,
+                           function_ref<bool(const TileSchedule &)> spare = nullptr) {
     if (list.empty())
-      continue;
-    const FailureOr<TileSchedule> best = scheduler.choose<TileSchedule>(list, isWrong, allocate);
-    if (failed(best))
-      return failure();
-    if (best->name == "prefill" && chosen.back().staged == best->staged && !chosen.back().auxByTma)
-      chosen.pop_back(); // Alignment gains it nothing.
-    chosen.push_back(*best);
-  }
+      return true;
+    const FailureOr<TileSchedule> best = scheduler.choose<TileSchedule>(list, isWrong, sketch);
+    if (succeeded(best) && !(spare && spare(*best)))
+      chosen.insert(chosen.begin(), *best);
+    return succeeded(best);
+  };
+  const auto gainsNothing = [&](const TileSchedule &s) {
+    return s.staged == chosen.back().staged && !s.auxByTma;
+  };
+  // One variant serves all the launches that break what the others assume.
+  const bool found =
+      (*this)->hasAttr(lw::fallbackAttr)
+          ? prepend(candidates.decode("wide"))
+          : prepend(candidates.prefill("prefill", /*guarded=*/false)) &&
+                prepend(candidates.prefill("prefill_aligned", /*guarded=*/true), gainsNothing) &&
+                prepend(candidates.shortPrefill(chosen.back())) &&
+                prepend(candidates.narrowWindow(chosen.back())) &&
+                prepend(candidates.decode("decode")) && prepend(candidates.narrow());
+  if (!found)
+    return failure();
   for (TileSchedule &variant : chosen) {
     if (const auto assumed = (*this)->getAttrOfType<StringAttr>(lw::assumesAttr))
       variant.guard.require(Condition(assumed.str()), "the mods' integers fit 32 bits");

@@ -152,11 +152,12 @@ private:
   /// test.
   void mask(Var &scores, const KvTile &tile, const Vals &aux) {
     const Val keys = work.kvEnd - tile.begin;
-    const bool together = maskMod && !maskMod->loads();
     if (bits) {
-      k.when(!hasBits, [&] { bits->evaluate(tile.begin); });
-      scores = bits->apply(scores);
+      k.when(!hasBits, [&] { bits->evaluate(tile.begin, /*often=*/false); });
+      scores = bits->apply(scores, keys);
+      return;
     }
+    const bool together = maskMod && !maskMod->loads();
     if (maskMod)
       scores = maskMod->mapAt(maskMod->keysFrom(tile.begin, aux), {scores},
                               [&](IRMapping &known, const Val &col, ArrayRef<Val> x) {
@@ -164,7 +165,7 @@ private:
                                 return select(together ? kept & (col < keys) : kept, x[0],
                                               minusInfinity);
                               });
-    k.when(bits || (maskMod && !together) ? keys < schedule.cols : k.flag(!together), [&] {
+    k.when(maskMod && !together ? keys < schedule.cols : k.flag(!together), [&] {
       scores = k.map(scoreType, {scores}, [&](Val, Val col, const Vals &x) {
         return Vals{select(col < keys, x[0], minusInfinity)};
       })[0];

@@ -63,7 +63,10 @@ LogicalResult lw::SparseMlaOp::schedule(Scheduler &scheduler) {
     scheduler.force(candidate);
   const FailureOr<MlaSchedule> best = scheduler.choose<MlaSchedule>(
       list, [&](const MlaSchedule &s) { return faultOf(s, target); },
-      [&](KernelBuilder &k, const MlaSchedule &s) { const MlaBuffers buffers(k, *this, s); });
+      [&](KernelBuilder &k, const MlaSchedule &s) {
+        const MlaBuffers buffers(k, *this, s);
+        return 0;
+      });
   if (succeeded(best))
     scheduler.add(*best);
   return best;

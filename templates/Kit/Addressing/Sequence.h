@@ -84,9 +84,11 @@ public:
   Access row(KernelBuilder &k, const RowTensor &cache, const Sequence &sequence, const Val &head,
              const Val &kv) const;
 
+  /// `column` is in the block table.
+  Val pageAt(KernelBuilder &k, const Sequence &sequence, const Val &column) const;
+
 private:
   Val tableEntry(KernelBuilder &k, const Sequence &sequence, const Val &column) const;
-  Val pageAt(KernelBuilder &k, const Sequence &sequence, const Val &column) const;
   /// Of `count` columns of the block table, `step` apart, that stop at `last`.
   void requireColumns(ContentCheck &check, const Sequence &sequence, const Val &first,
                       const Val &last, int step, int count) const;

@@ -47,7 +47,9 @@ bool Loader::gathers(Input input) const {
     return true;
   if (input == Input::Query)
     return schedule.planned(); // Its rows cover several heads.
-  return tensors.geometry.paged() || tensors.geometry.quantised();
+  // A prefill's tiles start at multiples of their width, so such a tile lies in one page.
+  const bool inOnePage = schedule.isPrefill() && tensors.geometry.pageSize % schedule.cols == 0;
+  return (tensors.geometry.paged() && !inOnePage) || tensors.geometry.quantised();
 }
 
 void Loader::checkPages(ContentCheck &check, const Work &work, const KvTile &tile) const {
@@ -101,12 +103,19 @@ void Loader::fillCache(Input input, const Val &buffer, const Work &work, const V
 
   // A TMA tile brings along whatever lies beside the sequence. The mask replaces the scores of such
   // keys, but a weight of 0 times a NaN in V is NaN, so those tiles of V are gathered with zeros.
+  const int pageSize = tensors.geometry.pageSize;
   Val clean = k.flag(true);
   if (input == Input::Values)
-    clean = (begin >= firstKey) & ((begin + schedule.cols <= work.kvLen) |
-                                   (work.kvStart + work.kvLen == k.intArgument(tensor.tokens())));
-  auto tmaLoad = [&] {
-    tensor.tmaLoad(k, *ring, buffer, work.batch, work.kvHead, work.kvStart + begin);
+    clean = (begin >= firstKey) &
+            ((begin + schedule.cols <= work.kvLen) |
+             (pageSize > 0 ? k.flag(false)
+                           : work.kvStart + work.kvLen == k.intArgument(tensor.tokens())));
+  auto tmaLoad = [&] { // It brings zeros for a page outside the cache.
+    if (pageSize > 0)
+      tensor.tmaLoad(k, *ring, buffer, tensors.sequences.pageAt(k, work, begin / pageSize),
+                     work.kvHead, begin % pageSize);
+    else
+      tensor.tmaLoad(k, *ring, buffer, work.batch, work.kvHead, work.kvStart + begin);
   };
   k.when(clean, tmaLoad, gather);
 }

@@ -22,6 +22,13 @@ inline Val acrossLanes(KernelBuilder &k, Val value, Val (*join)(const Operand &,
   return value;
 }
 
+constexpr int noLane = 1 << 10;
+
+/// The first lane past `after` in which `flag` holds, or `noLane`.
+inline Val nextLane(KernelBuilder &k, const Val &flag, const Val &after) {
+  return acrossLanes(k, select(flag & (laneId(k) > after), laneId(k), noLane), min);
+}
+
 /// Whether `flag` holds in all of this thread's team, which is so many adjacent lanes. Every lane
 /// takes part.
 inline Val wholeTeam(KernelBuilder &k, const Val &flag, int team) {

@@ -18,7 +18,7 @@ MaskAids::MaskAids(lw::Attends op, const TileSchedule &schedule, const Target &t
     workspaceBytes = nextOffset() + " + " + list->bytes();
   }
   // A decode's tiles may start at any key, so it has lists in place of summaries.
-  const bool prefill = schedule.name.starts_with("prefill");
+  const bool prefill = schedule.isPrefill();
   const auto probes = lw::probesOf(op);
   const bool alongKeys = llvm::any_of(
       probes, [](const lw::Probe &probe) { return probe.kind == lw::Probe::Kind::Keys; });

@@ -40,8 +40,8 @@ Val MaskBits::bitOf(const Val &col) const {
 
 /// A loop over a few columns at a time keeps the code small, however large the mask is. Their bits
 /// are few enough to be summed as floats. Bits past the tile's end stay set.
-void MaskBits::evaluate(const Val &begin) {
-  const int step = k.target.lanes > 1 && shape.col % 32 == 0 ? 32 : 16;
+void MaskBits::evaluate(const Val &begin, bool often) {
+  const int step = often && k.target.lanes > 1 && shape.col % 32 == 0 ? 32 : 16;
   const int wordCols = wordBits * across.size;
   const Type part = k.tileType(shape.row, step);
   const Val real =
@@ -103,8 +103,18 @@ Verdict MaskBits::verdict() const {
   return {(found & 1) != 0, (found & 2) == 0};
 }
 
-Val MaskBits::apply(const Val &scores) const {
-  Vals inputs(words.begin(), words.end());
+Val MaskBits::apply(const Val &scores, const Val &keys) const {
+  Vals inputs;
+  for (int first = 0; const Var &word : words) {
+    inputs.push_back(k.map(wordType, {word}, [&](Val, Val thread, const Vals &x) {
+      const int period = across.size * across.stride;
+      const Val cols = max(keys - first - thread * across.stride, 0);
+      const Val kept =
+          min(cols / period * across.stride + min(cols % period, across.stride), wordBits);
+      return Vals{x[0] & ((k.i64(1) << kept.u64()) - 1).i32()};
+    })[0]);
+    first += wordBits * across.size;
+  }
   inputs.push_back(scores);
   return k.map(scores.type(), inputs, [&](Val, Val col, const Vals &x) {
     const Val bit = bitOf(col);

@@ -13,15 +13,16 @@ public:
   /// What the bits of a tile of that shape take in memory.
   static int bytesOf(const Target &target, int rows, int cols);
 
-  /// These set the words: from the mask, for the keys from `begin`, or from memory.
-  void evaluate(const Val &begin);
+  /// These set the words: from the mask, for the keys from `begin`, or from memory. Code that is
+  /// not run `often` is made shorter.
+  void evaluate(const Val &begin, bool often);
   void read(const Val &address);
   void write(const Val &address) const;
 
   /// Over the work's rows. The whole block takes part.
   Verdict verdict() const;
-  /// `scores`, with -inf for those that the mask drops.
-  Val apply(const Val &scores) const;
+  /// `scores`, with -inf for those that the mask drops and those past the first `keys` columns.
+  Val apply(const Val &scores, const Val &keys) const;
 
 private:
   /// The place of a column among those of its thread.

@@ -54,7 +54,7 @@ TileList::TileList(lw::Attends op, const TileSchedule &schedule, const Target &t
   // A launch of a tile or two for each core is over before another kernel could help it.
   const Formula keyTiles = formatv("ceildiv({0}, {1})", keys, schedule.cols);
   Formula pays = formatv("{0} * {1} > 2 * cores", works, keyTiles);
-  if (schedule.name.starts_with("prefill"))
+  if (schedule.isPrefill())
     pays += formatv(" || {0} > {1}", keys, fewKeys);
   if (op->hasAttr(lw::classifiedAttr))
     pays += formatv(" || {0}.given || {1}.given", lw::maskTiles, lw::maskTilesOut);
@@ -66,7 +66,9 @@ TileList::TileList(lw::Attends op, const TileSchedule &schedule, const Target &t
   slots =
       formatv("min({0}, min(max({1}, {2} * {3} * {4}) / {5}, {6}) / {7})", entries, sharedBits,
               sequences.queryTokens(), tensors.q.heads(), bitsPerRow, slotBytes, mostSlots, strips);
-  parts = formatv("max(1, min(min(8 * cores / {0}, 16), {1}))", strips, entries);
+  // About as many threads as the cores hold at once.
+  parts = formatv("max(1, min(min({0} * cores / {1}, 16), {2}))",
+                  std::clamp(512 / schedule.consumers(target), 1, 4), strips, entries);
   bitsOffset = formatv("ceildiv({0} * ({1} + {2} * {3}), 256) * 256", strips, headerBytes, entries,
                        entryBytes);
   size = formatv("({0} + {1} * {2} * {3})", bitsOffset, strips, slots, slotBytes);
@@ -140,43 +142,48 @@ TileList::Entry TileList::entry(KernelBuilder &k, const Val &strip, const Val &i
   return {begin, select(code < k.intArgument(strips + " * " + slots), code, int{NoSlot})};
 }
 
-/// Every part of a strip walks all the tiles that the bounds leave, and takes its turn of them.
+/// Every part of a strip numbers all the tiles that the bounds leave, and takes its turn of them.
 void TileList::list(KernelBuilder &k, const Work &work, const Val &part) const {
-  TileWalk walk(k, op, work, schedule, TileWalk::By::Bounds);
   MaskBits bits(k, op.getMask(), work, k.tileType(schedule.rows, schedule.cols));
-  const Val first = k.threadId() == 0, own = k.intArgument(slots + " / " + parts);
+  const Val room = k.intArgument(entries), own = k.intArgument(slots + " / " + parts);
   Var count = k.i32(0), resume = work.kvEnd;
   Var slot = work.strip * k.intArgument(slots) + part * own;
   const Val lastSlot = slot + own;
-  const auto settle = [&](const KvTile &tile) {
-    Var code = k.i32(Full);
-    k.when(!tile.full, [&] {
-      bits.evaluate(tile.begin);
-      const Verdict verdict = bits.verdict();
-      const Val full = verdict.all & (tile.begin + schedule.cols <= work.kvEnd);
-      code = select(full, int{Full}, select(verdict.any, int{NoSlot}, int{Empty}));
-      k.when((code == int{NoSlot}) & (slot < lastSlot), [&] {
-        bits.write(bitsAt(k, slot));
-        code = slot;
-        slot = slot + 1;
-      });
+  const auto codeOf = [&](const Val &begin) -> Val {
+    bits.evaluate(begin, /*often=*/true);
+    const Verdict verdict = bits.verdict();
+    const Val full = verdict.all & (begin + schedule.cols <= work.kvEnd);
+    Var code = select(full, int{Full}, select(verdict.any, int{NoSlot}, int{Empty}));
+    k.when((code == int{NoSlot}) & (slot < lastSlot), [&] {
+      bits.write(bitsAt(k, slot));
+      code = slot;
+      slot = slot + 1;
     });
-    k.when(first, [&] {
-      k.write(entryAt(k, work.strip, count), tile.begin);
-      k.write(entryAt(k, work.strip, count) + 4, code);
-    });
+    return code;
   };
-  k.loop([&] { return walk.hasNext() & (resume == work.kvEnd); },
-         [&] {
-           const KvTile tile = walk.next();
-           const Val fits = count < k.intArgument(entries);
-           k.when(fits & (count % k.intArgument(parts) == part), [&] { settle(tile); });
-           resume = select(fits, resume, tile.begin);
-           count = count + fits.i32();
-         });
-  k.when(first & (part == 0), [&] {
+  TileWalk::forEachRun(k, op, work, schedule, [&](const KvTile &tile, const Val &live) {
+    const Val index = numberLanes(k, live.i32(), count);
+    resume = min(resume, select(live & (index >= room), tile.begin, resume));
+    const Val mine = live & (index < room) & (index % k.intArgument(parts) == part);
+    Var code = k.i32(Full), lane = k.i32(-1);
+    k.loopAndAHalf(
+        [&] {
+          lane = nextLane(k, mine & !tile.full, lane);
+          return Vals{lane != noLane};
+        },
+        [&](const Vals &) {
+          const Val found = codeOf(k.shuffle(tile.begin, lane));
+          code = select(laneId(k) == lane, found, code);
+        });
+    k.when(mine & (k.threadId() < target.lanes), [&] {
+      k.write(entryAt(k, work.strip, index), tile.begin);
+      k.write(entryAt(k, work.strip, index) + 4, code);
+    });
+  });
+  resume = acrossLanes(k, resume, min);
+  k.when((k.threadId() == 0) & (part == 0), [&] {
     const Val tiles = k.intArgument(rowTiles);
-    const Vals words = {count, resume, tiles - 1 - work.strip % tiles,
+    const Vals words = {min(count, room), resume, tiles - 1 - work.strip % tiles,
                         k.intArgument(given == "0" ? "0" : tag())};
     for (auto [index, word] : llvm::enumerate(words))
       k.write(headerAt(k, work.strip) + 4 * index, word);

@@ -78,9 +78,7 @@ class Sweep final : public TileWalk::Search {
 public:
   Sweep(KernelBuilder &k, std::unique_ptr<TileJudge> judge, const Work &work, int cols)
       : k(k), judge(std::move(judge)), work(work), cols(cols), judged(work.kvBegin),
-        own(k.i32(none)), upcoming(k.i32(none)) {
-    sweep();
-  }
+        own(k.i32(none)), upcoming(k.i32(none)) {}
 
   Val hasNext() const override { return upcoming != none; }
 
@@ -89,6 +87,21 @@ public:
     upcoming = acrossLanes(k, select(own > mark, own, none), min);
     sweep();
     return {mark >> 1, (mark & 1) == 0, hasNext()};
+  }
+
+  /// Judges further keys until a tile is upcoming, or none is left.
+  void sweep() {
+    Var groups = isFarFromEnd();
+    k.loop([&] { return (upcoming == none) & (judged < work.kvEnd); },
+           [&] { upcoming = step(groups); });
+  }
+
+  void forEachRun(llvm::function_ref<void(const KvTile &, const Val &)> body) {
+    Var groups = isFarFromEnd();
+    k.loop([&] { return judged < work.kvEnd; },
+           [&] {
+             k.when(step(groups) != none, [&] { body({own >> 1, (own & 1) == 0}, own != none); });
+           });
   }
 
 private:
@@ -116,19 +129,15 @@ private:
     return mark;
   }
 
-  /// Judges further keys until a tile is upcoming, or none is left.
-  void sweep() {
+  /// Judges the next tiles, or `groups` of them. Gives the first live tile among those, or none.
+  Val step(Var &groups) {
     const int lanes = k.target.lanes;
-    Var groups = isFarFromEnd();
-    k.loop([&] { return (upcoming == none) & (judged < work.kvEnd); },
-           [&] {
-             own = markOfThisLane(groups);
-             const Val first = acrossLanes(k, own, min);
-             const Val pastGaps = select(first == none, groupStart(k.i32(lanes)), first >> 1);
-             upcoming = select(groups, none, first);
-             judged = select(groups, pastGaps, judged + lanes * cols);
-             groups = (first == none) & isFarFromEnd();
-           });
+    own = markOfThisLane(groups);
+    const Val first = acrossLanes(k, own, min), found = select(groups, none, first);
+    const Val pastGaps = select(first == none, groupStart(k.i32(lanes)), first >> 1);
+    judged = select(groups, pastGaps, judged + lanes * cols);
+    groups = (first == none) & isFarFromEnd();
+    return found;
   }
 
   KernelBuilder &k;
@@ -148,14 +157,14 @@ public:
       : k(k), list(list), work(work), cols(cols), header(list.header(k, work.strip)),
         // The pages of tiles that lie all behind the window may be gone.
         unlisted(max(header.resume, work.kvBegin + max(firstKey - work.kvBegin, 0) / cols * cols)),
-        read(k.i32(0)), begin(k.i32(0)), code(k.i32(TileList::Empty)), lane(k.i32(none)) {
+        read(k.i32(0)), begin(k.i32(0)), code(k.i32(TileList::Empty)), lane(k.i32(noLane)) {
     refill();
   }
 
-  Val hasNext() const override { return (lane != none) | (unlisted < work.kvEnd); }
+  Val hasNext() const override { return (lane != noLane) | (unlisted < work.kvEnd); }
 
   KvTile next() override {
-    const Val listed = lane != none;
+    const Val listed = lane != noLane;
     const Val first = select(listed, clamp(k.shuffle(begin, lane), 0, work.kvEnd - 1), unlisted);
     const Val found = select(listed, k.shuffle(code, lane), int{TileList::NoSlot});
     unlisted = select(listed, unlisted, unlisted + cols);
@@ -165,15 +174,12 @@ public:
   }
 
 private:
-  static constexpr int none = 1 << 10;
-
   Val firstLiveAfter(const Val &other) const {
-    const Val live = (code > int{TileList::Empty}) & (laneId(k) > other);
-    return acrossLanes(k, select(live, laneId(k), none), min);
+    return nextLane(k, code > int{TileList::Empty}, other);
   }
 
   void refill() {
-    k.loop([&] { return (lane == none) & (read < header.count); },
+    k.loop([&] { return (lane == noLane) & (read < header.count); },
            [&] {
              const Val index = read + laneId(k);
              const TileList::Entry entry = list.entry(k, work.strip, min(index, header.count - 1));
@@ -196,9 +202,9 @@ private:
 
 } // namespace
 
-TileWalk::TileWalk(KernelBuilder &k, lw::Attends op, const Work &work, const TileSchedule &schedule,
-                   By by) {
-  if (schedule.listed && by == By::Schedule) {
+TileWalk::TileWalk(KernelBuilder &k, lw::Attends op, const Work &work,
+                   const TileSchedule &schedule) {
+  if (schedule.listed) {
     search = std::make_unique<Listed>(k, *MaskAids(op, schedule, k.target).list, work,
                                       Operands(op, k.target).firstKey(k, work), schedule.cols);
     return;
@@ -206,11 +212,21 @@ TileWalk::TileWalk(KernelBuilder &k, lw::Attends op, const Work &work, const Til
   std::unique_ptr<TileJudge> judge;
   if (!op.getBounds().empty())
     judge = std::make_unique<TileJudge>(k, op, work, schedule);
-  if (judge && judge->aids().any())
-    search = std::make_unique<Sweep>(k, std::move(judge), work, schedule.cols);
-  else
+  if (!judge || !judge->aids().any()) {
     search =
         std::make_unique<Gallop>(k, std::move(judge), work, schedule.cols, schedule.backwards != 0);
+    return;
+  }
+  auto sweep = std::make_unique<Sweep>(k, std::move(judge), work, schedule.cols);
+  sweep->sweep();
+  search = std::move(sweep);
+}
+
+void TileWalk::forEachRun(KernelBuilder &k, lw::Attends op, const Work &work,
+                          const TileSchedule &schedule,
+                          llvm::function_ref<void(const KvTile &, const Val &)> body) {
+  Sweep(k, std::make_unique<TileJudge>(k, op, work, schedule), work, schedule.cols)
+      .forEachRun(body);
 }
 
 TileWalk::~TileWalk() = default;

@@ -22,13 +22,15 @@ class TileWalk {
 public:
   class Search;
 
-  /// The kernel that makes the lists goes by the bounds.
-  enum class By { Schedule, Bounds };
-  TileWalk(KernelBuilder &k, lw::Attends op, const Work &work, const TileSchedule &schedule,
-           By by = By::Schedule);
+  TileWalk(KernelBuilder &k, lw::Attends op, const Work &work, const TileSchedule &schedule);
   ~TileWalk();
 
   static bool goesBackwards(lw::Attends op, const TileSchedule &schedule, const Target &target);
+
+  /// Goes by the mask's bounds alone. Each lane gets a tile of a run, and whether that is live.
+  static void forEachRun(KernelBuilder &k, lw::Attends op, const Work &work,
+                         const TileSchedule &schedule,
+                         llvm::function_ref<void(const KvTile &, const Val &live)> body);
 
   Val hasNext() const;
   KvTile next();

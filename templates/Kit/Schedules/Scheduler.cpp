@@ -27,11 +27,18 @@ LogicalResult Scheduler::readOverrides(ArrayRef<StringRef> fields, std::span<con
   return success();
 }
 
-int64_t Scheduler::sharedBytesOf(function_ref<void(KernelBuilder &)> allocate) const {
-  const OwningOpRef<ModuleOp> sketch = ModuleOp::create(op->getLoc());
-  KernelBuilder k(*sketch, "sketch", target, 1, "0");
-  allocate(k);
-  return tile::sharedBytesOf(*sketch.get().getOps<func::FuncOp>().begin(), target.lanes);
+Scheduler::Needs Scheduler::needsOf(function_ref<int(KernelBuilder &)> sketch) const {
+  const OwningOpRef<ModuleOp> module = ModuleOp::create(op->getLoc());
+  KernelBuilder k(*module, "sketch", target, 1, "0");
+  const int registers = sketch(k);
+  func::FuncOp kernel = *module.get().getOps<func::FuncOp>().begin();
+  int bytes = 24 * 4; // For addresses, counters and what each row keeps.
+  for (Operation &each : kernel.getOps())
+    for (const Type type : each.getResultTypes())
+      if (isa<RankedTensorType>(type) && tile::encodingOf(type))
+        bytes +=
+            tile::encodingOf(type).getLayout().valueCount() * tile::bytesOf(tile::elementOf(type));
+  return {tile::sharedBytesOf(kernel, target.lanes), registers > 0 && bytes > 4 * registers};
 }
 
 LogicalResult Scheduler::requireMatmul(Type dtype) const {

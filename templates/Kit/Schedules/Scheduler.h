@@ -30,25 +30,33 @@ public:
       schedule.*field = forcedOr(prefix + name, schedule.*field);
   }
 
-  /// `faultOf` says why a candidate is illegal, or gives "". `allocate` makes the buffers that its
-  /// kernel would, and the shared memory is counted from those. If none is left, it emits an error.
+  /// `faultOf` says why a candidate is illegal, or gives "". `sketch` makes the buffers that its
+  /// kernel would and the tiles that a thread holds at once, and gives the registers that the
+  /// thread has, or 0 for all. Both are counted from that IR. One that spills is taken only if all
+  /// do. If none is left, it emits an error.
   template <typename S>
   mlir::FailureOr<S>
   choose(const std::vector<S> &candidates, llvm::function_ref<std::string(const S &)> faultOf,
-         llvm::function_ref<void(KernelBuilder &, const S &)> allocate = nullptr) const {
+         llvm::function_ref<int(KernelBuilder &, const S &)> sketch = nullptr) const {
     std::string fault;
     int64_t least = 0;
+    const S *spilling = nullptr;
     for (const S &candidate : candidates) {
       if (const std::string found = faultOf(candidate); !found.empty()) {
         fault = fault.empty() ? found : fault;
         continue;
       }
-      const int64_t bytes =
-          allocate ? sharedBytesOf([&](KernelBuilder &k) { allocate(k, candidate); }) : 0;
-      if (bytes <= target.sharedBytes)
+      const Needs needs =
+          sketch ? needsOf([&](KernelBuilder &k) { return sketch(k, candidate); }) : Needs();
+      if (needs.sharedBytes > target.sharedBytes)
+        least = least == 0 ? needs.sharedBytes : std::min(least, needs.sharedBytes);
+      else if (!needs.spills)
         return candidate;
-      least = least == 0 ? bytes : std::min(least, bytes);
+      else if (!spilling)
+        spilling = &candidate;
     }
+    if (spilling)
+      return *spilling;
     if (least == 0)
       return refuse() << fault;
     return refuse() << "the tiles need " << least << " bytes of shared memory, but " << target.name
@@ -71,7 +79,11 @@ private:
   mlir::InFlightDiagnostic refuse() const { return mlir::emitError(op->getLoc(), "schedule: "); }
   mlir::LogicalResult readOverrides(llvm::ArrayRef<llvm::StringRef> fields,
                                     std::span<const OwnFields> own);
-  int64_t sharedBytesOf(llvm::function_ref<void(KernelBuilder &)> allocate) const;
+  struct Needs {
+    int64_t sharedBytes = 0;
+    bool spills = false;
+  };
+  Needs needsOf(llvm::function_ref<int(KernelBuilder &)> sketch) const;
 
   mlir::Operation *op;
   llvm::ArrayRef<std::string> overrides;

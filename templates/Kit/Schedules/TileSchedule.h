@@ -35,6 +35,7 @@ struct TileSchedule : ScheduleBasics {
   }
   std::string describe() const;
 
+  bool isPrefill() const { return name.starts_with("prefill"); }
   bool planned() const { return waves > 0; }
   int groups(const Target &target) const { return swap ? 1 : rows / target.groupRows; }
   int consumers(const Target &target) const {
