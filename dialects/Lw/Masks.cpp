@@ -52,13 +52,17 @@ MaskForm::MaskForm(Block &mask) {
 }
 
 /// Compares of kv itself, and logic on them, are made for a whole row at once. What is loaded for
-/// each key alone is loaded once for a tile.
+/// each key alone is a line, which is loaded once for a tile.
 void MaskForm::weigh(Operation *op) {
+  constexpr int opsOfLine = 3;
   const Value result = op->getResult(0);
   const auto moving =
       llvm::filter_to_vector(op->getOperands(), [&](Value x) { return uses(x, Kv); });
   const bool ofKv = moving.size() == 1 && facts.lookup(moving[0]).linear;
   const bool isLogic = isa<arith::AndIOp, arith::OrIOp, arith::XOrIOp>(op);
+  if (uses(result, Q))
+    for (const Value operand : moving)
+      opsPerScore += facts.lookup(operand).loaded && !uses(operand, Q) ? opsOfLine : 0;
   facts[result].linear = ofKv && isa<arith::AddIOp, arith::SubIOp>(op);
   if (facts[result].linear || (ofKv && isa<arith::CmpIOp>(op)) ||
       (isLogic && result.getType().isInteger(1)) || (facts[result].loaded && !uses(result, Q)))

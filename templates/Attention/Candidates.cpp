@@ -40,10 +40,7 @@ public:
         target.roles && !op.getScore().empty() && !op.getScore().getArgument(lw::Kv).use_empty();
     s.staging = scheduler.forcedOr("staging", 1);
     s.waves = scheduler.forcedOr("waves", isDense() ? 0 : tensors.width > 128 ? 2 : 4);
-    // A dense mask's tiles are copied faster than its bits are made.
-    s.listed = scheduler.forcedOr("tile_lists", op->hasAttr(lw::readsScoresAttr)
-                                                    ? !isDense()
-                                                    : op->hasAttr(lw::intricateAttr));
+    s.listed = scheduler.forcedOr("tile_lists", wantsLists());
     if (s.staging)
       s.staged = stagedLoads(guarded, s.listed);
     const bool tiled = llvm::all_of(
@@ -94,7 +91,7 @@ public:
   List decode(StringRef name) const {
     const StringRef prefix = ops::attention::decode.prefix;
     TileSchedule s{{name.str()}, /*rows=*/16, /*cols=*/64};
-    s.listed = decodeLists();
+    s.listed = wantsLists();
     s.waves = 16;
     if (target.lanes > 1) {
       s.rows = 64;
@@ -120,7 +117,7 @@ public:
     const StringRef prefix = ops::attention::narrow.prefix;
     TileSchedule s{{"narrow"}, scheduler.forcedOr(prefix + "rows", 8)};
     if (!target.swappedAccumulator || !tensors.geometry.paged() ||
-        tensors.width % target.groupRows != 0 || s.rows == 0 || decodeLists())
+        tensors.width % target.groupRows != 0 || s.rows == 0 || wantsLists())
       return {};
     s.cols = std::max(tensors.depth, tensors.width) <= 128 ? 128 : 64;
     s.loaders = 128, s.swap = 1, s.waves = 16;
@@ -155,11 +152,9 @@ private:
     return Count(*windowSide(op.getWindowLeftAttr())) <= narrowSide;
   }
 
-  /// It has no other way to skip by what a mask reads along the keys.
-  bool decodeLists() const {
-    return op->hasAttr(lw::intricateAttr) || op->hasAttr(lw::readsScoresAttr) ||
-           llvm::any_of(lw::probesOf(op),
-                        [](const lw::Probe &probe) { return probe.kind == lw::Probe::Kind::Keys; });
+  /// A dense mask in a dense batch has cells, and its tiles are copied faster than bits are made.
+  bool wantsLists() const {
+    return op->hasAttr(lw::readsScoresAttr) ? !isDense() : op->hasAttr(lw::intricateAttr);
   }
 
   /// The rows of one sequence that share a kv head.

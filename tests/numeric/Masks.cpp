@@ -68,7 +68,7 @@ TEST_P(SmallMasks, Documents) {
 }
 
 TEST_P(SmallMasks, PackedDocuments) {
-  // A call of up to 512 keys may take the decode variant, which has no summaries.
+  // A call of up to 512 keys may take the decode variant, which has no summaries for so few.
   Case call(sharpSpec(packedDocuments), ragged(2, 1, {70, 0, 3}, {270, 250, 20}));
   fill(call, [](const Dims &at) { return at[0] >= 128 && at[0] < 256 ? 5 : at[0] % 2 - 1; });
   expectMatch(call);

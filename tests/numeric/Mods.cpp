@@ -62,7 +62,7 @@ TEST_P(Mods, SoftcapOfEveryArgument) {
   launch(call);
   for (int64_t row = 1; row < 400; ++row) {
     const double score = 50 * std::tanh(double(row) / 200);
-    EXPECT_NEAR(call["lse"].get({0, 0, row}), score, score * 0x1p-19) << row;
+    EXPECT_NEAR(call["lse"].get({0, 0, row}), score, score * (onGpu() ? 0x1p-16 : 0x1p-19)) << row;
   }
 }
 

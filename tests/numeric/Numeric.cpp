@@ -78,9 +78,14 @@ void Case::restride(const std::string &name, const Dims &strides, int64_t offset
 }
 
 void Case::poisonKeys(int64_t b, int64_t begin, int64_t end) {
-  const size_t tokenAxis = spec[key::layout] == Layout::Bhsd ? 2 : 1;
-  for (const char *name : {"k", "v"})
-    slice(slice(tensors.at(name), 0, b, b + 1), tokenAxis, begin, std::max(begin, end)).poison();
+  const reference::Call call(spec, harness::viewsOf(tensors), {}, "q");
+  for (const char *name : {"k", "v"}) {
+    const HostTensor &cache = tensors.at(name);
+    for (int64_t head = 0; head < call.kvHeads; ++head)
+      for (int64_t kv = begin; kv < end; ++kv)
+        std::fill_n(call.slot(cache, b, head, kv), cache.shape.back() * bytesOf(cache.dtype),
+                    std::byte{0xFF});
+  }
 }
 
 void NumericTest::SetUp() {

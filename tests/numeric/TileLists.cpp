@@ -34,7 +34,7 @@ TEST_P(SmallTileLists, Dense) {
 }
 
 TEST_P(SmallTileLists, TooSmallForAList) {
-  expectMatch({sharpSpec(neighbours), {1, 1, 1, 70, 90}});
+  expectMatch({sharpSpec(neighbours), {1, 1, 1, 70, 60}});
 }
 
 TEST_P(SmallTileLists, PagedDecodeSkipsByWhatItReads) {
@@ -58,14 +58,14 @@ TEST_P(TileLists, ADecodeSkipsWhatAPrefillWould) {
   const std::string dense = R"("mask_mod": "t[b, q, kv] == 2",
     "aux": {"t": {"dtype": "u8", "shape": ["?", "?", "?"]}})";
   for (const std::string &mask : {documents, dense})
-    for (const std::string &layout : {causal, paged, packed})
-      for (const int64_t partition : {0, 4112}) {
-        Case call(sharpSpec(layout + ", " + mask), decode(8, 4, 1, {20000, 300, 16000}));
-        call.scalars["partition_size"] = partition;
-        call["t"].generate([](const Dims &at, int64_t) { return at.back() >= 15000 ? 2 : 0; });
-        expectMatch(call);
-        EXPECT_SKIPPED(call, 0, 0, 14848 - 128);
-      }
+    for (const std::string &layout : {causal, paged, packed}) {
+      Case call(sharpSpec(layout + ", " + mask), decode(8, 8, 1, {6000, 300, 5000}));
+      call["t"].generate([](const Dims &at, int64_t) { return at.back() >= 4500 ? 2 : 0; });
+      expectMatch(call);
+      call.scalars["partition_size"] = int64_t(1040);
+      expectMatch(call);
+      EXPECT_SKIPPED(call, 0, 0, 4224);
+    }
 }
 
 TEST_P(TileLists, APackedPrefillSkipsByADenseMask) {

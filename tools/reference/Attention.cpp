@@ -122,8 +122,12 @@ void RowAttention::scoreBlock(const Row &row, const Sequence &sequence, size_t f
   modify(drifted, Precision::Float32);
   modify(exact, Precision::Float64);
 
+  // NVIDIA's tanh has 16 good bits, which is five more than a 16-bit score has.
+  const bool quickTanh = score && spec[key::dtype] != DType::F32 && score->hasTanh();
   for (size_t lane : lanes) {
     double error = std::abs(drifted[lane] - exact[lane]) + 2 * epsilon32 * std::abs(exact[lane]);
+    if (quickTanh)
+      error += score->bounded(lane, 0, 0x1p-16).error;
     kept.push_back({first + lane, exact[lane], exact[lane] + (std::isfinite(error) ? error : 0),
                     float(plain[lane])});
     if (mask)

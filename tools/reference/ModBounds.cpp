@@ -2,6 +2,8 @@
 // ranges, and adds a rounding of its own.
 #include "tools/reference/ModEvaluator.h"
 
+#include <algorithm>
+
 namespace lanewise::reference {
 namespace {
 
@@ -17,6 +19,11 @@ template <class Function> double spread(Function function, Bounded x, Bounded y,
         widest = std::fmax(
             widest, std::abs(function(x.value + i * x.error, y.value + j * y.error) - centre));
   return widest;
+}
+
+bool isTanh(const Node &node) {
+  static const Rounding ofTanh = roundingOf("tanh");
+  return node.kind == Kind::RealOp && node.rounding == ofTanh && !node.wide;
 }
 
 double errorOf(const Node &node, const std::vector<Bounded> &earlier, double result) {
@@ -46,7 +53,9 @@ double errorOf(const Node &node, const std::vector<Bounded> &earlier, double res
 
 } // namespace
 
-Bounded ModEvaluator::bounded(size_t lane, double inputError) {
+bool ModEvaluator::hasTanh() const { return std::ranges::any_of(mod.nodes, isTanh); }
+
+Bounded ModEvaluator::bounded(size_t lane, double inputError, double tanhError) {
   bounds.resize(mod.nodes.size());
   for (size_t id = 0; id <= mod.result; ++id) {
     const Node &node = mod.nodes[id];
@@ -55,7 +64,7 @@ Bounded ModEvaluator::bounded(size_t lane, double inputError) {
     if (node.kind == Kind::Name)
       error = real && node.name != "z" ? inputError : 0;
     else if (node.kind != Kind::Constant && node.kind != Kind::Load)
-      error = errorOf(node, bounds, value);
+      error = errorOf(node, bounds, value) + (isTanh(node) ? tanhError * std::abs(value) : 0);
     // Such a value was rounded here too.
     if (real && node.float32 && !node.wide && error > 0)
       error += floatEpsilon / 2 * std::abs(value);

@@ -43,8 +43,10 @@ public:
   void run(const ChannelRun &channels, size_t count);
 
   /// A lane's value with float32's error, when its `dt` or `y` may be off by `inputError`. A branch
-  /// in doubt may go either way, but a load is held to the index found here.
-  Bounded bounded(size_t lane, double inputError);
+  /// in doubt may go either way, but a load is held to the index found here. Each tanh may be off
+  /// by a further `tanhError` of itself.
+  Bounded bounded(size_t lane, double inputError, double tanhError = 0);
+  bool hasTanh() const;
 
   bool holds(size_t lane) const { return values[mod.result].integers[lane] != 0; }
   double score(size_t lane) const { return values[mod.result].reals[lane]; }

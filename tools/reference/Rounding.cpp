@@ -30,8 +30,8 @@ double ofPower(double x, double y, double result) {
   return (4 + 2 * std::abs(y) * (1 + logarithm)) * floatEpsilon * std::abs(result) + leastNormal;
 }
 
-/// NVIDIA's has 16 good bits.
-double ofTanh(double, double, double result) { return 0x1p-16 * std::abs(result) + leastNormal; }
+/// A GPU's has 19 good bits.
+double ofTanh(double, double, double result) { return 0x1p-19 * std::abs(result) + leastNormal; }
 
 } // namespace
 

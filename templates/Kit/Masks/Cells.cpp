@@ -13,7 +13,8 @@ namespace lanewise {
 namespace {
 
 /// Unasked, the pass runs only where it is a small part of the launch: this many heads and batch
-/// rows share each cell, both lengths are at least this, and the table is no larger than this.
+/// rows share each cell, a prefill's lengths are at least this, and the table is no larger than
+/// this.
 constexpr int leastSharing = 8, leastLength = 512, mostBytes = 16 << 20;
 
 /// A field of whichever of the caller's tables is given, or else `otherwise`.
@@ -25,7 +26,7 @@ Formula eitherTable(const std::string &field, const Formula &otherwise) {
 } // namespace
 
 Cells::Cells(lw::Attends op, const TileSchedule &schedule, const Target &target,
-             const Formula &offset, bool unasked)
+             const Formula &offset, const Formula &unasked)
     : op(op), schedule(schedule), target(target), tensors(op, target) {
   Region &mask = op.getMask();
   const Formula batches = tensors.q.batches(), heads = tensors.q.heads();
@@ -43,13 +44,13 @@ Cells::Cells(lw::Attends op, const TileSchedule &schedule, const Target &target,
     cells += " * " + distinct[axis];
   }
   address = eitherTable("address", "workspace + " + offset);
-  const Formula pays =
-      formatv("{0} * {1} >= {2} * {3} * {4} && min({5}, {6}) >= {7} && {8} <= {9}", batches, heads,
-              leastSharing, distinct[Batch], distinct[Head], tensors.q.tokens(), tensors.k.tokens(),
-              leastLength, cells, mostBytes);
-  inWorkspace =
-      unasked ? formatv("(!{0} && {1} ? {2} : 0)", eitherTable("given", "0"), pays, cells).str()
-              : "0";
+  const Formula length =
+      schedule.isPrefill() ? formatv("min({0}, {1})", tensors.q.tokens(), tensors.k.tokens()).str()
+                           : tensors.k.tokens();
+  const Formula pays = formatv("{0} && {1} * {2} >= {3} * {4} * {5} && {6} >= {7} && {8} <= {9}",
+                               unasked, batches, heads, leastSharing, distinct[Batch],
+                               distinct[Head], length, leastLength, cells, mostBytes);
+  inWorkspace = formatv("(!{0} && {1} ? {2} : 0)", eitherTable("given", "0"), pays, cells);
 }
 
 Formula Cells::bytes() const { return inWorkspace; }

@@ -13,9 +13,10 @@ namespace lanewise {
 
 class Cells {
 public:
-  /// With `unasked`, a table may lie `offset` bytes into the workspace. The batch is dense.
+  /// In a launch where `unasked` holds, a table may lie `offset` bytes into the workspace. The
+  /// batch is dense.
   Cells(lw::Attends op, const TileSchedule &schedule, const Target &target, const Formula &offset,
-        bool unasked);
+        const Formula &unasked);
 
   Formula bytes() const;
   void buildKernel(mlir::ModuleOp variant) const;

@@ -9,6 +9,7 @@ using llvm::formatv;
 namespace lanewise {
 
 MaskAids::MaskAids(lw::Attends op, const TileSchedule &schedule, const Target &target) {
+  constexpr int manyKeys = 1024;
   const Operands tensors(op, target);
   workspaceBytes = schedule.planned() ? Planner(tensors, schedule).workspaceBytes() : "0";
   const auto nextOffset = [&] { return formatv("ceildiv({0}, 256) * 256", workspaceBytes).str(); };
@@ -17,18 +18,22 @@ MaskAids::MaskAids(lw::Attends op, const TileSchedule &schedule, const Target &t
     list.emplace(op, schedule, target, nextOffset());
     workspaceBytes = nextOffset() + " + " + list->bytes();
   }
-  // A decode's tiles may start at any key, so it has lists in place of summaries.
-  const bool prefill = schedule.isPrefill();
+  // A decode of a few tiles for each core is over too soon to repay another kernel.
+  const Formula pays = schedule.isPrefill()
+                           ? "1"
+                           : formatv("({0} * {1} * {2} > {3} * cores)", tensors.sequences.count(),
+                                     tensors.k.heads(), tensors.longestKeys(), manyKeys)
+                                 .str();
   const auto probes = lw::probesOf(op);
-  const bool alongKeys = llvm::any_of(
-      probes, [](const lw::Probe &probe) { return probe.kind == lw::Probe::Kind::Keys; });
-  probed = !probes.empty() && (prefill || !alongKeys);
-  if (probed && alongKeys) {
-    summaries.emplace(op, schedule, target, nextOffset(), list ? list->isMade() : "1");
+  probed = !probes.empty();
+  if (llvm::is_contained(llvm::map_range(probes, std::mem_fn(&lw::Probe::kind)),
+                         lw::Probe::Kind::Keys)) {
+    summaries.emplace(op, schedule, target, nextOffset(),
+                      list ? list->isMade() + " && " + pays : pays);
     workspaceBytes = nextOffset() + " + " + summaries->bytes();
   }
   if (op->hasAttr(lw::classifiedAttr)) {
-    cells.emplace(op, schedule, target, nextOffset(), /*unasked=*/prefill && !list);
+    cells.emplace(op, schedule, target, nextOffset(), /*unasked=*/list ? "0" : pays);
     workspaceBytes = nextOffset() + " + " + cells->bytes();
   }
 }

@@ -19,7 +19,7 @@ struct MaskAids {
   /// For people; empty if there are none.
   std::string describe() const;
 
-  bool probed = false; ///< Otherwise each probe has its widest ends.
+  bool probed = false;
   std::optional<Summaries> summaries;
   std::optional<Cells> cells;
   std::optional<TileList> list; ///< With one, only its own kernel consults the others.

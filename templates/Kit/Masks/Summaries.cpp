@@ -93,18 +93,33 @@ Val Summaries::entry(KernelBuilder &k, const Val &record, const Val &place) cons
          (record.u64() * (groupTiles(target) + 1) + place.u64()) * entryBytes();
 }
 
-void Summaries::read(KernelBuilder &k, Bounds &bounds, const Work &work, const Val &key,
+void Summaries::read(KernelBuilder &k, Bounds &bounds, const Work &work, const Ends &keys,
                      const Val &whole) const {
-  Val record = firstGroup(k, work) + key / groupKeys();
-  if (byHead)
-    record = record * k.intArgument(headSlices()) + (schedule.planned() ? work.kvHead : work.head);
-  const int tiles = groupTiles(target);
-  Val address = entry(k, record, select(whole, tiles, key / schedule.cols % tiles));
-  for (const lw::Probe &probe : probes) {
-    const Type type = Bounds::typeOf(op, probe);
-    bounds.bind(probe, {k.fetch(address, type), k.fetch(address + endBytes, type)});
-    address = address + 2 * endBytes;
-  }
+  std::vector<Extremes> found = noExtremes(k);
+  const auto include = [&](const Val &key) {
+    Val record = firstGroup(k, work) + key / groupKeys();
+    if (byHead)
+      record =
+          record * k.intArgument(headSlices()) + (schedule.planned() ? work.kvHead : work.head);
+    const int tiles = groupTiles(target);
+    Val address = entry(k, record, select(whole, tiles, key / schedule.cols % tiles));
+    for (auto [extremes, probe] : llvm::zip_equal(found, probes)) {
+      const Type type = Bounds::typeOf(op, probe);
+      extremes.include({k.fetch(address, type), k.fetch(address + endBytes, type)});
+      address = address + 2 * endBytes;
+    }
+  };
+  if (schedule.isPrefill())
+    include(keys.least);
+  else // A tile may start at any key, and lie across two.
+    k.when(
+        k.intArgument(wanted) != 0, [&] { include(keys.least), include(keys.greatest); },
+        [&] {
+          for (auto [extremes, probe] : llvm::zip_equal(found, probes))
+            extremes.include(bounds.widest(probe));
+        });
+  for (auto [extremes, probe] : llvm::zip_equal(found, probes))
+    bounds.bind(probe, extremes.ends());
 }
 
 void Summaries::write(KernelBuilder &k, const Val &address, ArrayRef<Ends> ends) const {

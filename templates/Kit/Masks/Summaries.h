@@ -17,8 +17,7 @@ inline int groupTiles(const Target &target) { return target.lanes > 1 ? target.l
 
 class Summaries {
 public:
-  /// They lie `offset` bytes into the workspace, in a launch where they are `wanted`. Tiles must
-  /// start at multiples of `schedule.cols`.
+  /// They lie `offset` bytes into the workspace, in a launch where they are `wanted`.
   Summaries(lw::Attends op, const TileSchedule &schedule, const Target &target, Formula offset,
             Formula wanted);
 
@@ -27,8 +26,9 @@ public:
   /// The address of a counter that the kernel sets to 0, or 0 where the kernel does not run.
   Formula counter() const;
 
-  /// Binds the probes to their ends over the tile that holds `key`, or with `whole` over its group.
-  void read(KernelBuilder &k, Bounds &bounds, const Work &work, const Val &key,
+  /// Binds the probes to their ends over a tile of `keys`, or with `whole` over their group. In a
+  /// launch with no summaries, those are the widest.
+  void read(KernelBuilder &k, Bounds &bounds, const Work &work, const Ends &keys,
             const Val &whole) const;
 
 private:

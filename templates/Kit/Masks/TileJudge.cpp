@@ -14,11 +14,7 @@ TileJudge::TileJudge(KernelBuilder &k, lw::Attends op, const Work &work,
       heads{work.head,
             matchPattern(Value(work.heads), m_One()) ? work.head : work.head + work.heads - 1},
       queries{work.rowBegin / work.heads, (work.rowEnd - 1) / work.heads}, ofRows(k, op, work) {
-  if (consulted.probed)
-    probeRows(schedule.rows);
-  else
-    for (const lw::Probe &probe : probes)
-      ofRows.bind(probe, ofRows.widest(probe));
+  probeRows(schedule.rows);
   ofRows.bind(lw::H, heads);
   ofRows.bind(lw::Q, queries);
   if (consulted.summaries || consulted.cells)
@@ -51,9 +47,9 @@ Verdict TileJudge::over(const Val &begin, const Val &end, const Val &group) cons
   Bounds bounds = ofRows;
   bounds.bind(lw::Kv, keys);
   if (consulted.summaries)
-    consulted.summaries->read(k, bounds, work, begin, group);
+    consulted.summaries->read(k, bounds, work, keys, group);
   for (const lw::Probe &probe : probes)
-    if (consulted.probed && probe.kind == Kind::Table)
+    if (probe.kind == Kind::Table)
       bounds.bind(probe, bounds.tableEnds(probe, !group));
   const Verdict bounded = bounds.verdict();
   if (!consulted.cells)

@@ -21,7 +21,6 @@ constexpr int headerBytes = 4 * HeaderWords, entryBytes = 8, counterBytes = 256;
 constexpr int sharedEntries = 1 << 23, fewestEntries = 1024;
 constexpr int sharedBits = 32 << 20, bitsPerRow = 32;
 constexpr int mostStrips = 1 << 24, mostSlots = 1 << 26;
-constexpr int fewKeys = 512;
 
 } // namespace
 
@@ -34,7 +33,7 @@ TileList::TileList(lw::Attends op, const TileSchedule &schedule, const Target &t
   const Sequences &sequences = tensors.sequences;
   const Formula allHeads = schedule.planned() ? tensors.k.heads() : tensors.q.heads();
   heads = formatv("({0} ? {1} : 1)", matters(mask.getArgument(lw::H)), allHeads);
-  Formula keys = tensors.longestKeys(), works;
+  const Formula keys = tensors.longestKeys();
   if (schedule.planned()) {
     batches = "1"; // The tiles of rows are those of all the sequences.
     rowTiles = formatv("(({0} * {1} + {2} * {3}) / {4})", sequences.queryTokens(), tensors.group(),
@@ -43,23 +42,15 @@ TileList::TileList(lw::Attends op, const TileSchedule &schedule, const Target &t
         formatv("({0} * (partition_size.value > 0 ? {1} * ceildiv({2}, partition_size.value) : "
                 "{1} + ceildiv(cores * {3}, {4})))",
                 heads, rowTiles, keys, schedule.waves, allHeads);
-    works = rowTiles + " * " + allHeads;
   } else {
     batches = formatv("({0} || kv_lens.given ? {1} : 1)", matters(mask.getArgument(lw::B)),
                       sequences.count());
     rowTiles = formatv("ceildiv({0}, {1})", tensors.q.tokens(), schedule.rows);
     strips = formatv("({0} * {1} * {2})", batches, heads, rowTiles);
-    works = formatv("{0} * {1} * {2}", sequences.count(), allHeads, rowTiles);
   }
-  // A launch of a tile or two for each core is over before another kernel could help it.
   const Formula keyTiles = formatv("ceildiv({0}, {1})", keys, schedule.cols);
-  Formula pays = formatv("{0} * {1} > 2 * cores", works, keyTiles);
-  if (schedule.isPrefill())
-    pays += formatv(" || {0} > {1}", keys, fewKeys);
-  if (op->hasAttr(lw::classifiedAttr))
-    pays += formatv(" || {0}.given || {1}.given", lw::maskTiles, lw::maskTilesOut);
-  exists = formatv("({0} * {1} * {2} * {3} > 0 && ({4}) && {5} <= {6})", sequences.count(),
-                   sequences.queryTokens(), tensors.q.heads(), keys, pays, strips, mostStrips);
+  exists = formatv("({0} * {1} * {2} > 0 && {3} > 1 && {4} <= {5})", sequences.count(),
+                   sequences.queryTokens(), tensors.q.heads(), keyTiles, strips, mostStrips);
   entries = formatv("min(partition_size.value > 0 ? ceildiv(min(partition_size.value, {0}), {1}) : "
                     "{2}, max({3}, {4} / {5}))",
                     keys, schedule.cols, keyTiles, fewestEntries, sharedEntries, strips);
