@@ -42,7 +42,7 @@ def fault(source, included):
         return "points upwards"
     if op and target[1] not in (None, op):
         return "is another op's"
-    if target[1] and not op and not source.startswith("tools/lanewise/Plan"):
+    if target[1] and not op:
         return "names an op outside its folders"
     is_reference = source.startswith(("tools/reference/", "tools/ops/"))
     if is_reference and included.startswith(("templates/", "compiler/", "dialects/")):
@@ -60,6 +60,7 @@ class Includes(unittest.TestCase):
             ("runtime/Error.h", "dialects/Lw/Limits.h"),
             ("compiler/Load.cpp", "templates/Merge/Op.h"),
             ("tools/harness/Batch.cpp", "tools/ops/Append/Check.h"),
+            ("tools/lanewise/Plan.cpp", "tools/ops/SparseMla/Plan.h"),
             ("tools/ops/Append/Check.cpp", "templates/Append/Rotary.h"),
         ]:
             with self.subTest(source=source, included=included):

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "tests/numeric/Numeric.h"
-#include "tools/ops/SparseMla/Call.h"
+#include "tools/ops/SparseMla/Inputs.h"
 
 namespace lanewise::numeric {
 
@@ -25,7 +25,7 @@ inline std::string mlaSpec(const std::string &dtype, int headDim, const std::str
 
 inline Shape mlaShape(int64_t heads, const Dims &qLens, const Dims &kvLens, MlaShape mla = {}) {
   Shape shape = ragged(heads, 1, qLens, kvLens);
-  shape.mla = std::move(mla);
+  shape.own = std::move(mla);
   return shape;
 }
 

@@ -36,7 +36,7 @@ PlanCall randomPlanCall(const std::string &keys, int64_t mostHeads, uint64_t see
 
   Shape shape{upTo(among({2, 8, 70})), 1 + upTo(mostHeads - 1)};
   shape.spareTokens = upTo(2);
-  harness::MlaShape &mla = shape.mla;
+  auto &mla = shape.own.emplace<MlaShape>();
   mla.hasOri = !oneIn(5);
   mla.hasCmp = !mla.hasOri || !oneIn(4);
   mla.oriTopk = mla.hasOri && oneIn(4) ? 1 + upTo(400) : 0;

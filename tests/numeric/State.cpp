@@ -34,7 +34,7 @@ std::vector<Param> allAlgorithms() {
 }
 
 Case stateCase(const std::string &json, int64_t batch, const StateShape &state) {
-  return {json, {.batch = batch, .state = state}};
+  return {json, {.batch = batch, .own = state}};
 }
 
 Case moddedCase(const std::string &json, int64_t batch, const StateShape &state) {

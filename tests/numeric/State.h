@@ -2,7 +2,7 @@
 #pragma once
 
 #include "tests/numeric/Numeric.h"
-#include "tools/ops/StateUpdate/Call.h"
+#include "tools/ops/StateUpdate/Inputs.h"
 
 namespace lanewise::numeric {
 

@@ -25,27 +25,22 @@ Dims auxShape(const AuxSpec &aux, const Dims &reach) {
 
 } // namespace
 
-Shape exampleShape(const std::map<std::string, int64_t> &example) {
-  auto size = [&](const std::string &name, const std::string &twin, int64_t fallback) {
-    auto found = example.find(example.contains(name) ? name : twin);
-    if (found != example.end() && found->second < 0)
-      throw badInput(found->first + " is " + std::to_string(found->second) +
-                     ", but a size cannot be negative");
-    return found == example.end() ? fallback : found->second;
-  };
-  Shape shape{size("batch", "batch", 2), size("q_heads", "kv_heads", 4),
-              size("kv_heads", "q_heads", 4), size("q_len", "kv_len", 256),
-              size("kv_len", "q_len", 256)};
-  shape.state.heads = size("heads", "groups", shape.state.heads);
-  shape.state.groups = size("groups", "groups", shape.state.groups);
-  MlaShape &mla = shape.mla;
-  mla.oriPageSize = size("ori_page_size", "cmp_page_size", mla.oriPageSize);
-  mla.cmpPageSize = size("cmp_page_size", "ori_page_size", mla.cmpPageSize);
-  mla.oriTopk = size("ori_topk", "ori_topk", 0);
-  mla.cmpTopk = size("cmp_topk", "cmp_topk", 0);
-  mla.hasOri = size("has_ori_kv", "has_ori_kv", 1) != 0;
-  if (example.contains("has_cmp_kv"))
-    mla.hasCmp = example.at("has_cmp_kv") != 0;
+int64_t Sizes::get(const std::string &name, int64_t fallback, const std::string &twin) const {
+  auto found = numbers.find(numbers.contains(name) ? name : twin);
+  if (found != numbers.end() && found->second < 0)
+    throw badInput(found->first + " is " + std::to_string(found->second) +
+                   ", but a size cannot be negative");
+  return found == numbers.end() ? fallback : found->second;
+}
+
+Shape exampleShape(Sizes sizes) {
+  Shape shape{sizes.get("batch", 2),
+              sizes.get("q_heads", 4, "kv_heads"),
+              sizes.get("kv_heads", 4, "q_heads"),
+              sizes.get("q_len", 256, "kv_len"),
+              sizes.get("kv_len", 256, "q_len"),
+              sizes.lists["q_lens"],
+              sizes.lists["kv_lens"]};
   if (shape.kvHeads == 0 || shape.qHeads % shape.kvHeads != 0)
     throw badInput("q_heads (" + std::to_string(shape.qHeads) +
                    ") must be a multiple of kv_heads (" + std::to_string(shape.kvHeads) +

@@ -2,9 +2,8 @@
 #pragma once
 
 #include "tools/harness/HostTensor.h"
-#include "tools/harness/MlaShape.h"
-#include "tools/harness/StateShape.h"
 
+#include <any>
 #include <functional>
 
 namespace lanewise::harness {
@@ -26,13 +25,26 @@ struct Shape {
   bool scalePerHead = true; ///< Else an e4m3 cache's scales have size 1.
   int64_t rotaryDim = 0;    ///< 0 for the most that the head dim allows.
   bool rotateQ = true;      ///< Whether an append with rotary embedding is given `q`.
-  StateShape state = {};    ///< A state update takes `batch` and this.
-  MlaShape mla = {};        ///< With dense queries, a sparse MLA takes `qLens` as `seqused_q`.
+  std::any own = {};        ///< What only one op has, as a type from that op's folder.
+
+  /// `own`, or the default where it is empty.
+  template <class Own> Own ownAs() const {
+    return own.has_value() ? std::any_cast<Own>(own) : Own();
+  }
 };
 
-/// Of a spec's example. Left out, there are 2 batch rows, 4 heads and 256 tokens; one head count or
-/// length stands for both. A state update has one group.
-Shape exampleShape(const std::map<std::string, int64_t> &example);
+/// A spec's example, as a user has changed it.
+struct Sizes {
+  /// The number `name`, or else its `twin`, or else `fallback`. A negative one is bad input.
+  int64_t get(const std::string &name, int64_t fallback, const std::string &twin = "") const;
+
+  std::map<std::string, int64_t> numbers;
+  std::map<std::string, Dims> lists = {};
+};
+
+/// What the sizes say of any op. Left out, there are 2 batch rows, 4 heads and 256 tokens; one head
+/// count or length stands for both.
+Shape exampleShape(Sizes sizes);
 
 /// The required inputs. Cache that no row uses is NaN, as are the slots that an append will fill
 /// and, when packed or paged, the keys behind every query's window. Unused entries of the block

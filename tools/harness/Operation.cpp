@@ -23,11 +23,17 @@ std::optional<int64_t> firstStrayWrite(const Names &outputs, const std::string &
 
 } // namespace
 
-const Operation &operationOf(const Spec &spec) {
+const Operation *findOperation(const OpForm &op) {
 #define LANEWISE_OP(name)                                                                          \
-  if (spec.op->mnemonic == #name && name::operation)                                               \
-    return name::operation();
+  if (op.mnemonic == #name && name::operation)                                                     \
+    return &name::operation();
 #include "templates/Ops.def"
+  return nullptr;
+}
+
+const Operation &operationOf(const Spec &spec) {
+  if (const Operation *operation = findOperation(*spec.op))
+    return *operation;
   throw badInput(spec.origin + ": op " + std::string(spec.op->name) + " has no reference");
 }
 

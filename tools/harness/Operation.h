@@ -21,6 +21,12 @@ struct ArgumentNames {
   Names scalars;            ///< Integers that a launch takes beside the spec's own scalars.
 };
 
+struct PlanOptions {
+  std::string format = "table";
+  std::optional<int64_t> cores;
+  bool toFile = false; ///< Whether a binary format may be written as it is.
+};
+
 class Operation {
 public:
   virtual ~Operation() = default;
@@ -29,8 +35,8 @@ public:
   /// The sizes that may be set, beside those of the spec's `example`. A name that ends in `_lens`
   /// takes a list.
   virtual Names moreSizes() const { return {"q_lens", "kv_lens"}; }
-  /// Gives `shape` what those and the scalars say, beyond `q_lens` and `kv_lens`.
-  virtual void adjust(Shape &, const std::map<std::string, Dims> &, const Scalars &) const {}
+  /// `Shape::own`, from the sizes and the scalars.
+  virtual std::any ownShape(const Sizes &, const Scalars &) const { return {}; }
   virtual Tensors randomInputs(const Spec &spec, const Shape &shape, const Scalars &scalars,
                                uint64_t seed) const = 0;
   /// `scalars`, and those that a launch on random inputs of this shape needs too.
@@ -46,6 +52,19 @@ public:
                                const Scalars &scalars) const = 0;
   /// Whether a second launch on the same tensors leaves them as the first did.
   virtual bool repeatable() const { return true; }
+
+  /// For `lanewise plan`: the inputs whose elements decide how a launch deals its work among cores.
+  /// Of the others only the shapes count. Empty for an op that has no plan.
+  virtual Names planInputs() const { return {}; }
+  /// Random inputs that are enough for a plan.
+  virtual Tensors randomOutline(const Spec &spec, const Shape &shape,
+                                const Scalars &scalars) const {
+    return randomInputs(spec, shape, scalars, 0);
+  }
+  virtual std::string plan(const Spec &, const Tensors &, const Scalars &,
+                           const PlanOptions &) const {
+    return {};
+  }
 };
 
 /// Each op's, from its folder in tools/ops. It is null for an op that has none yet.
@@ -55,6 +74,8 @@ public:
   }
 #include "templates/Ops.def"
 
+/// Null for an op that has none.
+const Operation *findOperation(const OpForm &op);
 const Operation &operationOf(const Spec &spec);
 
 /// Those of `tensors` that a launch writes, in place or not.

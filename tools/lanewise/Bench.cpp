@@ -3,7 +3,6 @@
 #include "tools/harness/Operation.h"
 #include "tools/harness/Timing.h"
 #include "tools/lanewise/Flags.h"
-#include "tools/lanewise/Text.h"
 
 #include <nlohmann/json.hpp>
 
@@ -106,7 +105,7 @@ void printRow(size_t specWidth, const std::vector<std::string> &cells) {
 }
 
 void printHeading(size_t specWidth, const Device &device, const Rates &rates) {
-  std::cout << lanewise::describe(device.id()) << " (" << device.name() << ")\n"
+  std::cout << describe(device.id()) << " (" << device.name() << ")\n"
             << "copy rate " << withUnit(rates.copy, "B/s") << ", measured\nmatmul rate ";
   if (rates.gemm)
     std::cout << withUnit(*rates.gemm, "FLOP/s") << ", " << rates.gemmSource << "\n\n";

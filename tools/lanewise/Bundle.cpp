@@ -6,7 +6,6 @@
 #include "tools/harness/Files.h"
 #include "tools/lanewise/BundleBuild.h"
 #include "tools/lanewise/Commands.h"
-#include "tools/lanewise/Text.h"
 
 #include <algorithm>
 #include <iostream>

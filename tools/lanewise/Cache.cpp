@@ -3,7 +3,6 @@
 #include "runtime/Cache/Tunings.h"
 #include "runtime/Error.h"
 #include "tools/lanewise/Commands.h"
-#include "tools/lanewise/Text.h"
 
 #include <iomanip>
 #include <iostream>

@@ -1,12 +1,16 @@
 // The subcommands, each in a file of its own. Each returns its exit code, or throws.
 #pragma once
 
+#include "tools/harness/Text.h"
+
 #include <cstdint>
 #include <optional>
 #include <string>
 #include <vector>
 
 namespace lanewise::cli {
+
+using harness::counted, harness::join, harness::printFailures, harness::rounded, harness::withUnit;
 
 constexpr int exitDone = 0, exitFailed = 1, exitBadInput = 2;
 

@@ -1,7 +1,6 @@
 #include "api/Jit.h"
 #include "runtime/Artifact/Serialise.h"
 #include "runtime/Error.h"
-#include "tools/harness/Files.h"
 #include "tools/lanewise/Flags.h"
 
 #include <unistd.h>
@@ -36,16 +35,9 @@ std::string produce(const Source &source, const CompileOptions &options, const s
 int compileCommand(const CompileFlags &flags) {
   Source source = readSource(flags.spec);
   CompileOptions options = compileOptionsOf(flags);
-  if (flags.output == "-") {
-    if (flags.emit == "binary" && isatty(STDOUT_FILENO) != 0)
-      throw badInput("will not write a binary to a terminal; name a file with -o");
-    std::cout << produce(source, options, flags.emit);
-    return exitDone;
-  }
-  refuseToOverwrite(flags.spec, flags.output);
-  harness::OutputFile file(flags.output);
-  file.write(produce(source, options, flags.emit));
-  file.commit();
+  if (flags.output == "-" && flags.emit == "binary" && isatty(STDOUT_FILENO) != 0)
+    throw badInput("will not write a binary to a terminal; name a file with -o");
+  writeOutput(flags.output, {flags.spec}, [&] { return produce(source, options, flags.emit); });
   return exitDone;
 }
 

@@ -4,7 +4,6 @@
 #include "runtime/Error.h"
 #include "tools/harness/Inputs.h"
 #include "tools/lanewise/Flags.h"
-#include "tools/lanewise/Text.h"
 
 #include <nlohmann/json.hpp>
 
@@ -33,7 +32,7 @@ struct Explanation {
 };
 
 TileGrid gridOf(const Spec &spec, const Variant &variant) {
-  harness::Shape shape = harness::exampleShape(spec.example);
+  harness::Shape shape = harness::exampleShape({spec.example});
   TileGrid grid{shape.qLen, shape.kvLen};
   std::string word;
   char times = 0;

@@ -3,12 +3,12 @@
 #include "runtime/Error.h"
 #include "tools/harness/Files.h"
 #include "tools/harness/Operation.h"
-#include "tools/lanewise/Text.h"
 
 #include <algorithm>
 #include <charconv>
 #include <cmath>
 #include <filesystem>
+#include <iostream>
 #include <limits>
 #include <set>
 
@@ -147,22 +147,18 @@ std::vector<std::string> Settings::sizesFor(const Spec &spec) const {
 }
 
 harness::Shape Settings::shapeFor(const Spec &spec) const {
-  std::map<std::string, int64_t> example = spec.example;
-  std::map<std::string, harness::Dims> lists;
+  harness::Sizes sizes{spec.example};
   for (const std::string &name : sizesFor(spec)) {
     if (!name.ends_with("_lens")) {
-      example[name] = parseValue<int64_t>("--set", name, values.at(name));
-      lists[name] = {example[name]};
+      sizes.numbers[name] = parseValue<int64_t>("--set", name, values.at(name));
       continue;
     }
-    lists[name] = parseLengths(name, values.at(name));
+    sizes.lists[name] = parseLengths(name, values.at(name));
     if (!values.contains("batch"))
-      example["batch"] = std::ssize(lists[name]);
+      sizes.numbers["batch"] = std::ssize(sizes.lists[name]);
   }
-  harness::Shape shape = harness::exampleShape(example);
-  shape.qLens = lists["q_lens"];
-  shape.kvLens = lists["kv_lens"];
-  harness::operationOf(spec).adjust(shape, lists, scalarsFor(spec));
+  harness::Shape shape = harness::exampleShape(sizes);
+  shape.own = harness::operationOf(spec).ownShape(sizes, scalarsFor(spec));
   return shape;
 }
 
@@ -174,10 +170,23 @@ harness::Scalars Settings::randomScalars(const Spec &spec) const {
   return harness::operationOf(spec).randomScalars(spec, shapeFor(spec), scalarsFor(spec));
 }
 
-void refuseToOverwrite(const std::string &input, const std::string &output) {
-  if (std::error_code error; std::filesystem::equivalent(input, output, error))
-    throw badInput("will not write '" + output + "': it is the same file as the input '" + input +
-                   "'");
+void refuseToOverwrite(InputPaths inputs, const std::string &output) {
+  for (const std::optional<std::string> &input : inputs)
+    if (std::error_code error; input && std::filesystem::equivalent(*input, output, error))
+      throw badInput("will not write '" + output + "': it is the same file as the input '" +
+                     *input + "'");
+}
+
+void writeOutput(const std::string &output, InputPaths inputs,
+                 const std::function<std::string()> &produce) {
+  if (output == "-") {
+    std::cout << produce();
+    return;
+  }
+  refuseToOverwrite(inputs, output);
+  harness::OutputFile file(output);
+  file.write(produce());
+  file.commit();
 }
 
 } // namespace lanewise::cli

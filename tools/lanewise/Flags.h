@@ -45,7 +45,13 @@ private:
   std::map<std::string, std::string> values;
 };
 
-/// Throws if writing `output` would destroy `input`.
-void refuseToOverwrite(const std::string &input, const std::string &output);
+using InputPaths = std::initializer_list<std::optional<std::string>>;
+
+/// Throws if writing `output` would destroy one of `inputs`.
+void refuseToOverwrite(InputPaths inputs, const std::string &output);
+
+/// Writes what `produce` gives to the file `output`, or for "-" to standard output.
+void writeOutput(const std::string &output, InputPaths inputs,
+                 const std::function<std::string()> &produce);
 
 } // namespace lanewise::cli

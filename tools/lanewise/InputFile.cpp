@@ -3,7 +3,6 @@
 #include "runtime/Error.h"
 #include "tools/harness/Operation.h"
 #include "tools/harness/Safetensors.h"
-#include "tools/lanewise/Text.h"
 
 #include <algorithm>
 #include <iostream>
@@ -11,7 +10,7 @@
 namespace lanewise::cli {
 
 harness::Tensors readInputs(const Spec &spec, const Settings &settings, const std::string &path,
-                            const std::function<bool(const std::string &)> &needsElements) {
+                            const std::vector<std::string> &onlyElementsOf) {
   if (auto sizes = settings.sizesFor(spec); !sizes.empty())
     throw badInput("--set " + sizes.front() +
                    " is a size of random inputs, but with --inputs the file gives the sizes");
@@ -39,7 +38,7 @@ harness::Tensors readInputs(const Spec &spec, const Settings &settings, const st
               << ", which the spec does not read\n";
   harness::Tensors tensors;
   for (const std::string &name : used) {
-    if (!needsElements || needsElements(name))
+    if (onlyElementsOf.empty() || std::ranges::count(onlyElementsOf, name) > 0)
       tensors[name] = reader.read(name);
     else
       tensors[name].shape = reader.entries().at(name).shape;

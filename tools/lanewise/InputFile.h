@@ -4,9 +4,9 @@
 
 namespace lanewise::cli {
 
-/// The tensors of `--inputs` that the spec takes. One that `needsElements` turns down is left in
-/// the file, and only its shape is given.
+/// The tensors of `--inputs` that the spec takes. If `onlyElementsOf` names any, the others are
+/// left in the file, and only their shapes are given.
 harness::Tensors readInputs(const Spec &spec, const Settings &settings, const std::string &path,
-                            const std::function<bool(const std::string &)> &needsElements = {});
+                            const std::vector<std::string> &onlyElementsOf = {});
 
 } // namespace lanewise::cli

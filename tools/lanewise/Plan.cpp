@@ -1,57 +1,41 @@
 #include "runtime/Error.h"
-#include "tools/harness/Files.h"
+#include "templates/Ops.h"
+#include "tools/harness/Operation.h"
 #include "tools/lanewise/InputFile.h"
-#include "tools/lanewise/PlanText.h"
-#include "tools/ops/SparseMla/Inputs.h"
 
 #include <algorithm>
-#include <iostream>
 
 namespace lanewise::cli {
 namespace {
 
-harness::PlanCall callOf(const PlanFlags &flags, const SpecFile &file) {
-  const Spec &spec = file.spec;
-  if (spec.op != &mla::form && spec.op != &ops::sparse_mla_plan::form)
-    throw badInput(flags.spec + ": only a sparse_mla or sparse_mla_metadata spec has a plan, but " +
-                   "its op is " + std::string(spec.op->name));
-  const Settings settings(flags.set, {file});
-  if (flags.inputs) {
-    auto isPlanned = [](const std::string &name) {
-      return std::ranges::count(harness::planTensorNames(), name) > 0;
-    };
-    return {spec, readInputs(spec, settings, *flags.inputs, isPlanned), settings.scalarsFor(spec)};
-  }
-  if (spec.op == &mla::form)
-    return {spec, harness::randomMlaOutline(spec, settings.shapeFor(spec), 0),
-            settings.scalarsFor(spec)};
-  return {spec, settings.randomInputs(spec, 0), settings.randomScalars(spec)};
-}
-
-std::string produce(const PlanFlags &flags, const harness::PlanCall &call) {
-  if (flags.format == "ascend") {
-    const auto plan = harness::planForAscend(call, flags.cores.value_or(harness::ascendCores));
-    return flags.output == "-" ? ascendText(plan)
-                               : std::string(reinterpret_cast<const char *>(&plan), sizeof plan);
-  }
-  const auto [work, plan] = planOnCpu(call, flags.cores.value_or(harness::defaultPlanCores));
-  return flags.format == "json" ? planJson(work, plan) : planTable(flags.spec, work, plan);
+void requirePlan(const Spec &spec) {
+  harness::Names planned;
+  for (const OpForm *op : allOps())
+    if (const auto *operation = harness::findOperation(*op);
+        operation && !operation->planInputs().empty())
+      planned.emplace_back(op->name);
+  if (std::ranges::count(planned, spec.op->name) == 0)
+    throw badInput(spec.origin + ": only a " + join(planned, " or ") +
+                   " spec has a plan, but its op is " + std::string(spec.op->name));
 }
 
 } // namespace
 
 int planCommand(const PlanFlags &flags) {
-  const harness::PlanCall call = callOf(flags, readSpec(flags.spec));
-  if (flags.output == "-") {
-    std::cout << produce(flags, call);
-    return exitDone;
-  }
-  refuseToOverwrite(flags.spec, flags.output);
-  if (flags.inputs)
-    refuseToOverwrite(*flags.inputs, flags.output);
-  harness::OutputFile file(flags.output);
-  file.write(produce(flags, call));
-  file.commit();
+  const SpecFile file = readSpec(flags.spec);
+  const Spec &spec = file.spec;
+  requirePlan(spec);
+  const harness::Operation &operation = harness::operationOf(spec);
+  const Settings settings(flags.set, {file});
+  const harness::Tensors tensors =
+      flags.inputs
+          ? readInputs(spec, settings, *flags.inputs, operation.planInputs())
+          : operation.randomOutline(spec, settings.shapeFor(spec), settings.scalarsFor(spec));
+  const harness::Scalars scalars =
+      flags.inputs ? settings.scalarsFor(spec) : settings.randomScalars(spec);
+  writeOutput(flags.output, {flags.spec, flags.inputs}, [&] {
+    return operation.plan(spec, tensors, scalars, {flags.format, flags.cores, flags.output != "-"});
+  });
   return exitDone;
 }
 

@@ -2,7 +2,6 @@
 #include "tools/harness/Operation.h"
 #include "tools/harness/Safetensors.h"
 #include "tools/lanewise/InputFile.h"
-#include "tools/lanewise/Text.h"
 
 #include <iostream>
 
@@ -45,9 +44,7 @@ int runCommand(const RunFlags &flags) {
       flags.inputs ? settings.scalarsFor(spec) : settings.randomScalars(spec);
   std::optional<harness::OutputFile> outputFile;
   if (flags.outputs) {
-    refuseToOverwrite(flags.spec, *flags.outputs);
-    if (flags.inputs)
-      refuseToOverwrite(*flags.inputs, *flags.outputs);
+    refuseToOverwrite({flags.spec, flags.inputs}, *flags.outputs);
     outputFile.emplace(*flags.outputs);
   }
   Device &device = deviceOf(flags);
@@ -57,11 +54,13 @@ int runCommand(const RunFlags &flags) {
   Tensors before = flags.check ? harness::snapshot(spec, tensors) : Tensors();
   harness::runOnce(compileFor(device, file, flags), device, tensors, scalars);
 
-  std::cout << flags.spec << ": ran on " << lanewise::describe(device.id()) << " (" << device.name()
-            << ")\n";
+  std::cout << flags.spec << ": ran on " << describe(device.id()) << " (" << device.name() << ")\n";
   Tensors outputs;
-  for (const std::string &name : harness::outputNames(spec, tensors))
-    std::cout << "  " << name << "  " << describe(outputs[name] = tensors.at(name)) << '\n';
+  for (const std::string &name : harness::outputNames(spec, tensors)) {
+    const harness::HostTensor &output = outputs[name] = tensors.at(name);
+    std::cout << "  " << name << "  " << nameOf(output.dtype) << ' '
+              << reference::toString(output.shape) << '\n';
+  }
   if (outputFile)
     harness::writeSafetensors(*outputFile, outputs);
   if (!flags.check)

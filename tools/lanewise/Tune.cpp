@@ -1,7 +1,6 @@
 #include "api/Jit.h"
 #include "runtime/Cache/PrivateFiles.h"
 #include "runtime/Error.h"
-#include "tools/lanewise/Text.h"
 #include "tools/lanewise/TuneSpace.h"
 #include "tools/lanewise/TuneTrial.h"
 
@@ -180,8 +179,7 @@ int tuneCommand(const TuneFlags &flags) {
 
   const Trial trial(spec, device, settings, flags.seed);
   const Start start = startOf(spec, trial, tunings, key);
-  std::cout << spec.origin << " on " << lanewise::describe(device.id()) << " (" << device.name()
-            << ")\n";
+  std::cout << spec.origin << " on " << describe(device.id()) << " (" << device.name() << ")\n";
   Search search(trial, start.standard);
   search.run(onTopOf(start.standard.tuning, tries), /*given=*/true);
   if (start.stored != start.standard.tuning)

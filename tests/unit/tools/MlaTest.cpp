@@ -1,6 +1,7 @@
 // The sparse MLA's reference, against values worked out by hand.
 #include "tools/harness/Operation.h"
 #include "tools/ops/SparseMla/Check.h"
+#include "tools/ops/SparseMla/Inputs.h"
 #include "tools/reference/Attention.h"
 
 #include <gtest/gtest.h>
@@ -20,7 +21,7 @@ struct MlaProblem {
                            keys + "}",
                        "spec")),
         tensors(
-            harness::randomInputs(spec, {.qHeads = 2, .qLen = 3, .kvLen = 20, .mla = mla}, {}, 0)) {
+            harness::randomInputs(spec, {.qHeads = 2, .qLen = 3, .kvLen = 20, .own = mla}, {}, 0)) {
     harness::addOutputs(spec, tensors);
   }
 

@@ -2,6 +2,7 @@
 #include "tools/ops/StateUpdate/Reference.h"
 
 #include "tools/harness/Operation.h"
+#include "tools/ops/StateUpdate/Inputs.h"
 #include "tools/ops/StateUpdate/Philox.h"
 
 #include <gtest/gtest.h>
@@ -49,7 +50,7 @@ struct Update {
       : spec(parseSpec("{" + keys + R"("op": "state_update", "dtype": "f32", "dim": 2,
                                        "dstate": 16})",
                        "spec")),
-        tensors(randomInputs(spec, {.batch = 2, .state = shape}, {}, 0)) {
+        tensors(randomInputs(spec, {.batch = 2, .own = shape}, {}, 0)) {
     addOutputs(spec, tensors);
     before = snapshot(spec, tensors);
   }

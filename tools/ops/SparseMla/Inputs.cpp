@@ -23,7 +23,7 @@ constexpr double peak = 2;
 class MlaBuilder {
 public:
   MlaBuilder(const Spec &spec, const Shape &shape, uint64_t seed)
-      : spec(spec), shape(shape), mla(shape.mla), seed(seed) {
+      : spec(spec), shape(shape), mla(shape.ownAs<MlaShape>()), seed(seed) {
     if (mla.hasOri)
       sources.push_back(Ori);
     if (mla.hasCmp.value_or(spec[mla::cmpRatio] > 1))
@@ -222,7 +222,7 @@ private:
 
   const Spec &spec;
   const Shape &shape;
-  const MlaShape &mla;
+  MlaShape mla;
   uint64_t seed;
   std::vector<MlaSource> sources;
   std::array<Dims, 2> lengths;

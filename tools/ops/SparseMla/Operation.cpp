@@ -1,13 +1,14 @@
 #include "tools/harness/Batch.h"
 #include "tools/ops/SparseMla/Check.h"
 #include "tools/ops/SparseMla/Inputs.h"
+#include "tools/ops/SparseMla/PlanText.h"
 
 namespace lanewise::harness {
 namespace {
 
 using reference::argumentOf;
 
-class SparseMla : public Operation {
+class SparseMla : public PlannedOperation {
 public:
   ArgumentNames arguments(const Spec &spec) const override {
     ArgumentNames names{.required = {"q"},
@@ -27,6 +28,22 @@ public:
         names.optional.push_back(argumentOf(source, "_kv", "cu_seqlens_"));
     }
     return names;
+  }
+
+  std::any ownShape(const Sizes &sizes, const Scalars &) const override {
+    MlaShape shape;
+    shape.oriPageSize = sizes.get("ori_page_size", shape.oriPageSize, "cmp_page_size");
+    shape.cmpPageSize = sizes.get("cmp_page_size", shape.cmpPageSize, "ori_page_size");
+    shape.oriTopk = sizes.get("ori_topk", 0);
+    shape.cmpTopk = sizes.get("cmp_topk", 0);
+    shape.hasOri = sizes.get("has_ori_kv", 1) != 0;
+    if (sizes.numbers.contains("has_cmp_kv"))
+      shape.hasCmp = sizes.numbers.at("has_cmp_kv") != 0;
+    return shape;
+  }
+
+  Tensors randomOutline(const Spec &spec, const Shape &shape, const Scalars &) const override {
+    return randomMlaOutline(spec, shape, 0);
   }
 
   Tensors randomInputs(const Spec &spec, const Shape &shape, const Scalars &scalars,

@@ -1,8 +1,9 @@
 #include "templates/SparseMla/Spec.h"
 #include "tools/harness/Batch.h"
+#include "tools/harness/Text.h"
 #include "tools/ops/SparseMla/Check.h"
 #include "tools/ops/SparseMla/Inputs.h"
-#include "tools/ops/SparseMla/Plan.h"
+#include "tools/ops/SparseMla/PlanText.h"
 
 namespace lanewise::harness {
 namespace {
@@ -12,7 +13,7 @@ PlanCall randomCall(Spec spec, Shape shape, const Scalars &scalars, uint64_t see
   auto chosen = [&](const char *name, int64_t fallback) {
     return std::clamp<int64_t>(reference::integerOf(scalars, name, fallback), 0, lw::maxExtent);
   };
-  MlaShape &mla = shape.mla;
+  auto &mla = shape.own.emplace<MlaShape>(shape.ownAs<MlaShape>());
   shape.batch = chosen("batch_size", shape.batch);
   shape.qLen = chosen("max_seqlen_q", shape.qLen);
   mla.hasOri = chosen("has_ori_kv", int(mla.hasOri)) != 0;
@@ -23,7 +24,7 @@ PlanCall randomCall(Spec spec, Shape shape, const Scalars &scalars, uint64_t see
   return {spec, randomMlaOutline(spec, shape, seed)};
 }
 
-class SparseMlaPlan : public Operation {
+class SparseMlaPlan : public PlannedOperation {
 public:
   ArgumentNames arguments(const Spec &spec) const override {
     ArgumentNames names{.outputs = {"metadata"},
@@ -65,8 +66,7 @@ public:
                                const reference::CheckOptions &) const override {
     const PlanWork work(spec, after, scalars);
     reference::CheckReport report{.rows = work.queryBlocks(), .inputFaults = work.inputFaults};
-    report.subject = "the plan of " + std::to_string(report.rows) +
-                     (report.rows == 1 ? " query block" : " query blocks");
+    report.subject = "the plan of " + counted(report.rows, "query block", "query blocks");
     if (!work.specified)
       return report;
     report.rowsChecked = report.rows;

@@ -17,7 +17,7 @@ using std::to_string;
 class StateBuilder {
 public:
   StateBuilder(const Spec &spec, const Shape &given, const Scalars &scalars, uint64_t seed)
-      : spec(spec), shape(given.state), batch(given.batch), seed(seed),
+      : spec(spec), shape(given.ownAs<StateShape>()), batch(given.batch), seed(seed),
         padSlot(reference::integerOf(scalars, "pad_slot_id", -1)),
         cacheSteps(reference::integerOf(scalars, "cache_steps", 0)),
         writesState(reference::integerOf(scalars, "disable_state_update", 0) == 0) {
@@ -274,7 +274,7 @@ private:
 
 Tensors randomStateInputs(const Spec &spec, const Shape &shape, const Scalars &scalars,
                           uint64_t seed) {
-  const StateShape &state = shape.state;
+  const auto state = shape.ownAs<StateShape>();
   if (state.groups <= 0 || state.heads % state.groups != 0)
     throw badInput("heads (" + to_string(state.heads) + ") must be a multiple of groups (" +
                    to_string(state.groups) + "), which must be positive");

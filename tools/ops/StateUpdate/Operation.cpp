@@ -27,15 +27,18 @@ public:
 
   Names moreSizes() const override { return {"seq_lens", "per_head", "rand_seed"}; }
 
-  void adjust(Shape &shape, const std::map<std::string, Dims> &sizes,
-              const Scalars &scalars) const override {
-    shape.state.intermediates = reference::integerOf(scalars, "cache_steps", 0) > 0;
-    if (sizes.contains("seq_lens"))
-      shape.state.lengths = sizes.at("seq_lens");
-    if (sizes.contains("per_head"))
-      shape.state.dtPerHead = shape.state.aPerHead = sizes.at("per_head")[0] != 0;
-    if (sizes.contains("rand_seed"))
-      shape.state.randSeed = sizes.at("rand_seed")[0];
+  std::any ownShape(const Sizes &sizes, const Scalars &scalars) const override {
+    StateShape shape;
+    shape.heads = sizes.get("heads", shape.heads, "groups");
+    shape.groups = sizes.get("groups", shape.groups);
+    shape.intermediates = reference::integerOf(scalars, "cache_steps", 0) > 0;
+    if (sizes.lists.contains("seq_lens"))
+      shape.lengths = sizes.lists.at("seq_lens");
+    if (sizes.numbers.contains("per_head"))
+      shape.dtPerHead = shape.aPerHead = sizes.numbers.at("per_head") != 0;
+    if (sizes.numbers.contains("rand_seed"))
+      shape.randSeed = sizes.numbers.at("rand_seed");
+    return shape;
   }
 
   Tensors randomInputs(const Spec &spec, const Shape &shape, const Scalars &scalars,

@@ -1,15 +1,15 @@
-#include "tools/lanewise/Text.h"
+#include "tools/harness/Text.h"
 
 #include <array>
 #include <iostream>
 #include <sstream>
 
-namespace lanewise::cli {
+namespace lanewise::harness {
 
-std::string join(const std::vector<std::string> &words) {
+std::string join(const std::vector<std::string> &words, const char *separator) {
   std::string text;
   for (const std::string &word : words)
-    text += (text.empty() ? "" : ", ") + word;
+    text += (text.empty() ? "" : separator) + word;
   return text;
 }
 
@@ -34,14 +34,10 @@ std::string withUnit(double value, const std::string &unit) {
   return rounded(value) + " " + prefixes[prefix] + unit;
 }
 
-std::string describe(const reference::View &tensor) {
-  return std::string(nameOf(tensor.dtype)) + " " + reference::toString(tensor.shape);
-}
-
 void printFailures(const std::string &origin, const reference::CheckReport &report) {
   for (const auto *causes : {&report.inputFaults, &report.mismatches})
     for (const std::string &cause : *causes)
       std::cerr << origin << ": check failed: " << cause << '\n';
 }
 
-} // namespace lanewise::cli
+} // namespace lanewise::harness

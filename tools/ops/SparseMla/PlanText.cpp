@@ -1,6 +1,7 @@
-#include "tools/lanewise/PlanText.h"
+#include "tools/ops/SparseMla/PlanText.h"
 
-#include "tools/lanewise/Text.h"
+#include "tools/harness/Text.h"
+#include "tools/ops/SparseMla/PlanAscend.h"
 
 #include <nlohmann/json.hpp>
 
@@ -8,12 +9,9 @@
 #include <iomanip>
 #include <sstream>
 
-namespace lanewise::cli {
+namespace lanewise::harness {
 namespace {
 
-using harness::Plan;
-using harness::PlanPoint;
-using harness::PlanWork;
 using Json = nlohmann::ordered_json;
 using std::to_string;
 using Rows = std::vector<std::vector<std::string>>;
@@ -32,7 +30,7 @@ std::string aligned(const Rows &rows) {
   return text;
 }
 
-harness::Dims wordsOf(const PlanPoint &point) { return {point.batch, point.block, point.keys}; }
+Dims wordsOf(const PlanPoint &point) { return {point.batch, point.block, point.keys}; }
 
 double meanLoad(const PlanWork &work, const Plan &plan) {
   return double(work.total()) / double(plan.cores());
@@ -44,8 +42,6 @@ int64_t largestLoad(const PlanWork &work, const Plan &plan) {
     largest = std::max(largest, plan.load(work, core));
   return largest;
 }
-
-} // namespace
 
 std::string planTable(const std::string &origin, const PlanWork &work, const Plan &plan) {
   Rows cores = {{"core", "start", "end", "load"}}, merges = {{"sequence", "query block", "cores"}};
@@ -88,7 +84,8 @@ std::string planJson(const PlanWork &work, const Plan &plan) {
   return json.dump(2) + '\n';
 }
 
-std::string ascendText(const harness::AscendPlan &plan) {
+/// All the words in decimal, a record to a line.
+std::string ascendText(const AscendPlan &plan) {
   std::string text;
   auto addLine = [&](const auto &record) {
     for (int32_t word : std::bit_cast<std::array<int32_t, sizeof record / sizeof(int32_t)>>(record))
@@ -101,4 +98,18 @@ std::string ascendText(const harness::AscendPlan &plan) {
   return text;
 }
 
-} // namespace lanewise::cli
+} // namespace
+
+std::string PlannedOperation::plan(const Spec &spec, const Tensors &tensors, const Scalars &scalars,
+                                   const PlanOptions &options) const {
+  const PlanCall call(spec, tensors, scalars);
+  if (options.format == "ascend") {
+    const AscendPlan plan = planForAscend(call, options.cores.value_or(ascendCores));
+    return options.toFile ? std::string(reinterpret_cast<const char *>(&plan), sizeof plan)
+                          : ascendText(plan);
+  }
+  const auto [work, plan] = planOnCpu(call, options.cores.value_or(defaultPlanCores));
+  return options.format == "json" ? planJson(work, plan) : planTable(spec.origin, work, plan);
+}
+
+} // namespace lanewise::harness

@@ -6,10 +6,10 @@
 #include <string>
 #include <vector>
 
-namespace lanewise::cli {
+namespace lanewise::harness {
 
 /// "a, b, c".
-std::string join(const std::vector<std::string> &words);
+std::string join(const std::vector<std::string> &words, const char *separator = ", ");
 
 /// "1 entry", "2 entries".
 std::string counted(int64_t count, const char *one, const char *many);
@@ -20,10 +20,7 @@ std::string rounded(double value);
 /// With a decimal prefix: "1.25 ms" or "798 TFLOP/s".
 std::string withUnit(double value, const std::string &unit);
 
-/// "bf16 [2, 16, 128, 64]".
-std::string describe(const reference::View &tensor);
-
 /// Prints each cause of a failed check to standard error.
 void printFailures(const std::string &origin, const reference::CheckReport &report);
 
-} // namespace lanewise::cli
+} // namespace lanewise::harness
