@@ -4,11 +4,13 @@
 #include "compiler/BuildId.h"
 #include "compiler/Load.h"
 #include "compiler/Lower.h"
+#include "compiler/Registration.h"
 #include "compiler/Schedule/Passes.h"
 #include "compiler/Threads.h"
 #include "templates/Kit/Signature/Signature.h"
 
 #include "mlir/IR/Verifier.h"
+#include "mlir/Parser/Parser.h"
 #include "mlir/Pass/PassManager.h"
 
 using namespace mlir;
@@ -33,7 +35,7 @@ public:
         context(MLIRContext::Threading::DISABLED), diagnostics(context, originOf(source)),
         module(loadSource(context, source)) {}
 
-  Signature signature() { return signatureOf(operationIn(*module), target); }
+  Signature signature() { return signatureOf(*module->getOps<lw::Launched>().begin(), target); }
 
   void applyTemplates() {
     PassManager passes(&context, ModuleOp::getOperationName());
@@ -102,6 +104,17 @@ std::string emit(const Source &source, const CompileOptions &options, Stage stag
     *text = textAfter(compilation, stage);
   });
   return std::move(*text);
+}
+
+std::vector<Variant> compileTileText(const std::string &text, const Target &target,
+                                     std::optional<Stage> stop) {
+  DialectRegistry registry;
+  registerDialects(registry);
+  MLIRContext context(registry, MLIRContext::Threading::DISABLED);
+  Diagnostics diagnostics(context, "tiles");
+  const auto module = parseSourceString<ModuleOp>(text, &context, "tiles");
+  diagnostics.check(success(static_cast<bool>(module)), Error::Kind::BadInput);
+  return lowerVariants(*module, *createBackend(target), diagnostics, stop);
 }
 
 std::string architectureOf(const std::string &target) {

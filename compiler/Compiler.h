@@ -12,6 +12,8 @@
 
 namespace lanewise {
 
+struct Target;
+
 /// A module in the lw dialect's textual form.
 struct MlirText {
   std::string origin;
@@ -35,6 +37,11 @@ Artifact compile(const Source &source, const CompileOptions &options,
 
 /// The text of every variant's kernels after `stage`.
 std::string emit(const Source &source, const CompileOptions &options, Stage stage);
+
+/// Compiles the text of a module of variants, as `--emit tile` prints it. With a `stop`, from
+/// Thread on, each kernel's `code` is that stage's text. Throws Error.
+std::vector<Variant> compileTileText(const std::string &text, const Target &target,
+                                     std::optional<Stage> stop = std::nullopt);
 
 /// The architecture with the CPU features that its code may use: a part of a kernel's key.
 std::string architectureOf(const std::string &target);

@@ -78,15 +78,11 @@ Variant describeVariant(ModuleOp variant) {
   return described;
 }
 
-int sharedBytesIn(ModuleOp lowered, StringRef kernel) {
-  Operation *function = lowered.lookupSymbol(kernel);
-  return integerOf(function != nullptr ? function->getAttrDictionary() : nullptr,
-                   launch::sharedBytes);
-}
-
-bool startsEarlyIn(ModuleOp lowered, StringRef kernel) {
-  Operation *function = lowered.lookupSymbol(kernel);
-  return function != nullptr && function->hasAttr(launch::startsEarly);
+void describeLowered(ModuleOp lowered, Kernel &kernel) {
+  Operation *function = lowered.lookupSymbol(kernel.name);
+  const DictionaryAttr attributes = function != nullptr ? function->getAttrDictionary() : nullptr;
+  kernel.sharedBytes = integerOf(attributes, launch::sharedBytes);
+  kernel.startsEarly = attributes.contains(launch::startsEarly);
 }
 
 } // namespace lanewise

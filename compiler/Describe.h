@@ -11,10 +11,7 @@ namespace lanewise {
 /// A variant and its kernels, without their code or `sharedBytes`.
 Variant describeVariant(mlir::ModuleOp variant);
 
-/// The `sharedBytes` of the kernel in a module that a backend has lowered.
-int sharedBytesIn(mlir::ModuleOp lowered, llvm::StringRef kernel);
-
-/// Whether the lowering made a kernel wait by itself for the one before it.
-bool startsEarlyIn(mlir::ModuleOp lowered, llvm::StringRef kernel);
+/// Adds what a backend's lowering of it decided: `sharedBytes` and `startsEarly`.
+void describeLowered(mlir::ModuleOp lowered, Kernel &kernel);
 
 } // namespace lanewise

@@ -105,6 +105,4 @@ OwningOpRef<ModuleOp> loadSource(MLIRContext &context, const Source &source) {
   return parse(context, std::get<MlirText>(source));
 }
 
-Operation *operationIn(ModuleOp module) { return *module.getOps<lw::Launched>().begin(); }
-
 } // namespace lanewise

@@ -13,7 +13,4 @@ const std::string &originOf(const Source &source);
 /// A verified module of declarations and exactly one operation of the lw dialect. Throws Error.
 mlir::OwningOpRef<mlir::ModuleOp> loadSource(mlir::MLIRContext &context, const Source &source);
 
-/// The operation in a module from `loadSource`.
-mlir::Operation *operationIn(mlir::ModuleOp module);
-
 } // namespace lanewise

@@ -44,8 +44,7 @@ void lowerKernel(ModuleOp module, Kernel &kernel, const Backend &backend, Diagno
   if (stop != Stage::Thread)
     backend.addAssembly(passes);
   diagnostics.check(passes.run(module), Error::Kind::Internal);
-  kernel.sharedBytes = sharedBytesIn(module, kernel.name);
-  kernel.startsEarly = startsEarlyIn(module, kernel.name);
+  describeLowered(module, kernel);
 
   if (stop == Stage::Thread) {
     llvm::raw_string_ostream stream(kernel.code);

@@ -1,8 +1,6 @@
 #include "compiler/Target/Backend.h"
 
-#include "compiler/Target/Amd/Amd.h"
 #include "compiler/Target/Cpu/Cpu.h"
-#include "compiler/Target/Nvidia/Nvidia.h"
 #include "runtime/Error.h"
 
 #include "llvm/IR/DiagnosticInfo.h"

@@ -31,7 +31,7 @@ public:
 
   /// The version of whatever `assemble` runs outside this library; empty if nothing. Every cache
   /// look-up asks, so it must start no process.
-  virtual std::string assembler() const = 0;
+  virtual std::string assembler() const { return {}; }
 
   /// Adds the passes that take a variant's module, holding one kernel, from tile IR to ops of
   /// `arith`, `math`, `scf`, `vector`, `func` and `llvm`. They set `launch::sharedBytes`. A `math`
@@ -58,6 +58,8 @@ public:
 };
 
 std::unique_ptr<Backend> createBackend(const Target &target);
+std::unique_ptr<Backend> createAmdBackend(const Target &target);
+std::unique_ptr<Backend> createNvidiaBackend(const Target &target);
 
 /// LLVM's target for `triple`, which `initialise` registers if it is not there yet. LLVM's registry
 /// is not safe among threads, so every backend goes through this.

@@ -12,7 +12,7 @@ using namespace mlir;
 namespace lanewise {
 namespace {
 
-constexpr int fractionBits = 52, exponentBias = 1023;
+constexpr int exponentBias = 1023;
 
 /// Each constant's nearest double, and then what that leaves of it.
 constexpr std::array ln2 = {std::numbers::ln2, 0x1.abc9e3b39803fp-56};

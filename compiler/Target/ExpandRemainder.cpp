@@ -24,8 +24,6 @@ Term ofFloats(Term size, Term divisor, int quotientBits) {
   return rest.unless(rest < 0, rest + wide).toFloat<arith::TruncFOp>(32);
 }
 
-constexpr int fractionBits = 52;
-
 /// A size as `whole · 2^(field - 1075)`.
 struct Parts {
   explicit Parts(Term size)

@@ -17,7 +17,7 @@ void optimise(Module &module, TargetMachine &machine) {
   LoopAnalysisManager loopAnalyses;
   FunctionAnalysisManager functionAnalyses;
   CGSCCAnalysisManager callAnalyses;
-  ModuleAnalysisManager moduleAnalyses;
+  llvm::ModuleAnalysisManager moduleAnalyses;
   PassBuilder builder(&machine);
   builder.registerModuleAnalyses(moduleAnalyses);
   builder.registerFunctionAnalyses(functionAnalyses);

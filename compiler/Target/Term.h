@@ -68,6 +68,8 @@ private:
   mlir::Value value;
 };
 
+constexpr int fractionBits = 52; ///< Of an `f64`.
+
 /// The whole number nearest to an `f64` of a size below 2^51.
 struct Nearest {
   /// Floats around this one step by 1, so the sum rounds and leaves the integer in its low bits.

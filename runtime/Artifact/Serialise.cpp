@@ -20,12 +20,6 @@ std::string serialise(const Artifact &artifact, const std::string &label) {
   return std::string(magic) + header.bytes + checksum(body.bytes) + body.bytes;
 }
 
-std::string serialise(const Kernel &kernel) {
-  Writer writer;
-  writer(kernel);
-  return std::move(writer.bytes);
-}
-
 Artifact deserialise(std::string_view bytes, const std::string &label) {
   Reader reader(bytes);
   if (reader.take(magic.size()) != magic)

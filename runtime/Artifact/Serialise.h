@@ -15,7 +15,4 @@ std::string serialise(const Artifact &artifact, const std::string &label);
 /// Bad input, with the cause, unless `bytes` is exactly what `serialise` gave for `label`.
 Artifact deserialise(std::string_view bytes, const std::string &label);
 
-/// A kernel's fields alone. Equal kernels give equal bytes.
-std::string serialise(const Kernel &kernel);
-
 } // namespace lanewise

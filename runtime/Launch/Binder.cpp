@@ -36,7 +36,7 @@ size_t claim(const std::vector<Param> &params, const char *what, const char *nam
                  (known.empty() ? "none" : known));
 }
 
-template <typename T> std::span<const T> listOf(const T *items, size_t count, const char *field) {
+template <typename T> std::span<const T> itemsOf(const T *items, size_t count, const char *field) {
   if (!items && count > 0)
     throw badInput(std::string("lw_arguments.") + field + " is null, but its count is not 0");
   return {items, count};
@@ -122,7 +122,7 @@ DLDevice Binder::bind(const lw_arguments &arguments, Data data, Tensors &tensors
 void Binder::match(const lw_arguments &arguments, Tensors &tensors) const {
   std::fill_n(tensors.begin(), tensorSlots.size(), nullptr);
   std::bitset<maxParams> seen;
-  for (const lw_tensor &given : listOf(arguments.tensors, arguments.tensor_count, "tensors"))
+  for (const lw_tensor &given : itemsOf(arguments.tensors, arguments.tensor_count, "tensors"))
     tensors[claim(signature.tensors, "tensor", given.name, seen)] = given.tensor;
 }
 
@@ -153,7 +153,7 @@ DLDevice Binder::commonDevice(const Tensors &tensors) const {
 
 void Binder::bindScalars(const lw_arguments &arguments, Slots &slots) const {
   std::bitset<maxParams> seen;
-  for (const lw_scalar &given : listOf(arguments.scalars, arguments.scalar_count, "scalars")) {
+  for (const lw_scalar &given : itemsOf(arguments.scalars, arguments.scalar_count, "scalars")) {
     const size_t i = claim(signature.scalars, "scalar", given.name, seen);
     const ScalarParam &param = signature.scalars[i];
     if (given.type != LW_SCALAR_INT && given.type != LW_SCALAR_FLOAT)

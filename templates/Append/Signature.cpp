@@ -47,10 +47,10 @@ void lw::AppendOp::addArguments(Signature &signature, const Target &target) {
   using namespace rules;
   const DType dtype = dtypeOf(getDtype());
   const CacheFormat format = CacheFormat::of(*this);
-  const Sequences tokens(signature, target, getLayout(), {"k_new", dtype}, format.kWidth);
+  const rules::Sequences tokens(signature, target, getLayout(), {"k_new", dtype}, format.kWidth);
   tokens.addRows({"v_new", dtype}, format.vWidth).requireSize(tokens.headAxis, tokens.heads());
 
-  const KvCache cache = addKvCache(tokens, format, Access::Write);
+  const KvCache cache = addKvCache(tokens, format, rules::Access::Write);
   cache.k.requireSize(cache.headAxis, tokens.heads());
   const Tensor lengths(signature,
                        {"kv_lens_out", DType::I32, 1, /*optional=*/true, /*written=*/true});

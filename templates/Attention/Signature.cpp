@@ -77,9 +77,9 @@ void lw::AttentionOp::addArguments(Signature &signature, const Target &target) {
   using namespace rules;
   const DType dtype = dtypeOf(getDtype());
   const CacheFormat format = CacheFormat::of(*this);
-  const Sequences queries(signature, target, getLayout(), {"q", dtype}, format.kWidth);
+  const rules::Sequences queries(signature, target, getLayout(), {"q", dtype}, format.kWidth);
 
-  const KvCache cache = addKvCache(queries, format, Access::Read);
+  const KvCache cache = addKvCache(queries, format, rules::Access::Read);
   cache.k.require(queries.heads().value + " % " + cache.k.size(cache.headAxis) + " == 0",
                   "must have a head count that divides q's on axis " +
                       std::to_string(cache.headAxis));

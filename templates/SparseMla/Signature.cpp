@@ -1,6 +1,7 @@
 #include "templates/Kit/Signature/Coverage.h"
 #include "templates/Kit/Signature/Sequences.h"
 #include "templates/SparseMla/Op.h"
+#include "templates/SparseMla/Reach.h"
 
 #include "llvm/Support/FormatVariadic.h"
 
@@ -9,8 +10,6 @@ namespace {
 
 using lw::CacheLayout;
 using std::to_string;
-
-constexpr auto sourceNames = std::to_array<const char *>({"ori", "cmp"});
 
 /// Something that a launch may have, and how an error says that it has or lacks it.
 struct Fact {
@@ -179,8 +178,8 @@ void lw::SparseMlaOp::addArguments(Signature &signature, const Target &target) {
   using namespace rules;
   const DType dtype = dtypeOf(getDtype());
   const Size width = stated("head_dim", getHeadDim());
-  const Sequences queries(signature, target, getPackedQ() ? lw::Layout::Packed : lw::Layout::Bshd,
-                          {"q", dtype}, width);
+  const rules::Sequences queries(
+      signature, target, getPackedQ() ? lw::Layout::Packed : lw::Layout::Bshd, {"q", dtype}, width);
   queries.leader.requireTmaStrides(target);
   const MlaRules rules(signature, getLayoutKv(), queries.batch(),
                        queries.packed() ? std::vector{queries.length()}

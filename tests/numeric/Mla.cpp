@@ -6,7 +6,7 @@ namespace {
 
 NUMERIC_SUITE(Mla, mlaDevices());
 
-const std::string narrow = mlaSpec("f16", 128, csa), wide = mlaSpec("bf16", 512, hca);
+const std::string wide = mlaSpec("bf16", 512, hca);
 
 TEST_P(Mla, WindowOnly) {
   expectMatch({wide, mlaShape(64, {1, 2, 1}, {1000, 129, 5}, {.hasCmp = false})});

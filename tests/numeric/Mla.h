@@ -23,6 +23,8 @@ inline std::string mlaSpec(const std::string &dtype, int headDim, const std::str
   return specOf(dtype, headDim, keys, "sparse_mla");
 }
 
+inline const std::string narrow = mlaSpec("f16", 128, csa);
+
 inline Shape mlaShape(int64_t heads, const Dims &qLens, const Dims &kvLens, MlaShape mla = {}) {
   Shape shape = ragged(heads, 1, qLens, kvLens);
   shape.own = std::move(mla);

@@ -6,8 +6,6 @@ namespace {
 
 NUMERIC_SUITE(MlaFaults, mlaDevices());
 
-const std::string narrow = mlaSpec("f16", 128, csa);
-
 Case served() {
   return {narrow, mlaShape(8, {2, 1, 3}, {3000, 40, 200},
                            {.oriPageSize = 16,

@@ -9,8 +9,6 @@ namespace {
 
 NUMERIC_SUITE(MlaLists, mlaDevices());
 
-const std::string narrow = mlaSpec("f16", 128, csa);
-
 TEST_P(MlaLists, LengthsAtTheEdgesOfBlocks) {
   for (int64_t topk : {1, 63, 64, 65, 128, 129})
     for (bool lengths : {false, true})

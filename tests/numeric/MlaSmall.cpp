@@ -6,8 +6,6 @@ namespace {
 
 NUMERIC_SUITE(SmallMla, mlaDevices());
 
-const std::string narrow = mlaSpec("f16", 128, csa);
-
 TEST_P(SmallMla, Wide) { expectMatch({mlaSpec("bf16", 512, hca), mlaShape(64, {1}, {300})}); }
 
 TEST_P(SmallMla, PlainDecode) {

@@ -1,6 +1,7 @@
 #include "tests/numeric/Numeric.h"
 
 #include "tests/simulator/Model.h"
+#include "tests/support/Poison.h"
 #include "tools/harness/Launch.h"
 #include "tools/harness/Random.h"
 
@@ -146,7 +147,7 @@ void NumericTest::launchUnchecked(const Case &call) {
 void NumericTest::launch(const Case &call) {
   launchUnchecked(call);
   for (const std::string &name : harness::outputNames(call.spec, call.tensors))
-    if (std::optional<int64_t> byte = call.tensors.at(name).firstStrayByte())
+    if (std::optional<int64_t> byte = firstStrayByte(call.tensors.at(name)))
       ADD_FAILURE() << "byte " << *byte << " from the start of " << name
                     << " is outside the tensor, but was written\n"
                     << describe(call);

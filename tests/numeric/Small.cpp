@@ -145,7 +145,7 @@ TEST_P(Small, StateOfMamba2) {
   const std::string json =
       stateSpec("bf16", "bf16", 64, 128, andSoftplus + R"(, "weight_dtype": "f32")");
   for (const std::string &algorithm : algorithmsOf(GetParam()))
-    expectMatch(stateCase(withAlgorithm(json, algorithm), 2, {.heads = 2, .fused = true}));
+    expectMatch(fused(stateCase(withAlgorithm(json, algorithm), 2, {.heads = 2})));
 }
 
 TEST_P(Small, StateOfMamba1WithMods) {
@@ -157,13 +157,12 @@ TEST_P(Small, StateOfMamba1WithMods) {
 
 TEST_P(Small, StateInInt16WithWildSlots) {
   for (const std::string &algorithm : algorithmsOf(GetParam())) {
-    const Case call = stateCase(withAlgorithm(raggedStateSpec("i16"), algorithm), 4,
-                                {.heads = 1,
-                                 .indexDType = DType::I64,
-                                 .destinations = true,
-                                 .paddedRows = {0},
-                                 .wildRows = {2},
-                                 .intermediates = true});
+    const Case call = padded(
+        stateCase(
+            withAlgorithm(raggedStateSpec("i16"), algorithm), 4,
+            {.heads = 1, .indexDType = DType::I64, .destinations = true, .intermediates = true}),
+        0);
+    harness::misplaceRow(call.tensors, 2);
     EXPECT_GT(expectOutputsMatch(call).rowsChecked, 0);
   }
 }
@@ -188,8 +187,9 @@ TEST_P(Small, StateOfPackedSpeculation) {
 }
 
 TEST_P(Small, StateByTheAutomaticAlgorithm) {
-  expectMatch(stateCase(stateSpec("f16", "f32", 130, 16), 2,
-                        {.heads = 1, .axes = StateShape::Axes::Fewest}));
+  Case call = stateCase(stateSpec("f16", "f32", 130, 16), 2, {.heads = 1});
+  harness::dropSingleHeads(call.tensors);
+  expectMatch(call);
 }
 
 } // namespace

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "tests/numeric/Numeric.h"
+#include "tests/support/StateInputs.h"
 #include "tools/ops/StateUpdate/Inputs.h"
 
 namespace lanewise::numeric {
@@ -32,6 +33,16 @@ std::vector<Param> allAlgorithms();
 Case stateCase(const std::string &json, int64_t batch, const StateShape &state = {});
 /// A call with `andStateMods`.
 Case moddedCase(const std::string &json, int64_t batch, const StateShape &state = {});
+
+/// The call after `fuseProjection`, and after `padRow`.
+inline Case fused(Case call) {
+  harness::fuseProjection(call.tensors);
+  return call;
+}
+inline Case padded(Case call, int64_t row) {
+  harness::padRow(call.tensors, row);
+  return call;
+}
 
 /// Gives a call with softplus and no `dt_bias` a zero state and δ = 32, so its new state is exactly
 /// 32 * x * B wherever x is a power of two.

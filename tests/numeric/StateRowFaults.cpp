@@ -51,8 +51,9 @@ TEST_P(SmallStateRowFaults, MoreAcceptedTokensThanColumns) {
 
 TEST_P(SmallStateRowFaults, RowPastTheBuffer) {
   for (const std::string &algorithm : algorithmsOf(GetParam())) {
-    Case call = stateCase(withAlgorithm(raggedStateSpec("f32"), algorithm), 3,
-                          {.heads = 2, .paddedRows = {0}, .intermediates = true});
+    Case call = padded(stateCase(withAlgorithm(raggedStateSpec("f32"), algorithm), 3,
+                                 {.heads = 2, .intermediates = true}),
+                       0);
     const auto rows = double(call["intermediate_states_buffer"].shape[0]);
     call["intermediate_state_indices"].set({0}, rows);
     expectMatch(call);

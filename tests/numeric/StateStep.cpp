@@ -1,9 +1,9 @@
 // The state update of one token, by each algorithm.
 #include "tests/numeric/State.h"
 
+#include "tests/support/ExactState.h"
 #include "tools/harness/Launch.h"
 #include "tools/harness/Random.h"
-#include "tools/ops/StateUpdate/Reference.h"
 
 #include <cmath>
 
@@ -11,8 +11,6 @@ namespace lanewise::numeric {
 namespace {
 
 STATE_SUITE(StateStep);
-
-using Axes = StateShape::Axes;
 
 const std::string sharp = raggedStateSpec("f32");
 
@@ -31,17 +29,16 @@ TEST_P(StateStep, EachArgumentAlone) {
 TEST_P(StateStep, AllArgumentsWithEachStateAndIndexType) {
   for (const char *stateDType : {"f32", "bf16", "f16", "i16"})
     for (DType indexDType : {DType::I32, DType::I64})
-      expectMatch(stateCase(spec(raggedStateSpec(stateDType)), 4,
-                            {.groups = 2,
-                             .fused = true,
-                             .indexDType = indexDType,
-                             .destinations = true,
-                             .slotPadding = 24,
-                             .paddedRows = {1},
-                             .lengths = {1, 1, 0, 1},
-                             .spareTokens = 2,
-                             .accepted = true,
-                             .intermediates = true}));
+      expectMatch(padded(fused(stateCase(spec(raggedStateSpec(stateDType)), 4,
+                                         {.groups = 2,
+                                          .indexDType = indexDType,
+                                          .destinations = true,
+                                          .slotPadding = 24,
+                                          .lengths = {1, 1, 0, 1},
+                                          .spareTokens = 2,
+                                          .accepted = true,
+                                          .intermediates = true})),
+                         1));
 }
 
 TEST_P(StateStep, PerHeadAndFullForms) {
@@ -66,11 +63,18 @@ TEST_P(StateStep, OneWeightInFull) {
 }
 
 TEST_P(StateStep, LeftOutAxes) {
-  for (const char *stateDType : {"f32", "i16"})
-    for (Axes axes : {Axes::Usual, Axes::All, Axes::Fewest})
-      for (int64_t heads : {1, 3})
-        expectMatch(stateCase(spec(raggedStateSpec(stateDType)), 2,
-                              {.heads = heads, .aPerHead = false, .axes = axes}));
+  using Change = void (*)(harness::Tensors &);
+  for (const char *stateDType : {"f32", "i16"}) {
+    for (Change change : {Change(), &harness::addOptionalAxes, &harness::dropSingleHeads}) {
+      for (int64_t heads : {1, 3}) {
+        Case call =
+            stateCase(spec(raggedStateSpec(stateDType)), 2, {.heads = heads, .aPerHead = false});
+        if (change)
+          change(call.tensors);
+        expectMatch(call);
+      }
+    }
+  }
 }
 
 TEST_P(StateStep, StridedViews) {
@@ -103,7 +107,7 @@ TEST_P(StateStep, SizesAndTypes) {
         {"bf16", "f32", 130, 256, andSoftplus + R"(, "a_dtype": "bf16")"}}) {
     const std::string json =
         spec(stateSpec(sizes.dtype, sizes.stateDType, sizes.dim, sizes.dstate, sizes.keys));
-    expectMatch(stateCase(json, 2, {.heads = 2, .fused = true}));
+    expectMatch(fused(stateCase(json, 2, {.heads = 2})));
     expectMatch(stateCase(json, 1, {.heads = 1, .dtPerHead = false, .aPerHead = false}));
   }
 }
@@ -144,7 +148,7 @@ TEST_P(StateStep, Mods) {
   expectMatch(moddedCase(json, 3));
   Case call = moddedCase(json, 3, {.dtPerHead = false, .aPerHead = false, .z = false});
   expectMatch(call);
-  call = moddedCase(json, 2, {.paddedRows = {0}});
+  call = padded(moddedCase(json, 2), 0);
   call.scalars["shift"] = -3.0;
   expectMatch(call);
 }

@@ -1,21 +1,22 @@
 // The state update of several tokens: dense, packed and speculative.
 #include "tests/numeric/State.h"
+#include "tests/support/Poison.h"
 
 namespace lanewise::numeric {
 namespace {
 
 NUMERIC_SUITE(StateTokens, allDevices());
 
-const std::string sharp = raggedStateSpec("f32", andFourTokens);
+const std::string sharpTokens = raggedStateSpec("f32", andFourTokens);
 const std::string scaled = raggedStateSpec("i16", andFourTokens);
-const std::string rounded = raggedStateSpec("f16", andFourTokens);
+const std::string roundedTokens = raggedStateSpec("f16", andFourTokens);
 
 TEST_P(StateTokens, DenseInBothForms) {
-  for (bool perHead : {false, true})
-    expectMatch(stateCase(
-        sharp, 3, {.groups = 2, .dtPerHead = perHead, .aPerHead = perHead, .fused = perHead}));
-  expectMatch(stateCase(sharp, 2, {.z = false, .d = false, .dtBias = false, .slotIndices = false}));
-  expectMatch(stateCase(scaled, 3, {.destinations = true, .paddedRows = {2}}));
+  expectMatch(stateCase(sharpTokens, 3, {.groups = 2, .dtPerHead = false, .aPerHead = false}));
+  expectMatch(fused(stateCase(sharpTokens, 3, {.groups = 2})));
+  expectMatch(
+      stateCase(sharpTokens, 2, {.z = false, .d = false, .dtBias = false, .slotIndices = false}));
+  expectMatch(padded(stateCase(scaled, 3, {.destinations = true}), 2));
 }
 
 TEST_P(StateTokens, TheMostTokens) {
@@ -26,7 +27,7 @@ TEST_P(StateTokens, TheMostTokens) {
 
 TEST_P(StateTokens, Packed) {
   for (DType indexDType : {DType::I32, DType::I64})
-    for (const std::string &json : {sharp, scaled})
+    for (const std::string &json : {sharpTokens, scaled})
       expectMatch(stateCase(
           json, 5, {.indexDType = indexDType, .lengths = {0, 4, 1, 0, 3}, .spareTokens = 2}));
 }
@@ -34,7 +35,7 @@ TEST_P(StateTokens, Packed) {
 TEST_P(StateTokens, AcceptedTokens) {
   for (bool destinations : {false, true}) {
     for (const Dims &lengths : {Dims{}, {4, 2, 0, 3, 1}}) {
-      expectMatch(stateCase(destinations ? scaled : sharp, 5,
+      expectMatch(stateCase(destinations ? scaled : sharpTokens, 5,
                             {.heads = 2,
                              .indexDType = destinations ? DType::I64 : DType::I32,
                              .destinations = destinations,
@@ -45,11 +46,11 @@ TEST_P(StateTokens, AcceptedTokens) {
 }
 
 TEST_P(StateTokens, IntermediateStates) {
-  for (const std::string &json : {sharp, scaled}) {
+  for (const std::string &json : {sharpTokens, scaled}) {
     for (bool indices : {false, true}) {
-      Case call = stateCase(
-          json, 3,
-          {.heads = 2, .paddedRows = {1}, .intermediates = true, .intermediateIndices = indices});
+      Case call = padded(
+          stateCase(json, 3, {.heads = 2, .intermediates = true, .intermediateIndices = indices}),
+          1);
       call.scalars["disable_state_update"] = int64_t(indices);
       if (indices)
         call.tensors.erase("dst_state_batch_indices");
@@ -59,35 +60,35 @@ TEST_P(StateTokens, IntermediateStates) {
 }
 
 TEST_P(StateTokens, AcceptedTokensThatOnlyChooseTheSlotToRead) {
-  Case call = stateCase(sharp, 3, {.heads = 2, .acceptedTokens = {4, 0, 2}, .intermediates = true});
+  Case call =
+      stateCase(sharpTokens, 3, {.heads = 2, .acceptedTokens = {4, 0, 2}, .intermediates = true});
   call.tensors.erase("dst_state_batch_indices");
   call.scalars["disable_state_update"] = int64_t(1);
   expectMatch(call);
 }
 
 TEST_P(StateTokens, LaterStepsOfTheBufferAreUntouched) {
-  Case call = stateCase(sharp, 2, {.heads = 2, .intermediates = true});
+  Case call = stateCase(sharpTokens, 2, {.heads = 2, .intermediates = true});
   HostTensor &buffer = call["intermediate_states_buffer"];
   Dims shape = buffer.shape;
   shape[1] = 6;
   buffer = HostTensor(buffer.dtype, shape, stridesOf(shape, {1, 0, 2, 3, 4}, 8));
   call.scalars["cache_steps"] = int64_t(6);
   expectMatch(call);
-  EXPECT_EQ(slice(buffer, 1, 0, 4).firstStrayByte(), std::nullopt);
+  EXPECT_EQ(firstStrayByte(slice(buffer, 1, 0, 4)), std::nullopt);
 }
 
 TEST_P(StateTokens, EverythingWithStochasticRounding) {
-  expectMatch(stateCase(rounded, 2, {.intermediates = true, .randSeed = 5}));
-  expectMatch(stateCase(rounded, 4,
-                        {.groups = 2,
-                         .fused = true,
-                         .destinations = true,
-                         .slotPadding = 8,
-                         .paddedRows = {3},
-                         .lengths = {3, 4, 0, 2},
-                         .accepted = true,
-                         .intermediates = true,
-                         .randSeed = -7}));
+  expectMatch(stateCase(roundedTokens, 2, {.intermediates = true, .randSeed = 5}));
+  expectMatch(padded(fused(stateCase(roundedTokens, 4,
+                                     {.groups = 2,
+                                      .destinations = true,
+                                      .slotPadding = 8,
+                                      .lengths = {3, 4, 0, 2},
+                                      .accepted = true,
+                                      .intermediates = true,
+                                      .randSeed = -7})),
+                     3));
 }
 
 TEST_P(StateTokens, Mods) {
@@ -121,7 +122,7 @@ TEST_P(SmallStateTokens, EachInputInATypeOfItsOwn) {
                                             "d_dtype": "f32", "dt_bias_dtype": "f16")";
   for (const std::string &algorithm : algorithmsOf(GetParam())) {
     const std::string json = withAlgorithm(stateSpec("bf16", "bf16", 50, 24, keys), algorithm);
-    expectMatch(stateCase(json, 2, {.heads = 2, .fused = true}));
+    expectMatch(fused(stateCase(json, 2, {.heads = 2})));
     expectMatch(stateCase(json, 1, {.heads = 1, .dtPerHead = false, .aPerHead = false}));
     expectMatch(stateCase(json, 1, {.heads = 1, .z = false, .d = false, .dtBias = false}));
   }
@@ -146,7 +147,8 @@ TEST_P(StateTokens, WildAcceptedTokensAndDestinations) {
 TEST_P(StateTokens, WildSpans) {
   for (const std::vector<double> &starts :
        {std::vector<double>{0, 3, 7, 2e9}, {-2e9, 2, 9, 11}, {0, 4, 2e9, -2e9}}) {
-    Case call = stateCase(sharp, 3, {.heads = 2, .lengths = {4, 4, 3}, .intermediates = true});
+    Case call =
+        stateCase(sharpTokens, 3, {.heads = 2, .lengths = {4, 4, 3}, .intermediates = true});
     call.add("cu_seqlens", DType::I32, starts);
     expectCaught(call, "cu_seqlens");
   }

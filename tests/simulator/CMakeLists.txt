@@ -1,4 +1,5 @@
-lanewise_library(lanewise_simulator SOURCES *.cpp Amd/*.cpp Nvidia/*.cpp LINKS lanewise_harness)
+lanewise_library(lanewise_simulator SOURCES *.cpp Amd/*.cpp Nvidia/*.cpp
+  LINKS lanewise_test_support)
 # It must be quick in every build type, and round at every step.
 target_compile_options(lanewise_simulator PRIVATE -O2 -ffp-contract=off)
 

@@ -1,6 +1,7 @@
 #include "tests/tile/TileTest.h"
+#include "tests/support/Poison.h"
 
-#include "compiler/TileText.h"
+#include "compiler/Compiler.h"
 #include "dialects/Tile/Launch.h"
 #include "dialects/Tile/SharedMemory.h"
 #include "runtime/Error.h"
@@ -115,7 +116,7 @@ void TileTest::launch(const std::shared_ptr<const Artifact> &artifact, Device &o
   simulator::runOnce(artifact, on, tensors, {});
   for (const auto &[name, matrix] : matrices) {
     const harness::HostTensor &tensor = tensors.at(name);
-    EXPECT_EQ(tensor.firstStrayByte(), std::nullopt) << matrix.label;
+    EXPECT_EQ(firstStrayByte(tensor), std::nullopt) << matrix.label;
     for (int64_t i = 0; matrix.expected && i < tensor.count(); ++i) {
       const int row = i / tensor.shape[1], col = i % tensor.shape[1];
       const double got = tensor.get({row, col}), expected = matrix.expected(row, col);

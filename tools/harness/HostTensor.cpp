@@ -142,16 +142,6 @@ void HostTensor::poison() const {
   runs.forEach([&](const Dims &, int64_t, std::byte *run) { std::fill_n(run, bytes, poisonByte); });
 }
 
-std::optional<int64_t> HostTensor::firstStrayByte() const {
-  HostTensor copy = clone();
-  copy.poison();
-  std::span<std::byte> bytes = copy.memory();
-  auto found = std::ranges::find_if(bytes, [](std::byte byte) { return byte != poisonByte; });
-  if (found == bytes.end())
-    return std::nullopt;
-  return &*found - copy.data;
-}
-
 std::optional<int64_t> HostTensor::firstDifference(const HostTensor &cloned) const {
   if (std::memcmp(storage.get(), cloned.storage.get(), storageBytes) == 0)
     return std::nullopt;
@@ -173,6 +163,13 @@ Tensors cloneTensors(Tensors tensors, const std::vector<std::string> &names) {
 }
 
 reference::Views viewsOf(const Tensors &tensors) { return {tensors.begin(), tensors.end()}; }
+
+double bytesIn(const Tensors &tensors) {
+  double bytes = 0;
+  for (const auto &entry : tensors)
+    bytes += entry.second.bytes();
+  return bytes;
+}
 
 Dims denseStrides(const Dims &shape) {
   Dims strides(shape.size());

@@ -40,9 +40,7 @@ public:
   void fill(double value) const;
   void poison() const;
 
-  /// The offset in bytes from `data` of the first byte outside the elements that is no longer 0xFF.
-  std::optional<int64_t> firstStrayByte() const;
-  /// Likewise, of the first byte of the memory that differs from a clone's.
+  /// The offset in bytes from `data` of the first byte of the memory that differs from a clone's.
   std::optional<int64_t> firstDifference(const HostTensor &cloned) const;
 
 private:
@@ -56,6 +54,8 @@ private:
 using Tensors = std::map<std::string, HostTensor>;
 
 reference::Views viewsOf(const Tensors &tensors);
+/// The sum of their `bytes`.
+double bytesIn(const Tensors &tensors);
 
 /// Copies the memory of the tensors `names`. Tensors that share memory still do afterwards.
 Tensors cloneTensors(Tensors tensors, const std::vector<std::string> &names);

@@ -3,6 +3,7 @@
 #include "runtime/Error.h"
 #include "tools/harness/Batch.h"
 #include "tools/harness/Random.h"
+#include "tools/reference/Survey.h"
 
 #include <algorithm>
 
@@ -51,9 +52,7 @@ Shape exampleShape(Sizes sizes) {
 // An index may come from another tensor, so this repeats until no size grows.
 void addAux(const Spec &spec, uint64_t seed, Tensors &tensors,
             const std::function<std::map<std::string, Dims>()> &reachOf) {
-  std::map<std::string, Dims> reach;
-  for (const auto &[name, aux] : spec.aux)
-    reach[name].assign(aux.shape.size(), 1);
+  reference::AuxReach reach = reference::leastReach(spec);
   for (bool grew = !spec.aux.empty(); grew;) {
     grew = false;
     for (const auto &entry : spec.aux) {

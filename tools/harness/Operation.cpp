@@ -2,8 +2,6 @@
 
 #include "runtime/Error.h"
 
-#include <algorithm>
-
 namespace lanewise::harness {
 namespace {
 
@@ -47,19 +45,6 @@ Names outputNames(const Spec &spec, const Tensors &tensors) {
   Names names = operationOf(spec).arguments(spec).outputs;
   std::erase_if(names, [&](const std::string &name) { return !tensors.contains(name); });
   return names;
-}
-
-void poisonOutputs(const Spec &spec, const Tensors &tensors) {
-  ArgumentNames names = operationOf(spec).arguments(spec);
-  Names inputs = names.required;
-  inputs.insert(inputs.end(), names.optional.begin(), names.optional.end());
-  for (const std::string &name : outputNames(spec, tensors)) {
-    const HostTensor &output = tensors.at(name);
-    if (std::ranges::none_of(inputs, [&](const std::string &input) {
-          return tensors.contains(input) && tensors.at(input).data == output.data;
-        }))
-      output.poison();
-  }
 }
 
 Tensors snapshot(const Spec &spec, const Tensors &tensors) {

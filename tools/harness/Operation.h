@@ -67,6 +67,11 @@ public:
   }
 };
 
+template <class Derived> const Operation &instanceOf() {
+  static const Derived instance;
+  return instance;
+}
+
 /// Each op's, from its folder in tools/ops. It is null for an op that has none yet.
 #define LANEWISE_OP(name)                                                                          \
   namespace name {                                                                                 \
@@ -80,9 +85,6 @@ const Operation &operationOf(const Spec &spec);
 
 /// Those of `tensors` that a launch writes, in place or not.
 Names outputNames(const Spec &spec, const Tensors &tensors);
-
-/// Fills with NaN each output that is not also an input, under its own name or another.
-void poisonOutputs(const Spec &spec, const Tensors &tensors);
 
 /// The tensors as they are now. Only memory that a launch writes is copied.
 Tensors snapshot(const Spec &spec, const Tensors &tensors);

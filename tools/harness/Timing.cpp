@@ -44,11 +44,8 @@ Timing timeKernel(const CompiledKernel &kernel, Device &device, const Tensors &b
 
   // A launch that takes a tenth of a second gains nothing from a warm cache.
   constexpr double maxReplaySeconds = 0.1, minReplaySeconds = 2e-3, maxLaunches = 1024;
-  double bytes = 0;
-  for (const auto &entry : tensors)
-    bytes += entry.second.bytes();
-  double copies =
-      std::ceil(std::min({pastCacheBytes / bytes, maxReplaySeconds / once, maxLaunches}));
+  double copies = std::ceil(
+      std::min({pastCacheBytes / bytesIn(tensors), maxReplaySeconds / once, maxLaunches}));
   // On a GPU, each launch makes its own copy on the device.
   while (double(launches.size()) < copies)
     launches.emplace_back(kernel, device, isCpu(device) ? cloneAll(tensors) : tensors, scalars);

@@ -1,4 +1,3 @@
-#include "runtime/Cache/Cache.h"
 #include "runtime/Error.h"
 #include "tools/harness/Operation.h"
 #include "tools/harness/Timing.h"
@@ -50,12 +49,8 @@ Result measure(const SpecFile &file, Device &device, const Settings &settings,
                const BenchFlags &flags) {
   const Spec &spec = file.spec;
   harness::Scalars scalars = settings.randomScalars(spec);
-  harness::Tensors tensors = settings.randomInputs(spec, flags.seed);
-  harness::addOutputs(spec, tensors);
+  harness::Tensors tensors = settings.tensorsToTime(spec, flags.seed);
   const harness::Operation &operation = harness::operationOf(spec);
-  const harness::Names required = operation.arguments(spec).required;
-  if (!required.empty() && tensors.at(required.front()).count() == 0)
-    throw badInput(spec.origin + ": the example has no rows, so there is nothing to time");
 
   Result result{spec.origin};
   int64_t compiles = Cache::global().compileCount();

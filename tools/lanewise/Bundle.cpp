@@ -1,11 +1,10 @@
 #include "api/Bundles.h"
 #include "runtime/Artifact/Serialise.h"
-#include "runtime/Cache/Cache.h"
 #include "runtime/Cache/PrivateFiles.h"
 #include "runtime/Error.h"
 #include "tools/harness/Files.h"
 #include "tools/lanewise/BundleBuild.h"
-#include "tools/lanewise/Commands.h"
+#include "tools/lanewise/Flags.h"
 
 #include <algorithm>
 #include <iostream>
@@ -28,9 +27,7 @@ BundleJob jobOf(const CacheEntry &entry) {
 }
 
 void addCached(std::vector<BundleJob> &jobs) {
-  const Cache &cache = Cache::global();
-  if (cache.directory().empty())
-    throw badInput("there is no cache directory; set LANEWISE_CACHE_DIR");
+  const Cache &cache = diskCache();
   for (const CacheEntry &entry : cache.list()) {
     try {
       jobs.push_back(jobOf(entry));
@@ -45,12 +42,6 @@ void addCached(std::vector<BundleJob> &jobs) {
 void refuseOtherFile(const std::string &output) {
   if (std::error_code error; std::filesystem::exists(output, error) && !isBundleFile(output))
     throw badInput("will not replace " + output + ", which is not a bundle");
-}
-
-bool holdsPtx(const BundleEntry &entry) {
-  return std::ranges::any_of(entry.artifact->variants, [](const Variant &variant) {
-    return std::ranges::count(variant.kernels, CodeFormat::Ptx, &Kernel::format) > 0;
-  });
 }
 
 } // namespace
@@ -75,9 +66,9 @@ int bundleCommand(const BundleFlags &flags) {
 
   const int cores = std::max(1, static_cast<int>(std::thread::hardware_concurrency()));
   const std::vector<BundleEntry> entries = buildEntries(jobs, flags.jobs > 0 ? flags.jobs : cores);
-  if (std::ranges::any_of(entries, holdsPtx))
-    std::cerr << "note: ptxas 12 or later was not found, so the bundle holds PTX, which the driver "
-                 "assembles when it is loaded\n";
+  for (const BundleEntry &entry : entries)
+    if (notePtx(*entry.artifact, "bundle"))
+      break;
   const std::string bytes = writeBundle(entries);
   file.write(bytes);
   // Compiling takes long enough for a file to have appeared.

@@ -13,14 +13,14 @@ namespace lanewise::cli {
 namespace {
 
 using frontend::JsonField;
-using Json = nlohmann::json;
+using Document = nlohmann::json;
 
 constexpr auto rootKeys =
     std::to_array<std::string_view>({"kernels", "targets", "dtypes", "head_dims"});
 constexpr auto kernelKeys =
     std::to_array<std::string_view>({"name", "spec", "schedule", "targets", "dtypes", "head_dims"});
 
-Json readJson(const std::string &path) {
+Document readJson(const std::string &path) {
   return frontend::parseJson(harness::readFile(path, frontend::maxJsonBytes), path);
 }
 
@@ -62,7 +62,8 @@ public:
     const std::optional<JsonField> targets = inherited("targets");
     if (!targets)
       row.fail("there is no 'targets', here or at the top of the manifest");
-    for (const Json &json : across("head_dims", "head_dim", across("dtypes", "dtype", {spec()}))) {
+    for (const Document &json :
+         across("head_dims", "head_dim", across("dtypes", "dtype", {spec()}))) {
       BundleJob job{.spec = parseSpec(json.dump(), origin + ".spec")};
       job.name = nameFor(job.spec);
       job.spec.origin = job.name.empty() ? origin : origin + " '" + job.name + "'";
@@ -82,9 +83,9 @@ private:
     return own ? own : root.find(key);
   }
 
-  [[nodiscard]] Json spec() const {
+  [[nodiscard]] Document spec() const {
     const JsonField field = row.require("spec");
-    Json json = field.json();
+    Document json = field.json();
     if (json.is_string())
       json = readJson((std::filesystem::path(path).parent_path() / field.string()).string());
     if (!json.is_object())
@@ -93,13 +94,13 @@ private:
   }
 
   /// Each of `specs` with each value of the list as its `key`.
-  [[nodiscard]] std::vector<Json> across(const char *listKey, const char *key,
-                                         std::vector<Json> specs) const {
+  [[nodiscard]] std::vector<Document> across(const char *listKey, const char *key,
+                                             std::vector<Document> specs) const {
     const std::optional<JsonField> list = inherited(listKey);
     if (!list)
       return specs;
-    std::vector<Json> product;
-    for (const Json &json : specs)
+    std::vector<Document> product;
+    for (const Document &json : specs)
       for (const JsonField &value : itemsOf(*list))
         product.emplace_back(json)[key] = value.json();
     return product;
@@ -146,7 +147,7 @@ void checkNames(const std::vector<BundleJob> &jobs) {
 } // namespace
 
 std::vector<BundleJob> readManifest(const std::string &path) {
-  const Json document = readJson(path);
+  const Document document = readJson(path);
   const JsonField root(document, path);
   if (!document.is_object() || document.contains("op"))
     root.fail("a manifest is an object that lists its specs under 'kernels'");

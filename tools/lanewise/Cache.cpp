@@ -1,20 +1,12 @@
-#include "runtime/Cache/Cache.h"
-
 #include "runtime/Cache/Tunings.h"
 #include "runtime/Error.h"
-#include "tools/lanewise/Commands.h"
+#include "tools/lanewise/Flags.h"
 
 #include <iomanip>
 #include <iostream>
 
 namespace lanewise::cli {
 namespace {
-
-Cache &diskCache() {
-  if (Cache::global().directory().empty())
-    throw badInput("there is no cache directory; set LANEWISE_CACHE_DIR");
-  return Cache::global();
-}
 
 std::string summary(const std::vector<CacheEntry> &entries) {
   double bytes = 0;

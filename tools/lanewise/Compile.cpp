@@ -5,18 +5,8 @@
 
 #include <unistd.h>
 
-#include <iostream>
-
 namespace lanewise::cli {
 namespace {
-
-bool holdsPtx(const Artifact &artifact) {
-  for (const Variant &variant : artifact.variants)
-    for (const Kernel &kernel : variant.kernels)
-      if (kernel.format == CodeFormat::Ptx)
-        return true;
-  return false;
-}
 
 std::string produce(const Source &source, const CompileOptions &options, const std::string &form) {
   const std::map<std::string, Stage> stages = {
@@ -24,9 +14,7 @@ std::string produce(const Source &source, const CompileOptions &options, const s
   if (stages.contains(form))
     return emit(source, options, stages.at(form));
   Artifact artifact = compile(source, options);
-  if (holdsPtx(artifact))
-    std::cerr << "note: ptxas 12 or later was not found, so the binary holds PTX, which the driver "
-                 "assembles when it is loaded\n";
+  notePtx(artifact, "binary");
   return serialise(artifact, kernelKey(source, options));
 }
 

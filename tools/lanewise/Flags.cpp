@@ -93,6 +93,22 @@ Source readSource(const std::string &path) {
   return readSpec(path).spec;
 }
 
+Cache &diskCache() {
+  if (Cache::global().directory().empty())
+    throw badInput("there is no cache directory; set LANEWISE_CACHE_DIR");
+  return Cache::global();
+}
+
+bool notePtx(const Artifact &artifact, const char *what) {
+  const bool holds = std::ranges::any_of(artifact.variants, [](const Variant &variant) {
+    return std::ranges::count(variant.kernels, CodeFormat::Ptx, &Kernel::format) > 0;
+  });
+  if (holds)
+    std::cerr << "note: ptxas 12 or later was not found, so the " << what
+              << " holds PTX, which the driver assembles when it is loaded\n";
+  return holds;
+}
+
 CompileOptions compileOptionsOf(const TargetFlags &flags) {
   return {flags.target ? *flags.target : Device::preferred().target(), scheduleOf(flags.schedule)};
 }
@@ -168,6 +184,15 @@ harness::Tensors Settings::randomInputs(const Spec &spec, uint64_t seed) const {
 
 harness::Scalars Settings::randomScalars(const Spec &spec) const {
   return harness::operationOf(spec).randomScalars(spec, shapeFor(spec), scalarsFor(spec));
+}
+
+harness::Tensors Settings::tensorsToTime(const Spec &spec, uint64_t seed) const {
+  harness::Tensors tensors = randomInputs(spec, seed);
+  harness::addOutputs(spec, tensors);
+  const harness::Names required = harness::operationOf(spec).arguments(spec).required;
+  if (!required.empty() && tensors.at(required.front()).count() == 0)
+    throw badInput(spec.origin + ": the example has no rows, so there is nothing to time");
+  return tensors;
 }
 
 void refuseToOverwrite(InputPaths inputs, const std::string &output) {

@@ -3,6 +3,7 @@
 
 #include "compiler/Compiler.h"
 #include "lanewise/lanewise.hpp"
+#include "runtime/Cache/Cache.h"
 #include "runtime/Devices/Device.h"
 #include "tools/harness/Inputs.h"
 #include "tools/lanewise/Commands.h"
@@ -17,6 +18,12 @@ struct SpecFile {
 /// Refuses a .mlir file, which only `readSource` takes.
 SpecFile readSpec(const std::string &path);
 Source readSource(const std::string &path);
+
+/// The process's cache, which must have a directory.
+Cache &diskCache();
+/// Says on standard error if `artifact`, which goes into a `what`, holds PTX. Gives whether it
+/// does.
+bool notePtx(const Artifact &artifact, const char *what);
 
 CompileOptions compileOptionsOf(const TargetFlags &flags);
 Device &deviceOf(const LaunchFlags &flags);
@@ -40,6 +47,8 @@ public:
   /// Random inputs of that shape, and the scalars to launch them with.
   harness::Tensors randomInputs(const Spec &spec, uint64_t seed) const;
   harness::Scalars randomScalars(const Spec &spec) const;
+  /// The same inputs with their outputs. There must be rows to time.
+  harness::Tensors tensorsToTime(const Spec &spec, uint64_t seed) const;
 
 private:
   std::map<std::string, std::string> values;

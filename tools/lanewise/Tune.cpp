@@ -165,9 +165,7 @@ int tuneCommand(const TuneFlags &flags) {
   const Settings settings(flags.set, {file});
   const Round tries = parseTries(flags.tries);
   Device &device = deviceOf(flags);
-  if (Cache::global().directory().empty())
-    throw badInput("there is no cache directory; set LANEWISE_CACHE_DIR");
-  const Tunings tunings(makePrivateDirectory(Cache::global().directory()));
+  const Tunings tunings(makePrivateDirectory(diskCache().directory()));
   const std::string key = kernelKey(spec, {device.target()});
   const bool had = tunings.has(key);
   if (flags.forget) {

@@ -9,11 +9,7 @@ namespace lanewise::cli {
 
 Trial::Trial(const Spec &spec, Device &device, const Settings &settings, uint64_t seed)
     : spec(spec), device(device), seed(seed), scalars(settings.randomScalars(spec)),
-      before(settings.randomInputs(spec, seed)) {
-  harness::addOutputs(spec, before);
-  if (before.at(harness::operationOf(spec).arguments(spec).required.front()).count() == 0)
-    throw badInput(spec.origin + ": the example has no rows, so there is nothing to time");
-}
+      before(settings.tensorsToTime(spec, seed)) {}
 
 std::vector<Candidate> Trial::compileAll(const std::vector<Tuning> &tunings) const {
   std::vector<Candidate> candidates(tunings.size());

@@ -36,8 +36,7 @@ std::pair<int64_t, int64_t> builtInRange(const Spec &spec, const Row &row) {
 }
 
 Call::Call(Spec stated, Views given, const Scalars &scalars, const std::string &queries)
-    : spec(withScalars(std::move(stated), scalars)), tensors(std::move(given)),
-      q(&tensors.at(queries)),
+    : RowCall(std::move(stated), std::move(given), scalars), q(&tensors.at(queries)),
       blockTable(spec[key::pageSize] ? &tensors.at("block_table") : nullptr) {
   readSizes();
   for (int64_t b = 0; b < batch; ++b) {
@@ -70,7 +69,7 @@ Row Call::readSequence(int64_t b) const {
 }
 
 Row Call::row(int64_t index) const {
-  Row row = sequences[std::ranges::upper_bound(firstRows, index) - firstRows.begin() - 1];
+  Row row = sequences[batchOf(index)];
   row.h = (index - firstRows[row.b]) / row.qLen;
   row.q = (index - firstRows[row.b]) % row.qLen;
   return row;
@@ -106,7 +105,7 @@ std::byte *Call::lse(const Row &row) const {
                                              : tensor->at({row.b, row.h, row.q});
 }
 
-const View *Call::find(const std::string &name) const {
+const View *CallArguments::find(const std::string &name) const {
   auto found = tensors.find(name);
   return found == tensors.end() ? nullptr : &found->second;
 }

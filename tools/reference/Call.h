@@ -3,6 +3,7 @@
 #include "compiler/Frontend/Spec.h"
 #include "tools/reference/View.h"
 
+#include <algorithm>
 #include <map>
 #include <string>
 
@@ -30,21 +31,49 @@ int64_t integerOf(const Scalars &scalars, const std::string &name, int64_t fallb
 /// The first token and the length of sequence `b` in a packed tensor of `tokens` rows.
 std::pair<int64_t, int64_t> packedSpan(const View &cuSeqlens, int64_t b, int64_t tokens);
 
-/// The arguments of one attention or append call, which must agree with the spec as a launch
-/// requires. This is the only part of the reference that knows where a row lies in a tensor.
-/// Lengths are read once, here, and clamped.
-class Call {
+/// The arguments of one call of any op, which must agree with the spec as a launch requires.
+class CallArguments {
 public:
   /// `scalars` overrides the spec's defaults.
-  Call(Spec stated, Views given, const Scalars &scalars = {}, const std::string &queries = "q");
-  Call(const Call &) = delete;
-  Call &operator=(const Call &) = delete;
+  CallArguments(Spec stated, Views given, const Scalars &scalars)
+      : spec(withScalars(std::move(stated), scalars)), tensors(std::move(given)) {}
+  CallArguments(const CallArguments &) = delete;
+
+  /// Null when the call has no such tensor.
+  const View *find(const std::string &name) const;
+
+  Spec spec; ///< Its scalars have this call's values.
+  Views tensors;
+};
+
+/// Those of an op whose work is the rows of a batch of queries.
+class RowCall : public CallArguments {
+public:
+  using CallArguments::CallArguments;
 
   int64_t rowCount() const { return firstRows.back(); }
-  /// Rows are ordered by b, then h, then q.
-  Row row(int64_t index) const;
   /// The index of batch row `b`'s first row.
   int64_t firstRow(int64_t b) const { return firstRows[b]; }
+
+  int64_t batch = 0, qHeads = 0;
+  int64_t qSize = 0; ///< The tokens along the queries' axis.
+
+protected:
+  int64_t batchOf(int64_t row) const {
+    return std::ranges::upper_bound(firstRows, row) - firstRows.begin() - 1;
+  }
+
+  Dims firstRows = {0};
+};
+
+/// The arguments of one attention or append call. This is the only part of the reference that knows
+/// where a row lies in a tensor. Lengths are read once, here, and clamped.
+class Call : public RowCall {
+public:
+  Call(Spec stated, Views given, const Scalars &scalars = {}, const std::string &queries = "q");
+
+  /// Rows are ordered by b, then h, then q.
+  Row row(int64_t index) const;
   /// Batch row `b`, at h = q = 0.
   const Row &sequence(int64_t b) const { return sequences[b]; }
   /// Every query with every key of its sequence, masked or not.
@@ -61,15 +90,11 @@ public:
   std::byte *out(const Row &row) const { return token(tensors.at("out"), row); }
   /// Null when the call has no such tensor.
   std::byte *lse(const Row &row) const;
-  const View *find(const std::string &name) const;
   /// What the stored elements of the cache "k" or "v" are multiplied by.
   float scaleOf(const std::string &cache, int64_t kvHead) const;
 
-  Spec spec; ///< Its scalars have this call's values.
-  Views tensors;
-  int64_t batch = 0, qHeads = 0, kvHeads = 0;
-  /// The tokens along the queries' axis, and the most keys that one row can have.
-  int64_t qSize = 0, kvSize = 0;
+  int64_t kvHeads = 0;
+  int64_t kvSize = 0; ///< The most keys that one row can have.
 
 private:
   void readSizes();
@@ -78,7 +103,6 @@ private:
 
   const View *q, *blockTable;
   std::vector<Row> sequences;
-  std::vector<int64_t> firstRows = {0};
 };
 
 } // namespace lanewise::reference

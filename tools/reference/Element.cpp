@@ -4,12 +4,9 @@
 #include <bit>
 #include <cmath>
 #include <cstring>
-#include <limits>
 
 namespace lanewise::reference {
 namespace {
-
-constexpr double inf = std::numeric_limits<double>::infinity();
 
 struct Format {
   int exponentBits, fractionBits;
@@ -40,7 +37,7 @@ double decode(Format format, uint32_t bits) {
   uint32_t magnitude = bits & format.nan();
   double sign = magnitude == bits ? 1 : -1;
   if (magnitude >= format.overflow())
-    return format.hasInfinity && magnitude == format.overflow() ? sign * inf : std::nan("");
+    return format.hasInfinity && magnitude == format.overflow() ? sign * INFINITY : std::nan("");
   int exponent = std::max(int(magnitude >> format.fractionBits), 1);
   uint32_t significand = magnitude - (uint32_t(exponent - 1) << format.fractionBits);
   return sign * significand * powerOfTwo(exponent - format.bias() - format.fractionBits);

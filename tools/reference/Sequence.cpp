@@ -6,40 +6,29 @@
 namespace lanewise::reference {
 namespace {
 
-/// Reads one kv head of one batch row from a cache.
-class CacheReader {
-public:
-  CacheReader(const Call &call, const std::string &name, const Row &row)
-      : call(call), cache(call.tensors.at(name)), b(row.b), head(call.kvHeadOf(row)),
-        scale(call.scaleOf(name, head)) {}
-
-  /// A page outside the cache reads as zeros.
-  std::vector<float> load(size_t kv) const {
-    const std::byte *slot = call.slot(cache, b, head, int64_t(kv));
-    if (!slot)
-      return std::vector<float>(cache.shape.back());
-    std::vector<float> vector = loadVector(cache.dtype, slot, cache.shape.back());
-    for (float &element : vector)
-      element *= scale;
-    return vector;
-  }
-
-private:
-  const Call &call;
-  const View &cache;
-  int64_t b, head;
-  float scale;
-};
+/// A key's vector in the cache "k" or "v". A page outside the cache reads as zeros.
+std::vector<float> loadCached(const Call &call, const View &cache, float scale, const Row &row,
+                              int64_t kv) {
+  const std::byte *slot = call.slot(cache, row.b, call.kvHeadOf(row), kv);
+  if (!slot)
+    return std::vector<float>(cache.shape.back());
+  std::vector<float> vector = loadVector(cache.dtype, slot, cache.shape.back());
+  for (float &element : vector)
+    element *= scale;
+  return vector;
+}
 
 } // namespace
 
 Sequence::Sequence(const Call &call, const Row &row)
     : headDim(call.spec[key::headDim]), vHeadDim(call.spec[key::vHeadDim]) {
-  CacheReader k(call, "k", row), v(call, "v", row);
+  const View &k = call.tensors.at("k"), &v = call.tensors.at("v");
+  float kScale = call.scaleOf("k", call.kvHeadOf(row)),
+        vScale = call.scaleOf("v", call.kvHeadOf(row));
   keyBlocks.reserve((row.kvLen + blockKeys) * headDim);
   values.reserve(row.kvLen * vHeadDim);
   for (int64_t kv = 0; kv < row.kvLen; ++kv)
-    add(kv, k.load(kv), v.load(kv));
+    add(kv, loadCached(call, k, kScale, row, kv), loadCached(call, v, vScale, row, kv));
 }
 
 void Sequence::add(int64_t position, const std::vector<float> &key, std::span<const float> value) {

@@ -1,6 +1,6 @@
-#include "compiler/Target/Amd/Amd.h"
-
 #include "compiler/Target/Amd/CodeObject.h"
+#include "compiler/Target/Amd/Passes.h"
+#include "compiler/Target/Backend.h"
 
 #include "mlir/Pass/PassManager.h"
 #include "mlir/Transforms/Passes.h"
@@ -27,7 +27,6 @@ public:
   explicit AmdBackend(const Target &target) : name(target.name) {}
 
   std::string architecture() const override { return name; }
-  std::string assembler() const override { return {}; }
 
   void addLowering(mlir::OpPassManager &passes) const override {
     passes.addPass(createExpandAmdMath());

@@ -1,6 +1,5 @@
-#include "compiler/Target/Nvidia/Nvidia.h"
-
-#include "compiler/Target/Nvidia/Chip.h"
+#include "compiler/Target/Backend.h"
+#include "compiler/Target/Nvidia/Passes.h"
 #include "compiler/Target/Nvidia/Ptxas.h"
 
 #include "mlir/Pass/PassManager.h"

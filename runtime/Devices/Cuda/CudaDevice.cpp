@@ -1,7 +1,5 @@
 #include "runtime/Devices/Cuda/CudaDevice.h"
 
-#include "runtime/Devices/Gpu/GpuDevice.h"
-
 #include <algorithm>
 #include <map>
 #include <mutex>
@@ -50,15 +48,22 @@ public:
 
 private:
   /// Gives 1 if it pushed the context.
-  int enter() override { return pushUnlessCurrent(context()) ? 1 : 0; }
+  int enter() override {
+    Handle own = context(), current = nullptr;
+    driver().currentContext(&current);
+    if (current == own)
+      return 0;
+    driver().pushContext(own);
+    return 1;
+  }
 
   void leave(int pushed) noexcept override {
-    if (pushed != 0)
-      popContext();
+    if (Handle popped = nullptr; pushed != 0)
+      driver().popContext.attempt(&popped);
   }
 
   std::shared_ptr<Module> loadModule(const Kernel &kernel) override {
-    return loadKernel(modules, context(), kernel);
+    return loadKernel(*this, kernel);
   }
 
   [[nodiscard]] int attribute(int which) const {
@@ -69,9 +74,13 @@ private:
 
   /// A context takes time and memory to make, so asking about a card makes none.
   Handle context() {
+    if (Handle known = retained) // So a launch takes no lock.
+      return known;
     const std::scoped_lock lock(mutex);
-    if (!retained)
-      driver().retainPrimaryContext(&retained, handle);
+    if (Handle made = nullptr; !retained) {
+      driver().retainPrimaryContext(&made, handle);
+      retained = made;
+    }
     return retained;
   }
 
@@ -79,7 +88,7 @@ private:
   std::string_view chosen;
   int handle = 0;
   std::mutex mutex;
-  Handle retained = nullptr;
+  std::atomic<Handle> retained = nullptr;
 };
 
 /// One for each card and each choice of target, the empty one included.

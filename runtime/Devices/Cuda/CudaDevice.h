@@ -1,7 +1,7 @@
 #pragma once
 
 #include "runtime/Devices/Cuda/Driver.h"
-#include "runtime/Devices/Gpu/Modules.h"
+#include "runtime/Devices/Gpu/GpuDevice.h"
 
 namespace lanewise {
 
@@ -11,8 +11,8 @@ Device &cudaDevice(int index, std::string_view target);
 
 namespace cuda {
 
-/// `context` is current. Where the driver refuses a cubin, it gets the kernel's PTX.
-std::shared_ptr<Module> loadKernel(Modules &owner, Handle context, const Kernel &kernel);
+/// The card is current. Where the driver refuses a cubin, it gets the kernel's PTX.
+std::shared_ptr<Module> loadKernel(GpuDevice &device, const Kernel &kernel);
 
 } // namespace cuda
 } // namespace lanewise

@@ -7,8 +7,9 @@ namespace {
 
 class CudaKernel final : public Module {
 public:
-  CudaKernel(Modules &owner, Handle context, const Kernel &kernel)
-      : Module(owner), context(context), threads(kernel.threads), sharedBytes(kernel.sharedBytes) {
+  CudaKernel(GpuDevice &device, const Kernel &kernel)
+      : Module(device.modules), device(device), threads(kernel.threads),
+        sharedBytes(kernel.sharedBytes) {
     for (const KernelArg &arg : kernel.args) {
       const auto *map = std::get_if<TensorMap>(&arg);
       encoders.push_back(map ? std::make_unique<MapEncoder>(*map) : nullptr);
@@ -27,7 +28,7 @@ public:
 
   void launch(int32_t blocks, std::span<const int64_t> words, void *stream,
               bool early) const override {
-    const ContextScope scope(context);
+    const GpuDevice::Scope scope(device);
     std::array<EncodedMap, maxTensorMaps> maps;
     std::array<void *, maxKernelArgs> params;
     EncodedMap *nextMap = maps.data();
@@ -76,7 +77,7 @@ private:
     return explain(result) + (log[0] ? "\n" : "") + log.data();
   }
 
-  Handle context;
+  GpuDevice &device;
   Handle function = nullptr;
   unsigned threads, sharedBytes;
   std::vector<std::unique_ptr<const MapEncoder>> encoders; ///< By argument; null for a word.
@@ -84,10 +85,10 @@ private:
 
 } // namespace
 
-std::shared_ptr<Module> loadKernel(Modules &owner, Handle context, const Kernel &kernel) {
+std::shared_ptr<Module> loadKernel(GpuDevice &device, const Kernel &kernel) {
   if (kernel.format != CodeFormat::Cubin && kernel.format != CodeFormat::Ptx)
     throw badInput("kernel '" + kernel.name + "' is not code for an NVIDIA GPU");
-  return std::make_shared<CudaKernel>(owner, context, kernel);
+  return std::make_shared<CudaKernel>(device, kernel);
 }
 
 } // namespace lanewise::cuda

@@ -47,17 +47,4 @@ const Driver &driver() {
   return instance;
 }
 
-bool pushUnlessCurrent(Handle context) {
-  Handle current = nullptr;
-  driver().currentContext(&current);
-  if (current != context)
-    driver().pushContext(context);
-  return current != context;
-}
-
-void popContext() {
-  Handle popped = nullptr;
-  driver().popContext.attempt(&popped);
-}
-
 } // namespace lanewise::cuda

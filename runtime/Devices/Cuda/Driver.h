@@ -68,22 +68,4 @@ struct Driver : Api {
 /// Opens and starts the driver on first use. No driver or no GPU is bad input.
 const Driver &driver();
 
-/// Whether it pushed.
-bool pushUnlessCurrent(Handle context);
-void popContext();
-
-/// Makes a context current on this thread, and then restores the caller's.
-class ContextScope {
-public:
-  explicit ContextScope(Handle context) : pushed(pushUnlessCurrent(context)) {}
-  ContextScope(const ContextScope &) = delete;
-  ~ContextScope() {
-    if (pushed)
-      popContext();
-  }
-
-private:
-  bool pushed;
-};
-
 } // namespace lanewise::cuda

@@ -1,6 +1,6 @@
 #include "runtime/Devices/Gpu/GpuDevice.h"
 
-#include "runtime/Artifact/Serialise.h"
+#include "runtime/Artifact/Archive.h"
 
 #include <algorithm>
 
@@ -23,7 +23,9 @@ private:
 /// The code says all that its PTX does, which is long.
 Digest keyOf(Kernel kernel) {
   kernel.ptx.clear();
-  return sha256(serialise(kernel));
+  archive::Writer writer;
+  writer(kernel);
+  return sha256(writer.bytes);
 }
 
 } // namespace

@@ -14,7 +14,7 @@ namespace {
 /// Past this slope, the bias over the scale could overflow where the bias does not.
 constexpr double steepest = 0x1p20;
 
-struct Form {
+struct RampForm {
   Value distance; ///< The float that the slope multiplies.
   Value gap;      ///< The integer that it is made from.
   int sign;       ///< Of the gap's change with kv.
@@ -23,7 +23,7 @@ struct Form {
 
 class Ramp final : public AnyMod {
 public:
-  Ramp(const AnyMod &any, Form form, bool backwards)
+  Ramp(const AnyMod &any, RampForm form, bool backwards)
       : AnyMod(any), form(form), backwards(backwards),
         across(tile::encodingOf(tiles.scoreType()).getLayout().threads[0]) {
     slopes = tiles.map(k.perRow(tiles.scoreType()), {}, [&](IRMapping &known, Val, ArrayRef<Val>) {
@@ -68,7 +68,7 @@ private:
                      });
   }
 
-  Form form;
+  RampForm form;
   bool backwards;
   tile::Mode across; ///< The threads that share a row.
   Val slopes;        ///< For each row.
@@ -93,7 +93,7 @@ std::unique_ptr<ScoreMod> asRamp(const AnyMod &any, bool backwards) {
   const int sign = slopeAlongKv(gap, ignoresKv);
   if (sign == 0)
     return nullptr;
-  return std::make_unique<Ramp>(any, Form{distance, gap, sign, gap == inner}, backwards);
+  return std::make_unique<Ramp>(any, RampForm{distance, gap, sign, gap == inner}, backwards);
 }
 
 } // namespace lanewise

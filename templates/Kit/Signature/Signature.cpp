@@ -1,5 +1,7 @@
 #include "templates/Kit/Signature/Signature.h"
 
+#include "templates/Kit/Spec/Attributes.h"
+
 namespace lanewise {
 
 Signature signatureOf(mlir::Operation *op, const Target &target) {
@@ -18,28 +20,11 @@ Signature signatureOf(mlir::Operation *op, const Target &target) {
 }
 
 DType dtypeOf(mlir::Type type) {
-  if (type.isF64())
-    return DType::F64;
-  if (type.isF32())
-    return DType::F32;
-  if (type.isBF16())
-    return DType::BF16;
-  if (type.isF16())
-    return DType::F16;
-  if (llvm::isa<mlir::FloatType>(type))
-    return DType::F8E4M3;
-  switch (type.getIntOrFloatBitWidth()) {
-  case 1:
-    return DType::Bool;
-  case 8:
-    return type.isUnsignedInteger() ? DType::U8 : DType::I8;
-  case 16:
-    return DType::I16;
-  case 32:
-    return DType::I32;
-  default:
-    return DType::I64;
-  }
+  mlir::Builder builder(type.getContext());
+  for (int each = 0; each <= static_cast<int>(DType::F64); ++each)
+    if (elementType(builder, static_cast<DType>(each)) == type)
+      return static_cast<DType>(each);
+  llvm::report_fatal_error("a tensor's element type has no dtype");
 }
 
 } // namespace lanewise

@@ -24,13 +24,13 @@ Launch dense() {
   return launch;
 }
 
-Launch packed() {
+Launch packedMla() {
   Launch launch = mla("TND", "TND");
   launch.set("cmp_kv", {50, 1, 192}).set("cu_seqlens_cmp_kv", {4});
   return launch;
 }
 
-Launch paged() {
+Launch pagedMla() {
   Launch launch = mla("TND", "PA_BBND");
   launch.set("ori_kv", {9, 16, 1, 192}).set("ori_block_table", {3, 5}).set("seqused_ori_kv", {3});
   launch.set("cmp_kv", {7, 3, 1, 192}).set("cmp_block_table", {3, 2});
@@ -56,8 +56,9 @@ TEST(MlaSignature, TakesEachForm) {
         .set("seqused_" + source + "_kv", {3});
   EXPECT_EQ(all.set("seqused_q", {3}).set("cmp_residual_kv", {3}).set("metadata", {2, 5}).verdict(),
             "");
-  EXPECT_EQ(packed().set("seqused_ori_kv", {3}).set("lse", {1, 6, 4}).verdict(), "");
-  EXPECT_EQ(paged().set("cmp_sparse_indices", {6, 1, 0}).set("metadata", {4097, 5}).verdict(), "");
+  EXPECT_EQ(packedMla().set("seqused_ori_kv", {3}).set("lse", {1, 6, 4}).verdict(), "");
+  EXPECT_EQ(pagedMla().set("cmp_sparse_indices", {6, 1, 0}).set("metadata", {4097, 5}).verdict(),
+            "");
   EXPECT_EQ(mla("BSND", "TND").set("ori_kv", {50, 1, 192}).set("cu_seqlens_ori_kv", {4}).verdict(),
             "");
 }
@@ -72,17 +73,18 @@ TEST(MlaSignature, RefusesATensorWithoutTheOneThatItServes) {
   expectNeeds(dense(), "ori_topk_length", {3, 2, 1}, "ori_sparse_indices");
   expectNeeds(dense(), "cmp_residual_kv", {3}, "cmp_kv");
   expectNeeds(dense(), "seqused_cmp_kv", {3}, "cmp_kv");
-  expectNeeds(packed(), "cu_seqlens_ori_kv", {4}, "ori_kv");
-  EXPECT_TRUE(refuses(paged().drop("cmp_kv"), "'cmp_block_table' is given, but 'cmp_kv' is not"));
+  expectNeeds(packedMla(), "cu_seqlens_ori_kv", {4}, "ori_kv");
+  EXPECT_TRUE(
+      refuses(pagedMla().drop("cmp_kv"), "'cmp_block_table' is given, but 'cmp_kv' is not"));
 }
 
 TEST(MlaSignature, NamesWhatIsMissing) {
   EXPECT_TRUE(refuses(dense().drop("ori_kv"), "'ori_kv' is missing, and so is 'cmp_kv'"));
-  EXPECT_TRUE(refuses(packed().drop("cu_seqlens_cmp_kv"),
+  EXPECT_TRUE(refuses(packedMla().drop("cu_seqlens_cmp_kv"),
                       "'cu_seqlens_cmp_kv' is missing: layout_kv 'TND' needs it when 'cmp_kv'"));
-  EXPECT_TRUE(refuses(paged().drop("ori_block_table"), "'ori_block_table' is missing"));
-  EXPECT_TRUE(refuses(paged().drop("seqused_ori_kv"), "'seqused_ori_kv' is missing"));
-  Launch compressed = paged();
+  EXPECT_TRUE(refuses(pagedMla().drop("ori_block_table"), "'ori_block_table' is missing"));
+  EXPECT_TRUE(refuses(pagedMla().drop("seqused_ori_kv"), "'seqused_ori_kv' is missing"));
+  Launch compressed = pagedMla();
   EXPECT_EQ(compressed.drop("ori_kv").drop("ori_block_table").verdict(), "");
   EXPECT_TRUE(refuses(compressed.drop("seqused_ori_kv"), "'seqused_cmp_kv' is missing"));
   EXPECT_EQ(compressed.set("seqused_cmp_kv", {3}).verdict(), "");
@@ -107,11 +109,11 @@ TEST(MlaSignature, RefusesWrongShapes) {
       {dense, "metadata", {1, 5}, "must have the shape (cores + 1, 5), for 1 to 4096 cores"},
       {dense, "metadata", {4098, 5}, "must have the shape"},
       {dense, "metadata", {37, 9}, "must have the shape"},
-      {packed, "cmp_kv", {50, 2, 192}, "must have one kv head on axis 1"},
-      {packed, "cu_seqlens_cmp_kv", {3}, "must have batch + 1 entries"},
-      {packed, "cmp_sparse_indices", {6, 2, 7}, "must have one kv head on axis 1"},
-      {paged, "cmp_kv", {7, 0, 1, 192}, "must have a page size of at least 1"},
-      {paged, "cmp_block_table", {4, 2}, "must have the batch size"}};
+      {packedMla, "cmp_kv", {50, 2, 192}, "must have one kv head on axis 1"},
+      {packedMla, "cu_seqlens_cmp_kv", {3}, "must have batch + 1 entries"},
+      {packedMla, "cmp_sparse_indices", {6, 2, 7}, "must have one kv head on axis 1"},
+      {pagedMla, "cmp_kv", {7, 0, 1, 192}, "must have a page size of at least 1"},
+      {pagedMla, "cmp_block_table", {4, 2}, "must have the batch size"}};
   for (const auto &[make, name, sizes, cause] : faults)
     EXPECT_TRUE(refuses(make().set(name, sizes), "'" + name + "' " + cause));
   EXPECT_TRUE(refuses(dense().set("metadata", {3, 5}, {8, 1}), "'metadata' must be dense"));

@@ -1,7 +1,7 @@
 #include "tests/unit/cpu/TileKernel.h"
 
+#include "compiler/Compiler.h"
 #include "compiler/Target/Cpu/Isa.h"
-#include "compiler/TileText.h"
 #include "runtime/Devices/Cpu/HostObject.h"
 #include "templates/Kit/Target.h"
 

@@ -11,23 +11,23 @@
 namespace lanewise::test {
 namespace {
 
-std::string errorIn(const std::string &mod, const lw::ModForm &form = lw::maskMod) {
+std::string errorInMod(const std::string &mod, const lw::ModForm &form = lw::maskMod) {
   static const Spec spec = declarations();
   return errorOf([&] { frontend::parseMod(mod, form, spec); });
 }
 
 /// Each case is a mask mod, and its error from the line number on.
-void expectRefused(const std::vector<std::pair<std::string, std::string>> &cases) {
+void expectModsRefused(const std::vector<std::pair<std::string, std::string>> &cases) {
   for (const auto &[mod, error] : cases)
-    EXPECT_EQ(firstLine(errorIn(mod)), "s.json: mask_mod:" + error) << mod;
+    EXPECT_EQ(firstLine(errorInMod(mod)), "s.json: mask_mod:" + error) << mod;
 }
 
 TEST(Mod, ErrorShowsTheLineAndACaret) {
-  EXPECT_EQ(errorIn("kv <= q and docs[q] == doc[kv]"),
+  EXPECT_EQ(errorInMod("kv <= q and docs[q] == doc[kv]"),
             "s.json: mask_mod:1:13: unknown tensor 'docs'; did you mean 'doc'?\n"
             "  kv <= q and docs[q] == doc[kv]\n"
             "              ^~~~");
-  EXPECT_EQ(errorIn("# caf\xC3\xA9\r\nd = q;\r\n\td < spam\r\n"),
+  EXPECT_EQ(errorInMod("# caf\xC3\xA9\r\nd = q;\r\n\td < spam\r\n"),
             "s.json: mask_mod:3:6: unknown name 'spam'; did you mean 'span'?\n"
             "   d < spam\n"
             "       ^~~~");
@@ -35,13 +35,13 @@ TEST(Mod, ErrorShowsTheLineAndACaret) {
 
 TEST(Mod, ErrorShowsOnlyPartOfALongLine) {
   const std::string space = repeat(" ", 5000);
-  EXPECT_EQ(errorIn(space + "$" + space),
+  EXPECT_EQ(errorInMod(space + "$" + space),
             "s.json: mask_mod:1:5001: unexpected character '$'\n  ..." + repeat(" ", 100) + "$" +
                 repeat(" ", 99) + "...\n  " + repeat(" ", 103) + "^");
 }
 
 TEST(Mod, RefusesWrongTokens) {
-  expectRefused(
+  expectModsRefused(
       {{"a && b", "1:3: unexpected '&&'; write 'and'"},
        {"a || b", "1:3: unexpected '||'; write 'or'"},
        {"!a", "1:1: unexpected '!'; write 'not'"},
@@ -65,7 +65,7 @@ TEST(Mod, RefusesWrongTokens) {
 }
 
 TEST(Mod, RefusesWrongSyntax) {
-  expectRefused(
+  expectModsRefused(
       {{"", "1:1: expected an expression, but found the end of the mod"},
        {"kv <= # what?\n", "1:6: expected an expression, but found the end of the mod"},
        {"(kv <= q", "1:9: expected ')', but found the end of the mod"},
@@ -82,17 +82,17 @@ TEST(Mod, RefusesWrongSyntax) {
 }
 
 TEST(Mod, RefusesWrongNames) {
-  expectRefused({{"true", "1:1: unknown name 'true'; did you mean 'True'?"},
-                 {"d = d; True", "1:5: unknown name 'd'"},
-                 {"score > 0", "1:1: a mask mod cannot read 'score'; only a score mod can"},
-                 {"doc > 0", "1:1: tensor 'doc' must be indexed"},
-                 {"abs > 0", "1:1: function 'abs' must be called"},
-                 {"table[q]", "1:1: unknown tensor 'table'; declare it in 'aux'"},
-                 {"span[q]", "1:1: 'span' is not a tensor, so it cannot be indexed"},
-                 {"doc(q)", "1:1: 'doc' is a tensor; index it with square brackets"},
-                 {"tahn(q)", "1:1: unknown function 'tahn'; did you mean 'tanh'?"},
-                 {"doc = 1; True", "1:1: cannot bind 'doc': it is a tensor"},
-                 {"inf = 1; True", "1:1: cannot bind 'inf': it is built in"}});
+  expectModsRefused({{"true", "1:1: unknown name 'true'; did you mean 'True'?"},
+                     {"d = d; True", "1:5: unknown name 'd'"},
+                     {"score > 0", "1:1: a mask mod cannot read 'score'; only a score mod can"},
+                     {"doc > 0", "1:1: tensor 'doc' must be indexed"},
+                     {"abs > 0", "1:1: function 'abs' must be called"},
+                     {"table[q]", "1:1: unknown tensor 'table'; declare it in 'aux'"},
+                     {"span[q]", "1:1: 'span' is not a tensor, so it cannot be indexed"},
+                     {"doc(q)", "1:1: 'doc' is a tensor; index it with square brackets"},
+                     {"tahn(q)", "1:1: unknown function 'tahn'; did you mean 'tanh'?"},
+                     {"doc = 1; True", "1:1: cannot bind 'doc': it is a tensor"},
+                     {"inf = 1; True", "1:1: cannot bind 'inf': it is built in"}});
 }
 
 TEST(Mod, ADeclaredNameHidesAFunctionButForACall) {
@@ -108,7 +108,7 @@ TEST(Mod, ADeclaredNameHidesAFunctionButForACall) {
 }
 
 TEST(Mod, RefusesWrongTypes) {
-  expectRefused(
+  expectModsRefused(
       {{"q - kv", "1:1: a mask mod's value must be a boolean, but this is an integer"},
        {"doc[q, kv]", "1:1: tensor 'doc' has rank 1, but is given 2 indices"},
        {"bias[h]", "1:1: tensor 'bias' has rank 3, but is given 1 index"},
@@ -125,13 +125,13 @@ TEST(Mod, RefusesWrongTypes) {
        {"abs()", "1:1: 'abs' takes 1 argument, but is given 0"},
        {"clamp(q, 1)", "1:1: 'clamp' takes 3 arguments, but is given 2"},
        {"min(q)", "1:1: 'min' takes 2 or more arguments, but is given 1"}});
-  EXPECT_EQ(firstLine(errorIn("kv < q", lw::scoreMod)),
+  EXPECT_EQ(firstLine(errorInMod("kv < q", lw::scoreMod)),
             "s.json: score_mod:1:1: a score mod's value must be a number, but this is a boolean");
 }
 
 void checkLimits() {
   const auto expect = [](const std::string &mod, const std::string &error) {
-    const std::string found = firstLine(errorIn(mod, lw::scoreMod));
+    const std::string found = firstLine(errorInMod(mod, lw::scoreMod));
     EXPECT_TRUE(found.ends_with(error)) << found;
   };
   expect(repeat("abs(", 64) + "q" + repeat(")", 64), "no error");
@@ -174,7 +174,7 @@ TEST(Mod, AnyRunOfTokensParsesOrGetsALocatedError) {
     std::string mod;
     for (size_t length = random() % 8; length > 0; --length)
       mod += pieces[random() % pieces.size()];
-    const std::string error = errorIn(mod, lw::scoreMod);
+    const std::string error = errorInMod(mod, lw::scoreMod);
     EXPECT_TRUE(error == "no error" ||
                 (error.starts_with("s.json: score_mod:") && error.find('^') != std::string::npos))
         << mod;

@@ -9,11 +9,11 @@
 namespace lanewise::test {
 namespace {
 
-const Inputs inputs = {
+const Inputs memoInputs = {
     {"cores", 0}, {"workspace", 1}, {"x.address", 2}, {"x.size[0]", 3}, {"n.value", 4}};
 
 Program example() {
-  Program program(inputs);
+  Program program(memoInputs);
   for (const char *formula :
        {"7 + ceildiv(x.size[0], 2) * cores", "x.address % 2 == 0 && n.value < 1", "1 - x.address",
         "workspace + x.size[0] * 4", "n.value ? 5 : x.address + 1", "cores ? workspace : 9"})
@@ -28,19 +28,19 @@ void expectSameResults(const ProgramMemo &memo, unsigned seed) {
   Slots expected{}, got{};
   for (int step = 0; step < 20000; ++step) {
     std::fill_n(got.begin(), program.slotCount(), -99);
-    std::copy_n(expected.begin(), inputs.size(), got.begin());
+    std::copy_n(expected.begin(), memoInputs.size(), got.begin());
     program.run(expected);
     memo.run(got);
     ASSERT_TRUE(std::equal(got.begin(), got.begin() + program.slotCount(), expected.begin()))
         << "at step " << step;
-    expected[random() % inputs.size()] = random() % 3;
+    expected[random() % memoInputs.size()] = random() % 3;
   }
 }
 
-TEST(ProgramMemo, FollowsEveryInput) { expectSameResults({example(), inputs}, 0); }
+TEST(ProgramMemo, FollowsEveryInput) { expectSameResults({example(), memoInputs}, 0); }
 
 TEST(ProgramMemo, ServesSeveralThreads) {
-  const ProgramMemo memo(example(), inputs);
+  const ProgramMemo memo(example(), memoInputs);
   std::vector<std::jthread> threads(4);
   for (unsigned seed = 0; seed < threads.size(); ++seed)
     threads[seed] = std::jthread([&, seed] { expectSameResults(memo, seed); });

@@ -1,1 +1,1 @@
-lanewise_test(lanewise-tools-tests SOURCES *.cpp LINKS lanewise_harness)
+lanewise_test(lanewise-tools-tests SOURCES *.cpp LINKS lanewise_test_support)

@@ -1,4 +1,5 @@
 #include "runtime/Error.h"
+#include "tests/support/Poison.h"
 #include "tools/harness/Random.h"
 #include "tools/harness/Safetensors.h"
 
@@ -107,11 +108,11 @@ TEST_F(Files, OutputAppearsWholeOrNotAtAll) {
 TEST(HostTensor, FindsAWriteBesideItsElements) {
   HostTensor tensor(DType::F16, {2, 3}, {8, 1}, 5);
   fillNormal(tensor, 0, "t");
-  EXPECT_FALSE(tensor.firstStrayByte());
+  EXPECT_FALSE(firstStrayByte(tensor));
   tensor.set({1, 3}, 0);
-  EXPECT_EQ(tensor.firstStrayByte(), 22);
+  EXPECT_EQ(firstStrayByte(tensor), 22);
   tensor.set({0, -1}, 0);
-  EXPECT_EQ(tensor.firstStrayByte(), -2);
+  EXPECT_EQ(firstStrayByte(tensor), -2);
 }
 
 } // namespace

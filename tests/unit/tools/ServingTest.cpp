@@ -1,4 +1,5 @@
 // The inputs and the reference for packed and paged calls, merges and appends. No kernel runs here.
+#include "tests/support/Poison.h"
 #include "tools/harness/Operation.h"
 #include "tools/reference/Attention.h"
 
@@ -13,12 +14,11 @@ namespace {
 using reference::Call;
 using reference::CheckReport;
 
-constexpr double inf = std::numeric_limits<double>::infinity();
 const std::string packed = R"("layout": "packed", )", paged = R"("page_size": 4, )",
                   e4m3 = R"("kv_dtype": "e4m3", )";
 
-struct Problem {
-  Problem(const std::string &op, const std::string &keys, const Shape &shape)
+struct Serving {
+  Serving(const std::string &op, const std::string &keys, const Shape &shape)
       : spec(parseSpec("{" + keys + R"("dtype": "f32", "head_dim": 16, "op": ")" + op + "\"}",
                        "spec")),
         tensors(randomInputs(spec, shape, {}, 0)) {
@@ -64,7 +64,7 @@ const Shape uneven{3, 2, 1, 0, 0, /*qLens=*/{2, 0, 3}, /*kvLens=*/{5, 1, 14}};
 TEST(Packed, RowsSeeTheirOwnSequenceAlone) {
   Shape shape = uneven;
   shape.spareTokens = 1;
-  Problem problem("attention", packed + R"("score_mod": "100 * q_start + kv_start", )", shape);
+  Serving problem("attention", packed + R"("score_mod": "100 * q_start + kv_start", )", shape);
   problem["v"].generate([](const Dims &index, int64_t) { return index[0]; });
   problem.attend();
   EXPECT_EQ(problem["lse"].shape, (Dims{2, 6}));
@@ -82,15 +82,15 @@ TEST(Packed, RowsSeeTheirOwnSequenceAlone) {
 }
 
 TEST(Paged, PlacementChangesNoResult) {
-  Problem unpaged("attention", packed, uneven);
+  Serving unpaged("attention", packed, uneven);
   unpaged.attend();
   Shape moved = uneven;
   moved.pageSeed = 1;
   moved.fusedKv = true;
-  Problem a("attention", packed + paged, uneven), b("attention", packed + paged, moved);
+  Serving a("attention", packed + paged, uneven), b("attention", packed + paged, moved);
   EXPECT_TRUE(a["block_table"].firstDifference(b["block_table"]));
   EXPECT_TRUE(b["k"].sharesMemory(b["v"]));
-  for (Problem *problem : {&a, &b}) {
+  for (Serving *problem : {&a, &b}) {
     problem->attend();
     EXPECT_EQ(problem->verdict(), "");
     EXPECT_FALSE((*problem)["out"].firstDifference(unpaged["out"]));
@@ -98,7 +98,7 @@ TEST(Paged, PlacementChangesNoResult) {
 }
 
 TEST(Paged, OnlyLiveKeysHoldNumbersOrNeedPages) {
-  Problem problem("attention", packed + paged + R"("window": [2, 0], )", uneven);
+  Serving problem("attention", packed + paged + R"("window": [2, 0], )", uneven);
   int numbers = 0;
   for (int64_t slot = 0; slot < problem["k"].shape[0] * 4; ++slot)
     numbers += std::isnan(problem["k"].get({slot / 4, slot % 4})) ? 0 : 1;
@@ -113,7 +113,7 @@ TEST(Paged, OnlyLiveKeysHoldNumbersOrNeedPages) {
 }
 
 TEST(Paged, E4M3IsDequantisedByHead) {
-  Problem problem("attention", paged + e4m3 + R"("scale": 1, )", {1, 2, 2, 1, 1});
+  Serving problem("attention", paged + e4m3 + R"("scale": 1, )", {1, 2, 2, 1, 1});
   problem["q"].fill(1);
   problem["k"].fill(2);
   problem["v"].fill(3);
@@ -126,19 +126,19 @@ TEST(Paged, E4M3IsDequantisedByHead) {
 }
 
 TEST(Merge, WeighsPartsAndIgnoresEmptyOnes) {
-  Problem problem("merge", "", {1, 1, 1, 3});
+  Serving problem("merge", "", {1, 1, 1, 3});
   problem["out"] = problem["out_a"];
   auto setRows = [&](const char *name, const std::array<double, 3> &rows) {
     problem[name].generate([&](const Dims &index, int64_t) { return rows[index[2]]; });
   };
   setRows("out_a", {4, NAN, NAN});
-  setRows("lse_a", {0, -inf, -inf});
+  setRows("lse_a", {0, -INFINITY, -INFINITY});
   setRows("out_b", {8, 8, NAN});
-  setRows("lse_b", {std::log(3), 1, -inf});
+  setRows("lse_b", {std::log(3), 1, -INFINITY});
   poisonOutputs(problem.spec, problem.tensors);
   problem.freeze();
   setRows("out", {7, 8, 0});
-  setRows("lse", {std::log(4), 1, -inf});
+  setRows("lse", {std::log(4), 1, -INFINITY});
   EXPECT_EQ(problem.verdict(), "");
   problem["lse"].set({0, 0, 1}, 1.00001);
   EXPECT_VERDICT(problem, "lse at [0, 0, 1] is");
@@ -147,7 +147,7 @@ TEST(Merge, WeighsPartsAndIgnoresEmptyOnes) {
 }
 
 TEST(Append, QuantisesAndTouchesNothingElse) {
-  Problem problem("append", paged + e4m3, {.qLen = 1, .kvLen = 6, .fusedKv = true});
+  Serving problem("append", paged + e4m3, {.qLen = 1, .kvLen = 6, .fusedKv = true});
   problem["k_new"].fill(34); // 17 lies halfway between 16 and 18.
   problem["v_new"].fill(-1e6);
   problem["k_scale"].fill(2);
@@ -169,7 +169,7 @@ TEST(Append, QuantisesAndTouchesNothingElse) {
 
 TEST(Append, RotatesTheRightPairsAtTheRightPositions) {
   for (bool halves : {false, true}) {
-    Problem problem("append", halves ? R"("rotary": "halves", )" : R"("rotary": "interleaved", )",
+    Serving problem("append", halves ? R"("rotary": "halves", )" : R"("rotary": "interleaved", )",
                     {1, 1, 1, 2, 2});
     problem["rotary_cos"].fill(0);
     problem["rotary_sin"].generate([](const Dims &index, int64_t) { return index[0] + 1; });
@@ -188,7 +188,7 @@ TEST(Append, RotatesTheRightPairsAtTheRightPositions) {
 }
 
 TEST(Append, NamesBadPositionsPagesAndSharedSlots) {
-  Problem problem("append", paged, {2, 1, 1, 2, 0, {}, /*kvLens=*/{3, 4}});
+  Serving problem("append", paged, {2, 1, 1, 2, 0, {}, /*kvLens=*/{3, 4}});
   problem["block_table"].set({1, 0}, -1);
   EXPECT_VERDICT(problem, "block_table[1, 0] is -1, outside");
   problem["kv_lens"].set({0}, 1);

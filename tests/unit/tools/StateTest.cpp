@@ -1,6 +1,7 @@
 // The inputs and the reference of the state update. No kernel runs here.
-#include "tools/ops/StateUpdate/Reference.h"
+#include "tests/support/ExactState.h"
 
+#include "tests/support/StateInputs.h"
 #include "tools/harness/Operation.h"
 #include "tools/ops/StateUpdate/Inputs.h"
 #include "tools/ops/StateUpdate/Philox.h"
@@ -45,12 +46,16 @@ TEST(Philox, RoundsWithoutBias) {
   EXPECT_TRUE(std::isnan(roundStochastically(NAN, 8191)));
 }
 
+using Change = void (*)(Tensors &);
+
 struct Update {
-  explicit Update(const std::string &keys, const StateShape &shape = {})
+  explicit Update(const std::string &keys, const StateShape &shape = {}, Change change = nullptr)
       : spec(parseSpec("{" + keys + R"("op": "state_update", "dtype": "f32", "dim": 2,
                                        "dstate": 16})",
                        "spec")),
         tensors(randomInputs(spec, {.batch = 2, .own = shape}, {}, 0)) {
+    if (change)
+      change(tensors);
     addOutputs(spec, tensors);
     before = snapshot(spec, tensors);
   }
@@ -114,13 +119,15 @@ TEST(StateReference, EvaluatesBothMods) {
 }
 
 TEST(StateCheck, PassesEachArrangement) {
-  for (const StateShape &shape : std::vector<StateShape>{
+  for (const auto &[shape, change] : std::vector<std::pair<StateShape, Change>>{
            {},
-           {.groups = 2, .dtPerHead = false, .aPerHead = false, .fused = true},
-           {.heads = 1, .axes = StateShape::Axes::Fewest, .lengths = {0, 2}},
-           {.indexDType = DType::I64, .destinations = true, .wildRows = {1}},
-           {.paddedRows = {0}, .packed = true, .spareTokens = 1, .accepted = true}}) {
-    Update update(R"("tokens": 3, )", shape);
+           {{.groups = 2, .dtPerHead = false, .aPerHead = false}, fuseProjection},
+           {{.heads = 1, .lengths = {0, 2}}, dropSingleHeads},
+           {{.indexDType = DType::I64, .destinations = true},
+            [](Tensors &given) { misplaceRow(given, 1); }},
+           {{.packed = true, .spareTokens = 1, .accepted = true},
+            [](Tensors &given) { padRow(given, 0); }}}) {
+    Update update(R"("tokens": 3, )", shape, change);
     EXPECT_NAMES(update, "out at b=");
     update.solve();
     if (shape.spareTokens > 0)
@@ -198,7 +205,8 @@ TEST(StateCheck, WantsNaNAndNoStateFromARowAtFault) {
 }
 
 TEST(StateWork, CountsEachUsedSlotTwice) {
-  Update update("", {.z = false, .d = false, .dtBias = false, .paddedRows = {1}});
+  Update update("", {.z = false, .d = false, .dtBias = false},
+                [](Tensors &given) { padRow(given, 1); });
   reference::Work work = operationOf(update.spec).work(update.spec, update.tensors, {});
   // One row's state, then x and out, B and C, dt, A and the indices.
   EXPECT_EQ(work.bytes, 4 * (2 * 128 + 2 * 16 + 2 * 32 + 8 + 4 + 2));

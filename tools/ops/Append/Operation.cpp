@@ -89,9 +89,6 @@ public:
 
 } // namespace
 
-const Operation &append::operation() {
-  static const Append operation;
-  return operation;
-}
+const Operation &append::operation() { return instanceOf<Append>(); }
 
 } // namespace lanewise::harness

@@ -55,9 +55,6 @@ public:
 
 } // namespace
 
-const Operation &attention::operation() {
-  static const Attention operation;
-  return operation;
-}
+const Operation &attention::operation() { return instanceOf<Attention>(); }
 
 } // namespace lanewise::harness

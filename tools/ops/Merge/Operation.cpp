@@ -42,18 +42,12 @@ public:
 
   /// Two products and a sum for each element.
   reference::Work work(const Spec &, const Tensors &tensors, const Scalars &) const override {
-    reference::Work work{.flop = 3 * double(tensors.at("out").count())};
-    for (const auto &entry : tensors)
-      work.bytes += entry.second.bytes();
-    return work;
+    return {.flop = 3 * double(tensors.at("out").count()), .bytes = bytesIn(tensors)};
   }
 };
 
 } // namespace
 
-const Operation &merge::operation() {
-  static const Merge operation;
-  return operation;
-}
+const Operation &merge::operation() { return instanceOf<Merge>(); }
 
 } // namespace lanewise::harness

@@ -20,7 +20,7 @@ Spec withStatedWindow(Spec spec, const Scalars &scalars) {
 }
 
 MlaCall::MlaCall(Spec stated, Views given, const Scalars &scalars)
-    : spec(withStatedWindow(std::move(stated), scalars)), tensors(std::move(given)),
+    : RowCall(withStatedWindow(std::move(stated), scalars), std::move(given), {}),
       qOffsets(find("cu_seqlens_q")) {
   for (MlaSource source : mlaSources)
     sources[source] = {find(argumentOf(source, "_kv")),
@@ -81,7 +81,7 @@ MlaSequence MlaCall::readSequence(int64_t b) const {
 }
 
 Row MlaCall::row(int64_t index) const {
-  Row row = sequences[std::ranges::upper_bound(firstRows, index) - firstRows.begin() - 1].row;
+  Row row = sequences[batchOf(index)].row;
   row.q = (index - firstRows[row.b]) / qHeads;
   row.h = (index - firstRows[row.b]) % qHeads;
   return row;
@@ -189,11 +189,6 @@ std::byte *MlaCall::lse(const Row &row) const {
     return nullptr;
   return qOffsets ? tensor->at({0, row.qStart + row.q, row.h})
                   : tensor->at({row.b, 0, row.q, row.h});
-}
-
-const View *MlaCall::find(const std::string &name) const {
-  auto found = tensors.find(name);
-  return found == tensors.end() ? nullptr : &found->second;
 }
 
 } // namespace lanewise::reference

@@ -30,18 +30,13 @@ struct MlaSequence {
   int64_t fullLen = 0; ///< The tokens that the compressed entries were made from.
 };
 
-/// The arguments of one sparse MLA, which must agree with the spec as a launch requires. Lengths
-/// are read once, here, and clamped.
-class MlaCall {
+/// The arguments of one sparse MLA. Lengths are read once, here, and clamped.
+class MlaCall : public RowCall {
 public:
   MlaCall(Spec stated, Views given, const Scalars &scalars = {});
-  MlaCall(const MlaCall &) = delete;
-  MlaCall &operator=(const MlaCall &) = delete;
 
-  int64_t rowCount() const { return firstRows.back(); }
   /// Rows are ordered by b, then q, then h. Unused queries are among them.
   Row row(int64_t index) const;
-  int64_t firstRow(int64_t b) const { return firstRows[b]; }
   const MlaSequence &sequence(int64_t b) const { return sequences[b]; }
 
   /// The entries [first, last) that the mask keeps for query `q`; (0, 0) when there are none.
@@ -65,17 +60,12 @@ public:
   std::byte *out(const Row &row) const { return vectorOf("out", row); }
   /// Null when the call has no such tensor.
   std::byte *lse(const Row &row) const;
-  const View *find(const std::string &name) const;
 
-  Spec spec; ///< Its scalars have this call's values.
-  Views tensors;
   /// A source's tensors, each null when it is not given.
   struct Source {
     const View *cache, *table, *offsets, *used, *lists, *listLengths;
   };
   std::array<Source, 2> sources;
-  int64_t batch = 0, qHeads = 0;
-  int64_t qSize = 0; ///< The tokens along the queries' axis.
 
 private:
   MlaSequence readSequence(int64_t b) const;
@@ -84,7 +74,6 @@ private:
 
   const View *qOffsets;
   std::vector<MlaSequence> sequences;
-  std::vector<int64_t> firstRows = {0};
 };
 
 } // namespace lanewise::reference

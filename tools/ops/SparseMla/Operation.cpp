@@ -77,9 +77,6 @@ public:
 
 } // namespace
 
-const Operation &sparse_mla::operation() {
-  static const SparseMla operation;
-  return operation;
-}
+const Operation &sparse_mla::operation() { return instanceOf<SparseMla>(); }
 
 } // namespace lanewise::harness

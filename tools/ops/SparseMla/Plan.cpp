@@ -12,7 +12,7 @@ constexpr int64_t dearestBlock = 2;
 std::string describeCut(const Plan &plan, int64_t c) {
   const auto &[at, first, parts] = plan.cuts[c];
   return "metadata[" + to_string(c) + "] is " +
-         reference::toString({at.batch, at.block, at.keys, first, parts});
+         reference::toString(Dims{at.batch, at.block, at.keys, first, parts});
 }
 
 /// Ranges that meet, in order, from the start to the end, hold every block once.

@@ -76,18 +76,12 @@ public:
   }
 
   reference::Work work(const Spec &, const Tensors &tensors, const Scalars &) const override {
-    reference::Work work;
-    for (const auto &entry : tensors)
-      work.bytes += entry.second.bytes();
-    return work;
+    return {.bytes = bytesIn(tensors)};
   }
 };
 
 } // namespace
 
-const Operation &sparse_mla_plan::operation() {
-  static const SparseMlaPlan operation;
-  return operation;
-}
+const Operation &sparse_mla_plan::operation() { return instanceOf<SparseMlaPlan>(); }
 
 } // namespace lanewise::harness

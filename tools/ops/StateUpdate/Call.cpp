@@ -29,8 +29,7 @@ const std::map<std::string, OptionalAxes> optionalAxes = {{"state", {4, {1}}},
                                                           {"state_batch_indices", {2, {1}}},
                                                           {"dst_state_batch_indices", {2, {1}}}};
 
-} // namespace
-
+/// A tensor, with the axes that a caller may leave out.
 View withAllAxes(const std::string &name, View tensor) {
   auto found = optionalAxes.find(name);
   if (found == optionalAxes.end())
@@ -45,8 +44,10 @@ View withAllAxes(const std::string &name, View tensor) {
   return tensor;
 }
 
+} // namespace
+
 StateCall::StateCall(const Spec &stated, const Views &given, const Scalars &scalars)
-    : spec(withScalars(stated, scalars)), packed(given.contains("cu_seqlens")),
+    : CallArguments(stated, {}, scalars), packed(given.contains("cu_seqlens")),
       padSlot(integerOf(scalars, "pad_slot_id", -1)),
       writesState(integerOf(scalars, "disable_state_update", 0) == 0) {
   for (const auto &[name, tensor] : given)
@@ -57,11 +58,6 @@ StateCall::StateCall(const Spec &stated, const Views &given, const Scalars &scal
   int64_t count = packed ? tensors.at("cu_seqlens").shape[0] - 1 : tensors.at("x").shape[0];
   for (int64_t b = 0; b < count; ++b)
     rows.push_back(readRow(b));
-}
-
-const View *StateCall::find(const std::string &name) const {
-  auto found = tensors.find(name);
-  return found == tensors.end() ? nullptr : &found->second;
 }
 
 int64_t StateCall::slotAt(const View &indices, int64_t b, int64_t column) const {

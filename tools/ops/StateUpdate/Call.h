@@ -23,20 +23,17 @@ struct StateRow {
   std::string fault = {};
 };
 
-/// The arguments of one state update, which must agree with the spec as a launch requires. Index
-/// tensors are read once, here.
-class StateCall {
+/// The arguments of one state update. Its tensors gain every axis that the caller left out, and
+/// index tensors are read once, here.
+class StateCall : public CallArguments {
 public:
   StateCall(const Spec &stated, const Views &given, const Scalars &scalars = {});
 
-  const View *find(const std::string &name) const;
   /// A token's place on the first two axes of `x` and its like.
   std::pair<int64_t, int64_t> place(const StateRow &row, int64_t t) const {
     return packed ? std::pair(row.start + t, int64_t{0}) : std::pair(row.b, t);
   }
 
-  Spec spec;     ///< Its scalars have this call's values.
-  Views tensors; ///< With every axis that the caller left out.
   bool packed;
   int64_t slots, heads, groups;
   std::vector<StateRow> rows;
@@ -52,8 +49,5 @@ private:
   int64_t padSlot;
   bool writesState;
 };
-
-/// A state update's tensor, with the axes that a caller may leave out.
-View withAllAxes(const std::string &name, View tensor);
 
 } // namespace lanewise::reference

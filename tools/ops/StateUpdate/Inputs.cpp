@@ -10,10 +10,10 @@
 namespace lanewise::harness {
 namespace {
 
-using Axes = StateShape::Axes;
 using std::to_string;
 
-/// Builds each tensor with all of its axes, and drops those that the shape leaves out at the end.
+/// Builds each tensor with all of its axes, and at the end drops those that a caller usually leaves
+/// out.
 class StateBuilder {
 public:
   StateBuilder(const Spec &spec, const Shape &given, const Scalars &scalars, uint64_t seed)
@@ -23,7 +23,7 @@ public:
         writesState(reference::integerOf(scalars, "disable_state_update", 0) == 0) {
     shape.packed |= !shape.lengths.empty();
     shape.accepted |= !shape.acceptedTokens.empty();
-    shape.slotIndices |= shape.accepted || !shape.paddedRows.empty() || !shape.wildRows.empty();
+    shape.slotIndices |= shape.accepted;
     columns = shape.accepted ? spec[ssm::tokens] : 1;
   }
 
@@ -108,31 +108,10 @@ private:
                   {first, second, grouped ? shape.groups : shape.heads,
                    grouped ? spec[ssm::dstate] : spec[ssm::dim]},
                   name == "dt" && shape.dtPerHead ? 1 : 0);
-    }
-    if (shape.fused)
-      fuse(names);
-    for (const std::string &name : names)
       fillNormal(tensors.at(name), seed, name);
+    }
     if (!spec[ssm::dtSoftplus])
       fillUniform("dt", 0.01, 0.5);
-  }
-
-  /// Puts each token's parts side by side, in this order.
-  void fuse(std::vector<std::string> names) {
-    std::erase_if(names,
-                  [&](const auto &name) { return tensors.at(name).dtype != spec[key::dtype]; });
-    int64_t width = 0, offset = 0;
-    for (const std::string &name : names)
-      width += tensors.at(name).strides[1];
-    const Dims &leading = tensors.at("x").shape;
-    HostTensor projection(spec[key::dtype], {leading[0], leading[1], width});
-    for (const std::string &name : names) {
-      HostTensor &part = tensors.at(name);
-      int64_t partWidth = part.strides[1];
-      part = projection.view(
-          part.shape, {projection.strides[0], width, part.strides[2], part.strides[3]}, offset);
-      offset += partWidth;
-    }
   }
 
   void addWeights() {
@@ -178,17 +157,6 @@ private:
       addIndices("dst_state_batch_indices", used);
     else if (writesState && (shape.accepted || shape.intermediates))
       addIndices("dst_state_batch_indices", 0);
-    auto replace = [&](int64_t b, int64_t slot) {
-      if (b < 0 || b >= batch)
-        throw badInput("row " + to_string(b) + " is outside the batch of " + to_string(batch));
-      tensors.at("state_batch_indices").view({columns}, {1}, b * columns).fill(double(slot));
-    };
-    for (int64_t b : shape.paddedRows)
-      replace(b, padSlot);
-    // The wide ones look like slot 0 once they are cut to 32 bits.
-    int64_t far = int64_t{1} << (shape.indexDType == DType::I64 ? 32 : 30);
-    for (size_t i = 0; i < shape.wildRows.size(); ++i)
-      replace(shape.wildRows[i], i % 2 == 0 ? far : -far);
   }
 
   void addState(std::span<const int64_t> filled) {
@@ -232,33 +200,13 @@ private:
     tensors["intermediate_state_indices"] = order.view({batch}, {1});
   }
 
-  /// Gives whether the axis has a size of 1, and so is dropped.
-  bool drop(const std::string &name, int axis) {
-    auto found = tensors.find(name);
-    if (found == tensors.end() || found->second.shape[axis] != 1)
-      return false;
-    found->second.shape.erase(found->second.shape.begin() + axis);
-    found->second.strides.erase(found->second.strides.begin() + axis);
-    return true;
-  }
-
   void dropAxes() {
-    if (shape.axes == Axes::All)
-      return;
-    bool fewest = shape.axes == Axes::Fewest;
     for (const char *name : {"x", "dt", "z", "B", "C"})
-      if (drop(name, 1) && fewest)
-        drop(name, 1);
-    drop("state_scale", 3);
+      dropAxis(tensors, name, 1);
+    dropAxis(tensors, "state_scale", 3);
     for (const char *name : {"state_batch_indices", "dst_state_batch_indices"})
       if (!shape.accepted)
-        drop(name, 1);
-    if (!fewest)
-      return;
-    for (const char *name : {"state", "state_scale"})
-      drop(name, 1);
-    for (const char *name : {"A", "D", "dt_bias"})
-      drop(name, 0);
+        dropAxis(tensors, name, 1);
   }
 
   const Spec &spec;
@@ -271,6 +219,14 @@ private:
 };
 
 } // namespace
+
+void dropAxis(Tensors &tensors, const std::string &name, int axis) {
+  auto found = tensors.find(name);
+  if (found == tensors.end() || found->second.shape[axis] != 1)
+    return;
+  found->second.shape.erase(found->second.shape.begin() + axis);
+  found->second.strides.erase(found->second.strides.begin() + axis);
+}
 
 Tensors randomStateInputs(const Spec &spec, const Shape &shape, const Scalars &scalars,
                           uint64_t seed) {

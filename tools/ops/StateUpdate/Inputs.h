@@ -8,20 +8,10 @@ namespace lanewise::harness {
 /// The arrangement of a state update's random inputs, beside `Shape::batch`. The default is a
 /// Mamba-2 decode step.
 struct StateShape {
-  /// Which of the axes that a call may leave out its tensors have.
-  enum class Axes {
-    Usual,  ///< All but T when it is 1, and but the columns that only accepted tokens need.
-    All,    ///< Those too, and a last axis of 1 on `state_scale`.
-    Fewest, ///< As `Usual`, less the heads and the groups where there is only one.
-  };
-
   int64_t heads = 4, groups = 1;
   /// Whether dt, D and dt_bias have one value a head, by zero strides; and whether A has.
   bool dtPerHead = true, aPerHead = true;
   bool z = true, d = true, dtBias = true; ///< Whether these optional tensors are given.
-  /// Whether z, x, B, C and, where its dtype allows, dt are views of one projection.
-  bool fused = false;
-  Axes axes = Axes::Usual;
 
   bool slotIndices = true; ///< Whether `state_batch_indices` is given. Its slots are shuffled.
   DType indexDType = DType::I32;
@@ -30,8 +20,6 @@ struct StateShape {
   bool destinations = false;
   int64_t spareSlots = 2;  ///< Slots that no row uses. Like destinations, they start as NaN.
   int64_t slotPadding = 0; ///< Elements between slots of `state`; a multiple of 8 for a GPU.
-  /// Rows whose slot is `pad_slot_id`, and rows whose slot is far outside the cache.
-  Dims paddedRows = {}, wildRows = {};
 
   /// Whether `cu_seqlens` is given. The first row then has the spec's `tokens`, and the others
   /// fewer at random, unless `lengths` has one for each row. `lengths` implies `packed`.
@@ -54,5 +42,8 @@ struct StateShape {
 /// positive, so the state stays near 1 however often it is updated.
 Tensors randomStateInputs(const Spec &spec, const Shape &shape, const Scalars &scalars,
                           uint64_t seed);
+
+/// If there is such a tensor, and the axis has a size of 1.
+void dropAxis(Tensors &tensors, const std::string &name, int axis);
 
 } // namespace lanewise::harness

@@ -69,9 +69,6 @@ public:
 
 } // namespace
 
-const Operation &state_update::operation() {
-  static const StateUpdate operation;
-  return operation;
-}
+const Operation &state_update::operation() { return instanceOf<StateUpdate>(); }
 
 } // namespace lanewise::harness

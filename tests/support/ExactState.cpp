@@ -1,4 +1,4 @@
-#include "tools/ops/StateUpdate/Reference.h"
+#include "tests/support/ExactState.h"
 
 #include "tools/ops/StateUpdate/Step.h"
 
