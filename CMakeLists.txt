@@ -25,6 +25,7 @@ include_directories(SYSTEM ${PROJECT_BINARY_DIR}/generated)
 
 find_package(Threads REQUIRED)
 find_package(nlohmann_json 3.10 REQUIRED)
+include(cmake/Grouping.cmake)
 include(cmake/Mlir.cmake)
 
 add_subdirectory(runtime)

@@ -1,5 +1,6 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_library(lanewise_shared SHARED ${sources})
+lanewise_group(lanewise_shared)
 
 # These go in whole, since programs call parts of them that the C ABI does not.
 foreach(part runtime forms spec frontend analysis compiler)

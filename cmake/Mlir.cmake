@@ -39,7 +39,7 @@ target_link_libraries(lanewise_mlir INTERFACE
 file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/generated/pch.cpp CONTENT "")
 add_library(lanewise_pch OBJECT ${PROJECT_BINARY_DIR}/generated/pch.cpp)
 target_link_libraries(lanewise_pch PRIVATE lanewise_mlir)
-target_compile_options(lanewise_pch PRIVATE "$<$<CXX_COMPILER_ID:Clang>:SHELL:-Xclang -fno-pch-timestamp>")
+target_compile_options(lanewise_pch PRIVATE ${LANEWISE_PCH_OPTIONS})
 target_precompile_headers(lanewise_pch PRIVATE
   <mlir/Dialect/Arith/IR/Arith.h> <mlir/Dialect/Func/IR/FuncOps.h> <mlir/Dialect/Math/IR/Math.h>
   <mlir/Dialect/SCF/IR/SCF.h> <mlir/IR/Builders.h> <mlir/IR/BuiltinOps.h> <mlir/IR/IRMapping.h>
@@ -89,4 +89,5 @@ function(lanewise_library name)
   if(arg_MLIR)
     lanewise_use_mlir(${name})
   endif()
+  lanewise_group(${name})
 endfunction()

@@ -1,6 +1,7 @@
 # The extension uses only the stable ABI of Python 3.10, so any later Python's headers serve.
 file(GLOB sources CONFIGURE_DEPENDS native/*.cpp)
 add_library(lanewise_python MODULE ${sources})
+lanewise_group(lanewise_python)
 target_compile_definitions(lanewise_python PRIVATE Py_LIMITED_API=0x030A0000)
 target_link_libraries(lanewise_python PRIVATE lanewise_shared Python::Module ${CMAKE_DL_LIBS})
 # It never takes a function of the C++ library from another copy in the process.

@@ -3,6 +3,9 @@ if(NOT LANEWISE_FUZZ)
   file(GLOB sources CONFIGURE_DEPENDS *.cpp)
   add_library(lanewise_fuzzers OBJECT ${sources})
   target_link_libraries(lanewise_fuzzers PRIVATE lanewise_spec)
+  lanewise_group(lanewise_fuzzers)
+  # Each fuzzer defines the same entry point.
+  set_target_properties(lanewise_fuzzers PROPERTIES UNITY_BUILD OFF)
   return()
 endif()
 
@@ -16,6 +19,7 @@ target_link_libraries(fuzz-seeds PRIVATE lanewise_runtime)
 # lanewise_fuzzer(NAME RUNS SOURCE...) builds bin/fuzz-NAME. Its test starts from the seeds alone.
 function(lanewise_fuzzer name runs)
   add_executable(fuzz-${name} ${ARGN})
+  lanewise_group(fuzz-${name})
   target_compile_options(fuzz-${name} PRIVATE -fsanitize=fuzzer)
   target_link_options(fuzz-${name} PRIVATE -fsanitize=fuzzer)
   target_link_libraries(fuzz-${name} PRIVATE lanewise_spec)
