@@ -2,8 +2,6 @@
 
 #include "runtime/Error.h"
 
-#include <algorithm>
-
 namespace lanewise::harness {
 namespace {
 
@@ -23,11 +21,17 @@ std::optional<int64_t> firstStrayWrite(const Names &outputs, const std::string &
 
 } // namespace
 
-const Operation &operationOf(const Spec &spec) {
+const Operation *findOperation(const OpForm &op) {
 #define LANEWISE_OP(name)                                                                          \
-  if (spec.op->mnemonic == #name && name::operation)                                               \
-    return name::operation();
+  if (op.mnemonic == #name && name::operation)                                                     \
+    return &name::operation();
 #include "templates/Ops.def"
+  return nullptr;
+}
+
+const Operation &operationOf(const Spec &spec) {
+  if (const Operation *operation = findOperation(*spec.op))
+    return *operation;
   throw badInput(spec.origin + ": op " + std::string(spec.op->name) + " has no reference");
 }
 
@@ -41,19 +45,6 @@ Names outputNames(const Spec &spec, const Tensors &tensors) {
   Names names = operationOf(spec).arguments(spec).outputs;
   std::erase_if(names, [&](const std::string &name) { return !tensors.contains(name); });
   return names;
-}
-
-void poisonOutputs(const Spec &spec, const Tensors &tensors) {
-  ArgumentNames names = operationOf(spec).arguments(spec);
-  Names inputs = names.required;
-  inputs.insert(inputs.end(), names.optional.begin(), names.optional.end());
-  for (const std::string &name : outputNames(spec, tensors)) {
-    const HostTensor &output = tensors.at(name);
-    if (std::ranges::none_of(inputs, [&](const std::string &input) {
-          return tensors.contains(input) && tensors.at(input).data == output.data;
-        }))
-      output.poison();
-  }
 }
 
 Tensors snapshot(const Spec &spec, const Tensors &tensors) {

@@ -1,9 +1,7 @@
-#include "runtime/Cache/Cache.h"
 #include "runtime/Error.h"
 #include "tools/harness/Operation.h"
 #include "tools/harness/Timing.h"
 #include "tools/lanewise/Flags.h"
-#include "tools/lanewise/Text.h"
 
 #include <nlohmann/json.hpp>
 
@@ -51,12 +49,8 @@ Result measure(const SpecFile &file, Device &device, const Settings &settings,
                const BenchFlags &flags) {
   const Spec &spec = file.spec;
   harness::Scalars scalars = settings.randomScalars(spec);
-  harness::Tensors tensors = settings.randomInputs(spec, flags.seed);
-  harness::addOutputs(spec, tensors);
+  harness::Tensors tensors = settings.tensorsToTime(spec, flags.seed);
   const harness::Operation &operation = harness::operationOf(spec);
-  const harness::Names required = operation.arguments(spec).required;
-  if (!required.empty() && tensors.at(required.front()).count() == 0)
-    throw badInput(spec.origin + ": the example has no rows, so there is nothing to time");
 
   Result result{spec.origin};
   int64_t compiles = Cache::global().compileCount();
@@ -106,7 +100,7 @@ void printRow(size_t specWidth, const std::vector<std::string> &cells) {
 }
 
 void printHeading(size_t specWidth, const Device &device, const Rates &rates) {
-  std::cout << lanewise::describe(device.id()) << " (" << device.name() << ")\n"
+  std::cout << describe(device.id()) << " (" << device.name() << ")\n"
             << "copy rate " << withUnit(rates.copy, "B/s") << ", measured\nmatmul rate ";
   if (rates.gemm)
     std::cout << withUnit(*rates.gemm, "FLOP/s") << ", " << rates.gemmSource << "\n\n";

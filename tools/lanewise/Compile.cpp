@@ -1,23 +1,12 @@
 #include "api/Jit.h"
 #include "runtime/Artifact/Serialise.h"
 #include "runtime/Error.h"
-#include "tools/harness/Files.h"
 #include "tools/lanewise/Flags.h"
 
 #include <unistd.h>
 
-#include <iostream>
-
 namespace lanewise::cli {
 namespace {
-
-bool holdsPtx(const Artifact &artifact) {
-  for (const Variant &variant : artifact.variants)
-    for (const Kernel &kernel : variant.kernels)
-      if (kernel.format == CodeFormat::Ptx)
-        return true;
-  return false;
-}
 
 std::string produce(const Source &source, const CompileOptions &options, const std::string &form) {
   const std::map<std::string, Stage> stages = {
@@ -25,9 +14,7 @@ std::string produce(const Source &source, const CompileOptions &options, const s
   if (stages.contains(form))
     return emit(source, options, stages.at(form));
   Artifact artifact = compile(source, options);
-  if (holdsPtx(artifact))
-    std::cerr << "note: ptxas 12 or later was not found, so the binary holds PTX, which the driver "
-                 "assembles when it is loaded\n";
+  notePtx(artifact, "binary");
   return serialise(artifact, kernelKey(source, options));
 }
 
@@ -36,16 +23,9 @@ std::string produce(const Source &source, const CompileOptions &options, const s
 int compileCommand(const CompileFlags &flags) {
   Source source = readSource(flags.spec);
   CompileOptions options = compileOptionsOf(flags);
-  if (flags.output == "-") {
-    if (flags.emit == "binary" && isatty(STDOUT_FILENO) != 0)
-      throw badInput("will not write a binary to a terminal; name a file with -o");
-    std::cout << produce(source, options, flags.emit);
-    return exitDone;
-  }
-  refuseToOverwrite(flags.spec, flags.output);
-  harness::OutputFile file(flags.output);
-  file.write(produce(source, options, flags.emit));
-  file.commit();
+  if (flags.output == "-" && flags.emit == "binary" && isatty(STDOUT_FILENO) != 0)
+    throw badInput("will not write a binary to a terminal; name a file with -o");
+  writeOutput(flags.output, {flags.spec}, [&] { return produce(source, options, flags.emit); });
   return exitDone;
 }
 

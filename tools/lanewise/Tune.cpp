@@ -1,7 +1,6 @@
 #include "api/Jit.h"
 #include "runtime/Cache/PrivateFiles.h"
 #include "runtime/Error.h"
-#include "tools/lanewise/Text.h"
 #include "tools/lanewise/TuneSpace.h"
 #include "tools/lanewise/TuneTrial.h"
 
@@ -166,9 +165,7 @@ int tuneCommand(const TuneFlags &flags) {
   const Settings settings(flags.set, {file});
   const Round tries = parseTries(flags.tries);
   Device &device = deviceOf(flags);
-  if (Cache::global().directory().empty())
-    throw badInput("there is no cache directory; set LANEWISE_CACHE_DIR");
-  const Tunings tunings(makePrivateDirectory(Cache::global().directory()));
+  const Tunings tunings(makePrivateDirectory(diskCache().directory()));
   const std::string key = kernelKey(spec, {device.target()});
   const bool had = tunings.has(key);
   if (flags.forget) {
@@ -180,8 +177,7 @@ int tuneCommand(const TuneFlags &flags) {
 
   const Trial trial(spec, device, settings, flags.seed);
   const Start start = startOf(spec, trial, tunings, key);
-  std::cout << spec.origin << " on " << lanewise::describe(device.id()) << " (" << device.name()
-            << ")\n";
+  std::cout << spec.origin << " on " << describe(device.id()) << " (" << device.name() << ")\n";
   Search search(trial, start.standard);
   search.run(onTopOf(start.standard.tuning, tries), /*given=*/true);
   if (start.stored != start.standard.tuning)
