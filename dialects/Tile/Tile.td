@@ -262,6 +262,13 @@ def Tile_MatmulOp : Tile_OnTilesOp<"matmul"> {
   let hasVerifier = 1;
 }
 
+def Tile_RealRowsOp : Tile_Op<"real_rows"> {
+  let summary = "Says that only the first `count` rows of the matmuls that follow in its block matter";
+  let description = [{ A target may then take the other rows of `lhs` for zeros. }];
+  let arguments = (ins I32:$count);
+  let assemblyFormat = "$count attr-dict";
+}
+
 def Tile_WaitOp : Tile_Op<"wait", [AllTypesMatch<["input", "result"]>]> {
   let summary = "Waits until at most the latest `pending` matmuls are unfinished";
   let arguments = (ins Tile_FloatTile:$input, I32Attr:$pending);
@@ -374,12 +381,14 @@ def Tile_SpreadOp : Tile_OnTilesOp<"spread", [MemoryEffects<[MemRead]>]> {
 }
 
 def Tile_TmaLoadOp : Tile_Op<"tma_load"> {
-  let summary = "Has the copy engine fill a buffer's first `rows` rows, as part of a turn";
+  let summary = "Has the copy engine fill `rows` rows of a buffer, as part of a turn";
   let description = [{
     `coordinates` place the tile on each of the map's axes. The columns run along the first.
+    The rows start at `first_row`, a multiple of 8.
   }];
   let arguments = (ins Tile_TensorMap:$map, Variadic<I32>:$coordinates, Tile_Buffer:$buffer,
-                       I32:$rows, Tile_Pipeline:$pipeline, I32:$turn);
+                       I32:$rows, Tile_Pipeline:$pipeline, I32:$turn,
+                       DefaultValuedAttr<I32Attr, "0">:$first_row);
   let assemblyFormat = [{
     $map `[` $coordinates `]` `,` $buffer `,` $rows `,` $pipeline `[` $turn `]` attr-dict
     `:` qualified(type($buffer)) `,` qualified(type($pipeline))

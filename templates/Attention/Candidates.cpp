@@ -243,7 +243,9 @@ private:
 
   /// Whether one warp can bring K, V and the aux tiles, since it only starts the copy engine.
   bool tmaAlone(const TileSchedule &s) const {
-    return target.tma && (s.staged.empty() || s.auxByTma) && tensors.geometry.pageSize % 128 == 0 &&
+    return target.tma && (s.staged.empty() || s.auxByTma) &&
+           (!tensors.geometry.paged() || (tensors.geometry.pagesSuitTiles(128) &&
+                                          scheduler.forcedOr("loaders", 0) <= target.lanes)) &&
            !tensors.geometry.quantised();
   }
 
@@ -286,7 +288,7 @@ private:
     }
     s.rows = scheduler.forcedOr("rows", suitsThreeGroups(s) ? 192 : 128);
     s.cols = colsFor(s);
-    if (tmaAlone(s) && tensors.geometry.pageSize % s.cols != 0)
+    if (tmaAlone(s) && !tensors.geometry.pagesSuitTiles(s.cols))
       s.cols = 64;
   }
 

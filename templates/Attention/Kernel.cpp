@@ -199,6 +199,7 @@ void buildKernel(ModuleOp variant, lw::AttentionOp op, const Operands &tensors,
   const Feed::Parts parts{k, op, schedule, order, loader};
   const std::unique_ptr<Feed> feed = target.roles ? Feed::pipelined(parts) : Feed::serial(parts);
   feed->run([&](const Work &work) {
+    k.make<tile::RealRowsOp>(work.rowEnd - work.rowBegin);
     Attend attend(k, op, tensors, schedule, staged, *feed, work);
     k.when(
         feed->hasTiles(), [&] { schedule.overlap ? attend.overlapped() : attend.oneTileAtATime(); },

@@ -148,15 +148,24 @@ void forEachRow(Emitter &b, Scratch &scratch, Value tile, function_ref<void(Valu
   });
 }
 
-/// Fills a row-major matrix with the gather's rows from `firstRow` on.
-void gatherRows(Emitter &b, tile::GatherOp op, const Matrix &matrix, Value firstRow) {
+/// Fills a row-major matrix with the gather's rows from `firstRow` on. With `addresses`, it notes
+/// where each row is, and leaves where it lies one that needs no change.
+void gatherRows(Emitter &b, tile::GatherOp op, const Matrix &matrix, Value firstRow,
+                const Matrix *addresses = nullptr) {
   const int64_t length = op.getRun();
   b.loop(matrix.rows, 1, [&](Value row) {
     b.loop(op.getBuffer().getType().getCols(), length, [&](Value col) {
       auto source = inlineBody(b, op.getBody(), {b.narrow(b.addi(firstRow, row)), b.narrow(col)});
       const Run from = {b.pointerTo(source[0]), op.getElement()};
       const Run to = {b.at(matrix, row, col), matrix.element};
-      auto copy = [&] { copyRun(b, from, to, length); };
+      auto note = [&](Value start) {
+        b.store(b.cast<LLVM::PtrToIntOp>(start, b.getI64Type()), b.at(*addresses, b.index(0), row));
+      };
+      if (addresses)
+        note(to.start);
+      auto copy = [&] {
+        addresses &&from.element == to.element ? note(from.start) : copyRun(b, from, to, length);
+      };
       auto repeat = [&] { fillRun(b, b.load(from.element, from.start), to, length); };
       b.branch(
           source[1], [&] { source.size() == 3 ? b.branch(source[2], repeat, copy) : copy(); },
@@ -187,6 +196,14 @@ void copyTogether(Emitter &b, Scratch &scratch, ArrayRef<Handover> copies) {
 void lower(tile::GatherOp op, Scratch &scratch) {
   Emitter b(op);
   const Matrix buffer = scratch.matrixOf(b, op.getBuffer());
+  if (lendsRows(op.getBuffer())) {
+    const Matrix addresses = scratch.rowsOf(b, op.getBuffer());
+    b.branch(
+        b.is(realRowsAt(op), Emitter::Int::sle, fewRows),
+        [&] { gatherRows(b, op, buffer, b.index(0), &addresses); },
+        [&] { gatherRows(b, op, buffer, b.index(0)); });
+    return;
+  }
   if (!buffer.inPanels) {
     gatherRows(b, op, buffer, b.index(0));
     return;

@@ -19,6 +19,11 @@ void lower(tile::ScanOp op, Scratch &scratch);
 // Matmul.cpp
 void lower(tile::MatmulOp op, Scratch &scratch, const Isa &isa);
 
+// FewRows.cpp
+/// Up to so many real rows, a matmul of one panel takes a row at a time.
+constexpr int fewRows = 6;
+void multiplyFewRows(Emitter &b, tile::MatmulOp op, Scratch &scratch, mlir::Value count);
+
 // Copies.cpp
 void lower(tile::GatherOp op, Scratch &scratch);
 void lower(tile::LoadOp op, Scratch &scratch);

@@ -23,14 +23,37 @@ public:
       acc = scratch.matrixOf(b, op.getAcc());
   }
 
-  void run(const Isa &isa) {
+  void run(tile::MatmulOp op, Scratch &scratch, const Isa &isa) {
+    const Value real = realRowsAt(op);
+    const bool lent = lendsRows(op.getRhs());
     b.pieces(result.rows, isa.matmulPanels * panelRows, [&](Value row, int64_t rows) {
-      b.pieces(result.cols, isa.matmulCols,
-               [&](Value col, int64_t cols) { emitBlock({row, col, rows / panelRows, cols}); });
+      const auto multiply = [&] {
+        b.pieces(result.cols, isa.matmulCols,
+                 [&](Value col, int64_t cols) { emitBlock({row, col, rows / panelRows, cols}); });
+      };
+      if (!real)
+        return multiply();
+      const Value spared = lent ? b.number(real.getType(), fewRows) : b.narrow(row);
+      b.branch(b.is(real, Emitter::Int::sgt, spared), multiply, [&] {
+        if (!acc || !scratch.shareSlot(op.getAcc(), op.getResult()))
+          passOver(row, rows);
+        if (lent)
+          multiplyFewRows(b, op, scratch, real);
+      });
     });
   }
 
 private:
+  /// Gives whole panels the result of a product of 0.
+  void passOver(Value row, int64_t rows) {
+    b.loop(rows * result.cols, panelRows, [&](Value at) {
+      const auto place = [&](const Matrix &matrix) {
+        return b.advance(b.at(matrix, row, b.index(0)), matrix.element, at);
+      };
+      b.store(acc ? b.load(vector, place(*acc)) : b.number(vector, 0), place(result));
+    });
+  }
+
   /// The block's vectors in `matrix`, column by column.
   Emitter::Values pointersTo(const Matrix &matrix, const RegisterBlock &block) {
     const Value corner = b.at(matrix, block.row, block.col);
@@ -90,7 +113,7 @@ private:
 } // namespace
 
 void lower(tile::MatmulOp op, Scratch &scratch, const Isa &isa) {
-  MatmulLowering(op, scratch).run(isa);
+  MatmulLowering(op, scratch).run(op, scratch, isa);
 }
 
 } // namespace lanewise::cpu

@@ -12,10 +12,12 @@ constexpr int64_t cacheLine = 64;
 
 int64_t roundUp(int64_t value, int64_t step) { return (value + step - 1) / step * step; }
 
-int64_t rowsOf(Type type) { return roundUp(tile::shapeOf(type).row, isTile(type) ? panelRows : 1); }
+int64_t heightOf(Type type) {
+  return roundUp(tile::shapeOf(type).row, isTile(type) ? panelRows : 1);
+}
 
 int64_t bytesOfMatrix(Type type) {
-  return roundUp(rowsOf(type) * tile::shapeOf(type).col * tile::bytesOf(tile::elementOf(type)),
+  return roundUp(heightOf(type) * tile::shapeOf(type).col * tile::bytesOf(tile::elementOf(type)),
                  cacheLine);
 }
 
@@ -30,10 +32,37 @@ bool isReadAsTile(Value buffer) {
   });
 }
 
+Value realRowsAt(Operation *op) {
+  for (; op; op = op->getPrevNode() ? op->getPrevNode() : op->getParentOp())
+    if (auto real = dyn_cast<tile::RealRowsOp>(op))
+      return real.getCount();
+  return {};
+}
+
+bool lendsRows(Value buffer) {
+  const auto [rows, cols] = tile::shapeOf(buffer.getType());
+  if (!buffer.getDefiningOp<tile::AllocOp>() || buffer.use_empty() || cols % 8 != 0 ||
+      rows % 8 != 0)
+    return false;
+  const Value count = realRowsAt(*buffer.user_begin());
+  return count && llvm::all_of(buffer.getUsers(), [&](Operation *user) {
+           auto gather = dyn_cast<tile::GatherOp>(user);
+           auto matmul = dyn_cast<tile::MatmulOp>(user);
+           return realRowsAt(user) == count &&
+                  (gather ? std::cmp_equal(gather.getRun(), cols)
+                          : matmul && matmul.getLhs() != buffer &&
+                                tile::shapeOf(matmul.getType()).row == panelRows &&
+                                tile::shapeOf(matmul.getType()).col % 8 == 0);
+         });
+}
+
 Scratch::Scratch(Operation *kernel, Value base) : base(base), slotOf(assignSlots(kernel)) {
   kernel->walk([&](Operation *op) {
-    if (auto alloc = dyn_cast<tile::AllocOp>(op))
+    if (auto alloc = dyn_cast<tile::AllocOp>(op)) {
+      if (lendsRows(alloc.getResult())) // The addresses lie before the buffer.
+        reserved += alloc.getType().getRows() * int64_t{sizeof(int64_t)};
       reserve(alloc.getResult(), alloc.getStages());
+    }
     // Every slot holds an op's result or is handed a tile.
     for (const Value result : op->getResults())
       if (isTile(result.getType()))
@@ -59,10 +88,16 @@ Matrix Scratch::matrixOf(Emitter &b, Value tileOrBuffer) {
   }
   const int64_t offset = offsets.at(isTile(type) ? slotOf.at(tileOrBuffer) : tileOrBuffer);
   return {.base = b.advance(base, b.getI8Type(), b.index(offset)),
-          .rows = rowsOf(type),
+          .rows = heightOf(type),
           .cols = tile::shapeOf(type).col,
           .element = tile::elementOf(type),
           .inPanels = isTile(type) || isReadAsTile(tileOrBuffer)};
+}
+
+Matrix Scratch::rowsOf(Emitter &b, Value buffer) {
+  const int64_t rows = tile::shapeOf(buffer.getType()).row;
+  const int64_t offset = offsets.at(buffer) - rows * int64_t{sizeof(int64_t)};
+  return {b.advance(base, b.getI8Type(), b.index(offset)), 1, rows, b.getI64Type(), false};
 }
 
 Matrix Scratch::staging(Emitter &b, int64_t cols, Type element) {

@@ -15,6 +15,8 @@ public:
   Matrix matrixOf(Emitter &b, mlir::Value tileOrBuffer);
   bool shareSlot(mlir::Value a, mlir::Value b) const { return slotOf.at(a) == slotOf.at(b); }
 
+  /// Of a buffer that `lendsRows`, the address of each row: an `i64` matrix of one row.
+  Matrix rowsOf(Emitter &b, mlir::Value buffer);
   /// 16 row-major rows of at least `cols` columns, good until the next op's lowering.
   Matrix staging(Emitter &b, int64_t cols, mlir::Type element);
 
@@ -32,6 +34,13 @@ private:
 
 /// Whether a buffer, or any stage of it, is read or written a column of rows at a time.
 bool isReadAsTile(mlir::Value buffer);
+
+/// The count of the `tile.real_rows` that `op` follows, or null.
+mlir::Value realRowsAt(mlir::Operation *op);
+
+/// Whether a buffer is only gathered a row at a time, for matmuls of one panel whose real rows may
+/// be few. Its rows can then stay where they are.
+bool lendsRows(mlir::Value buffer);
 
 /// A transposition moves this many columns at once.
 constexpr int64_t transposedCols = 4;

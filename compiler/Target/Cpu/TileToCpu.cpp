@@ -27,7 +27,7 @@ enum EntryArg : uint8_t { Words, BlockId, BlockCount, ScratchBase };
 bool isMatrixOp(Operation *op) {
   return isa<tile::MapOp, tile::ReduceOp, tile::AnyOp, tile::MatmulOp, tile::LoadOp, tile::StoreOp,
              tile::AllocOp, tile::StageOp, tile::GatherOp, tile::PutOp, tile::ScanOp,
-             tile::TransposeOp, tile::ConvertLayoutOp>(op);
+             tile::TransposeOp, tile::ConvertLayoutOp, tile::RealRowsOp>(op);
 }
 
 bool isScalarOp(Operation *op) {

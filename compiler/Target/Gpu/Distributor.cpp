@@ -55,6 +55,7 @@ void Distributor::lowerBlock(Block &block) {
       TypeSwitch<Operation *>(&op)
           .Case<scf::IfOp, scf::WhileOp, tile::MapOp>([&](auto typed) { lower(typed); })
           .Case([&](tile::TransposeOp turn) { define(turn, partsOf(turn.getInput())); })
+          .Case([](tile::RealRowsOp) {})
           .Default([&](Operation *) { lowerScalar(op); });
 }
 

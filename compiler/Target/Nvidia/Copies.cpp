@@ -24,8 +24,9 @@ void NvidiaLowering::lower(tile::TmaLoadOp op) {
     for (int panel = 0; panel < buffer.panels(); ++panel) {
       Vals at = scalars(op.getCoordinates());
       at[0] = at[0] + panel * panelCols;
-      e.make<ptx::TmaLoadOp>(scalar(op.getBuffer()) + panel * buffer.panelStride(), full,
-                             scalar(op.getMap()), valuesOf(at));
+      e.make<ptx::TmaLoadOp>(scalar(op.getBuffer()) + (panel * buffer.panelStride() +
+                                                       op.getFirstRow() * Swizzle::panelBytes),
+                             full, scalar(op.getMap()), valuesOf(at));
     }
   });
 }

@@ -1,5 +1,6 @@
 #include "runtime/Devices/Cpu/ThreadPool.h"
 
+#include "runtime/Devices/Cpu/OpenMp.h"
 #include "runtime/Error.h"
 
 #include <algorithm>
@@ -65,6 +66,8 @@ void ThreadPool::run(const Job &job) {
     drain(job, 0);
     return;
   }
+  if (runOnTeam(job))
+    return;
   startWorkers();
   std::unique_lock lock(mutex);
   current = &job;
@@ -76,6 +79,15 @@ void ThreadPool::run(const Job &job) {
   lock.lock();
   current = nullptr;
   finished.wait(lock, [&] { return busy == 0; });
+}
+
+/// A team with a thread for each core will do, though a core may be two processors.
+bool ThreadPool::runOnTeam(const Job &job) {
+  std::atomic<size_t> joined = 0;
+  auto work = [&] { drain(job, joined++); };
+  return runOnOpenMpTeam(
+      std::max(2, (threads + 1) / 2), threads,
+      [](void *own) { (*static_cast<decltype(work) *>(own))(); }, &work);
 }
 
 void ThreadPool::startWorkers() {

@@ -12,8 +12,9 @@
 
 namespace lanewise {
 
-/// Runs a kernel's blocks on the caller's thread and on workers that sleep between launches. Each
-/// thread takes the next block when it finishes one. Callers take turns, since one fills the pool.
+/// Runs a kernel's blocks on the caller's OpenMP team, or else on the caller's thread and on
+/// workers that sleep between launches. Each thread takes the next block when it finishes one.
+/// Callers take turns, since one fills the pool.
 class ThreadPool {
 public:
   using Entry = void (*)(const uint64_t *args, int32_t block, int32_t blocks, void *scratch);
@@ -44,6 +45,7 @@ private:
     std::byte bytes[64];
   };
 
+  bool runOnTeam(const Job &job);
   void startWorkers();
   void serve(size_t index);
   void drain(const Job &job, size_t index);

@@ -57,9 +57,9 @@ Val RowTensor::address(KernelBuilder &k, const Val &batch, const Val &head,
 }
 
 void RowTensor::tmaLoad(KernelBuilder &k, const Ring &ring, const Val &buffer, const Val &batch,
-                        const Val &head, const Val &token) const {
+                        const Val &head, const Val &token, int part, int parts) const {
   const int panel = tile::Swizzle::panelBytes / tile::bytesOf(element);
-  const int rows = tile::shapeOf(buffer.type()).row;
+  const int rows = tile::shapeOf(buffer.type()).row / parts;
   const Val map = k.tensorMap(
       {.dtype = dtypeOf(element),
        .address = name + ".address",
@@ -67,7 +67,7 @@ void RowTensor::tmaLoad(KernelBuilder &k, const Ring &ring, const Val &buffer, c
        .byteStrides = {byteStride(tokenAxis), byteStride(headAxis), byteStride(batchAxis)},
        .box = {std::to_string(panel), std::to_string(rows), "1", "1"}});
   ring.tmaLoad(map, {k.i32(0), token, head, batchAxis == noAxis ? k.i32(0) : batch}, buffer,
-               k.i32(rows));
+               k.i32(rows), part * rows);
 }
 
 RowTensor Geometry::likeQueries(std::string name, int cols) const {
@@ -139,6 +139,10 @@ Val Sequences::pageAt(KernelBuilder &k, const Sequence &sequence, const Val &col
   return k.read(tableEntry(k, sequence, column), k.getI32Type());
 }
 
+Val Sequences::pageOf(KernelBuilder &k, const Sequence &sequence, const Val &kv) const {
+  return pageAt(k, sequence, min(kv / geometry.pageSize, k.intArgument("block_table.size[1] - 1")));
+}
+
 void Sequences::requireColumns(ContentCheck &check, const Sequence &sequence, const Val &first,
                                const Val &last, int step, int count) const {
   const Val pages = check.k.intArgument(keys.batches());
@@ -208,8 +212,7 @@ Access Sequences::row(KernelBuilder &k, const RowTensor &cache, const Sequence &
                       const Val &head, const Val &kv) const {
   if (!geometry.paged())
     return {cache.address(k, sequence.batch, head, sequence.kvStart + kv), k.flag(true)};
-  const Val column = min(kv / geometry.pageSize, k.intArgument("block_table.size[1] - 1"));
-  const Val page = pageAt(k, sequence, column);
+  const Val page = pageOf(k, sequence, kv);
   return {cache.address(k, page, head, kv % geometry.pageSize),
           isBelow(page, k.intArgument(cache.batches()))};
 }

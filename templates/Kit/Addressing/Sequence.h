@@ -23,9 +23,10 @@ struct RowTensor {
   Formula tokens() const { return size(tokenAxis); }
 
   Val address(KernelBuilder &k, const Val &batch, const Val &head, const Val &token) const;
-  /// Copies the rows from `token` on into `buffer`, by TMA.
+  /// Copies the rows from `token` on into `buffer`, by TMA: into all of it, or into its part `part`
+  /// of so many `parts`.
   void tmaLoad(KernelBuilder &k, const Ring &ring, const Val &buffer, const Val &batch,
-               const Val &head, const Val &token) const;
+               const Val &head, const Val &token, int part = 0, int parts = 1) const;
 
 private:
   Formula size(int axis) const;
@@ -41,6 +42,10 @@ struct Geometry {
 
   bool packed() const { return layout == lw::Layout::Packed; }
   bool paged() const { return pageSize > 0; }
+  /// Whether an aligned tile of keys is a part of one page, or a few whole ones.
+  bool pagesSuitTiles(int cols) const {
+    return pageSize % cols == 0 || (pageSize % 16 == 0 && cols % pageSize == 0);
+  }
   bool quantised() const { return kvDtype != dtype; }
   /// A tensor laid out as Q is, and one laid out as K and V are.
   RowTensor likeQueries(std::string name, int cols) const;
@@ -84,11 +89,12 @@ public:
   Access row(KernelBuilder &k, const RowTensor &cache, const Sequence &sequence, const Val &head,
              const Val &kv) const;
 
-  /// `column` is in the block table.
-  Val pageAt(KernelBuilder &k, const Sequence &sequence, const Val &column) const;
+  /// The page of key `kv`, or past the block table's end its last.
+  Val pageOf(KernelBuilder &k, const Sequence &sequence, const Val &kv) const;
 
 private:
   Val tableEntry(KernelBuilder &k, const Sequence &sequence, const Val &column) const;
+  Val pageAt(KernelBuilder &k, const Sequence &sequence, const Val &column) const;
   /// Of `count` columns of the block table, `step` apart, that stop at `last`.
   void requireColumns(ContentCheck &check, const Sequence &sequence, const Val &first,
                       const Val &last, int step, int count) const;

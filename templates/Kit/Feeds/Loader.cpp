@@ -47,9 +47,11 @@ bool Loader::gathers(Input input) const {
     return true;
   if (input == Input::Query)
     return schedule.planned(); // Its rows cover several heads.
-  // A prefill's tiles start at multiples of their width, so such a tile lies in one page.
-  const bool inOnePage = schedule.isPrefill() && tensors.geometry.pageSize % schedule.cols == 0;
-  return (tensors.geometry.paged() && !inOnePage) || tensors.geometry.quantised();
+  if (!tensors.geometry.paged())
+    return tensors.geometry.quantised();
+  // A prefill's tiles start at multiples of their width. A whole group is there to gather.
+  return tensors.geometry.quantised() || !schedule.isPrefill() ||
+         schedule.loaders > k.target.lanes || !tensors.geometry.pagesSuitTiles(schedule.cols);
 }
 
 void Loader::checkPages(ContentCheck &check, const Work &work, const KvTile &tile) const {
@@ -110,12 +112,15 @@ void Loader::fillCache(Input input, const Val &buffer, const Work &work, const V
             ((begin + schedule.cols <= work.kvLen) |
              (pageSize > 0 ? k.flag(false)
                            : work.kvStart + work.kvLen == k.intArgument(tensor.tokens())));
-  auto tmaLoad = [&] { // It brings zeros for a page outside the cache.
-    if (pageSize > 0)
-      tensor.tmaLoad(k, *ring, buffer, tensors.sequences.pageAt(k, work, begin / pageSize),
-                     work.kvHead, begin % pageSize);
-    else
-      tensor.tmaLoad(k, *ring, buffer, work.batch, work.kvHead, work.kvStart + begin);
+  auto tmaLoad = [&] {
+    if (pageSize == 0)
+      return tensor.tmaLoad(k, *ring, buffer, work.batch, work.kvHead, work.kvStart + begin);
+    Vals pages; // One outside the cache gives zeros.
+    for (int first = 0; first < schedule.cols; first += pageSize)
+      pages.push_back(tensors.sequences.pageOf(k, work, begin + first));
+    const int count = static_cast<int>(pages.size());
+    for (int i = 0; i < count; ++i)
+      tensor.tmaLoad(k, *ring, buffer, pages[i], work.kvHead, begin % pageSize, i, count);
   };
   k.when(clean, tmaLoad, gather);
 }

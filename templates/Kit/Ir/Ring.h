@@ -19,8 +19,9 @@ public:
   void advanceIf(const Val &condition) { turn = turn + condition.i32(); }
 
   void acquire() const { k.make<tile::AcquireOp>(pipeline, turn); }
-  void tmaLoad(const Val &map, llvm::ArrayRef<Val> at, const Val &buffer, const Val &rows) const {
-    k.make<tile::TmaLoadOp>(map, valuesOf(at), buffer, rows, pipeline, turn);
+  void tmaLoad(const Val &map, llvm::ArrayRef<Val> at, const Val &buffer, const Val &rows,
+               int firstRow = 0) const {
+    k.make<tile::TmaLoadOp>(map, valuesOf(at), buffer, rows, pipeline, turn, firstRow);
   }
   void commit(llvm::ArrayRef<Val> message = {}) const {
     k.make<tile::CommitOp>(pipeline, turn, valuesOf(message));
