@@ -9,7 +9,7 @@ foreach(table IN LISTS tables)
 endforeach()
 
 # What specs need has no LLVM, so that a cache hit never starts it.
-set(forms Ops.cpp */Spec.cpp Kit/Spec/Spec.cpp)
+set(forms Ops.cpp */Spec.cpp Kit/Spec/Keys.cpp Kit/Spec/Spec.cpp)
 lanewise_library(lanewise_forms SOURCES ${forms} LINKS lanewise_runtime)
 lanewise_library(lanewise_templates MLIR SOURCES *.cpp */*.cpp Kit/*/*.cpp EXCEPT ${forms}
   LINKS lanewise_dialects lanewise_forms)

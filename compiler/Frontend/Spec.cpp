@@ -6,6 +6,9 @@
 #include "templates/Ops.h"
 
 #include <nlohmann/json.hpp>
+#include <numeric>
+#include <set>
+#include <sstream>
 
 namespace lanewise {
 namespace {
@@ -90,6 +93,18 @@ KeyValue readSide(const JsonField &whole, const KeyForm &key, const Spec &spec) 
   return *reach >= 0 && *reach < lw::maxExtent ? KeyValue(*reach) : KeyValue();
 }
 
+KeyValue readTensorNames(const JsonField &field, const Spec &spec) {
+  if (!field.json().is_array())
+    field.failWanting("a list of names of aux tensors");
+  std::set<std::string> names;
+  for (const JsonField &name : field.elements()) {
+    if (!spec.aux.contains(name.string()))
+      name.failWanting("the name of one of the spec's aux tensors");
+    names.insert(name.string() + ",");
+  }
+  return names.empty() ? KeyValue() : std::accumulate(names.begin(), names.end(), std::string());
+}
+
 KeyValue read(const JsonField &field, const KeyForm &key, Spec &spec) {
   switch (key.type) {
   case Type::Flag:
@@ -109,6 +124,8 @@ KeyValue read(const JsonField &field, const KeyForm &key, Spec &spec) {
     frontend::parseMod(field.string(),
                        *std::ranges::find(spec.op->mods->forms, key.name, &lw::ModForm::key), spec);
     return field.string();
+  case Type::Tensors:
+    return readTensorNames(field, spec);
   case Type::Aux:
     frontend::readAuxTensors(field, spec);
     break;
@@ -122,6 +139,13 @@ KeyValue read(const JsonField &field, const KeyForm &key, Spec &spec) {
 }
 
 Json toJson(const KeyValue &value, const KeyForm &key) {
+  if (const auto *list = std::get_if<std::string>(&value); list && key.type == Type::Tensors) {
+    Json names;
+    std::istringstream stream(*list);
+    for (std::string name; std::getline(stream, name, ',');)
+      names.push_back(name);
+    return names;
+  }
   if (const auto *integer = std::get_if<int64_t>(&value)) {
     if (key.type == Type::Choice)
       return key.choices[*integer];

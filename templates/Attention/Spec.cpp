@@ -6,35 +6,13 @@ namespace {
 using namespace key;
 
 constexpr auto keys = listOf(dtype, headDim, vHeadDim, layout, pageSize, kvDType, aux, scalars,
-                             scale, causal, windowLeft, windowRight, example, maskMod, scoreMod);
+                             scale, causal, windowLeft, windowRight, dropout, example, maskMod, scoreMod);
 constexpr std::array modForms = {lw::maskMod, lw::scoreMod};
 constexpr auto arguments =
     names("q", "k", "v", "out", "lse", "sinks", "kv_lens", "block_table", "cu_seqlens_q",
           "cu_seqlens_kv", "k_scale", "v_scale", "max_seqlen_q", "max_seqlen_kv", "partition_size");
 constexpr lw::OpMods mods{modForms, lw::scoreNames, lw::scoreAxes, arguments};
 constexpr std::array ownFields = {decode, narrow};
-
-/// The built-in masks, as the mods that they are shorthand for, come before the user's.
-std::vector<ModText> textsOf(const Spec &spec, const lw::ModForm &mod) {
-  std::vector<ModText> texts;
-  const auto addSide = [&](const KeyForm &side, const std::string &test) {
-    // The `&` changes no value that a launch accepts, and shows that 32 bits will do.
-    if (const auto *scalar = std::get_if<std::string>(&spec.stated(side)))
-      texts.push_back(
-          {"window", test + "(" + *scalar + " & " + std::to_string(lw::maxExtent - 1) + ")"});
-    else if (const auto *reach = std::get_if<int64_t>(&spec.stated(side)))
-      texts.push_back({"window", test + std::to_string(*reach)});
-  };
-  if (mod.isMask) {
-    if (spec[causal])
-      texts.push_back({"causal", "kv <= q_pos"});
-    addSide(windowLeft, "kv >= q_pos - ");
-    addSide(windowRight, "kv <= q_pos + ");
-  }
-  if (!spec.textOf(mod).empty())
-    texts.push_back({mod.key, spec.textOf(mod)});
-  return texts;
-}
 
 std::vector<Round> roundsOf(const Spec &spec, bool cpu, bool decodes) {
   std::vector<Round> rounds;
@@ -61,7 +39,8 @@ constexpr OpForm form{.name = "attention",
                       .mnemonic = "attention",
                       .keys = keys,
                       .mods = &mods,
-                      .textsOf = textsOf,
+                      .settle = settleDropout,
+.textsOf = withBuiltInMasks,
                       .rounds = roundsOf,
                       .ownFields = ownFields};
 

@@ -55,6 +55,9 @@ inline constexpr Key<std::optional<int>> pageSize{
 inline KeyValue overRootOfHeadDim(const Spec &spec) { return 1 / std::sqrt(spec[headDim]); }
 
 inline constexpr Key<double> scale{{"scale", Type::Scale, overRootOfHeadDim}};
+inline constexpr Key<double> dropout{{"dropout", Type::Scale, absent}};
+inline constexpr Key<bool> deterministic{{"deterministic", Type::Flag, always<false>}};
+inline constexpr Key<std::string> frozen{{"frozen", Type::Tensors, absent}};
 inline constexpr Key<bool> causal{{"causal", Type::Flag, always<false>}};
 inline constexpr Key<std::optional<int64_t>> windowLeft{
     {.name = "window", .type = Type::Side, .fallback = absent, .place = 0, .slot = "left"}};
@@ -67,3 +70,18 @@ inline constexpr KeyForm aux{"aux", Type::Aux, absent}, scalars{"scalars", Type:
 inline constexpr KeyForm example{"example", Type::Example, absent, sequenceSizes};
 
 } // namespace lanewise::key
+
+namespace lanewise {
+
+inline bool hasDropout(const Spec &spec) {
+  return !std::holds_alternative<std::monostate>(spec.stated(key::dropout));
+}
+std::optional<OpForm::Fault> settleDropout(Spec &spec);
+
+/// The built-in masks, as the mods that they are shorthand for, come before the user's.
+std::vector<ModText> withBuiltInMasks(const Spec &spec, const lw::ModForm &mod);
+
+/// The float tensors that the score mod reads and that are not frozen, in order.
+std::vector<std::string> learntTensors(const Spec &spec);
+
+} // namespace lanewise

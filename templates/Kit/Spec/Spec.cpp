@@ -15,7 +15,7 @@ const KeyValue &Spec::stated(const KeyForm &key) const {
 
 KeyValue Spec::resolved(const KeyForm &key) const {
   const auto *name = std::get_if<std::string>(&stated(key));
-  if (!name || key.type == KeyForm::Type::Mod)
+  if (!name || key.type == KeyForm::Type::Mod || key.type == KeyForm::Type::Tensors)
     return stated(key);
   if (const auto *real = std::get_if<double>(&scalars.at(*name)))
     return double{static_cast<float>(*real)};
