@@ -40,6 +40,8 @@ public:
   void applyTemplates() {
     PassManager passes(&context, ModuleOp::getOperationName());
     passes.enableVerifier(false);
+    passes.addPass(createDifferentiate());
+    passes.addPass(createTransposeMods());
     passes.addPass(createLaneAnalysis());
     passes.addPass(createAssumeNarrow());
     passes.addPass(createMaskBounds());

@@ -2,6 +2,7 @@
 
 #include "compiler/Diagnostics.h"
 #include "compiler/Frontend/Import.h"
+#include "dialects/Lw/Masks.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -57,6 +58,9 @@ LogicalResult checkUnguarded(Operation *op) {
     return op->emitOpError("is not allowed in a mod; write it with math.floor");
   if (isa<lw::LaunchValueOp, lw::AssumeNarrowOp>(op))
     return op->emitOpError("is not allowed in a mod; only a pass can prove what it assumes");
+  for (const StringRef name : {lw::transposedAttr, lw::differentiatedAttr, lw::derivativeAttr})
+    if (op->hasAttr(name))
+      return op->emitOpError("has ") << name << ", which only a pass may write";
   APInt divisor;
   if (!isa<arith::DivSIOp, arith::DivUIOp, arith::RemSIOp, arith::RemUIOp, arith::CeilDivSIOp,
            arith::CeilDivUIOp, arith::FloorDivSIOp>(op) ||

@@ -1,5 +1,27 @@
 include "mlir/Pass/PassBase.td"
 
+def Differentiate : Pass<"lw-differentiate", "::mlir::ModuleOp"> {
+  let summary = "Has the score mod of a backward op yield its derivatives too";
+  let description = [{
+    They are found in reverse mode: by the score, and then by each load of a learnt tensor, which
+    gains `lw.derivative`. `score * t[h]` becomes:
+    ```mlir
+    %0 = lw.aux_load @t[%h] {lw.derivative = 2 : i32} : (i64) -> f32
+    %1 = arith.mulf %score, %0 : f32
+    lw.yield %1, %0, %score : f32, f32, f32
+    ```
+  }];
+  let dependentDialects = ["::mlir::arith::ArithDialect", "::mlir::math::MathDialect"];
+}
+
+def TransposeMods : Pass<"lw-transpose-mods", "::mlir::ModuleOp"> {
+  let summary = "Swaps the names of queries and keys in the mods of a backward op";
+  let description = [{
+    Its tiles have a row for each key. With the names swapped, all that serves a tile of queries
+    against many of keys serves it too.
+  }];
+}
+
 def LaneAnalysis : Pass<"lw-lane-analysis", "::mlir::ModuleOp"> {
   let summary = "Classifies each aux load as a gather, lane-uniform or contiguous";
   let description = [{

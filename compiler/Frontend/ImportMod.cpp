@@ -2,7 +2,7 @@
 #include "compiler/Frontend/ImportMod.h"
 
 #include "compiler/Frontend/Activations.h"
-#include "dialects/Lw/Lw.h"
+#include "dialects/Lw/Masks.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -196,6 +196,12 @@ private:
     return builder.create(loc, builder.getStringAttr("math." + name), x, x.getType())->getResult(0);
   }
 
+  Value noteClamp(const ModNode &node, Value extremum) {
+    if (node.name == "clamp" && isReal(extremum))
+      extremum.getDefiningOp()->setAttr(lw::clampsAttr, builder.getUnitAttr());
+    return extremum;
+  }
+
   Value build(const ModNode &node, ArrayRef<Value> operands) {
     const Value x = operands.empty() ? Value() : operands.front();
     const Value y = operands.empty() ? Value() : operands.back();
@@ -259,9 +265,9 @@ private:
     case ModOp::Select:
       return select(x, operands[1], y);
     case ModOp::Min:
-      return either<arith::MinSIOp, arith::MinNumFOp>(x, y);
+      return noteClamp(node, either<arith::MinSIOp, arith::MinNumFOp>(x, y));
     case ModOp::Max:
-      return either<arith::MaxSIOp, arith::MaxNumFOp>(x, y);
+      return noteClamp(node, either<arith::MaxSIOp, arith::MaxNumFOp>(x, y));
     case ModOp::Abs:
       return onFloats ? make<math::AbsFOp>(x) : make<arith::MaxSIOp>(x, negate(x));
     case ModOp::Math:

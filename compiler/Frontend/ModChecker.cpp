@@ -200,9 +200,12 @@ Term ModChecker::call(const Token &function, const std::vector<Term> &arguments,
                  arguments, span);
   if (text == "where")
     return select(arguments[0], arguments[1], arguments[2], span);
-  if (text == "clamp")
-    return extremum(ModOp::Min, extremum(ModOp::Max, arguments[0], arguments[1], span),
-                    arguments[2], span);
+  if (text == "clamp") {
+    const Term raised = extremum(ModOp::Max, arguments[0], arguments[1], span);
+    const Term result = extremum(ModOp::Min, raised, arguments[2], span);
+    mod.nodes[raised.node].name = mod.nodes[result.node].name = text;
+    return result;
+  }
   return callOnOne(text, arguments[0], span);
 }
 

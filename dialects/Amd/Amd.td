@@ -104,10 +104,20 @@ def Amd_ReadIfOp : Amd_Op<"read_if"> {
   let results = (outs Variadic<Amd_Word>:$words);
 }
 
-def Amd_AtomicAddOp : Amd_Op<"atomic_add"> {
+def Amd_AtomicAddOp : Amd_Op<"atomic_add", [AllTypesMatch<["value", "result"]>]> {
   let summary = "`global_atomic_add`, relaxed, among all of the card's blocks: gives the old value";
+  let arguments = (ins I64:$address, AnyTypeOf<[I32, I64, F32]>:$value);
+  let results = (outs AnyTypeOf<[I32, I64, F32]>:$result);
+}
+
+def Amd_AwaitValueOp : Amd_Op<"await_value"> {
+  let summary = "Repeats a load that acquires, among all of the card's blocks, until it gives `value`";
   let arguments = (ins I64:$address, I32:$value);
-  let results = (outs I32:$result);
+}
+
+def Amd_StoreReleaseOp : Amd_Op<"store_release"> {
+  let summary = "A store that releases, among all of the card's blocks";
+  let arguments = (ins I64:$address, I32:$value);
 }
 
 def Amd_StoreOp : Amd_Op<"store"> {

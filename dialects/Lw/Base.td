@@ -78,6 +78,15 @@ def Lw_Attends : OpInterface<"Attends"> {
   ];
 }
 
+def Lw_Backward : OpInterface<"Backward"> {
+  let cppNamespace = "::lanewise::lw";
+  let description = [{
+    An `Attends` that gives gradients. It walks queries for each tile of keys, and needs the
+    derivatives of its score mod: by the score, and by each load of a `learnt` tensor.
+  }];
+  let methods = [Lw_Getter<"::mlir::ArrayAttr", "getLearnt">];
+}
+
 // Runs after the ops in the regions are verified.
 def Lw_HasMods : OpInterface<"HasMods"> {
   let cppNamespace = "::lanewise::lw";

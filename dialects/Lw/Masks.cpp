@@ -166,8 +166,8 @@ void setProbes(Attends op, ArrayRef<Probe> probes) {
 
 /// A declared name hides a built-in one.
 static bool mayTake(Attends op, ArrayRef<StringRef> tensors) {
-  return !op.getMask().empty() && op.getLayout() != Layout::Packed && !op.getPageSize() &&
-         llvm::none_of(tensors, [&](StringRef name) {
+  return !op.getMask().empty() && !isa<Backward>(*op) && op.getLayout() != Layout::Packed &&
+         !op.getPageSize() && llvm::none_of(tensors, [&](StringRef name) {
            return SymbolTable::lookupSymbolIn(op->getParentOp(), name);
          });
 }

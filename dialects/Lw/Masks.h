@@ -95,6 +95,15 @@ bool takesMaskPlan(Attends op);
 constexpr llvm::StringLiteral takesPlanAttr = "lw.takes_plan", intricateAttr = "lw.intricate",
                               readsScoresAttr = "lw.reads_scores";
 
+/// `-lw-transpose-mods` leaves the first on an op whose mods call the keys q and the queries kv.
+/// `-lw-differentiate` leaves the second on one whose score mod yields its derivatives too, and the
+/// third on each load that has one: which result that is.
+constexpr llvm::StringLiteral transposedAttr = "lw.transposed",
+                              differentiatedAttr = "lw.differentiated",
+                              derivativeAttr = "lw.derivative";
+/// On a float `min` or `max` whose first operand takes all the gradient at a tie.
+constexpr llvm::StringLiteral clampsAttr = "lw.clamps";
+
 /// `-lw-assume-narrow` leaves the formula that an op's launches must meet in the first of these,
 /// and the second on the copy that serves all other launches.
 constexpr llvm::StringLiteral assumesAttr = "lw.assumes", fallbackAttr = "lw.fallback";

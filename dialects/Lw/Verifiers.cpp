@@ -1,6 +1,8 @@
 // A .mlir file is a user's input, so these checks are as strict as those of a JSON spec.
 #include "dialects/Lw/Verifiers.h"
 
+#include "dialects/Lw/Masks.h"
+
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 
@@ -173,6 +175,31 @@ LogicalResult verifyLaunched(Operation *op) {
   return success();
 }
 
+LogicalResult verifyDropout(Operation *op, Attribute rate) {
+  if (const auto name = dyn_cast_or_null<FlatSymbolRefAttr>(rate))
+    return verifyScalarOf<FloatAttr>(op, "dropout", name, "f32");
+  if (const auto stated = cast_or_null<FloatAttr>(rate);
+      stated && !(stated.getValueAsDouble() >= 0 && stated.getValueAsDouble() <= 1))
+    return op->emitOpError("dropout must be from 0 to 1");
+  return success();
+}
+
+static LogicalResult verifyBounds(Attends op) {
+  Region &bounds = op.getBounds();
+  Builder builder(op.getContext());
+  SmallVector<Type> intervals(boundsArguments, builder.getI64Type());
+  SmallVector<Type> answers(boundsResults, builder.getI1Type());
+  if (!bounds.empty() && op->hasAttr(probesAttr)) {
+    // No template reads these before `-lw-mask-bounds` has written them anew.
+    const auto addProbes = [](SmallVector<Type> &types, TypeRange all) {
+      llvm::append_range(types, all.drop_front(std::min(types.size(), all.size())));
+    };
+    addProbes(intervals, bounds.getArgumentTypes());
+    addProbes(answers, bounds.front().getTerminator()->getOperandTypes());
+  }
+  return verifyMod(bounds, "bounds", intervals, answers);
+}
+
 LogicalResult verifyMods(Operation *op) {
   const OpMods *mods = cast<Launched>(op).getMods();
   if (!mods)
@@ -181,11 +208,13 @@ LogicalResult verifyMods(Operation *op) {
   for (const auto &[form, region] : llvm::zip_first(mods->forms, op->getRegions())) {
     SmallVector<Type> arguments(mods->axes.size(), b.getI64Type());
     arguments.append(form.floats.size(), b.getF32Type());
-    if (failed(verifyMod(region, form.region, arguments,
-                         form.isMask ? Type(b.getI1Type()) : b.getF32Type())))
+    SmallVector<Type> yields = {form.isMask ? Type(b.getI1Type()) : b.getF32Type()};
+    if (!form.isMask && !region.empty() && op->hasAttr(differentiatedAttr))
+      yields.resize(std::max(2U, region.front().back().getNumOperands()), b.getF32Type());
+    if (failed(verifyMod(region, form.region, arguments, yields)))
       return failure();
   }
-  return success();
+  return success(!isa<Attends>(op) || succeeded(verifyBounds(cast<Attends>(op))));
 }
 
 LogicalResult AuxOp::verify() {

@@ -14,6 +14,7 @@ llvm::LogicalResult verifyFloat(mlir::Operation *op, llvm::StringRef name, mlir:
 llvm::LogicalResult verifyCount(mlir::Operation *op, llvm::StringRef name, mlir::IntegerAttr count,
                                 int most);
 llvm::LogicalResult verifyScale(mlir::Operation *op, mlir::Attribute scale);
+llvm::LogicalResult verifyDropout(mlir::Operation *op, mlir::Attribute rate);
 llvm::LogicalResult verifyWindowSide(mlir::Operation *op, llvm::StringRef key,
                                      mlir::Attribute side);
 
@@ -28,6 +29,18 @@ template <typename Op> llvm::LogicalResult verifyCache(Op op) {
   if (const auto type = op.getKvDtype(); type && !llvm::isa<mlir::Float8E4M3FNType>(*type))
     return op.emitOpError("kv_dtype must be f8E4M3FN or absent, but is ") << *type;
   return verifyHeadDim(op, "v_head_dim", op.getVHeadDimAttr());
+}
+
+/// The attributes that attention has in both directions.
+template <typename Op> llvm::LogicalResult verifyAttention(Op op) {
+  if (failed(verifyScale(op, op.getScale())) || failed(verifyDropout(op, op.getDropoutAttr())) ||
+      failed(verifyWindowSide(op, "window_left", op.getWindowLeftAttr())) ||
+      failed(verifyWindowSide(op, "window_right", op.getWindowRightAttr())))
+    return llvm::failure();
+  if (op.getMask().empty() && (op.getWindowLeft() || !op.getBounds().empty()))
+    return op.emitOpError("has ") << (op.getWindowLeft() ? "window_left" : "bounds")
+                                  << ", but no mask";
+  return llvm::success();
 }
 
 } // namespace lanewise::lw

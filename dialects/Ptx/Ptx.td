@@ -160,9 +160,10 @@ def Ptx_AtomicAddOp : Ptx_Op<"atomic_add"> {
   let results = (outs I32:$result);
 }
 
-def Ptx_AddFloatOp : Ptx_Op<"add_float"> {
-  let summary = "`red.global.add.f32`, relaxed. It rounds to nearest even, and flushes subnormals";
-  let arguments = (ins I64:$address, F32:$value);
+def Ptx_AddOp : Ptx_Op<"add"> {
+  let summary = "`red.global.add`, relaxed, of an `i64`, an `f32`, or on Hopper two adjacent `f32`s";
+  let description = [{ Floats are rounded to nearest even, and subnormals flushed. }];
+  let arguments = (ins I64:$address, Variadic<AnyTypeOf<[I64, F32]>>:$values);
 }
 
 def Ptx_AwaitValueOp : Ptx_Op<"await_value"> {

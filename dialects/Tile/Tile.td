@@ -125,10 +125,10 @@ def Tile_PollOp : Tile_Op<"poll"> {
 }
 
 def Tile_ClaimOp : Tile_Op<"claim"> {
-  let summary = "Adds 1 to an `i32` counter, once for the role; all its threads get the old value";
-  let arguments = (ins I64:$address);
+  let summary = "Adds to an `i32` counter, once for the role; all its threads get the old value";
+  let arguments = (ins I64:$address, I32:$amount);
   let results = (outs I32:$result);
-  let assemblyFormat = "$address attr-dict";
+  let assemblyFormat = "$address `,` $amount attr-dict";
 }
 
 def Tile_AllowNextOp : Tile_Op<"allow_next"> {
@@ -244,6 +244,10 @@ def Tile_ConvertLayoutOp : Tile_RearrangeOp<"convert_layout"> {
   }];
 }
 
+def Tile_ReinterpretOp : Tile_RearrangeOp<"reinterpret"> {
+  let summary = "Each thread's values under another layout, which permutes the elements for free";
+}
+
 def Tile_MatmulOp : Tile_OnTilesOp<"matmul"> {
   let summary = "Starts `lhs · rhs + acc`";
   let description = [{
@@ -318,11 +322,15 @@ def Tile_StoreOp : Tile_OnTilesOp<"store"> {
     than one column start at multiples of 16 bytes. A body that takes a column too does the same for
     each element.
 
-    With `add`, each element is added atomically to the `f32` that is there.
+    With `places`, it also takes that tile's element.
+    With `add`, each element is added atomically to the `f32` that is there; or, being whole, to the
+    `i64`. A scatter may pass over zeros, and sum first those that go to one address.
   }];
-  let arguments = (ins Tile_FloatTile:$input, TypeAttr:$element, I32Attr:$cols, UnitAttr:$add);
+  let arguments = (ins Tile_FloatTile:$input, Optional<2DTensorOf<[I64]>>:$places,
+                       TypeAttr:$element, I32Attr:$cols, UnitAttr:$add);
   let regions = (region SizedRegion<1>:$body);
-  let assemblyFormat = "$input attr-dict `:` type($input) $body";
+  let assemblyFormat = "$input attr-dict `:` type($input) (`at` $places^ `:` type($places))? $body";
+  let extraClassDeclaration = "bool scatters() { return getBody().getNumArguments() > 1; }";
   let hasVerifier = 1;
 }
 

@@ -132,6 +132,13 @@ LogicalResult ConvertLayoutOp::verify() {
   return success();
 }
 
+LogicalResult ReinterpretOp::verify() {
+  if (!hasLayout(getInput()) || shapeOf(getInput().getType()) != shapeOf(getType()) ||
+      layoutOf(getInput()).valueCount() != layoutOf(getResult()).valueCount())
+    return emitOpError("needs layouts, and must keep the shape and each thread's count of values");
+  return success();
+}
+
 LogicalResult MatmulOp::verify() {
   const bool lhsIsTile = !isa<BufferType>(getLhs().getType());
   if (lhsIsTile && getLhsTransposed())
@@ -175,10 +182,15 @@ LogicalResult PickOp::verify() {
 LogicalResult StoreOp::verify() {
   if (std::cmp_greater(getCols(), shapeOf(getInput().getType()).col))
     return emitOpError("stores more columns than the tile has");
-  if (getAdd() && !getElement().isF32())
-    return emitOpError("adds only to f32");
+  if (getAdd() && !getElement().isF32() && !(getElement().isInteger(64) && scatters()))
+    return emitOpError("adds only to f32, or to i64 in a scatter");
   Builder b(getContext());
-  const SmallVector<Type> takes(getBody().getNumArguments() == 2 ? 2 : 1, b.getI32Type());
+  SmallVector<Type> takes(scatters() ? 2 : 1, b.getI32Type());
+  if (getPlaces()) {
+    if (!scatters() || getPlaces().getType().clone(b.getF32Type()) != getInput().getType())
+      return emitOpError("takes places only in a scatter, and laid out as its input");
+    takes.push_back(b.getI64Type());
+  }
   return verifyBody(*this, takes, {b.getI64Type(), b.getI1Type()});
 }
 

@@ -253,8 +253,8 @@ private:
   bool suitsThreeGroups(const TileSchedule &s) const {
     // Past 64 columns of output they take narrow tiles, which do not suit a long mod.
     const int widest = scheduler.isForced("cols") || hasFunctionOfScore() ? 64 : 128;
-    if (!tmaAlone(s) || s.listed || tensors.width > widest || !isSmall(op.getMask()) ||
-        !isSmall(op.getScore()))
+    if (!tmaAlone(s) || s.listed || op.getDropout() || tensors.width > widest ||
+        !isSmall(op.getMask()) || !isSmall(op.getScore()))
       return false;
     if (isDense()) // Each row is a query of its own, so tall tiles fit short documents badly.
       return loadsInLoop(s) == 0 &&
@@ -267,7 +267,7 @@ private:
   }
 
   int colsFor(const TileSchedule &s) const {
-    if (tensors.width > 128 && loadsInLoop(s) > 0)
+    if ((tensors.width > 128 && loadsInLoop(s) > 0) || op.getDropout())
       return 64;
     if (tensors.width > 128) // A gathering producer has a cost for each tile.
       return tensors.width <= 192 ? 96 : tmaAlone(s) ? 64 : 80;
@@ -379,12 +379,14 @@ LogicalResult lw::AttentionOp::schedule(Scheduler &scheduler) {
   // One variant serves all the launches that break what the others assume.
   const bool found =
       (*this)->hasAttr(lw::fallbackAttr)
-          ? prepend(candidates.decode("wide"))
+          ? prepend(getDropout() ? candidates.prefill("prefill_wide", /*guarded=*/false)
+                                 : candidates.decode("wide"))
           : prepend(candidates.prefill("prefill", /*guarded=*/false)) &&
                 prepend(candidates.prefill("prefill_aligned", /*guarded=*/true), gainsNothing) &&
                 prepend(candidates.shortPrefill(chosen.back())) &&
                 prepend(candidates.narrowWindow(chosen.back())) &&
-                prepend(candidates.decode("decode")) && prepend(candidates.narrow());
+                (getDropout() ||
+                 (prepend(candidates.decode("decode")) && prepend(candidates.narrow())));
   if (!found)
     return failure();
   for (TileSchedule &variant : chosen) {

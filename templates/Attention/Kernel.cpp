@@ -2,6 +2,7 @@
 // one at a time under an online softmax.
 
 #include "templates/Attention/Op.h"
+#include "templates/Kit/Softmax/Dropout.h"
 
 #include "dialects/Tile/Launch.h"
 #include "templates/Kit/Feeds/Feed.h"
@@ -30,6 +31,8 @@ public:
         scoreMod(ScoreMod::create(k, op, work, schedule, staged, scaling)),
         softmax(k, scoreType, scoreMod->scaleLeft()),
         out(k.fill(k.tileType(schedule.rows, tensors.width), 0)), hasBits(k.flag(false)) {
+    if (op.getDropout())
+      dropout.emplace(k, op.getDropoutAttr(), work.batch);
     if (schedule.listed) {
       list.emplace(*MaskAids(op, schedule, k.target).list);
       bits.emplace(k, op.getMask(), work, scoreType);
@@ -44,7 +47,8 @@ public:
     k.loop([&] { return more; },
            [&] {
              const KvTile tile = nextTile();
-             finishValues(startValues(weigh(scoresOf(k.wait(startScores(query)), tile))));
+             finishValues(
+                 startValues(weigh(scoresOf(k.wait(startScores(query)), tile), tile.begin)));
              more = tile.more, lost = tile.lost;
            });
     softmax.poisonIf(lost);
@@ -63,7 +67,7 @@ public:
           const Scores scores = scoresOf(products, {begin, full, more});
           out = k.wait(out);
           feed.releaseIf(Input::Values, summing);
-          return Vals{more, weigh(scores)};
+          return Vals{more, weigh(scores, begin)};
         },
         [&](const Vals &weights) {
           const KvTile tile = nextTile();
@@ -88,7 +92,11 @@ public:
     softmax.poisonIf(!check.passes());
   }
 
-  void store(const Planner *planner) { storeResults(k, tensors, planner, work, softmax, out); }
+  void store(const Planner *planner) {
+    if (dropout)
+      out = k.map({out}, [&](const Vals &x) { return x[0] * dropout->gain; });
+    storeResults(k, tensors, planner, work, softmax, out);
+  }
 
 private:
   Scaling scalingOf(lw::AttentionOp op) const {
@@ -126,9 +134,16 @@ private:
       k.make<tile::PingPongOp>(step);
   }
 
-  Val weigh(const Scores &scores) {
-    return softmax.absorb(scores, tensors.operand,
-                          [&](const Val &factors) { out = scaleRows(k, out, factors); });
+  Val weigh(const Scores &scores, const Val &begin) {
+    const Val weights = softmax.absorb(
+        scores, tensors.operand, [&](const Val &factors) { out = scaleRows(k, out, factors); });
+    if (!dropout)
+      return weights;
+    return k.map(scoreType, {weights}, [&](Val index, Val col, const Vals &x) {
+      const Row row = work.row(index);
+      return Vals{select(dropout->keeps(row.head, {row.q, k.i32(0)}, {begin, col, schedule.cols}),
+                         x[0], 0.0)};
+    })[0];
   }
 
   Scores scoresOf(const Val &products, const KvTile &tile) {
@@ -187,6 +202,7 @@ private:
   std::optional<TileList> list;
   std::optional<MaskBits> bits;
   Var hasBits;
+  std::optional<Dropout> dropout;
 };
 
 void buildKernel(ModuleOp variant, lw::AttentionOp op, const Operands &tensors,

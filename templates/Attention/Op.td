@@ -18,11 +18,11 @@ def Lw_AttentionOp
                        Lw_Setting<F64Attr>:$scale, Lw_Layout:$layout,
                        OptionalAttr<Lw_Setting<I64Attr>>:$window_left,
                        OptionalAttr<FlatSymbolRefAttr>:$window_right,
-                       OptionalAttr<I32Attr>:$page_size, OptionalAttr<TypeAttr>:$kv_dtype);
+                       OptionalAttr<I32Attr>:$page_size, OptionalAttr<TypeAttr>:$kv_dtype,
+                       OptionalAttr<Lw_Setting<F64Attr>>:$dropout);
   let regions = (region MaxSizedRegion<1>:$mask, MaxSizedRegion<1>:$score,
                         MaxSizedRegion<1>:$bounds);
   let assemblyFormat = [{
     $dtype $layout attr-dict-with-keyword (`mask` $mask^)? (`score` $score^)? (`bounds` $bounds^)?
   }];
-  let hasRegionVerifier = 1;
 }

@@ -1,7 +1,7 @@
 #include "templates/StateUpdate/Encoding.h"
 
+#include "templates/Kit/Ir/Philox.h"
 #include "templates/Kit/Ir/Vectors.h"
-#include "templates/StateUpdate/Philox.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"

@@ -1,6 +1,7 @@
-// Plain loads and stores, and a thread's place in its block.
+// Loads and stores, the flags that order blocks, and a thread's place in its block.
 
 #include "tests/simulator/Machine.h"
+#include "tests/simulator/Numbers.h"
 
 #include <array>
 
@@ -58,12 +59,36 @@ Semantics readIf(const Op &op) {
   });
 }
 
-void atomicAdd(Warp &warp, int lane) {
-  uint32_t value = 0;
-  readFrom(warp, false, warp.in(0)[lane], &value, sizeof value);
-  warp.out(0)[lane] = value;
-  value += warp.in(1)[lane];
-  writeTo(warp, false, warp.in(0)[lane], &value, sizeof value);
+Semantics atomicAdd(const Op &op) {
+  const auto each = [type = op.results[0].type](Warp &warp, int lane) {
+    Bits value = 0;
+    readFrom(warp, false, warp.in(0)[lane], &value, type.bits / 8);
+    warp.out(0)[lane] = value;
+    const Bits addend = warp.in(1)[lane];
+    value = type.kind == Type::Kind::Integer ? value + addend
+                                             : bitsOf(toFloat(value) + toFloat(addend));
+    writeTo(warp, false, warp.in(0)[lane], &value, type.bits / 8);
+  };
+  return eachThread(each, Step::Yield);
+}
+
+Step awaitValue(Warp &warp) {
+  Step step = Step::Yield;
+  warp.forActive([&](int lane) {
+    uint32_t seen = 0;
+    warp.block.grid.memory.read(warp.in(0)[lane], &seen, sizeof seen, sizeof seen);
+    if (seen == warp.in(1)[lane])
+      return;
+    step = Step::Blocked;
+    warp.block.awaitsOthers = true;
+    if (warp.waitsFor)
+      *warp.waitsFor = join("a counter to be ", warp.in(1)[lane], ", which is ", seen);
+  });
+  return step;
+}
+
+void release(Warp &warp, int lane) {
+  warp.block.grid.memory.write(warp.in(0)[lane], &warp.in(1)[lane], sizeof(uint32_t));
 }
 
 } // namespace
@@ -76,7 +101,9 @@ void addThreadOps(Decoders &d, const std::string &dialect) {
   d[dialect + ".load"] = load;
   d[dialect + ".store"] = store;
   d[dialect + ".read_if"] = readIf;
-  d[dialect + ".atomic_add"] = always(eachThread(atomicAdd, Step::Yield));
+  d[dialect + ".atomic_add"] = atomicAdd;
+  d[dialect + ".await_value"] = always(awaitValue);
+  d[dialect + ".store_release"] = always(eachThread(release, Step::Yield));
 }
 
 } // namespace lanewise::simulator

@@ -73,7 +73,7 @@ protected:
   Build addInOrder(const std::function<Val(Val)> &place) {
     return [=, this](KernelBuilder &k) {
       const std::string out = output("sums", {64, 64}, DType::F32, orderedSum, always(0));
-      const Val ticket = k.wrap(k.make<tile::ClaimOp>(counter(k)));
+      const Val ticket = k.claim(counter(k));
       const Val tile = inexactTile(k, ticket);
       k.inOrder(counter(k), place(ticket), [&] {
         k.add(tile, 64, [&](Val row) { return Access{address(k, out, row), k.flag(true)}; });
@@ -154,7 +154,7 @@ TEST_P(Stores, AWarpAddsByTmaInOrderWhatOthersPut) {
             output("counters", {turns, 1}, DType::I32, always(blocks), always(0));
         Ring ring(k, k.getType<tile::PipelineType>(2, threads, lanes, 0, false));
         const Val buffers = k.alloc(2, 64, 64, k.getF32Type());
-        const Val ticket = k.wrap(k.make<tile::ClaimOp>(counter(k)));
+        const Val ticket = k.claim(counter(k));
         auto compute = [&] {
           const Val tile = inexactTile(k, ticket);
           k.forRange(k.i32(0), turns, 1, [&](Val turn) {

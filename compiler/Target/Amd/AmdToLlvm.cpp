@@ -85,9 +85,32 @@ public:
   }
 
   Values lower(amd::AtomicAddOp op) {
-    return {LLVM::AtomicRMWOp::create(*this, LLVM::AtomicBinOp::add,
-                                      pointerAt(*this, op.getAddress()), op.getValue(),
-                                      LLVM::AtomicOrdering::monotonic, "agent")};
+    return {LLVM::AtomicRMWOp::create(
+        *this, op.getType().isF32() ? LLVM::AtomicBinOp::fadd : LLVM::AtomicBinOp::add,
+        pointerAt(*this, op.getAddress()), op.getValue(), LLVM::AtomicOrdering::monotonic,
+        "agent")};
+  }
+
+  Values lower(amd::AwaitValueOp op) {
+    const auto test = [&](OpBuilder & /*same*/, Location, ValueRange) {
+      auto seen = LLVM::LoadOp::create(*this, getI32Type(), pointerAt(*this, op.getAddress()), 4);
+      seen.setOrdering(LLVM::AtomicOrdering::acquire);
+      seen.setSyncscope("agent");
+      scf::ConditionOp::create(
+          *this, arith::CmpIOp::create(*this, arith::CmpIPredicate::ne, seen, op.getValue()),
+          ValueRange());
+    };
+    scf::WhileOp::create(
+        *this, TypeRange(), ValueRange(), test,
+        [&](OpBuilder & /*same*/, Location, ValueRange) { scf::YieldOp::create(*this); });
+    return {};
+  }
+
+  Values lower(amd::StoreReleaseOp op) {
+    auto store = LLVM::StoreOp::create(*this, op.getValue(), pointerAt(*this, op.getAddress()), 4);
+    store.setOrdering(LLVM::AtomicOrdering::release);
+    store.setSyncscope("agent");
+    return {};
   }
 
   Values lower(amd::StoreOp op) {
@@ -165,11 +188,11 @@ struct AmdToLlvm : impl::AmdToLlvmBase<AmdToLlvm> {
         return;
       TypeSwitch<Operation *>(op)
           .Case<tile::BlockIdOp, tile::BlockCountOp, ThreadIdOp, ShuffleOp, BallotOp, BarrierOp,
-                ApproxOp, PackOp, SharedBaseOp, LoadOp, ReadIfOp, AtomicAddOp, StoreOp, MfmaOp>(
-              [&](auto typed) {
-                op->replaceAllUsesWith(rewriter.lower(typed));
-                op->erase();
-              });
+                ApproxOp, PackOp, SharedBaseOp, LoadOp, ReadIfOp, AtomicAddOp, AwaitValueOp,
+                StoreReleaseOp, StoreOp, MfmaOp>([&](auto typed) {
+            op->replaceAllUsesWith(rewriter.lower(typed));
+            op->erase();
+          });
     });
   }
 };

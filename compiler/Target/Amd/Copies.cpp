@@ -54,9 +54,23 @@ void AmdLowering::lower(tile::GatherOp op) {
   syncThreads();
 }
 
+void AmdLowering::lower(tile::EnterOp op) {
+  e.when(thread == 0,
+         [&] { e.make<amd::AwaitValueOp>(scalar(op.getCounter()), scalar(op.getPlace())); });
+  syncThreads();
+}
+
+void AmdLowering::lower(tile::LeaveOp op) {
+  syncThreads();
+  e.when(thread == 0,
+         [&] { e.make<amd::StoreReleaseOp>(scalar(op.getCounter()), scalar(op.getPlace()) + 1); });
+}
+
 void AmdLowering::lower(tile::StoreOp op) {
+  if (op.getAdd())
+    return addEach(op, 1, [&](const Val &at, ArrayRef<Val> x) { atomicAdd(at, x[0]); });
   if (!storesWholeRuns(op) || groupsAcross(layoutOf(op.getInput())) > 1)
-    return storeEach(op, [&](const Val &at, const Val &x) { store(at, x); });
+    return storeEach(op);
   const auto [row, firstCol] = originOf(layoutOf(op.getInput()));
   const Vals where = Unroller(e, op.getBody(), outer).build({}, {{row, true, false}});
   const Vals &values = partsOf(op.getInput());

@@ -37,6 +37,8 @@ private:
   Vals readRun(tile::GatherOp op, const Run &run);
   Vals widenRun(const Vals &words, mlir::Type half);
   void lower(tile::StoreOp op);
+  void lower(tile::EnterOp op);
+  void lower(tile::LeaveOp op);
 
   // Matmul.cpp
   void lower(tile::MatmulOp op);

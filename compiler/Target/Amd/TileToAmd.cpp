@@ -37,7 +37,7 @@ void AmdLowering::begin() {
 bool AmdLowering::lowerForTarget(Operation &op) {
   using namespace tile;
   return TypeSwitch<Operation *, bool>(&op)
-      .Case<GatherOp, StoreOp, MatmulOp>([&](auto typed) {
+      .Case<GatherOp, StoreOp, EnterOp, LeaveOp, MatmulOp>([&](auto typed) {
         lower(typed);
         return true;
       })
@@ -47,11 +47,9 @@ bool AmdLowering::lowerForTarget(Operation &op) {
 
 StringRef AmdLowering::refusalOf(Operation &op) {
   using namespace tile;
-  if (isa<RolesOp, PipelineOp, PingPongOp, TmaLoadOp, TmaStoreOp, AwaitStoresOp, EnterOp, LeaveOp,
-          PickOp, WaitOp>(op))
+  if (isa<RolesOp, PipelineOp, PingPongOp, TmaLoadOp, TmaStoreOp, AwaitStoresOp, PickOp, WaitOp>(
+          op))
     return "has no lowering";
-  if (auto store = dyn_cast<StoreOp>(op); store && store.getAdd())
-    return "cannot add";
   if (auto matmul = dyn_cast<MatmulOp>(op); matmul && groupsAcross(layoutOf(matmul)) > 1)
     return "cannot divide its columns among waves";
   return GpuLowering::refusalOf(op);

@@ -57,9 +57,13 @@ void addRun(Emitter &b, Run from, Run to, int64_t length, bool alone) {
       return b.addf(b.load(vector, place(to, at)), b.load(vector, place(from, at)));
     });
   b.loop(length, 1, [&](Value at) {
-    b.make<LLVM::AtomicRMWOp>(LLVM::AtomicBinOp::fadd, place(to, at),
-                              b.load(from.element, place(from, at)),
-                              LLVM::AtomicOrdering::monotonic);
+    const Value x = b.load(from.element, place(from, at));
+    const bool real = to.element.isF32();
+    b.branch(b.make<arith::CmpFOp>(arith::CmpFPredicate::UNE, x, b.number(from.element, 0)), [&] {
+      b.make<LLVM::AtomicRMWOp>(real ? LLVM::AtomicBinOp::fadd : LLVM::AtomicBinOp::add,
+                                place(to, at), real ? x : b.cast<arith::FPToSIOp>(x, to.element),
+                                LLVM::AtomicOrdering::monotonic);
+    });
   });
 }
 
@@ -245,19 +249,21 @@ void lower(tile::TransposeOp op, Scratch &scratch) {
 
 void lower(tile::StoreOp op, Scratch &scratch) {
   Emitter b(op);
-  const bool scatters = op.getBody().getNumArguments() == 2;
-  const int64_t length = scatters ? 1 : op.getCols();
+  const int64_t length = op.scatters() ? 1 : op.getCols();
   forEachRow(b, scratch, op.getInput(), [&](Value row, Run whole) {
     b.loop(op.getCols(), length, [&](Value col) {
       Emitter::Values indices = {b.narrow(row)};
-      if (scatters)
+      if (op.scatters())
         indices.push_back(b.narrow(col));
+      if (op.getPlaces())
+        indices.push_back(
+            b.load(b.getI64Type(), b.at(scratch.matrixOf(b, op.getPlaces()), row, col)));
       auto target = inlineBody(b, op.getBody(), indices);
       b.branch(target[1], [&] {
         const Run from = {b.advance(whole.start, whole.element, col), whole.element};
         const Run to = {b.pointerTo(target[0]), op.getElement()};
         if (op.getAdd())
-          addRun(b, from, to, length, isInOrder(op));
+          addRun(b, from, to, length, to.element.isF32() && isInOrder(op));
         else
           copyRun(b, from, to, length);
       });

@@ -204,8 +204,7 @@ Value lowerScalar(Operation *op, func::FuncOp kernel) {
       })
       .Case([&](tile::ClaimOp claim) {
         const Value counter = b.pointerTo(claim.getAddress());
-        return b.make<LLVM::AtomicRMWOp>(LLVM::AtomicBinOp::add, counter,
-                                         b.number(b.getI32Type(), 1),
+        return b.make<LLVM::AtomicRMWOp>(LLVM::AtomicBinOp::add, counter, claim.getAmount(),
                                          LLVM::AtomicOrdering::monotonic);
       })
       .Case([&](tile::EnterOp enter) {

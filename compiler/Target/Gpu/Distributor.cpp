@@ -54,7 +54,8 @@ void Distributor::lowerBlock(Block &block) {
     if (!lowerForTarget(op))
       TypeSwitch<Operation *>(&op)
           .Case<scf::IfOp, scf::WhileOp, tile::MapOp>([&](auto typed) { lower(typed); })
-          .Case([&](tile::TransposeOp turn) { define(turn, partsOf(turn.getInput())); })
+          .Case<tile::TransposeOp, tile::ReinterpretOp>(
+              [&](auto same) { define(same, partsOf(same.getInput())); })
           .Case([](tile::RealRowsOp) {})
           .Default([&](Operation *) { lowerScalar(op); });
 }

@@ -1,4 +1,4 @@
-// Moves tiles of any layout: to shared memory and back, to another layout, and to global memory.
+// Moves tiles of any layout: to shared memory and back, and to another layout.
 
 #include "compiler/Target/Gpu/Lowering.h"
 
@@ -160,36 +160,6 @@ void GpuLowering::lower(tile::ConvertLayoutOp op) {
     for (Val &part : parts)
       part = extract(part, 0, element);
   define(op, parts);
-}
-
-void GpuLowering::storeEach(tile::StoreOp op, function_ref<void(const Val &, const Val &)> write) {
-  const tile::Layout &layout = layoutOf(op.getInput());
-  const auto [row, col] = originOf(layout);
-  const int bytes = tile::bytesOf(op.getElement());
-  const int cols = static_cast<int>(op.getCols());
-  const int lastOrigin = layout.ofThread(threads - 1).col;
-  const bool scatters = op.getBody().getNumArguments() == 2;
-  e.when(isOwner(layout), [&] {
-    Unroller unroller(e, op.getBody(), outer);
-    llvm::MapVector<Value, SmallVector<std::pair<Val, Val>>> byCondition;
-    for (auto [value, element] : llvm::enumerate(partsOf(op.getInput()))) {
-      const tile::Coord at = layout.ofValue(static_cast<int>(value));
-      if (at.col >= cols)
-        continue;
-      SmallVector<Unroller::Term> indices = {{row + at.row, true, false}};
-      if (scatters)
-        indices.push_back({col + at.col, false, true});
-      const Vals where = unroller.build(at, indices);
-      const Val valid = lastOrigin + at.col < cols ? where[1] : where[1] & (col < cols - at.col);
-      byCondition[valid].emplace_back(
-          scatters ? where[0] : where[0] + (col * bytes).u64() + at.col * bytes, element);
-    }
-    for (const auto &[valid, elements] : byCondition)
-      e.when(e.wrap(valid), [&] {
-        for (const auto &[address, x] : elements)
-          write(address, bytes == 4 ? x : pack(x, op.getElement())[0].to(e.getI16Type()));
-      });
-  });
 }
 
 } // namespace lanewise

@@ -37,7 +37,7 @@ int GpuLowering::groupsAcross(const tile::Layout &layout, bool operand) const {
 bool GpuLowering::storesWholeRuns(tile::StoreOp op) const {
   const tile::Layout &layout = layoutOf(op.getInput());
   const auto [rows, cols] = layout.shape();
-  if (op.getAdd() || op.getBody().getNumArguments() != 1)
+  if (op.getAdd() || op.scatters())
     return false;
   if (cols == 1)
     return op.getElement().isF32() && layout == target.accumulator(rows, cols).perRow();
@@ -131,7 +131,9 @@ void GpuLowering::lower(tile::PollOp op) {
 
 void GpuLowering::lower(tile::ClaimOp op) {
   Var ticket = e.i32(0);
-  e.when(thread == 0, [&] { ticket = atomicAdd(scalar(op.getAddress()), e.i32(1)); });
+  e.when(thread == 0, [&] { ticket = atomicAdd(scalar(op.getAddress()), scalar(op.getAmount())); });
+  if (op->use_empty())
+    return;
   if (threads <= target.lanes)
     return define(op, {uniform(ticket)});
   const Val slot = reserve(op);

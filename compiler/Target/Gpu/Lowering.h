@@ -69,8 +69,12 @@ protected:
   // Layouts.cpp
   /// This thread's elements of the buffer at `base`, which has the layout's shape.
   virtual Vals readTile(const Val &base, const tile::Layout &layout, mlir::Type element);
-  /// Lowers a store in any layout. `write` gets each address, and a value of the type in memory.
-  void storeEach(tile::StoreOp op, llvm::function_ref<void(const Val &, const Val &)> write);
+
+  // Stores.cpp
+  using Write = llvm::function_ref<void(const Val &address, llvm::ArrayRef<Val> values)>;
+  /// These lower a store in any layout. `add` gets up to `widest` values of the type in memory.
+  void storeEach(tile::StoreOp op);
+  void addEach(tile::StoreOp op, int widest, Write add);
 
   // Gather.cpp
   /// Deals the runs out to the threads, which start their copies.
@@ -106,6 +110,11 @@ private:
   /// `parts` are elements of so many bytes, or words of them.
   void writeTile(const Val &base, const tile::Layout &layout, int bytes, const Vals &parts);
   Vals shuffleLayout(mlir::Value input, const tile::Shuffles &plan);
+
+  // Stores.cpp
+  /// Calls `write` with each run of `run` elements, if this thread is to write it. With `everyLane`
+  /// it calls it in any case, with zeros if not.
+  void forEachRun(tile::StoreOp op, int run, bool everyLane, Write write);
 
   // Reductions.cpp
   void lower(tile::ReduceOp op);

@@ -124,10 +124,11 @@ void NvidiaLowering::storeSwappedRow(tile::StoreOp op, const Vals &row, const Va
 
 void NvidiaLowering::lower(tile::StoreOp op) {
   if (op.getAdd())
-    return storeEach(op, [&](const Val &at, const Val &x) { e.make<ptx::AddFloatOp>(at, x); });
-  const bool swapped = isSwapped(op.getInput()) && op.getBody().getNumArguments() == 1;
+    return addEach(op, target.tma ? 2 : 1,
+                   [&](const Val &at, ArrayRef<Val> x) { e.make<ptx::AddOp>(at, valuesOf(x)); });
+  const bool swapped = isSwapped(op.getInput()) && !op.scatters();
   if (!swapped && !storesWholeRuns(op))
-    return storeEach(op, [&](const Val &at, const Val &x) { store(at, x); });
+    return storeEach(op);
   const tile::Layout &layout = layoutOf(op.getInput());
   const tile::Layout rows = layout.perRow();
   const auto [firstRow, firstCol] = originOf(layout);

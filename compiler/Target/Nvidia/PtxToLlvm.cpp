@@ -89,7 +89,12 @@ std::string memoryText(Operation *op) {
       })
       .Case([](ReadIfOp read) { return textOf(read); })
       .Case([](AtomicAddOp) { return "atom.global.add.u32 $0, [$1], $2;"; })
-      .Case([](AddFloatOp) { return "red.global.add.f32 [$0], $1;"; })
+      .Case([](AddOp add) {
+        if (add.getValues().size() == 2)
+          return "red.global.add.v2.f32 [$0], {$1, $2};";
+        return add.getValues()[0].getType().isF32() ? "red.global.add.f32 [$0], $1;"
+                                                    : "red.global.add.u64 [$0], $1;";
+      })
       .Case([](AwaitValueOp) {
         return "{\n\t.reg .pred p;\n\t.reg .b32 seen;\nagain:\n\t"
                "ld.acquire.gpu.global.b32 seen, [$0];\n\tsetp.ne.b32 p, seen, $1;\n\t"

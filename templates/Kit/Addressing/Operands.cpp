@@ -1,5 +1,6 @@
 #include "templates/Kit/Addressing/Operands.h"
 
+#include "dialects/Lw/Masks.h"
 #include "templates/Kit/Ir/Settings.h"
 
 #include "llvm/Support/FormatVariadic.h"
@@ -19,14 +20,22 @@ RowTensor lseOf(const Geometry &geometry, Type f32) {
 } // namespace
 
 Operands::Operands(lw::Attends op, const Target &target)
+    : Operands(op, target, op->hasAttr(lw::transposedAttr)) {}
+
+Operands::Operands(lw::Attends op, const Target &target, bool transposed)
     : geometry(Geometry::of(op)), q(geometry.likeQueries("q", op.getHeadDim())),
       k(geometry.likeCache("k", q.cols)), v(geometry.likeCache("v", op.getVHeadDim())),
       out(geometry.likeQueries("out", v.cols)),
-      lse(lseOf(geometry, Float32Type::get(op.getContext()))), sequences(geometry, q, k),
+      lse(lseOf(geometry, Float32Type::get(op.getContext()))),
+      sequences(geometry, q, k, transposed),
       operand(target.halfMatmul ? op.getDtype() : lse.element),
       depth(llvm::alignTo(q.cols, target.matmulStep)),
       width(llvm::alignTo(v.cols, target.matmulStep)),
-      windowLeft(windowSide(op.getWindowLeftAttr())) {}
+      windowLeft(transposed ? std::nullopt : windowSide(op.getWindowLeftAttr())),
+      transposed(transposed) {
+  if (transposed)
+    q.otherTokens = std::exchange(k, q).tokens();
+}
 
 Formula Operands::longestQueries() const {
   if (!geometry.packed())
@@ -37,8 +46,8 @@ Formula Operands::longestQueries() const {
 }
 
 Formula Operands::longestKeys() const {
-  return formatv("(max_seqlen_kv.value > 0 ? min(max_seqlen_kv.value, {0}) : {0})",
-                 sequences.capacity());
+  return formatv("({1}.value > 0 ? min({1}.value, {0}) : {0})", sequences.capacity(),
+                 transposed ? "max_seqlen_q" : "max_seqlen_kv");
 }
 
 Val Operands::firstKey(KernelBuilder &builder, const Sequence &sequence) const {

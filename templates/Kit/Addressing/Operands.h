@@ -6,6 +6,9 @@ namespace lanewise {
 
 /// The tensors of an attention launch, as a kernel addresses them.
 struct Operands {
+  /// With `transposed`, `q` and `k` give sizes as transposed mods see them: each query head's keys
+  /// are its rows, and its queries their keys. By default that is as the op's mods are.
+  Operands(lw::Attends op, const Target &target, bool transposed);
   Operands(lw::Attends op, const Target &target);
 
   /// Query heads for each kv head.
@@ -28,6 +31,7 @@ struct Operands {
 
 private:
   std::optional<Formula> windowLeft;
+  bool transposed;
 };
 
 } // namespace lanewise

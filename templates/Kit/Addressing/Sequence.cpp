@@ -90,12 +90,18 @@ Formula Sequences::count() const {
 }
 
 Formula Sequences::queryTokens() const {
-  return formatv("({0} * {1})", queries.batches(), queries.tokens());
+  return formatv("({0} * {1})", queries.batches(), (transposed ? keys : queries).tokens());
+}
+
+Formula Sequences::tileSlots(int rows) const {
+  const Formula tokens = (transposed ? keys : queries).tokens();
+  return geometry.packed() ? formatv("({0} / {1} + {2})", tokens, rows, count()).str()
+                           : formatv("ceildiv({0}, {1})", tokens, rows).str();
 }
 
 Formula Sequences::capacity() const {
   if (!geometry.paged())
-    return keys.tokens();
+    return (transposed ? queries : keys).tokens();
   return formatv("min(block_table.size[1] * {0}, {1})", geometry.pageSize, lw::maxExtent);
 }
 
@@ -112,7 +118,7 @@ Sequence Sequences::at(ContentCheck &check, const Val &batch) const {
     std::tie(sequence.kvStart, sequence.kvLen) =
         spanOf(check, "cu_seqlens_kv", batch, keys.tokens());
   } else {
-    const Val most = k.intArgument(capacity());
+    const Val most = k.intArgument(transposed ? keys.tokens() : capacity());
     const Val given = geometry.paged() ? k.flag(true) : k.intArgument("kv_lens.given") != 0;
     sequence.kvLen = k.readIf(given, entryAddress(k, "kv_lens", batch), most);
     check.require(isBelow(sequence.kvLen, most + 1),
@@ -121,6 +127,10 @@ Sequence Sequences::at(ContentCheck &check, const Val &batch) const {
                   {most, sequence.kvLen, batch});
   }
   sequence.kvLen = select(check.passes(), sequence.kvLen, 0);
+  if (transposed) {
+    std::swap(sequence.qStart, sequence.kvStart);
+    std::swap(sequence.qLen, sequence.kvLen);
+  }
   return sequence;
 }
 

@@ -18,9 +18,11 @@ struct RowTensor {
   int cols;
   int batchAxis, headAxis, tokenAxis; ///< A packed tensor has no batch axis.
 
+  Formula otherTokens = {}; ///< If given, it stands for the count of tokens.
+
   Formula batches() const { return size(batchAxis); }
   Formula heads() const { return size(headAxis); }
-  Formula tokens() const { return size(tokenAxis); }
+  Formula tokens() const { return otherTokens.empty() ? size(tokenAxis) : otherTokens; }
 
   Val address(KernelBuilder &k, const Val &batch, const Val &head, const Val &token) const;
   /// Copies the rows from `token` on into `buffer`, by TMA: into all of it, or into its part `part`
@@ -64,12 +66,20 @@ struct Sequence {
 
 class Sequences {
 public:
-  Sequences(const Geometry &geometry, RowTensor queries, RowTensor keys)
-      : geometry(geometry), queries(std::move(queries)), keys(std::move(keys)) {}
+  /// With `transposed`, all that it gives calls the keys queries, and the queries keys.
+  Sequences(const Geometry &geometry, RowTensor queries, RowTensor keys, bool transposed = false)
+      : geometry(geometry), queries(std::move(queries)), keys(std::move(keys)),
+        transposed(transposed) {}
 
   Formula count() const;
   /// Of all the sequences together.
   Formula queryTokens() const;
+  /// Room for each tile of so many queries: of one batch row, or packed of all the sequences, each
+  /// of which starts at `firstSlot`.
+  Formula tileSlots(int rows) const;
+  Val firstSlot(const Sequence &sequence, int rows) const {
+    return sequence.qStart / rows + sequence.batch * int{geometry.packed()};
+  }
   /// The most keys that one sequence can have.
   Formula capacity() const;
 
@@ -104,6 +114,7 @@ private:
 
   Geometry geometry;
   RowTensor queries, keys;
+  bool transposed;
 };
 
 /// Of a dense tensor of 32-bit numbers.

@@ -93,13 +93,6 @@ private:
     stream(input).emplace(k, type, loader.allocate(input));
   }
 
-  /// One turn of a pipeline, with no copies.
-  static void tell(Ring &ring, const Vals &message) {
-    ring.acquire();
-    ring.commit(message);
-    ring.advance();
-  }
-
   /// The message is made once the copies are under way.
   void send(Input input, const Work &work, const KvTile &tile,
             llvm::function_ref<Vals()> message = nullptr) {
@@ -112,7 +105,7 @@ private:
 
   void sendTiles(const Work &work) {
     TileWalk walk(k, op, work, schedule);
-    k.when(!walk.hasNext(), [&] { tell(stream(Input::Keys)->ring, {k.i32(0), k.i32(None)}); });
+    k.when(!walk.hasNext(), [&] { stream(Input::Keys)->ring.tell({k.i32(0), k.i32(None)}); });
 
     // Under overlap a tile's values are needed after the next tile's keys, so they go in that
     // order.
@@ -156,7 +149,7 @@ private:
       Vals message = order.pack(work);
       message.push_back(k.i32(1));
       if (orders)
-        tell(*orders, message);
+        orders->tell(message);
       send(Input::Query, work, {}, [&] { return message; });
       if (!orders)
         sendTiles(work);
@@ -165,8 +158,8 @@ private:
     });
     const Vals finished(order.words() + 1, k.i32(0));
     if (orders)
-      tell(*orders, finished);
-    tell(queries, finished);
+      orders->tell(finished);
+    queries.tell(finished);
   }
 
   void forEachMessage(Ring &ring, Compute body) {

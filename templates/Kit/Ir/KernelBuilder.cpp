@@ -34,13 +34,18 @@ Type withElement(Type shape, Type element) { return cast<RankedTensorType>(shape
 
 KernelBuilder::KernelBuilder(ModuleOp variant, StringRef name, const Target &target, int threads,
                              const Formula &grid)
-    : Emitter(variant.getContext()), target(target), roleThreads(threads) {
+    : Emitter(variant.getContext()), target(target) {
   setInsertionPointToEnd(variant.getBody());
   function = make<func::FuncOp>(name, getFunctionType({}, {}));
   function->setAttr(tile::launch::grid, getStringAttr(grid));
-  function->setAttr(tile::launch::threads, getI32IntegerAttr(threads));
+  setThreads(threads);
   setInsertionPointToStart(function.addEntryBlock());
   setInsertionPoint(make<func::ReturnOp>());
+}
+
+void KernelBuilder::setThreads(int threads) {
+  roleThreads = threads;
+  function->setAttr(tile::launch::threads, getI32IntegerAttr(threads));
 }
 
 Val KernelBuilder::addArgument(Type type, StringRef key, Attribute description) {
@@ -159,6 +164,10 @@ Val KernelBuilder::transpose(const Val &input) {
   return wrap(make<tile::TransposeOp>(transposedType(input.type()), input));
 }
 
+Val KernelBuilder::reinterpret(const Val &input, const tile::Layout &layout) {
+  return wrap(make<tile::ReinterpretOp>(laidOut(layout, tile::elementOf(input.type())), input));
+}
+
 Val KernelBuilder::convertLayout(const Val &input, Type like) {
   const Type type = withElement(like, tile::elementOf(input.type()));
   return type == input.type() ? input : wrap(make<tile::ConvertLayoutOp>(type, input));
@@ -197,32 +206,41 @@ Val KernelBuilder::load(const Val &buffer, Type like) {
   return wrap(make<tile::LoadOp>(withElement(like, tile::elementOf(buffer.type())), buffer));
 }
 
-Val KernelBuilder::loadPerCol(const Val &buffer, Type tile) {
-  return transpose(loadPerRow(buffer, transposedType(tile)));
+Val KernelBuilder::loadTransposed(const Val &buffer, Type like) {
+  return transpose(load(buffer, transposedType(like)));
 }
 
 void KernelBuilder::fillStore(tile::StoreOp op, int indices,
                               function_ref<Access(const Vals &)> where) {
-  inBlock(op.getBody(), SmallVector<Type>(indices, getI32Type()), [&](const Vals &at) {
+  SmallVector<Type> takes(indices, getI32Type());
+  if (op.getPlaces())
+    takes.push_back(getI64Type());
+  inBlock(op.getBody(), takes, [&](const Vals &at) {
     const Access access = where(at);
     make<tile::YieldOp>(valuesOf({access.address, access.valid}));
   });
 }
 
 void KernelBuilder::store(const Val &input, Type element, int cols, function_ref<Access(Val)> row) {
-  fillStore(make<tile::StoreOp>(input, element, cols), 1,
+  fillStore(make<tile::StoreOp>(input, Value(), element, cols), 1,
             [&](const Vals &at) { return row(at[0]); });
 }
 
 void KernelBuilder::add(const Val &input, int cols, function_ref<Access(Val)> row) {
-  fillStore(make<tile::StoreOp>(input, getF32Type(), cols, /*add=*/true), 1,
+  fillStore(make<tile::StoreOp>(input, Value(), getF32Type(), cols, /*add=*/true), 1,
             [&](const Vals &at) { return row(at[0]); });
 }
 
 void KernelBuilder::scatter(const Val &input, function_ref<Access(Val, Val)> element, bool add) {
   const int cols = tile::shapeOf(input.type()).col;
-  fillStore(make<tile::StoreOp>(input, getF32Type(), cols, add), 2,
+  fillStore(make<tile::StoreOp>(input, Value(), getF32Type(), cols, add), 2,
             [&](const Vals &at) { return element(at[0], at[1]); });
+}
+
+void KernelBuilder::scatterAdd(const Val &input, const Val &places, Type sums,
+                               function_ref<Access(const Vals &)> element) {
+  fillStore(make<tile::StoreOp>(input, places, sums, tile::shapeOf(input.type()).col, /*add=*/true),
+            2, element);
 }
 
 void KernelBuilder::inOrder(const Val &counter, const Val &place, Body body) {
@@ -246,6 +264,11 @@ tile::GatherOp KernelBuilder::gather(const Val &buffer, Type element, int run,
     make<tile::YieldOp>(results);
   });
   return op;
+}
+
+void KernelBuilder::tabulate(const Val &buffer, function_ref<Val(const Val &)> entry) {
+  inBlock(make<tile::TabulateOp>(buffer).getBody(), getI32Type(),
+          [&](const Vals &index) { make<tile::YieldOp>(valuesOf({entry(index[0])})); });
 }
 
 void KernelBuilder::roles(ArrayRef<Role> roles) {

@@ -44,6 +44,9 @@ public:
   KernelBuilder(mlir::ModuleOp variant, llvm::StringRef name, const Target &target, int threads,
                 const Formula &grid);
 
+  /// Comes before anything is built.
+  void setThreads(int threads);
+
   /// The value of a formula at launch. Each distinct one becomes a kernel argument.
   Val argument(const Formula &formula, mlir::Type type);
   Val intArgument(const Formula &formula) { return argument(formula, getI32Type()); }
@@ -60,6 +63,9 @@ public:
   void write(const Val &address, const Val &value) { make<tile::WriteOp>(address, value); }
   Val shuffle(const Val &value, const Val &lane) {
     return wrap(make<tile::ShuffleOp>(value, lane));
+  }
+  Val claim(const Val &counter, const Operand &amount = 1) {
+    return wrap(make<tile::ClaimOp>(counter, i32(0) + amount));
   }
   /// `value` as this thread's lane has it in each warp of the role.
   Vals poll(const Val &value) {
@@ -94,6 +100,7 @@ public:
   Val any(const Val &flags) { return wrap(make<tile::AnyOp>(getI1Type(), flags)); }
   Val convert(const Val &input, mlir::Type element);
   Val transpose(const Val &input);
+  Val reinterpret(const Val &input, const tile::Layout &layout);
   /// `input` in the layout of the type `like`.
   Val convertLayout(const Val &input, mlir::Type like);
   /// `rhs` is a buffer. An `lhs` that is a tile is brought to the layout that the target takes.
@@ -106,18 +113,26 @@ public:
   /// A buffer of one column, as a value for each row of `tile`.
   Val loadPerRow(const Val &buffer, mlir::Type tile) { return load(buffer, perRow(tile)); }
   /// The same, for each column.
-  Val loadPerCol(const Val &buffer, mlir::Type tile);
+  Val loadPerCol(const Val &buffer, mlir::Type tile) {
+    return loadTransposed(buffer, perCol(tile));
+  }
+  /// A buffer's transpose, in the layout of the type `like`.
+  Val loadTransposed(const Val &buffer, mlir::Type like);
   void put(const Val &input, const Val &buffer) { make<tile::PutOp>(input, buffer); }
   void sync() { make<tile::SyncOp>(); }
 
   void store(const Val &input, mlir::Type element, int cols, llvm::function_ref<Access(Val)> row);
   /// Writes each `f32` at a place of its own.
   void scatter(const Val &input, llvm::function_ref<Access(Val, Val)> element, bool add = false);
-  /// These add to `f32`s atomically: whole rows, or each element at a place of its own.
+  /// These add to `f32`s atomically: whole rows, aligned as for `store`, or each element at a place
+  /// of its own.
   void add(const Val &input, int cols, llvm::function_ref<Access(Val)> row);
   void scatterAdd(const Val &input, llvm::function_ref<Access(Val, Val)> element) {
     scatter(input, element, /*add=*/true);
   }
+  /// The same, to `f32`s or `i64`s. `element` also gets that of `places`, if those exist.
+  void scatterAdd(const Val &input, const Val &places, mlir::Type sums,
+                  llvm::function_ref<Access(const Vals &)> element);
   void tmaStore(const Val &map, llvm::ArrayRef<Val> at, const Val &buffer) {
     make<tile::TmaStoreOp>(map, valuesOf(at), buffer, /*add=*/false);
   }
@@ -131,6 +146,7 @@ public:
   Val alloc(int stages, int rows, int cols, mlir::Type element);
   tile::GatherOp gather(const Val &buffer, mlir::Type element, int run,
                         llvm::function_ref<Access(Val, Val)> source);
+  void tabulate(const Val &buffer, llvm::function_ref<Val(const Val &)> entry);
   void roles(llvm::ArrayRef<Role> roles);
 
   const Target &target;
@@ -144,7 +160,7 @@ private:
   int groupsAcross(int rows) const;
 
   mlir::func::FuncOp function;
-  int roleThreads;
+  int roleThreads = 0;
   llvm::DenseMap<std::pair<mlir::Attribute, mlir::Type>, mlir::Value> arguments;
 };
 

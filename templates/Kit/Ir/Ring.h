@@ -27,6 +27,12 @@ public:
     k.make<tile::CommitOp>(pipeline, turn, valuesOf(message));
   }
 
+  /// One whole turn, with no copies.
+  void tell(llvm::ArrayRef<Val> message) {
+    acquire();
+    commit(message);
+    advance();
+  }
   Vals take(bool forMatmul) const {
     const llvm::SmallVector<mlir::Type> words(type.getWords(), k.getI32Type());
     return k.wrapAll(k.make<tile::TakeOp>(words, pipeline, turn, forMatmul).getResults());

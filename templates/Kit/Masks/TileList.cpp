@@ -42,10 +42,14 @@ TileList::TileList(lw::Attends op, const TileSchedule &schedule, const Target &t
         formatv("({0} * (partition_size.value > 0 ? {1} * ceildiv({2}, partition_size.value) : "
                 "{1} + ceildiv(cores * {3}, {4})))",
                 heads, rowTiles, keys, schedule.waves, allHeads);
+  } else if (tensors.geometry.packed()) {
+    batches = "1";
+    rowTiles = tensors.sequences.tileSlots(schedule.rows);
+    strips = formatv("({0} * {1})", heads, rowTiles);
   } else {
     batches = formatv("({0} || kv_lens.given ? {1} : 1)", matters(mask.getArgument(lw::B)),
                       sequences.count());
-    rowTiles = formatv("ceildiv({0}, {1})", tensors.q.tokens(), schedule.rows);
+    rowTiles = tensors.sequences.tileSlots(schedule.rows);
     strips = formatv("({0} * {1} * {2})", batches, heads, rowTiles);
   }
   const Formula keyTiles = formatv("ceildiv({0}, {1})", keys, schedule.cols);

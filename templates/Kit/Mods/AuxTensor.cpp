@@ -1,5 +1,6 @@
 #include "templates/Kit/Mods/AuxTensor.h"
 
+#include "dialects/Lw/Masks.h"
 #include "templates/Kit/Mods/Forms.h"
 #include "templates/Kit/Signature/Signature.h"
 
@@ -83,6 +84,15 @@ Val AuxTensor::address(KernelBuilder &k, const Vals &indices) const {
   return address;
 }
 
+Val AuxTensor::place(KernelBuilder &k, const Vals &indices) const {
+  Val place = k.i64(0);
+  for (auto [axis, index] : llvm::enumerate(indices))
+    place = place * k.wideArgument(size(axis)) + clamped(k, axis, index).u64();
+  return place;
+}
+
+bool AuxTensor::isTransposed() const { return load->getParentOp()->hasAttr(lw::transposedAttr); }
+
 Access AuxTensor::run(KernelBuilder &k, const Vals &indices) const {
   const Val last = indices.back();
   return {address(k, indices), k.flag(true),
@@ -102,11 +112,11 @@ Condition AuxTensor::isAligned(int elements) const {
 std::optional<size_t> AuxTensor::tmaRowAxis() const {
   constexpr size_t mostAxes = 5;
   const OperandRange indices = load.getIndices();
-  if (indices.size() > mostAxes || !isName(indices.back(), lw::Kv))
+  if (indices.size() > mostAxes || !isName(indices.back(), isTransposed() ? lw::Q : lw::Kv))
     return std::nullopt;
   std::optional<size_t> found;
   for (auto [axis, index] : llvm::enumerate(indices.drop_back())) {
-    if (!found && isName(index, lw::Q))
+    if (!found && isName(index, isTransposed() ? lw::Kv : lw::Q))
       found = axis;
     else if (variesInTile(index))
       return std::nullopt;

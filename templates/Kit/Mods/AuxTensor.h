@@ -17,6 +17,10 @@ public:
   Val widen(const Val &stored) const;
 
   Val address(KernelBuilder &k, const Vals &indices) const;
+  /// The element's place in a dense tensor of the same shape.
+  Val place(KernelBuilder &k, const Vals &indices) const;
+  /// Whether the load's mod is. A tile of the tensor is then the transpose of one of scores.
+  bool isTransposed() const;
   /// The aligned run that starts at `indices`. One past the last axis repeats the last element.
   Access run(KernelBuilder &k, const Vals &indices) const;
   /// Holds if runs of `elements` along the last axis are aligned and never straddle its end.

@@ -4,6 +4,7 @@
 #include "templates/Kit/Mods/Forms.h"
 #include "templates/Kit/Mods/Inline.h"
 #include "templates/Kit/Mods/TileMod.h"
+#include "templates/Kit/Mods/Variation.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 
@@ -17,69 +18,19 @@ using Route = StagedValue::Route;
 /// In one mod. Each takes a consumer about half as many registers as the scores do.
 constexpr size_t mostLines = 2;
 
-/// How a value of a mod varies within a tile.
-struct Variation {
-  bool byColumn = true, byDiagonal = true; ///< It is a function of kv alone, or of kv - q alone.
-  bool loads = false;                      ///< It needs a load that varies.
-  /// Its slopes along q and kv, if it is a sum of those and of fixed values.
-  std::optional<std::array<int64_t, 2>> slopes = std::array<int64_t, 2>{};
-
-  bool isFixed() const { return byColumn && byDiagonal; }
-  bool isLine() const { return byColumn != byDiagonal; }
-};
-
-Variation variationOf(Operation &op, const DenseMap<Value, Variation> &known) {
-  Variation result;
-  for (const Value operand : op.getOperands()) {
-    const Variation part = known.lookup(operand);
-    result.byColumn &= part.byColumn;
-    result.byDiagonal &= part.byDiagonal;
-    result.loads |= part.loads;
-  }
-  if (result.isFixed())
-    return result;
-  result.loads |= isa<lw::AuxLoadOp>(op);
-  result.slopes.reset();
-  const auto first = known.lookup(op.getOperand(0)).slopes;
-  const auto last = known.lookup(op.getOperands().back()).slopes;
-  if (isa<arith::ExtSIOp>(op) || narrowsName(op))
-    result.slopes = first;
-  if (const int sign = isa<arith::SubIOp>(op) ? -1 : 1; isTrueSum(op) && first && last) {
-    const std::array sum = {(*first)[0] + sign * (*last)[0], (*first)[1] + sign * (*last)[1]};
-    if (std::abs(sum[0]) <= 1 && std::abs(sum[1]) <= 1)
-      result.slopes = sum;
-  }
-  if (result.slopes && (*result.slopes)[1] != 0 && (*result.slopes)[0] == -(*result.slopes)[1]) {
-    result.byColumn = false;
-    result.byDiagonal = true;
-  }
-  return result;
-}
-
-/// The largest parts of `mod` that are a line of loaded values, or a diagonal that is costly. Where
-/// a tile's rows cover several heads, it has no diagonals, and h varies too.
+/// The largest parts of `mod` that are a line of loaded values, or a diagonal that is costly.
 SmallVector<StagedValue> linesOf(Block &mod, bool packsHeads, ArrayRef<Value> tiles) {
-  const Variation other = {false, false, false, std::nullopt};
-  DenseMap<Value, Variation> known = {
-      {mod.getArgument(lw::Q), packsHeads ? other : Variation{false, false, false, {{1, 0}}}},
-      {mod.getArgument(lw::Kv), {true, false, false, {{0, 1}}}},
-      {mod.getArgument(lw::H), packsHeads ? other : Variation()}};
-  if (mod.getNumArguments() > lw::Score)
-    known[mod.getArgument(lw::Score)] = other;
-  for (Operation &op : mod.without_terminator())
-    known[op.getResult(0)] =
-        llvm::is_contained(tiles, op.getResult(0)) ? other : variationOf(op, known);
-
+  Variations known = variationsIn(mod, packsHeads, tiles);
   // From the result back, so that a line's own parts are not taken too.
   SmallVector<StagedValue> lines;
-  DenseSet<Value> needed = {mod.getTerminator()->getOperand(0)};
+  DenseSet<Value> needed(llvm::from_range, mod.getTerminator()->getOperands());
   for (Operation &op : llvm::reverse(mod.without_terminator())) {
     const Value value = op.getResult(0);
     if (!needed.contains(value))
       continue;
     const Variation how = known[value];
     const auto isFixed = [&](Value part) { return known[part].isFixed(); };
-    if (how.isLine() && lines.size() < mostLines &&
+    if (how.byColumn != how.byDiagonal && lines.size() < mostLines &&
         (how.loads ||
          (how.byDiagonal && !value.getType().isInteger(1) && isCostly(value, isFixed))))
       lines.push_back({value, how.byColumn ? Route::Columns : Route::Diagonals});
@@ -100,7 +51,8 @@ lw::AuxLoadOp loadOf(Value value) { return value.getDefiningOp<lw::AuxLoadOp>();
 
 tile::Coord StagedValue::shape(const TileSchedule &schedule) const {
   if (isTile())
-    return {schedule.rows, schedule.cols};
+    return AuxTensor(loadOf(value)).isTransposed() ? tile::Coord{schedule.cols, schedule.rows}
+                                                   : tile::Coord{schedule.rows, schedule.cols};
   return {schedule.cols + (route == Route::Diagonals ? schedule.rows : 0), 1};
 }
 
@@ -146,17 +98,16 @@ void StagedValue::fill(KernelBuilder &k, const TileSchedule &schedule, const Val
     return;
   }
   // A diagonal is evaluated where it enters the tile, so every name keeps to its range.
-  auto table = k.make<tile::TabulateOp>(buffer);
-  k.inBlock(table.getBody(), k.getI32Type(), [&](const Vals &index) {
-    const Val gap = index[0] - (route == Route::Diagonals ? schedule.rows - 1 : 0);
-    const Val entry = at(value, max(-gap, 0), clamp(gap, 0, schedule.cols - 1))[0];
-    k.make<tile::YieldOp>(valuesOf({recast(entry, storage())}));
+  k.tabulate(buffer, [&](const Val &index) {
+    const Val gap = index - (route == Route::Diagonals ? schedule.rows - 1 : 0);
+    return recast(at(value, max(-gap, 0), clamp(gap, 0, schedule.cols - 1))[0], storage());
   });
 }
 
 Val StagedValue::read(KernelBuilder &k, const Val &buffer, Type scores) const {
   if (isTile())
-    return k.load(buffer);
+    return AuxTensor(loadOf(value)).isTransposed() ? k.loadTransposed(buffer, scores)
+                                                   : k.load(buffer);
   return k.wrap(k.make<tile::SpreadOp>(cast<RankedTensorType>(scores).clone(storage()), buffer,
                                        route == Route::Diagonals));
 }

@@ -112,7 +112,7 @@ void TileMod::findColumns() {
     if (!isFixed(op.getResult(0)) && !isStaged(&op) &&
         llvm::all_of(op.getOperands(), [&](Value x) { return isFixed(x) || ofKey.contains(x); }))
       ofKey.insert(op.getResult(0));
-  DenseSet<Value> needed = {mod.getTerminator()->getOperand(0)};
+  DenseSet<Value> needed(llvm::from_range, mod.getTerminator()->getOperands());
   for (Operation &op : llvm::reverse(mod.without_terminator())) {
     const Value value = op.getResult(0);
     if (!needed.contains(value) || isStaged(&op))
@@ -168,6 +168,12 @@ TileMod::Keys TileMod::keysFrom(const Val &begin, const Vals &buffers) const {
 
 Val TileMod::mapAt(const Keys &keys, ArrayRef<Val> inputs,
                    function_ref<Val(IRMapping &, const Val &, ArrayRef<Val>)> body) const {
+  return mapAllAt(keys, inputs, [&](IRMapping &known, const Val &col, ArrayRef<Val> x) {
+    return Vals{body(known, col, x)};
+  })[0];
+}
+
+Vals TileMod::mapAllAt(const Keys &keys, ArrayRef<Val> inputs, Body body) const {
   Vals all(inputs);
   llvm::append_range(all, llvm::make_second_range(keys.staged));
   llvm::append_range(all, keys.columns);
@@ -178,8 +184,8 @@ Val TileMod::mapAt(const Keys &keys, ArrayRef<Val> inputs,
       known.map(entry.value, Value(entry.widen(element)));
     for (auto [value, element] : llvm::zip_equal(perColumn, elements.take_back(perColumn.size())))
       known.map(value, Value(element));
-    return Vals{body(known, col, elements.take_front(inputs.size()))};
-  })[0];
+    return body(known, col, elements.take_front(inputs.size()));
+  });
 }
 
 Val TileMod::result(IRMapping &known) const { return inlineMod(k, mod, known)[0]; }

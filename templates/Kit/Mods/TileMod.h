@@ -47,6 +47,7 @@ public:
       const Keys &keys, llvm::ArrayRef<Val> inputs,
       llvm::function_ref<Val(mlir::IRMapping &, const Val &, llvm::ArrayRef<Val>)> body) const;
 
+  Vals mapAllAt(const Keys &keys, llvm::ArrayRef<Val> inputs, Body body) const;
   /// What the mod yields, in a body of `mapAt`.
   Val result(mlir::IRMapping &known) const;
 

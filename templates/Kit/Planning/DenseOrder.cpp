@@ -83,7 +83,7 @@ void DenseOrder::forEach(KernelBuilder &k, llvm::function_ref<void(const Work &)
            const Val counter = k.wideArgument(queue);
            auto claim = [&] {
              k.make<tile::AwaitPriorOp>();
-             index = k.blockCount() + k.wrap(k.make<tile::ClaimOp>(counter));
+             index = k.blockCount() + k.claim(counter);
            };
            k.when(counter != 0, claim, [&] { index = nextBackAndForth(k, index, round); });
            round = round + 1;

@@ -93,7 +93,7 @@ void PlannedOrder::forEach(KernelBuilder &k, llvm::function_ref<void(const Work 
                index, [&](const SequencePlan &plan, Val within) { body(decode(k, plan, within)); });
            k.when(
                k.intArgument(planner.hasList()) != 0,
-               [&] { index = k.blockCount() + k.wrap(k.make<tile::ClaimOp>(Planner::queue(k))); },
+               [&] { index = k.blockCount() + k.claim(Planner::queue(k)); },
                [&] { index = nextBackAndForth(k, index, round); });
            round = round + 1;
          });

@@ -35,7 +35,8 @@ struct TileSchedule : ScheduleBasics {
   }
   std::string describe() const;
 
-  bool isPrefill() const { return name.starts_with("prefill"); }
+  /// Then its tiles start at multiples of their width.
+  bool isPrefill() const { return name.starts_with("prefill") || name.starts_with("backward"); }
   bool planned() const { return waves > 0; }
   int groups(const Target &target) const { return swap ? 1 : rows / target.groupRows; }
   int consumers(const Target &target) const {

@@ -26,18 +26,6 @@ void requireExtent(const Tensor &aux, int axis, const char *what, const Formula 
                 "must have a " + (what + (" that is a multiple of " + value)) + where);
 }
 
-void requireDense(const Tensor &aux) {
-  aux.requireEach(
-      aux.param.rank,
-      [&](int axis) {
-        Formula inner = "1";
-        for (int later = aux.param.rank - 1; later > axis; --later)
-          inner += " * " + aux.size(later);
-        return aux.strideIs(axis, inner);
-      },
-      "must be row-major and dense, since it declares no strides");
-}
-
 void requireAlignment(const Tensor &aux, lw::AuxOp op) {
   const int alignment = auxAlignment(op), bytes = bytesOf(aux.param.dtype);
   if (alignment == bytes)
@@ -66,7 +54,7 @@ void addAux(Signature &signature, lw::AuxOp op) {
       requireExtent(aux, axis, "stride", aux.stride(axis), extentAt(strides, axis),
                     aux.size(axis) + " == 1 || ");
   } else {
-    requireDense(aux);
+    aux.requireDense("must be row-major and dense, since it declares no strides");
   }
   requireAlignment(aux, op);
 }

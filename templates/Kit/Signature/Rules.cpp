@@ -57,6 +57,16 @@ void Tensor::requireForwardStrides() const {
       param.rank, [&](int axis) { return stride(axis) + " >= 0"; }, "must have no negative stride");
 }
 
+void Tensor::requireDense(const std::string &message) const {
+  const auto isDense = [&](int axis) {
+    Formula inner = "1";
+    for (int later = param.rank - 1; later > axis; --later)
+      inner += " * " + size(later);
+    return strideIs(axis, inner);
+  };
+  requireEach(param.rank, isDense, message);
+}
+
 void Tensor::requireBoundedSizes() const {
   requireEach(
       param.rank, [&](int axis) { return size(axis) + " <= " + to_string(lw::maxExtent); },

@@ -37,6 +37,7 @@ public:
   void requireSize(int axis, const Size &wanted) const;
   void requireUnitLastStride() const;
   void requireForwardStrides() const;
+  void requireDense(const std::string &message) const;
   void requireBoundedSizes() const;
 
   /// Makes this a tensor of rows of `width` elements that `target` can load and store.

@@ -73,6 +73,15 @@ Tensor Sequences::addRows(TensorParam param, const Size &width) const {
   return rows;
 }
 
+void Sequences::addLse(TensorParam param) const {
+  const Tensor lse(signature, withRank(std::move(param), rank - 1));
+  if (!packed())
+    lse.requireSize(0, batch());
+  lse.requireSize(rank - 3, heads());
+  lse.requireSize(rank - 2, length());
+  lse.requireForwardStrides();
+}
+
 Size addQueryStarts(Signature &signature) {
   const Tensor starts = addIndices(signature, "cu_seqlens_q", 1);
   const std::string most = std::to_string(lw::maxExtent);

@@ -17,6 +17,9 @@ public:
   /// Declares another tensor of rows for the same tokens. The layout gives `param` its rank.
   Tensor addRows(TensorParam param, const Size &width) const;
 
+  /// Declares an f32 for each head and token, laid out as `lse` is.
+  void addLse(TensorParam param) const;
+
   [[nodiscard]] bool packed() const { return layout == lw::Layout::Packed; }
   [[nodiscard]] Size batch() const;
   [[nodiscard]] Size heads() const { return leader.sizeAs(headAxis, "head count"); }

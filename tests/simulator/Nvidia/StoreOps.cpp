@@ -1,4 +1,4 @@
-// Stores by TMA, stores that add, and the flags that order blocks. A TMA store reads shared memory
+// Stores by TMA, and stores that add. A TMA store reads shared memory
 // at the first wait that covers it, and reaches global memory only at a full wait or the block's
 // end.
 
@@ -22,8 +22,20 @@ void addAt(GlobalMemory &memory, uint64_t address, DType dtype, Bits addend) {
   memory.write(address, &value, bytesOf(dtype));
 }
 
-void addFloat(Warp &warp, int lane) {
-  addAt(warp.block.grid.memory, warp.in(0)[lane], DType::F32, warp.in(1)[lane]);
+Semantics add(const Op &op) {
+  const auto each = [count = op.operands.size() - 1,
+                     whole = op.operands[1].type.bits == 64](Warp &warp, int lane) {
+    GlobalMemory &memory = warp.block.grid.memory;
+    const uint64_t address = warp.in(0)[lane];
+    Bits sum = 0;
+    memory.read(address, &sum, whole ? 8 : 4 * count, whole ? 8 : 4 * count);
+    sum += warp.in(1)[lane];
+    if (whole)
+      return memory.write(address, &sum, sizeof sum);
+    for (size_t i = 0; i < count; ++i)
+      addAt(memory, address + 4 * i, DType::F32, warp.in(1 + i)[lane]);
+  };
+  return eachThread(each, Step::Yield);
 }
 
 StoreQueue &queueOf(Warp &warp, int lane) { return unitsOf(warp).stores[warp.thread(lane)]; }
@@ -66,25 +78,6 @@ Semantics waitForStores(const Op &op) {
   });
 }
 
-Step awaitValue(Warp &warp) {
-  Step step = Step::Yield;
-  warp.forActive([&](int lane) {
-    uint32_t seen = 0;
-    warp.block.grid.memory.read(warp.in(0)[lane], &seen, sizeof seen, sizeof seen);
-    if (seen == warp.in(1)[lane])
-      return;
-    step = Step::Blocked;
-    warp.block.awaitsOthers = true;
-    if (warp.waitsFor)
-      *warp.waitsFor = join("a counter to be ", warp.in(1)[lane], ", which is ", seen);
-  });
-  return step;
-}
-
-void release(Warp &warp, int lane) {
-  warp.block.grid.memory.write(warp.in(0)[lane], &warp.in(1)[lane], sizeof(uint32_t));
-}
-
 } // namespace
 
 void deliver(const std::vector<Outbound> &group, GlobalMemory &memory) {
@@ -100,13 +93,11 @@ void deliver(const std::vector<Outbound> &group, GlobalMemory &memory) {
 }
 
 void addStoreOps(Decoders &d) {
-  d["ptx.add_float"] = always(eachThread(addFloat, Step::Yield));
+  d["ptx.add"] = add;
   d["ptx.tma_store"] = storeByTma;
   d["ptx.bulk_commit"] =
       always(eachThread([](Warp &warp, int lane) { queueOf(warp, lane).groups.emplace_back(); }));
   d["ptx.bulk_wait"] = waitForStores;
-  d["ptx.await_value"] = always(awaitValue);
-  d["ptx.store_release"] = always(eachThread(release, Step::Yield));
   // The model has one view of global memory, so there is nothing for it to order.
   d["ptx.fence_global_proxy"] = always([](Warp &) { return Step::Next; });
 }

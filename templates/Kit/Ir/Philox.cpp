@@ -1,4 +1,4 @@
-#include "templates/StateUpdate/Philox.h"
+#include "templates/Kit/Ir/Philox.h"
 
 namespace lanewise {
 namespace {
@@ -12,7 +12,10 @@ Val high(const Val &wide) { return (wide >> 32).i32(); }
 
 std::array<Val, 4> philox(const Val &key, const Val &counter, int rounds) {
   const Val zero = key.emitter().i32(0);
-  std::array words = {counter.i32(), high(counter), zero, zero};
+  return philox(key, {counter.i32(), high(counter), zero, zero}, rounds);
+}
+
+std::array<Val, 4> philox(const Val &key, std::array<Val, 4> words, int rounds) {
   for (int round = 0; round < rounds; ++round) {
     const Val first = words[0].u64() * multipliers[0];
     const Val second = words[2].u64() * multipliers[1];

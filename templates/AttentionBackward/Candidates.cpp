@@ -1,0 +1,188 @@
+// The schedules that a backward pass may have, best first.
+#include "dialects/Lw/Masks.h"
+#include "templates/AttentionBackward/Plan.h"
+#include "templates/Kit/Mods/AuxTensor.h"
+#include "templates/Kit/Schedules/Scheduler.h"
+
+#include "llvm/Support/FormatVariadic.h"
+
+using namespace mlir;
+using llvm::formatv;
+
+namespace lanewise::backward {
+
+ArrayRef<Field<Schedule>> Schedule::fields() {
+  using S = Schedule;
+  static const std::vector<Field<S>> table = {{"rows", &S::rows},
+                                              {"cols", &S::cols},
+                                              {"across", &S::across},
+                                              {"stages", &S::stages},
+                                              {"aux_stages", &S::auxStages},
+                                              {"weight_stages", &S::weightStages},
+                                              {"sum_stages", &S::sumStages},
+                                              {"loaders", &S::loaders},
+                                              {"writers", &S::writers},
+                                              {"registers", &S::registers},
+                                              {"overlap", &S::overlap},
+                                              {"early_values", &S::earlyValues},
+                                              {"staging", &S::staging},
+                                              {"aux_boxes", &S::auxByTma},
+                                              {"tile_lists", &S::listed}};
+  return table;
+}
+
+std::string Schedule::describe() const {
+  std::string text = formatv("tile {0} keys x {1} queries", rows, cols);
+  if (across > 1)
+    text += formatv(", {0} groups a row", across);
+  if (loaders > 0)
+    text += formatv(", {0} Q/dO stages", stages);
+  text += writers > 0 ? ", dQ added by TMA" : ", dQ added from registers";
+  if (!staged.empty())
+    text += formatv(", {0} aux loads as tiles by TMA", staged.size());
+  return text;
+}
+
+namespace {
+
+using List = std::vector<Schedule>;
+
+/// Keys, queries, and groups that share a row. A thread holds dK, dV, and a tile each of S and dP.
+std::vector<std::array<int, 3>> shapesFor(const Operands &tensors, const Target &target) {
+  const int dims = tensors.depth + tensors.width;
+  if (target.lanes == 1)
+    return {{64, 64, 1}};
+  if (!target.roles) // Its groups cannot divide the columns of dQ.
+    return {{64, 64, 1}, {32, 32, 1}, {16, 16, 1}};
+  if (target.asyncMatmul)
+    return {dims <= 256 && tensors.depth <= 128 ? std::array{128, 64, 1} : std::array{64, 64, 2}};
+  if (dims > 256)
+    return {{32, 32, 2}};
+  return {{dims <= 128 ? 128 : 64, dims <= 128 ? 64 : 32, 1}, {32, 32, 1}};
+}
+
+/// A mask's bits take a consumer fewer registers than the mask does, unless that is simple.
+bool wantsLists(lw::AttentionBackwardOp op) {
+  return !op.getMask().empty() &&
+         (op->hasAttr(lw::intricateAttr) || op->hasAttr(lw::fallbackAttr) ||
+          !lw::probesOf(op).empty() || !op.getMask().getOps<lw::AuxLoadOp>().empty());
+}
+
+/// Has the first dense bias come by TMA, behind a guard. False if there is none.
+bool stageBias(lw::AttentionBackwardOp op, Schedule &s, const Operands &tensors) {
+  for (auto [index, load] : llvm::enumerate(auxLoadsOf(op))) {
+    const AuxTensor tensor(load);
+    const int bytes = tile::bytesOf(tensor.storage());
+    if (load->getParentRegion() != &op.getScore() || !tensor.tmaRowAxis() ||
+        (bytes != 2 && bytes != 4))
+      continue;
+    s.name += "_aligned";
+    s.staged = {static_cast<int>(index)}, s.auxByTma = 1;
+    s.guard.require(tensor.suitsTma(tensors.q.tokens(), tensors.k.tokens()),
+                    load.getTensor().str() + " has aligned rows");
+    return true;
+  }
+  return false;
+}
+
+List candidatesLike(Schedule s, lw::AttentionBackwardOp op, const Operands &tensors,
+                    const Scheduler &scheduler) {
+  const Target &target = scheduler.target;
+  List list;
+  const auto add = [&](int stages, int weightStages, int sumStages) {
+    s.stages = stages, s.weightStages = weightStages, s.sumStages = std::max(sumStages, 1);
+    s.writers = sumStages == 0 ? 0 : op.getDeterministic() ? 2 : 1;
+    scheduler.force(list.emplace_back(s));
+    list.back().auxByTma = s.auxByTma;
+  };
+  for (const auto &[rows, cols, across] : shapesFor(tensors, target)) {
+    s.rows = rows, s.cols = cols, s.across = across;
+    s.earlyValues = target.asyncMatmul && across == 1;
+    for (const int auxStages : {2, 1}) {
+      s.auxStages = auxStages;
+      if (target.tma) {
+        add(3, 2, 2), add(2, 2, 2), add(2, 2, 1);
+      }
+      if (target.roles)
+        add(2, 2, 0), add(2, 1, 0);
+    }
+    add(1, 1, 0);
+  }
+  return list;
+}
+
+std::string faultOf(const Schedule &s, lw::AttentionBackwardOp op, const Target &target) {
+  const auto isSize = [&](int size) {
+    return size >= target.groupRows && size <= 128 && llvm::isPowerOf2_32(size);
+  };
+  if (!isSize(s.rows) || !isSize(s.cols))
+    return formatv("rows and cols must be powers of two from {0} to 128", target.groupRows);
+  if (s.across < 1 || s.across > (target.roles ? 2 : 1) ||
+      (s.across > 1 && (s.earlyValues || s.cols < 32)))
+    return "across must be 1, or on an NVIDIA target 2 with 32 cols or more and no early_values";
+  if (s.acrossQueries(target) < 1 || s.acrossQueries(target) > (target.roles ? 2 : 1))
+    return "rows times across must be cols, or on an NVIDIA target twice that";
+  if (std::min({s.stages, s.auxStages, s.weightStages, s.sumStages}) < 1 ||
+      std::max({s.stages, s.auxStages, s.weightStages, s.sumStages}) > (target.roles ? 4 : 1))
+    return target.roles ? "each count of stages must be from 1 to 4"
+                        : "each count of stages must be 1 on this target";
+  if (s.loaders != (target.roles ? target.lanes : 0) || s.writers > (target.tma ? 2 : 0))
+    return "loaders must be one warp where there are roles, and writers at most 2 where there is "
+           "TMA";
+  const bool moves = target.movesRegisters && s.allConsumers(target) == 2 * target.groupThreads;
+  if (s.allConsumers(target) > 256 || (s.registers != 0 && (!moves || s.registers % 8 != 0 ||
+                                                            s.registers < 24 || s.registers > 160)))
+    return "there may be at most 256 consumers, and registers must be 0, or with two warpgroups a "
+           "multiple of 8 from 24 to 160";
+  if (s.earlyValues > 1 || (s.overlap && !target.asyncMatmul))
+    return "early_values must be 0 or 1, and overlap needs a target whose matmul is asynchronous";
+  if (s.listed ? op.getMask().empty() : !lw::probesOf(op).empty())
+    return "tile_lists needs a mask, and one that reads tensors needs it";
+  return "";
+}
+
+} // namespace
+
+} // namespace lanewise::backward
+
+namespace lanewise {
+
+LogicalResult lw::AttentionBackwardOp::schedule(Scheduler &scheduler) {
+  using namespace backward;
+  const Target &target = scheduler.target;
+  if (failed(scheduler.allow<Schedule>()) || failed(scheduler.requireMatmul(getDtype())))
+    return failure();
+  if (!(*this)->hasAttr(transposedAttr) ||
+      getScore().empty() == (*this)->hasAttr(differentiatedAttr))
+    return emitOpError("needs -lw-differentiate and -lw-transpose-mods first");
+  const Operands tensors(*this, target, /*transposed=*/false);
+  const auto sketch = [&](KernelBuilder &k, const Schedule &s) {
+    k.setThreads(s.threads(target));
+    buildStrips(k, Plan(*this, s, target));
+    return 0;
+  };
+  const auto offer = [&](const Schedule &like) {
+    const FailureOr<Schedule> best = scheduler.choose<Schedule>(
+        candidatesLike(like, *this, tensors, scheduler),
+        [&](const Schedule &s) { return faultOf(s, *this, target); }, sketch);
+    if (succeeded(best))
+      scheduler.add(*best);
+    return succeeded(best);
+  };
+  Schedule s;
+  const bool isFallback = (*this)->hasAttr(fallbackAttr);
+  s.name = isFallback ? "backward_wide" : "backward";
+  if (const auto assumed = (*this)->getAttrOfType<StringAttr>(assumesAttr))
+    s.guard.require(Condition(assumed.str()), "the mods' integers fit 32 bits");
+  s.listed = wantsLists(*this);
+  s.loaders = target.roles ? target.lanes : 0;
+  s.overlap = target.asyncMatmul;
+  s.registers = target.movesRegisters ? 40 : 0;
+  s.staging = 1;
+  Schedule aligned = s;
+  const bool hasBias = target.tma && !isFallback && scheduler.forcedOr("aux_boxes", 1) &&
+                       stageBias(*this, aligned, tensors);
+  return success((!hasBias || offer(aligned)) && offer(s));
+}
+
+} // namespace lanewise

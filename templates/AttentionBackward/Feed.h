@@ -1,0 +1,55 @@
+#pragma once
+
+#include "templates/AttentionBackward/QuerySums.h"
+#include "templates/Kit/Masks/TileWalk.h"
+
+namespace lanewise::backward {
+
+/// A tile of queries that a strip meets.
+struct Step {
+  Val begin, full, more;
+  Val slot; ///< Of its bits in the lists; negative for none.
+  Val turn; ///< Among the strips that add to its dQ, where that is ordered.
+};
+
+/// Brings strips, their live tiles of queries, and the data of both. Where there are roles a
+/// producer does that ahead of time; elsewhere each is done when it is asked for.
+class StripFeed {
+public:
+  /// K and V; Q and dO; and the queries' statistics, with the mods' staged values.
+  enum Stream { Keys, Queries, Columns };
+  /// A query's LSE, as `Pullback::baseOf` has it, and its delta.
+  enum Statistic { Base, Delta };
+
+  StripFeed(KernelBuilder &k, const Plan &plan, const StripOrder &order, QuerySums &sums);
+
+  /// Builds the kernel. `compute` also gets whether the strip has any step. It releases the keys
+  /// once, and the others once for each `next`.
+  void run(llvm::function_ref<void(const Work &, const Val &)> compute);
+  Step next();
+  /// The buffers of the staged values. The statistics may be read after it.
+  Vals takeColumns();
+  Val statistic(Statistic which, const Work &work, const Val &begin, mlir::Type scores) const;
+  Vals buffers(Stream stream) const;
+  void release(Stream stream);
+
+private:
+  void produce();
+  void consume(llvm::function_ref<void(const Work &, const Val &)> compute);
+  Step advance(TileWalk &through, const Work &work) const;
+  void fill(Stream stream, const Work &work, const Val &begin) const;
+  void send(Stream stream, const Work &work, const Val &begin, const Vals &message);
+  Val statisticAt(Statistic which, const Work &work, const Val &q) const;
+
+  KernelBuilder &k;
+  const Plan &plan;
+  const StripOrder &order;
+  QuerySums &sums;
+  std::array<Vals, 3> first; ///< Stages.
+  std::array<std::optional<Ring>, 3> rings;
+  /// With no roles, of the work in hand.
+  const Work *current = nullptr;
+  TileWalk *walk = nullptr;
+};
+
+} // namespace lanewise::backward

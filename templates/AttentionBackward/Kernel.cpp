@@ -1,0 +1,221 @@
+// The backward kernel. Its tiles are transposed, with a row for each key, so that P and dS are
+// the left operands of dV and dK as they stand in registers.
+#include "dialects/Tile/Launch.h"
+#include "templates/AttentionBackward/Pullback.h"
+
+using namespace mlir;
+
+namespace lanewise::backward {
+namespace {
+
+/// The buffers through which dS, and where groups share rows P too, reach a matmul.
+struct Passage {
+  Passage(KernelBuilder &k, const Plan &plan) : steps(k.i32(0)) {
+    const Schedule &s = plan.schedule;
+    for (int i = 0; i < std::min(s.across, 2); ++i)
+      buffers.push_back(k.alloc(s.weightStages, s.rows, s.cols, plan.tensors.operand));
+  }
+
+  Vals buffers;
+  Var steps; ///< Of all the strips so far.
+};
+
+/// The computation of one piece.
+class Strip {
+public:
+  Strip(KernelBuilder &k, const Plan &plan, StripFeed &feed, QuerySums &sums, Passage &passage,
+        const Work &work)
+      : k(k), plan(plan), s(plan.schedule), feed(feed), sums(sums), passage(passage), work(work),
+        scoreType(k.tileType(s.rows, s.cols, s.across)), pullback(k, plan, work, scoreType),
+        dKey(k.fill(k.tileType(s.rows, s.across > 1 ? plan.depth : plan.tensors.depth, s.across),
+                    0)),
+        dValue(k.fill(k.tileType(s.rows, plan.width, s.across), 0)) {}
+
+  void oneStepAtATime() {
+    Var more = k.flag(true);
+    k.loop([&] { return more; },
+           [&] {
+             const Step step = next();
+             const Val products = start(0);
+             sums.add(k.wait(pull(step, products, start(1))), work, step.begin, step.turn);
+             more = step.more;
+           });
+    feed.release(StripFeed::Keys);
+  }
+
+  /// Each stage runs under a matmul: the weights under dP, dS under dV, and the addition of dQ
+  /// under the next step's scores. The loop starts at the mods, so that they are built only once.
+  void overlapped() {
+    const Step first = next();
+    Var begin = first.begin, full = first.full, more = first.more, slot = first.slot,
+        turn = first.turn;
+    Var products = start(0), dWeights = start(1);
+    const Vals last = k.loopAndAHalf(
+        [&] { return Vals{more, pull({begin, full, more, slot, turn}, products, dWeights)}; },
+        [&](const Vals &dQuery) {
+          const Step step = next();
+          products = start(0);
+          sums.add(k.wait(dQuery[0], 1), work, begin, turn);
+          dWeights = start(1);
+          begin = step.begin, full = step.full, more = step.more, slot = step.slot,
+          turn = step.turn;
+        });
+    const Val dQuery = k.wait(last[0]);
+    feed.release(StripFeed::Keys);
+    sums.add(dQuery, work, begin, turn);
+  }
+
+  /// A dense batch has zeros past a row's `kv_lens`.
+  void store() {
+    pullback.finish();
+    const auto times = [&](const Val &tile, const Val &factor) {
+      return k.map({tile}, [&](const Vals &x) { return x[0] * factor; });
+    };
+    const std::array<Val, 2> results = {times(dKey, Scale(plan.op.getScale()).value(k)),
+                                        times(dValue, pullback.valueGain())};
+    const std::array tensors = {&plan.dK, &plan.dV};
+    const Val group = k.intArgument(plan.tensors.group()), head = work.head / group;
+    const Val token = work.qStart + work.rowBegin;
+    const Val keys =
+        (plan.tensors.geometry.packed() ? work.qLen : k.intArgument(plan.dK.tokens())) -
+        work.rowBegin;
+    const auto write = [&] {
+      for (auto [tensor, result] : llvm::zip_equal(tensors, results))
+        k.store(result, tensor->element, tensor->cols, [&](Val row) {
+          return Access{tensor->address(k, work.batch, head, token + row), row < keys};
+        });
+    };
+    const auto add = [&] {
+      for (auto [tensor, result, first] :
+           llvm::zip_equal(tensors, results, std::array{plan.keySums, plan.valueSums}))
+        k.add(result, tensor->cols, [&](Val row) {
+          return Access{k.wideArgument(first) +
+                            plan.rowOf(k, work.batch, head, token + row, *tensor) *
+                                (4 * tensor->cols),
+                        row < keys};
+        });
+    };
+    k.when(k.intArgument(plan.summed) == 0, write,
+           [&] { plan.ordered ? addInTurn(head, group, add) : add(); });
+  }
+
+private:
+  Step next() {
+    const Step step = feed.next();
+    pullback.expect(step);
+    return step;
+  }
+
+  /// Of K and Q, or of V and dO.
+  Val start(int which) {
+    return k.matmulTransposed(feed.buffers(StripFeed::Keys)[which],
+                              feed.buffers(StripFeed::Queries)[which]);
+  }
+
+  /// Takes the scores and the weights' gradients as they are started, and starts dQ.
+  Val pull(const Step &step, const Val &products, const Val &dWeights) {
+    const Vals aux = feed.takeColumns(), queries = feed.buffers(StripFeed::Queries);
+    const Val bases = feed.statistic(StripFeed::Base, work, step.begin, scoreType);
+    Val weights = pullback.weigh(k.wait(products, 1), step, bases, aux);
+    if (s.earlyValues)
+      dValue = k.matmul(weights, queries[1], dValue);
+    const Val deltas = feed.statistic(StripFeed::Delta, work, step.begin, scoreType);
+    Val dScores = pullback.pull(k.wait(dWeights, s.earlyValues), deltas);
+    feed.release(StripFeed::Columns);
+
+    if (s.weightStages == 1)
+      k.sync();
+    const Val shared = put(dScores, 0);
+    if (s.across > 1) {
+      dScores = shared, weights = put(weights, 1);
+      k.sync();
+    }
+    if (!s.earlyValues)
+      dValue = k.matmul(weights, queries[1], dValue);
+    dKey = k.matmul(dScores, queries[0], dKey);
+    if (s.across == 1)
+      k.sync();
+    const Val dQuery = k.matmul(transposed(shared), feed.buffers(StripFeed::Keys)[0]);
+    passage.steps = passage.steps + 1;
+    pullback.learn(step);
+    dValue = k.wait(dValue, 1), dKey = k.wait(dKey, 1);
+    feed.release(StripFeed::Queries);
+    return dQuery;
+  }
+
+  Val put(const Val &tile, int which) {
+    const Val first = passage.buffers[which];
+    const Val buffer =
+        s.weightStages == 1
+            ? first
+            : k.wrap(k.make<tile::StageOp>(first.type(), first, passage.steps % s.weightStages));
+    k.put(tile, buffer);
+    return buffer;
+  }
+
+  /// Turns go by batch row where those are summed, then by head, then by part, as pieces do.
+  void addInTurn(const Val &kvHead, const Val &group, Emitter::Body add) {
+    const Val broadcast = k.intArgument(plan.dK.batches() + " != " + plan.dQ.batches());
+    const Val member = work.batch * broadcast * group + work.head - kvHead * group;
+    const Val strip =
+        plan.sliceOf(k, work.batch, kvHead, plan.dK) * k.intArgument(plan.strips) + work.part;
+    k.inOrder(k.wideArgument(plan.keyTurns) + strip.u64() * 4, member * work.splits + work.split,
+              add);
+  }
+
+  KernelBuilder &k;
+  const Plan &plan;
+  const Schedule &s;
+  StripFeed &feed;
+  QuerySums &sums;
+  Passage &passage;
+  const Work &work;
+  Type scoreType;
+  Pullback pullback;
+  Var dKey, dValue;
+};
+
+} // namespace
+
+void buildStrips(KernelBuilder &k, const Plan &plan) {
+  const StripOrder order(plan);
+  QuerySums sums(k, plan, order);
+  StripFeed feed(k, plan, order, sums);
+  Passage passage(k, plan);
+  k.make<tile::AllowNextOp>();
+  k.make<tile::AwaitPriorOp>();
+  feed.run([&](const Work &work, const Val &hasSteps) {
+    Strip strip(k, plan, feed, sums, passage, work);
+    k.when(
+        hasSteps, [&] { plan.schedule.overlap ? strip.overlapped() : strip.oneStepAtATime(); },
+        [&] { feed.release(StripFeed::Keys); });
+    strip.store();
+  });
+}
+
+} // namespace lanewise::backward
+
+namespace lanewise {
+
+void lw::AttentionBackwardOp::buildVariant(ModuleOp variant, DictionaryAttr schedule,
+                                           const Target &target) {
+  const auto chosen = scheduleFrom<backward::Schedule>(schedule);
+  const backward::Plan plan(*this, chosen, target);
+  const backward::StripOrder order(plan);
+  const Sequences &sequences = plan.tensors.sequences;
+  ContentCheck::addKernel(
+      variant, target, sequences.count(),
+      [&](ContentCheck &check, const Val &batch) { sequences.at(check, batch); });
+  plan.aids.buildKernels(variant, order);
+  buildPrepare(variant, plan);
+  if (plan.ordered)
+    order.buildMarking(variant);
+  KernelBuilder k(variant, "attention_" + chosen.name, target, chosen.threads(target),
+                  order.grid());
+  buildStrips(k, plan);
+  buildFinish(variant, plan);
+  tile::launch::setOnVariant(variant, chosen.guard.formula(), plan.workspaceBytes,
+                             chosen.describe() + plan.aids.describe());
+}
+
+} // namespace lanewise

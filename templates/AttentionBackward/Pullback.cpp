@@ -1,0 +1,164 @@
+#include "templates/AttentionBackward/Pullback.h"
+#include "dialects/Lw/Masks.h"
+#include "mlir/IR/Matchers.h"
+#include "templates/Kit/Mods/Inline.h"
+#include "templates/Kit/Softmax/OnlineSoftmax.h"
+
+#include <numbers>
+
+using namespace mlir;
+
+namespace lanewise::backward {
+
+using std::numbers::log2e;
+
+/// Bits are laid out for groups that have whole rows.
+Pullback::Pullback(KernelBuilder &k, const Plan &plan, const Work &work, Type scores)
+    : k(k), plan(plan), work(work), scores(scores),
+      scaling(k, Scale(plan.op.getScale()), /*mayFold=*/true) {
+  Region &mask = plan.op.getMask(), &score = plan.op.getScore();
+  if (plan.schedule.listed && plan.schedule.across == 1)
+    bits.emplace(k, mask, work, scores);
+  else if (!mask.empty())
+    maskMod.emplace(k, mask, work, scores, plan.staged);
+  if (!score.empty())
+    scoreMod.emplace(k, score, work, scores, plan.staged);
+  for (const lw::AuxLoadOp load : score.getOps<lw::AuxLoadOp>())
+    if (load->hasAttr(lw::derivativeAttr))
+      learnt.emplace_back(k, plan, work, load, scores);
+  if (plan.op.getDropout())
+    dropout.emplace(k, plan.op.getDropoutAttr(), work.batch);
+}
+
+/// A mod may give scores so large that they must be subtracted before they are scaled. So must all
+/// those of f32, for its last bits.
+Val Pullback::baseOf(const Plan &plan, const Val &lse) {
+  const Val base = select(lse == minusInfinity, minusInfinity, -lse);
+  return plan.op.getScore().empty() && plan.target.halfMatmul ? base * log2e : base;
+}
+
+void Pullback::expect(const Step &step) {
+  if (bits)
+    k.when(step.slot >= 0, [&] { bits->read(plan.aids.list->bitsAt(k, step.slot)); });
+}
+
+Vals Pullback::masked(const Vals &tiles, double blank, const Step &step, const Vals &aux) {
+  std::deque<Var> all(tiles.begin(), tiles.end());
+  const auto keepOnly = [&](const Val &flags) {
+    for (Var &tile : all)
+      tile = k.map({tile, flags}, [&](const Vals &x) { return select(x[1], x[0], blank); });
+  };
+  const Val keys = work.rowEnd - work.rowBegin, queries = work.kvLen - step.begin;
+  if (bits)
+    k.when(!step.full, [&] {
+      k.when(step.slot < 0, [&] { bits->evaluate(step.begin, /*often=*/false); });
+      keepOnly(k.map({bits->apply(k.fill(scores, 0), k.i32(plan.schedule.cols))},
+                     [](const Vals &x) { return x[0] == 0.0; }));
+    });
+  else if (maskMod)
+    k.when(!step.full, [&] {
+      keepOnly(maskMod->mapAt(
+          maskMod->keysFrom(step.begin, aux), {},
+          [&](IRMapping &known, const Val &, ArrayRef<Val>) { return maskMod->result(known); }));
+    });
+  k.when((keys < plan.schedule.rows) | (queries < plan.schedule.cols), [&] {
+    keepOnly(k.map(scores, {}, [&](Val row, Val col, const Vals &) {
+      return Vals{(row < keys) & (col < queries)};
+    })[0]);
+  });
+  return {all.begin(), all.end()};
+}
+
+/// Derivatives that are finite constants need no tile of their own while the mask is applied. Any
+/// other may be infinite where the weight is 0.
+Val Pullback::weighWithMod(const Val &products, const Step &step, const Val &bases,
+                           const Vals &aux) {
+  Block &mod = plan.op.getScore().front();
+  const ValueRange results = mod.getTerminator()->getOperands();
+  SmallVector<Value> derivatives = {results[1]};
+  for (const LearntLoad &load : learnt)
+    derivatives.push_back(results[load.result()]);
+  SmallVector<double> constants;
+  for (const Value derivative : derivatives)
+    if (APFloat value(0.0F); matchPattern(derivative, m_ConstantFloat(&value)) && value.isFinite())
+      constants.push_back(value.convertToDouble());
+  const bool allConstant = constants.size() == derivatives.size();
+
+  const auto weightOf = [](const Val &score, const Val &base) {
+    return exp2((score + base) * log2e);
+  };
+  Vals found =
+      scoreMod->mapAllAt(scoreMod->keysFrom(step.begin, aux), {products, bases},
+                         [&](IRMapping &known, const Val &, ArrayRef<Val> x) {
+                           known.map(mod.getArgument(lw::Score), Value(scaling.times(x[0])));
+                           Vals values = {scoreMod->result(known)};
+                           if (!allConstant) {
+                             const Val weight = values[0] = weightOf(values[0], x[1]);
+                             for (const Val &derivative : inlineMod(k, mod, derivatives, known))
+                               values.push_back(select(weight == 0.0, 0.0, weight * derivative));
+                           }
+                           for (const LearntLoad &load : llvm::reverse(learnt))
+                             if (load.followsScore())
+                               values.push_back(load.placeAt(known));
+                           return values;
+                         });
+  places.clear();
+  for (const LearntLoad &load : learnt)
+    places.push_back(load.followsScore() ? found.pop_back_val() : Val());
+  if (!allConstant) {
+    found[0] = k.convert(found[0], plan.tensors.operand);
+    found = masked(found, 0, step, aux);
+    slopes.assign(found.begin() + 1, found.end());
+    return found[0];
+  }
+  const Val weights = k.map({masked(found, minusInfinity, step, aux)[0], bases},
+                            [&](const Vals &x) { return weightOf(x[0], x[1]); });
+  slopes = llvm::map_to_vector<4>(constants, [&](double factor) {
+    return factor == 1 ? weights : k.map({weights}, [&](const Vals &x) { return x[0] * factor; });
+  });
+  return k.convert(weights, plan.tensors.operand);
+}
+
+Val Pullback::weigh(const Val &products, const Step &step, const Val &bases, const Vals &aux) {
+  Val weights;
+  if (scoreMod) {
+    weights = weighWithMod(products, step, bases, aux);
+  } else {
+    const Scale scale = scaling.folded();
+    slopes = {k.map({masked({scaling.apply(products)}, minusInfinity, step, aux)[0], bases},
+                    [&](const Vals &x) {
+                      return exp2(k.target.halfMatmul ? fma(x[0], scale.times(k, log2e), x[1])
+                                                      : (x[0] * scale.value(k) + x[1]) * log2e);
+                    })};
+    weights = k.convert(slopes[0], plan.tensors.operand);
+  }
+  if (!dropout)
+    return weights;
+  kept = k.map(scores, {}, [&](Val row, Val col, const Vals &) {
+    return Vals{dropout->keeps(work.head, {step.begin, col, plan.schedule.cols},
+                               {work.rowBegin, row, plan.schedule.rows})};
+  })[0];
+  return k.map({weights, kept}, [](const Vals &x) { return select(x[1], x[0], 0.0); });
+}
+
+Val Pullback::pull(const Val &dWeights, const Val &deltas) {
+  centred =
+      dropout ? k.map({dWeights, deltas, kept},
+                      [&](const Vals &x) { return select(x[2], x[0] * dropout->gain, 0.0) - x[1]; })
+              : k.map({dWeights, deltas}, [](const Vals &x) { return x[0] - x[1]; });
+  return k.convert(k.map({slopes[0], centred}, [](const Vals &x) { return x[0] * x[1]; }),
+                   plan.tensors.operand);
+}
+
+void Pullback::learn(const Step &step) {
+  for (auto [index, load] : llvm::enumerate(learnt))
+    load.add(k.map({slopes[index + 1], centred}, [](const Vals &x) { return x[0] * x[1]; }),
+             places[index], step.begin);
+}
+
+void Pullback::finish() const {
+  for (const LearntLoad &load : learnt)
+    load.finish();
+}
+
+} // namespace lanewise::backward

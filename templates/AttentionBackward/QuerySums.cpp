@@ -1,0 +1,124 @@
+#include "templates/AttentionBackward/QuerySums.h"
+
+#include "llvm/Support/FormatVariadic.h"
+
+using namespace mlir;
+using llvm::formatv;
+
+namespace lanewise::backward {
+namespace {
+
+enum Word { Slice, Token, Tile, Turn, Words };
+
+} // namespace
+
+QuerySums::QuerySums(KernelBuilder &k, const Plan &plan, const StripOrder &order)
+    : k(k), plan(plan), order(order) {
+  const Schedule &s = plan.schedule;
+  if (s.writers == 0)
+    return;
+  const int writers = s.writers * k.target.lanes;
+  places.emplace(k, k.getType<tile::PipelineType>(8, s.loaders, writers, Words, /*gathers=*/false));
+  tiles.emplace(k, k.getType<tile::PipelineType>(s.sumStages, s.allConsumers(k.target), writers, 0,
+                                                 /*gathers=*/false));
+  buffer = k.alloc(s.sumStages, s.cols, plan.depth, k.getF32Type());
+}
+
+Val QuerySums::placeOf(const Schedule &schedule, const Val &col) {
+  return schedule.writers == 0 ? col : (col & ~31) | (col & 24) >> 1 | (col & 4) << 2;
+}
+
+void QuerySums::announce(const Work &work, const Val &begin, const Val &turn) {
+  if (places)
+    places->tell({plan.sliceOf(k, work.batch, work.head, plan.dQ), work.kvStart + begin,
+                  order.tileOf(work, begin), turn});
+}
+
+void QuerySums::close() {
+  if (places)
+    places->tell(Vals(Words, k.i32(-1)));
+}
+
+void QuerySums::inTurn(const Val &slice, const Val &tile, const Val &turn,
+                       Emitter::Body body) const {
+  if (!plan.ordered)
+    return body();
+  k.inOrder(k.wideArgument(plan.queryTurns) +
+                (slice.u64() * k.wideArgument(plan.queryTiles) + tile.u64()) * 4,
+            turn, body);
+}
+
+void QuerySums::add(const Val &sums, const Work &work, const Val &begin, const Val &turn) {
+  const Val real = work.kvLen - begin;
+  if (!tiles) {
+    const Val first =
+        k.wideArgument(plan.querySums) +
+        plan.rowOf(k, work.batch, work.head, work.kvStart + begin, plan.dQ) * (4 * plan.depth);
+    return inTurn(plan.sliceOf(k, work.batch, work.head, plan.dQ), order.tileOf(work, begin), turn,
+                  [&] {
+                    k.add(sums, plan.depth, [&](Val row) {
+                      return Access{first + (row * (4 * plan.depth)).u64(), row < real};
+                    });
+                  });
+  }
+  using tile::Axis;
+  tile::Layout permuted = tile::encodingOf(sums.type()).getLayout();
+  permuted.threads[0] = {2, Axis::Col, 16};
+  permuted.threads.insert(permuted.threads.begin(), {2, Axis::Col, 2});
+  const int blocks = std::exchange(permuted.values.back(), {4, Axis::Col, 4}).size / 4;
+  if (blocks > 1)
+    permuted.values.push_back({blocks, Axis::Col, 32});
+  const auto put = [&](const Val &rows) {
+    k.put(k.reinterpret(rows, permuted), tiles->stageOf(buffer));
+  };
+  tiles->acquire();
+  // The rows past a packed sequence are the next one's, which a NaN in this one must not reach.
+  k.when(
+      plan.tensors.geometry.packed() ? real < plan.schedule.cols : k.flag(false),
+      [&] {
+        put(k.map(sums.type(), {sums}, [&](Val row, Val, const Vals &x) {
+          return Vals{select(row < real, x[0], 0.0)};
+        })[0]);
+      },
+      [&] { put(sums); });
+  tiles->commit();
+  tiles->advance();
+}
+
+/// Writers take the tiles in rotation, since a turn lasts until the sums have changed.
+void QuerySums::write(int writer) {
+  const Formula tokens = plan.dQ.tokens();
+  const Val map = k.tensorMap({.dtype = DType::F32,
+                               .address = plan.querySums,
+                               .sizes = {std::to_string(plan.depth), tokens, plan.slices},
+                               .byteStrides = {std::to_string(4 * plan.depth),
+                                               formatv("{0} * {1}", tokens, 4 * plan.depth)},
+                               .box = {"32", std::to_string(plan.schedule.cols), "1"}});
+  Var count = k.i32(0);
+  const auto next = [&] {
+    Vals message = places->take(/*forMatmul=*/false);
+    places->release();
+    places->advance();
+    message.insert(message.begin(), message[Slice] >= 0);
+    return message;
+  };
+  k.loopAndAHalf(next, [&](const Vals &place) {
+    const auto add = [&] {
+      tiles->take(/*forMatmul=*/false);
+      k.tmaAdd(map, {k.i32(0), place[Token], place[Slice]}, tiles->stageOf(buffer));
+      k.awaitStores();
+      tiles->release();
+    };
+    k.when(
+        count % plan.schedule.writers == writer,
+        [&] { inTurn(place[Slice], place[Tile], place[Turn], add); },
+        [&] {
+          tiles->take(/*forMatmul=*/false);
+          tiles->release();
+        });
+    tiles->advance();
+    count = count + 1;
+  });
+}
+
+} // namespace lanewise::backward

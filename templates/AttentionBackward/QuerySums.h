@@ -1,0 +1,36 @@
+#pragma once
+
+#include "templates/AttentionBackward/Order.h"
+#include "templates/Kit/Ir/Ring.h"
+
+namespace lanewise::backward {
+
+/// Adds each tile of dQ to its sums: by atomics, or through shared memory and warps that drive TMA.
+///
+/// That buffer's rows are permuted, so that a matmul's result goes there with no bank conflict. The
+/// sums' rows then are too.
+class QuerySums {
+public:
+  QuerySums(KernelBuilder &k, const Plan &plan, const StripOrder &order);
+
+  /// Where the sums have the four columns from `col`, which is a multiple of 4.
+  static Val placeOf(const Schedule &schedule, const Val &col);
+
+  /// The producer says which tile each `add` will be, and then that there are no more.
+  void announce(const Work &work, const Val &begin, const Val &turn);
+  void close();
+  void add(const Val &sums, const Work &work, const Val &begin, const Val &turn);
+  /// The role of one writer.
+  void write(int writer);
+
+private:
+  void inTurn(const Val &slice, const Val &tile, const Val &turn, Emitter::Body body) const;
+
+  KernelBuilder &k;
+  const Plan &plan;
+  const StripOrder &order;
+  std::optional<Ring> places, tiles;
+  Val buffer;
+};
+
+} // namespace lanewise::backward
