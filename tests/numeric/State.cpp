@@ -1,6 +1,6 @@
 #include "tests/numeric/State.h"
 
-#include "tools/ops/StateUpdate/Philox.h"
+#include "tools/reference/Philox.h"
 
 namespace lanewise::numeric {
 

@@ -1,6 +1,7 @@
 #include "tools/reference/Attention.h"
 
 #include "tools/reference/Compare.h"
+#include "tools/reference/Dropout.h"
 
 #include <algorithm>
 #include <cmath>
@@ -82,6 +83,9 @@ RowResult RowAttention::attend(const Row &row, const std::byte *q, const Sequenc
   constexpr int64_t step = blockKeys;
   for (int64_t first = begin / step * step; begin < end && first < end; first += step)
     scoreBlock(row, sequence, first, std::max(begin, first) - first, std::min(end - first, step));
+  const Dropout dropout(spec, tensors, row);
+  for (Key &key : kept)
+    key.dropout = dropout.factor(int64_t(key.kv));
   double sink = tensors.contains("sinks") ? tensors.at("sinks").get({row.h}) : -inf;
   softmax(sequence, sink);
   plainSoftmax(sequence, float(sink));
@@ -149,7 +153,7 @@ void RowAttention::softmax(const Sequence &sequence, double sink) {
   ExpSum<double> total(kept, &Key::score, sink);
   result.out.resize(spec[key::vHeadDim]);
   for (const Key &key : kept) {
-    double weight = total.weight(key.score);
+    double weight = total.weight(key.score) * key.dropout;
     addScaled(result.out, weight, sequence.value(key.kv));
     result.uncancelled += weight * sequence.valueMax(key.kv);
   }
@@ -165,8 +169,10 @@ void RowAttention::plainSoftmax(const Sequence &sequence, float sink) {
   DType dtype = spec[key::dtype];
   ExpSum<float> total(kept, &Key::plainScore, sink);
   std::vector<float> out(spec[key::vHeadDim]);
-  for (const Key &key : kept)
-    addScaled(out, float(roundTo(dtype, total.weight(key.plainScore))), sequence.value(key.kv));
+  for (const Key &key : kept) {
+    double weight = roundTo(dtype, total.weight(key.plainScore));
+    addScaled(out, float(roundTo(dtype, weight * key.dropout)), sequence.value(key.kv));
+  }
   for (float element : out)
     result.plainOut.push_back(roundTo(dtype, element));
 }

@@ -32,6 +32,7 @@ private:
     double score;
     double worstScore; ///< The most that float32 arithmetic could make of `score`.
     float plainScore;
+    float dropout = 1; ///< What its weight is multiplied by.
   };
 
   void scoreBlock(const Row &row, const Sequence &sequence, size_t first, size_t begin, size_t end);

@@ -97,8 +97,8 @@ std::byte *Call::slot(const View &cache, int64_t b, int64_t kvHead, int64_t kv) 
   return page < 0 || page >= cache.shape[0] ? nullptr : cache.at({page, kv % pageSize, kvHead});
 }
 
-std::byte *Call::lse(const Row &row) const {
-  const View *tensor = find("lse");
+std::byte *Call::lse(const Row &row, const std::string &name) const {
+  const View *tensor = find(name);
   if (!tensor)
     return nullptr;
   return spec[key::layout] == Layout::Packed ? tensor->at({row.h, row.qStart + row.q})

@@ -89,7 +89,7 @@ public:
   const std::byte *query(const Row &row) const { return token(*q, row); }
   std::byte *out(const Row &row) const { return token(tensors.at("out"), row); }
   /// Null when the call has no such tensor.
-  std::byte *lse(const Row &row) const;
+  std::byte *lse(const Row &row, const std::string &name = "lse") const;
   /// What the stored elements of the cache "k" or "v" are multiplied by.
   float scaleOf(const std::string &cache, int64_t kvHead) const;
 

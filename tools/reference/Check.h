@@ -12,6 +12,12 @@ struct CheckOptions {
   uint64_t seed = 0;
 };
 
+/// An output's largest error against float64, what was allowed there, and the plain operation's.
+struct OutputError {
+  std::string name;
+  double error = 0, tolerance = 0, plain = 0;
+};
+
 struct CheckReport {
   /// Rows that were not sampled are still searched for NaN. None is checked when a fault in the
   /// inputs leaves the result unspecified.
@@ -25,6 +31,7 @@ struct CheckReport {
   double outRounding = 0; ///< One rounding of the output, and one of its float32 sum.
   /// Of the row that is nearest to its bound, or furthest past it.
   double lseError = 0, lseBound = 0;
+  std::vector<OutputError> gradients; ///< Those that were compared.
   /// For each output, the first position that is wrong.
   std::vector<std::string> mismatches;
   /// Inputs that a kernel clamps or skips, but that their author cannot have meant. Each starts

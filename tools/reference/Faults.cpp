@@ -1,5 +1,7 @@
 #include "tools/reference/Faults.h"
 
+#include "tools/reference/Compare.h"
+
 namespace lanewise::reference {
 namespace {
 
@@ -64,6 +66,16 @@ std::string findBadPage(const Call &call,
         return describePage("block_table", table, b, entry, pages);
   }
   return "";
+}
+
+bool checkIndices(const Call &call, CheckReport &report) {
+  auto liveKeys = [&](int64_t b) {
+    const Row &row = call.sequence(b);
+    return std::pair(call.firstLiveKey(b), row.qLen == 0 ? 0 : row.kvLen);
+  };
+  const bool badLength = noteFault(report, findBadLength(call));
+  return !noteFault(report, findBadOffset(call)) &&
+         !noteFault(report, findBadPage(call, liveKeys)) && !badLength;
 }
 
 } // namespace lanewise::reference

@@ -2,7 +2,7 @@
 // it finds, or gives "".
 #pragma once
 
-#include "tools/reference/Call.h"
+#include "tools/reference/Check.h"
 
 #include <functional>
 
@@ -26,5 +26,8 @@ std::string findBadLength(const Call &call);
 /// A page outside the cache. `used(b)` gives the keys [first, last) whose pages matter.
 std::string findBadPage(const Call &call,
                         const std::function<std::pair<int64_t, int64_t>(int64_t)> &used);
+
+/// Notes the faults of an attention call, and gives whether its result is specified.
+bool checkIndices(const Call &call, CheckReport &report);
 
 } // namespace lanewise::reference

@@ -4,6 +4,7 @@
 
 #include "tools/reference/Call.h"
 #include "tools/reference/Rounding.h"
+#include "tools/reference/Slopes.h"
 
 #include <string_view>
 
@@ -33,6 +34,7 @@ struct Node {
   int64_t (*integerOp)(int64_t, int64_t) = nullptr;
   double (*realOp)(double, double) = nullptr;
   Rounding rounding = nullptr; ///< Of a `RealOp`.
+  Slopes slopes = nullptr;     ///< Likewise.
   /// A real that decides a step (a comparison, `floor`, an index) is always float32, as the
   /// language says: more precision would not refine the answer but change it.
   bool float32 = false;

@@ -144,6 +144,7 @@ Id ModBuilder::toReal(Id value, bool wide) {
               .operands = {value},
               .realOp = realOps.at(wide ? "double" : "float"),
               .rounding = roundingOf(wide ? "double" : "float"),
+              .slopes = slopesOf("float"),
               .wide = wide});
 }
 
@@ -221,6 +222,7 @@ Id ModBuilder::realOp(std::string_view op, Id lhs, Id rhs) {
               .operands = {first, lhs == rhs ? first : toReal(rhs, wide)},
               .realOp = realOps.at(op),
               .rounding = roundingOf(wide ? "double" : op),
+              .slopes = slopesOf(op),
               .wide = wide});
 }
 
@@ -231,12 +233,18 @@ Id ModBuilder::power(Id base, Id exponent) {
   return add({.kind = Kind::IntegerOp, .operands = {base, exponent}, .integerOp = integerPower});
 }
 
+Id ModBuilder::limit(std::string_view op, Id value, Id bound) {
+  Id id = binary(op, value, bound);
+  nodes[id].slopes = slopesOf(op == "min" ? "at most" : "at least");
+  return id;
+}
+
 Id ModBuilder::call(std::string_view function, const std::vector<Id> &arguments) {
   Id first = arguments.at(0);
   if (function == "where")
     return select(first, arguments.at(1), arguments.at(2));
   if (function == "clamp")
-    return binary("min", binary("max", first, arguments.at(1)), arguments.at(2));
+    return limit("min", limit("max", first, arguments.at(1)), arguments.at(2));
   if (function == "int")
     return toInteger(first);
   if (function == "float" && digits.contains(first))

@@ -34,6 +34,8 @@ private:
   Id compare(std::string_view op, Id lhs, Id rhs);
   Id realOp(std::string_view op, Id lhs, Id rhs);
   Id power(Id base, Id exponent);
+  /// One side of a clamp.
+  Id limit(std::string_view op, Id value, Id bound);
   bool isWide(Id lhs, Id rhs) const { return nodes[lhs].wide || nodes[rhs].wide; }
   Node::Type typeOf(Id id) const { return nodes[id].type; }
 

@@ -14,6 +14,10 @@ using Kind = Node::Kind;
 
 bool inRange(int64_t index, int64_t size) { return index >= -size && index < size; }
 
+int64_t wrapAndClamp(int64_t index, int64_t size) {
+  return std::clamp<int64_t>(index < 0 ? index + size : index, 0, size - 1);
+}
+
 } // namespace
 
 int64_t truncate(double value) {
@@ -140,14 +144,21 @@ void ModEvaluator::loadTensor(const Node &node, Values &result) {
     for (size_t axis = 0; axis < node.operands.size(); ++axis) {
       int64_t index = values[node.operands[axis]].integers[i], size = tensor.shape[axis];
       clamped |= !inRange(index, size);
-      index = std::clamp<int64_t>(index < 0 ? index + size : index, 0, size - 1);
-      offset += index * tensor.strides[axis];
+      offset += wrapAndClamp(index, size) * tensor.strides[axis];
     }
     if (node.type == Node::Type::Real)
       result.reals[i] = loadReal(tensor.dtype, tensor.data + offset * bytes);
     else
       result.integers[i] = loadInteger(tensor.dtype, tensor.data + offset * bytes);
   }
+}
+
+int64_t ModEvaluator::placeOf(size_t load, size_t lane) const {
+  const Node &node = mod.nodes[load];
+  int64_t place = 0;
+  for (size_t axis = 0; int64_t size : tensors.at(node.name).shape)
+    place = place * size + wrapAndClamp(values[node.operands[axis++]].integers[lane], size);
+  return place;
 }
 
 void ModEvaluator::visitExtremeIndices(const IndexVisitor &visit) const {

@@ -48,6 +48,12 @@ public:
   Bounded bounded(size_t lane, double inputError, double tanhError = 0);
   bool hasTanh() const;
 
+  /// The derivative by the score, or else by what the node `load` read, in the lane that `bounded`
+  /// was last given. At a kink that is in doubt, the error spans both sides.
+  Bounded derivative(std::optional<size_t> load = {});
+  /// The row-major place of the element that the node `load` read.
+  int64_t placeOf(size_t load, size_t lane) const;
+
   bool holds(size_t lane) const { return values[mod.result].integers[lane] != 0; }
   double score(size_t lane) const { return values[mod.result].reals[lane]; }
 
@@ -72,7 +78,7 @@ private:
   const Mod &mod;
   const Views &tensors;
   std::vector<Values> values;
-  std::vector<Bounded> bounds; ///< Of one lane.
+  std::vector<Bounded> bounds, tangents; ///< Of one lane.
   size_t lanes = 0;
   bool clamped = false; ///< Whether any index in the last run was out of range.
 };

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "tools/reference/ModEvaluator.h"
+#include "tools/reference/Work.h"
 
 #include <algorithm>
 
@@ -12,6 +13,10 @@ using AuxReach = std::map<std::string, Dims>;
 
 AuxReach leastReach(const Spec &spec);
 ModEvaluator::IndexVisitor widener(AuxReach &reach);
+
+AuxReach auxReach(const Call &call);
+/// 2 * (head_dim + v_head_dim) FLOP for each kept score.
+Work measureWork(const Call &call);
 
 /// Runs `mod` over the keys [begin, end) of a row, and calls `after(firstKv, lanes)` for each run.
 template <class After>

@@ -4,7 +4,7 @@
 #include "tests/support/StateInputs.h"
 #include "tools/harness/Operation.h"
 #include "tools/ops/StateUpdate/Inputs.h"
-#include "tools/ops/StateUpdate/Philox.h"
+#include "tools/reference/Philox.h"
 
 #include <gtest/gtest.h>
 

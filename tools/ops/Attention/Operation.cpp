@@ -1,4 +1,4 @@
-#include "tools/harness/Batch.h"
+#include "tools/harness/Attention.h"
 #include "tools/ops/Attention/Check.h"
 
 namespace lanewise::harness {
@@ -7,38 +7,19 @@ namespace {
 class Attention : public Operation {
 public:
   ArgumentNames arguments(const Spec &spec) const override {
-    ArgumentNames names{.required = batchInputs(spec),
-                        .optional = {"sinks"},
-                        .outputs = {"out", "lse"},
-                        .scalars = {"max_seqlen_q", "max_seqlen_kv", "partition_size"}};
-    names.required.insert(names.required.begin(), "q");
-    for (const auto &entry : spec.aux)
-      names.required.push_back(entry.first);
-    if (spec[key::layout] != Layout::Packed && !spec[key::pageSize])
-      names.optional.emplace_back("kv_lens");
+    ArgumentNames names = attentionArguments(spec);
+    names.outputs = {"out", "lse"};
+    names.scalars.emplace_back("partition_size");
     return names;
   }
 
   Tensors randomInputs(const Spec &spec, const Shape &shape, const Scalars &scalars,
                        uint64_t seed) const override {
-    Tensors tensors;
-    BatchBuilder batch(spec, shape, seed, tensors);
-    batch.addTokens("q", shape.qHeads, spec[key::headDim]);
-    batch.addCaches();
-    addAux(spec, seed, tensors,
-           [&] { return auxReach(reference::Call(spec, viewsOf(tensors), scalars)); });
-    return tensors;
+    return attentionInputs(spec, shape, scalars, seed);
   }
 
   void addOutputs(const Spec &spec, Tensors &tensors) const override {
-    Dims shape = shapeOf(tensors, "q", spec[key::layout] == Layout::Packed ? 3 : 4);
-    shape.back() = spec[key::vHeadDim];
-    addTensor(tensors, "out", spec[key::dtype], shape);
-    shape.pop_back();
-    // In every layout, lse has its heads before its tokens.
-    if (spec[key::layout] != Layout::Bhsd)
-      std::swap(shape[shape.size() - 2], shape.back());
-    addTensor(tensors, "lse", DType::F32, shape);
+    addAttentionResults(spec, tensors);
   }
 
   reference::CheckReport check(const Spec &spec, const Tensors &, const Tensors &after,

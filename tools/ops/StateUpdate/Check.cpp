@@ -1,10 +1,10 @@
 #include "tools/ops/StateUpdate/Check.h"
 
 #include "tools/ops/StateUpdate/Faults.h"
-#include "tools/ops/StateUpdate/Philox.h"
 #include "tools/ops/StateUpdate/Step.h"
 #include "tools/reference/Compare.h"
 #include "tools/reference/Parallel.h"
+#include "tools/reference/Philox.h"
 
 #include <mutex>
 

@@ -1,4 +1,4 @@
-// The random numbers of stochastic rounding, and the rounding itself.
+// The random numbers of dropout and of stochastic rounding, and the rounding itself.
 #pragma once
 
 #include <array>

@@ -1,4 +1,4 @@
-#include "tools/ops/StateUpdate/Philox.h"
+#include "tools/reference/Philox.h"
 
 #include "tools/reference/Element.h"
 

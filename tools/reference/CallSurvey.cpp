@@ -1,4 +1,4 @@
-#include "tools/ops/Attention/Check.h"
+#include "tools/reference/Survey.h"
 
 #include <cmath>
 #include <random>
