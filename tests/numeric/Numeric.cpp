@@ -139,9 +139,11 @@ void NumericTest::afford(const Case &call) {
 void NumericTest::launchUnchecked(const Case &call) {
   harness::poisonOutputs(call.spec, call.tensors);
   if (const auto model = modelTargets.find(GetParam().device); model != modelTargets.end()) {
-    if (!hasBudget())
+    const bool anyOrder = call.tensors.contains("d_q") && !call.spec[key::deterministic];
+    if (hasBudget())
+      afford(call);
+    else if (!anyOrder)
       return simulator::runInEveryOrder(call.json, model->second, call.tensors, call.scalars);
-    afford(call);
     simulator::Model card(model->second, 3, static_cast<unsigned>(spent));
     return simulator::runOnce(simulator::compileForModel(call.json, {model->second}), card,
                               call.tensors, call.scalars);

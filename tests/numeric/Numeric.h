@@ -132,8 +132,9 @@ private:
 /// a snapshot from before the launch.
 reference::CheckReport expectRight(const Case &call, const harness::Tensors &before);
 
-/// On a model, a suite whose name starts with `Small` runs whole, and in every order of warps.
-/// Any other runs in one order, as far as LANEWISE_MODEL_BUDGET allows.
+/// On a model, a suite whose name starts with `Small` runs whole, and in every order of warps
+/// unless it is a backward pass whose sums may come in any order. Any other runs in one order, as
+/// far as LANEWISE_MODEL_BUDGET allows.
 std::vector<Param> allDevices();
 /// For tests that are about the runtime, or about sizes that no model can afford.
 std::vector<Param> realDevices();
