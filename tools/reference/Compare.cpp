@@ -15,7 +15,7 @@ std::string toDigits(double value, int digits) {
 
 /// A unit in the last place of an output, and one of its float32 sum. Terms that cancel still
 /// round at their own size.
-double roundingOf(DType dtype, double out, double uncancelled) {
+double outRoundingOf(DType dtype, double out, double uncancelled) {
   double stored = out == 0 ? 0 : std::max(epsilonOf(dtype) * std::abs(out), tinyOf(dtype));
   return stored + epsilonOf(DType::F32) * uncancelled;
 }
@@ -33,7 +33,7 @@ void RowErrors::add(DType dtype, double got, double want, double plainResult, do
   // What is not finite must not widen the tolerance.
   if (double error = distance(plainResult, want); std::isfinite(error))
     plain = std::max(plain, error);
-  if (double error = roundingOf(dtype, want, uncancelled); std::isfinite(error))
+  if (double error = outRoundingOf(dtype, want, uncancelled); std::isfinite(error))
     rounding = std::max(rounding, error);
 }
 
