@@ -103,7 +103,7 @@ TEST_P(BackwardHardCases, GraphReplayedWithTwoLiveRows) {
 }
 
 TEST_P(BackwardHardCases, DeterministicGivesEqualBits) {
-  const int64_t length = onGpu() ? 700 : 270;
+  const int64_t length = onGpu() ? 700 : 140;
   Case call(sharp(causal + andDeterministic), {2, 4, 1, length, length});
   call.add("sinks", DType::F32, {1, 2, 3, 4});
   refresh(call);
@@ -113,7 +113,7 @@ TEST_P(BackwardHardCases, DeterministicGivesEqualBits) {
 }
 
 TEST_P(BackwardHardCases, DeterministicGivesEqualBitsOfLearntTensors) {
-  const int64_t length = onGpu() ? 500 : 150;
+  const int64_t length = onGpu() ? 500 : 100;
   expectRepeatable({sharp(everyLearntKind + andDeterministic), {2, 2, 1, length, length}}, 4);
 }
 

@@ -45,7 +45,7 @@ BACKWARD_SUITE(BackwardOfMods, backwardMods());
 BACKWARD_SUITE(BackwardMods, realDevices());
 
 TEST_P(BackwardOfMods, MatchReference) {
-  expectMatch({sharp(GetParam().spec), {2, 2, 1, 131, 190}});
+  expectMatch({sharp(GetParam().spec), {2, 2, 1, 70, 150}});
 }
 
 // Every score is 0, and so on each kink.

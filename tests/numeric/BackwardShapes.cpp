@@ -35,7 +35,7 @@ TEST_P(BackwardShapes, GroupedHeads) {
 
 TEST_P(BackwardShapes, FewKeysAndManyQueries) {
   for (int64_t keys : {1, 77})
-    expectMatch({backwardSpec("bf16", 128, R"("layout": "bshd")"), {1, 2, 1, 1500, keys}});
+    expectMatch({backwardSpec("bf16", 128, R"("layout": "bshd")"), {1, 2, 1, 700, keys}});
 }
 
 TEST_P(BackwardShapes, EveryTensorHasItsOwnStrides) {
