@@ -32,7 +32,7 @@ ArrayRef<Field<Schedule>> Schedule::fields() {
 }
 
 std::string Schedule::describe() const {
-  std::string text = formatv("tile {0} keys x {1} queries", rows, cols);
+  std::string text = formatv("tile {0}x{1}, walked by keys", cols, rows);
   if (across > 1)
     text += formatv(", {0} groups a row", across);
   if (loaders > 0)
@@ -158,7 +158,8 @@ LogicalResult lw::AttentionBackwardOp::schedule(Scheduler &scheduler) {
   const Operands tensors(*this, target, /*transposed=*/false);
   const auto sketch = [&](KernelBuilder &k, const Schedule &s) {
     k.setThreads(s.threads(target));
-    buildStrips(k, Plan(*this, s, target));
+    if (target.lanes > 1) // A lone thread's tiles lie in its scratch, which has room for any.
+      buildStrips(k, Plan(*this, s, target));
     return 0;
   };
   const auto offer = [&](const Schedule &like) {

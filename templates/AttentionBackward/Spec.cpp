@@ -21,6 +21,7 @@ std::optional<OpForm::Fault> settle(Spec &spec) {
         spec.aux.contains(gradient) || spec.scalars.contains(gradient))
       return {{"aux", "the gradient of '" + name + "' is called '" + gradient +
                           "', so nothing else may be"}};
+  spec.set(kvDType, spec.stated(dtype));
   return settleDropout(spec);
 }
 

@@ -33,7 +33,7 @@ bool isReadAsTile(Value buffer) {
 }
 
 Value realRowsAt(Operation *op) {
-  for (; op; op = op->getPrevNode() ? op->getPrevNode() : op->getParentOp())
+  for (; op && op->getBlock(); op = op->getPrevNode() ? op->getPrevNode() : op->getParentOp())
     if (auto real = dyn_cast<tile::RealRowsOp>(op))
       return real.getCount();
   return {};

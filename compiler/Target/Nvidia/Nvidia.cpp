@@ -82,6 +82,15 @@ public:
         markAssembly(*call);
   }
 
+  /// Only a kernel that adds vectors asks for more than CUDA 12.0.
+  std::string assembly(llvm::Module &module, llvm::TargetMachine &machine) const override {
+    std::string ptx = Backend::assembly(module, machine);
+    if (const std::string least = ".version 8.0";
+        ptx.find("red.global.add.v2") != std::string::npos)
+      ptx.replace(ptx.find(least), least.size(), ".version 8.1");
+    return ptx;
+  }
+
   void assemble(llvm::Module &module, llvm::TargetMachine &machine, Kernel &kernel) const override {
     std::string ptx = assembly(module, machine);
     for (const std::string &program : findAllPtxas()) {
