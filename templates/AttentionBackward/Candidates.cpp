@@ -90,6 +90,7 @@ List candidatesLike(Schedule s, lw::AttentionBackwardOp op, const Operands &tens
   const Target &target = scheduler.target;
   List list;
   const auto add = [&](int stages, int weightStages, int sumStages) {
+    s.overlap = target.asyncMatmul && stages > 1;
     s.stages = stages, s.weightStages = weightStages, s.sumStages = std::max(sumStages, 1);
     s.writers = sumStages == 0 ? 0 : op.getDeterministic() ? 2 : 1;
     scheduler.force(list.emplace_back(s));
@@ -134,8 +135,9 @@ std::string faultOf(const Schedule &s, lw::AttentionBackwardOp op, const Target 
                                                             s.registers < 24 || s.registers > 160)))
     return "there may be at most 256 consumers, and registers must be 0, or with two warpgroups a "
            "multiple of 8 from 24 to 160";
-  if (s.earlyValues > 1 || (s.overlap && !target.asyncMatmul))
-    return "early_values must be 0 or 1, and overlap needs a target whose matmul is asynchronous";
+  if (s.earlyValues > 1 || (s.overlap && (!target.asyncMatmul || s.stages < 2)))
+    return "early_values must be 0 or 1, and overlap needs a target whose matmul is asynchronous, "
+           "and two stages";
   if (s.listed ? op.getMask().empty() : !lw::probesOf(op).empty())
     return "tile_lists needs a mask, and one that reads tensors needs it";
   return "";
@@ -177,8 +179,7 @@ LogicalResult lw::AttentionBackwardOp::schedule(Scheduler &scheduler) {
     s.guard.require(Condition(assumed.str()), "the mods' integers fit 32 bits");
   s.listed = wantsLists(*this);
   s.loaders = target.roles ? target.lanes : 0;
-  s.overlap = target.asyncMatmul;
-  s.registers = target.movesRegisters ? 40 : 0;
+  s.registers = target.movesRegisters ? 24 : 0;
   s.staging = 1;
   Schedule aligned = s;
   const bool hasBias = target.tma && !isFallback && scheduler.forcedOr("aux_boxes", 1) &&

@@ -53,6 +53,16 @@ void StripFeed::release(Stream stream) {
   rings[stream]->advance();
 }
 
+void StripFeed::advance() {
+  if (rings[Queries])
+    rings[Queries]->advance();
+}
+
+void StripFeed::releaseQueries() {
+  if (rings[Queries])
+    rings[Queries]->releaseLast();
+}
+
 /// A query past the end weighs nothing.
 Val StripFeed::statisticAt(Statistic which, const Work &work, const Val &q) const {
   const Val token = work.kvStart + min(q, work.kvLen - 1);
@@ -117,7 +127,7 @@ void StripFeed::send(Stream stream, const Work &work, const Val &begin, const Va
   rings[stream]->advance();
 }
 
-Step StripFeed::advance(TileWalk &through, const Work &work) const {
+Step StripFeed::stepOf(TileWalk &through, const Work &work) const {
   const KvTile tile = through.next();
   return {tile.begin, tile.full, tile.more, plan.schedule.listed ? tile.slot : k.i32(-1),
           plan.ordered ? order.turnAt(k, work, tile.begin) : k.i32(0)};
@@ -136,7 +146,7 @@ void StripFeed::produce() {
     Var isFirst = k.flag(true);
     k.loop([&] { return through.hasNext(); },
            [&] {
-             const Step step = advance(through, work);
+             const Step step = stepOf(through, work);
              Vals message = {step.begin, max(step.slot + 1, 0) << flagBits |
                                              select(step.full, int{Full}, 0) |
                                              select(step.more, int{More}, 0)};
@@ -192,7 +202,7 @@ void StripFeed::run(function_ref<void(const Work &, const Val &)> compute) {
 
 Step StripFeed::next() {
   if (!rings[Queries]) {
-    const Step step = advance(*walk, *current);
+    const Step step = stepOf(*walk, *current);
     fill(Queries, *current, step.begin);
     return step;
   }

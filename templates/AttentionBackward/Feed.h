@@ -32,11 +32,14 @@ public:
   Val statistic(Statistic which, const Work &work, const Val &begin, mlir::Type scores) const;
   Vals buffers(Stream stream) const;
   void release(Stream stream);
+  /// The queries are left for the next ones, and released later.
+  void advance();
+  void releaseQueries();
 
 private:
   void produce();
   void consume(llvm::function_ref<void(const Work &, const Val &)> compute);
-  Step advance(TileWalk &through, const Work &work) const;
+  Step stepOf(TileWalk &through, const Work &work) const;
   void fill(Stream stream, const Work &work, const Val &begin) const;
   void send(Stream stream, const Work &work, const Val &begin, const Vals &message);
   Val statisticAt(Statistic which, const Work &work, const Val &q) const;

@@ -31,38 +31,25 @@ public:
                     0)),
         dValue(k.fill(k.tileType(s.rows, plan.width, s.across), 0)) {}
 
-  void oneStepAtATime() {
-    Var more = k.flag(true);
+  /// Each stage runs under a matmul: the weights under dP, dS under dV, and the addition of dQ
+  /// under dK, which with `overlap` runs on into the next step.
+  void walk() {
+    Var more = k.flag(true), holds = k.flag(false);
     k.loop([&] { return more; },
            [&] {
-             const Step step = next();
+             const Step step = feed.next();
+             pullback.expect(step);
              const Val products = start(0);
-             sums.add(k.wait(pull(step, products, start(1))), work, step.begin, step.turn);
-             more = step.more;
+             if (s.overlap)
+               finishStep(1, holds);
+             pull(step, products, start(1));
+             feed.advance();
+             holds = k.flag(true), more = step.more;
+             if (!s.overlap)
+               finishStep(0, holds);
            });
-    feed.release(StripFeed::Keys);
-  }
-
-  /// Each stage runs under a matmul: the weights under dP, dS under dV, and the addition of dQ
-  /// under the next step's scores. The loop starts at the mods, so that they are built only once.
-  void overlapped() {
-    const Step first = next();
-    Var begin = first.begin, full = first.full, more = first.more, slot = first.slot,
-        turn = first.turn;
-    Var products = start(0), dWeights = start(1);
-    const Vals last = k.loopAndAHalf(
-        [&] { return Vals{more, pull({begin, full, more, slot, turn}, products, dWeights)}; },
-        [&](const Vals &dQuery) {
-          const Step step = next();
-          products = start(0);
-          sums.add(k.wait(dQuery[0], 1), work, begin, turn);
-          dWeights = start(1);
-          begin = step.begin, full = step.full, more = step.more, slot = step.slot,
-          turn = step.turn;
-        });
-    const Val dQuery = k.wait(last[0]);
-    feed.release(StripFeed::Keys);
-    sums.add(dQuery, work, begin, turn);
+    if (s.overlap)
+      finishStep(0, k.flag(true));
   }
 
   /// A dense batch has zeros past a row's `kv_lens`.
@@ -100,10 +87,9 @@ public:
   }
 
 private:
-  Step next() {
-    const Step step = feed.next();
-    pullback.expect(step);
-    return step;
+  void finishStep(int pending, const Val &holds) {
+    dValue = k.wait(dValue, pending), dKey = k.wait(dKey, pending);
+    k.when(holds, [&] { feed.releaseQueries(); });
   }
 
   /// Of K and Q, or of V and dO.
@@ -112,35 +98,36 @@ private:
                               feed.buffers(StripFeed::Queries)[which]);
   }
 
-  /// Takes the scores and the weights' gradients as they are started, and starts dQ.
-  Val pull(const Step &step, const Val &products, const Val &dWeights) {
+  /// Takes the scores and the weights' gradients as they are started.
+  void pull(const Step &step, const Val &products, const Val &dWeights) {
     const Vals aux = feed.takeColumns(), queries = feed.buffers(StripFeed::Queries);
     const Val bases = feed.statistic(StripFeed::Base, work, step.begin, scoreType);
     Val weights = pullback.weigh(k.wait(products, 1), step, bases, aux);
     if (s.earlyValues)
       dValue = k.matmul(weights, queries[1], dValue);
-    const Val deltas = feed.statistic(StripFeed::Delta, work, step.begin, scoreType);
-    Val dScores = pullback.pull(k.wait(dWeights, s.earlyValues), deltas);
+    const Val landed =
+        k.wait(dWeights, s.earlyValues); // No registers are free for the deltas sooner.
+    Val dScores =
+        pullback.pull(landed, feed.statistic(StripFeed::Delta, work, step.begin, scoreType));
     feed.release(StripFeed::Columns);
 
     if (s.weightStages == 1)
       k.sync();
     const Val shared = put(dScores, 0);
-    if (s.across > 1) {
+    if (s.across > 1)
       dScores = shared, weights = put(weights, 1);
-      k.sync();
-    }
-    if (!s.earlyValues)
+    else if (!s.earlyValues)
+      dValue = k.matmul(weights, queries[1], dValue);
+    k.sync();
+    const Val dQuery = k.matmul(transposed(shared), feed.buffers(StripFeed::Keys)[0]);
+    if (s.across > 1)
       dValue = k.matmul(weights, queries[1], dValue);
     dKey = k.matmul(dScores, queries[0], dKey);
-    if (s.across == 1)
-      k.sync();
-    const Val dQuery = k.matmul(transposed(shared), feed.buffers(StripFeed::Keys)[0]);
     passage.steps = passage.steps + 1;
-    pullback.learn(step);
-    dValue = k.wait(dValue, 1), dKey = k.wait(dKey, 1);
-    feed.release(StripFeed::Queries);
-    return dQuery;
+    // The fence after a `put` waits for the additions before it.
+    pullback.sumLearnt();
+    sums.add(k.wait(dQuery, s.across), work, step.begin, step.turn);
+    pullback.addLearnt(step);
   }
 
   Val put(const Val &tile, int which) {
@@ -186,9 +173,8 @@ void buildStrips(KernelBuilder &k, const Plan &plan) {
   k.make<tile::AwaitPriorOp>();
   feed.run([&](const Work &work, const Val &hasSteps) {
     Strip strip(k, plan, feed, sums, passage, work);
-    k.when(
-        hasSteps, [&] { plan.schedule.overlap ? strip.overlapped() : strip.oneStepAtATime(); },
-        [&] { feed.release(StripFeed::Keys); });
+    k.when(hasSteps, [&] { strip.walk(); });
+    feed.release(StripFeed::Keys);
     strip.store();
   });
 }

@@ -79,27 +79,28 @@ void LearntLoad::scatter(const Val &sums, const Val &places,
   });
 }
 
-void LearntLoad::add(const Val &gradients, const Val &places, const Val &begin) {
+void LearntLoad::sum(const Val &gradients) {
   using tile::Along, tile::Reduction;
-  const tile::Coord shape = tile::shapeOf(scores);
-  switch (lines) {
-  case Lines::Rows:
+  if (rowSums)
     *rowSums = k.map({*rowSums, k.reduce(Reduction::Sum, gradients, rowSums->type())},
                      [](const Vals &x) { return x[0] + x[1]; });
+  else if (lines == Lines::None)
+    stepSums = gradients;
+  else
+    stepSums = k.reduce(Reduction::Sum, gradients,
+                        lines == Lines::Columns ? Along::Cols : Along::Diagonals);
+}
+
+void LearntLoad::add(const Val &places, const Val &begin) const {
+  if (rowSums)
     return;
-  case Lines::Columns:
-    return scatter(k.reduce(Reduction::Sum, gradients, Along::Cols), {},
-                   [&](const Vals &at) { return placeAt(k.i32(0), begin + at[1]); });
-  case Lines::Diagonals:
-    return scatter(k.reduce(Reduction::Sum, gradients, Along::Diagonals), {}, [&](const Vals &at) {
-      const Val gap = at[0] - (shape.row - 1);
-      return placeAt(max(-gap, 0), begin + clamp(gap, 0, shape.col - 1));
-    });
-  case Lines::None:
-    return scatter(gradients, places, [&](const Vals &at) {
+  scatter(stepSums, places, [&](const Vals &at) {
+    if (lines != Lines::Diagonals)
       return places.exists() ? at[2] : placeAt(at[0], begin + at[1]);
-    });
-  }
+    const tile::Coord shape = tile::shapeOf(scores);
+    const Val gap = at[0] - (shape.row - 1);
+    return placeAt(max(-gap, 0), begin + clamp(gap, 0, shape.col - 1));
+  });
 }
 
 void LearntLoad::finish() const {

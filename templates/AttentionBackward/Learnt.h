@@ -18,7 +18,9 @@ public:
   bool followsScore() const;
   Val placeAt(mlir::IRMapping &known) const;
 
-  void add(const Val &gradients, const Val &places, const Val &begin);
+  /// These two take a step's gradients, one for each score, to memory.
+  void sum(const Val &gradients);
+  void add(const Val &places, const Val &begin) const;
   void finish() const;
 
 private:
@@ -34,6 +36,7 @@ private:
   mutable lw::AuxLoadOp load;
   mlir::Type scores;
   Lines lines = Lines::None;
+  Val stepSums;
   std::optional<Var> rowSums; ///< They last for the whole strip.
 };
 

@@ -150,10 +150,14 @@ Val Pullback::pull(const Val &dWeights, const Val &deltas) {
                    plan.tensors.operand);
 }
 
-void Pullback::learn(const Step &step) {
-  for (auto [index, load] : llvm::enumerate(learnt))
-    load.add(k.map({slopes[index + 1], centred}, [](const Vals &x) { return x[0] * x[1]; }),
-             places[index], step.begin);
+void Pullback::sumLearnt() {
+  for (auto [load, slope] : llvm::zip_equal(learnt, llvm::drop_begin(slopes)))
+    load.sum(k.map({slope, centred}, [](const Vals &x) { return x[0] * x[1]; }));
+}
+
+void Pullback::addLearnt(const Step &step) const {
+  for (auto [load, own] : llvm::zip_equal(learnt, places))
+    load.add(own, step.begin);
 }
 
 void Pullback::finish() const {

@@ -26,7 +26,8 @@ public:
   Val weigh(const Val &products, const Step &step, const Val &bases, const Vals &aux);
   /// Gives dS, before the scale, from the weights' gradients.
   Val pull(const Val &dWeights, const Val &deltas);
-  void learn(const Step &step);
+  void sumLearnt();
+  void addLearnt(const Step &step) const;
   void finish() const;
 
   /// What dV has yet to be multiplied by.

@@ -38,6 +38,7 @@ public:
     return k.wrapAll(k.make<tile::TakeOp>(words, pipeline, turn, forMatmul).getResults());
   }
   void release() const { k.make<tile::ReleaseOp>(pipeline, turn); }
+  void releaseLast() const { k.make<tile::ReleaseOp>(pipeline, turn - 1); }
 
 private:
   KernelBuilder &k;
