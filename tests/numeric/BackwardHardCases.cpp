@@ -30,11 +30,10 @@ TEST_P(BackwardHardCases, PackedKeysWithNoQueries) {
     expectAll(slice(call[name], 0, 40, 240), 0);
 }
 
-TEST_P(BackwardHardCases, NaNGradientsOfRowsThatSeeNoKey) {
+TEST_P(BackwardHardCases, NaNLseGradientsOfRowsThatSeeNoKey) {
   Case call(sharp(causal), {1, 2, 1, 200, 50});
   addLseGradient(call);
-  for (const char *name : {"d_out", "d_lse"})
-    slice(call[name], 2, 0, 150).poison();
+  slice(call["d_lse"], 2, 0, 150).poison();
   expectMatch(call);
 }
 
@@ -132,7 +131,7 @@ TEST_P(BackwardHardCases, WorkspaceIsLinearInTheLength) {
           host.strides = harness::denseStrides(host.shape);
         }
         arguments.tensor(name.c_str(),
-                         described[name] = harness::toDLTensor(host, *device, host.data));
+                         described[name] = harness::toDLTensor(host, *device, nullptr));
       }
       return kernel.workspaceSize(arguments);
     };

@@ -55,9 +55,14 @@ TileList::TileList(lw::Attends op, const TileSchedule &schedule, const Target &t
   const Formula keyTiles = formatv("ceildiv({0}, {1})", keys, schedule.cols);
   exists = formatv("({0} * {1} * {2} > 0 && {3} > 1 && {4} <= {5})", sequences.count(),
                    sequences.queryTokens(), tensors.q.heads(), keyTiles, strips, mostStrips);
-  entries = formatv("min(partition_size.value > 0 ? ceildiv(min(partition_size.value, {0}), {1}) : "
-                    "{2}, max({3}, {4} / {5}))",
-                    keys, schedule.cols, keyTiles, fewestEntries, sharedEntries, strips);
+  const Formula longest =
+      schedule.planned()
+          ? formatv(
+                "(partition_size.value > 0 ? ceildiv(min(partition_size.value, {0}), {1}) : {2})",
+                keys, schedule.cols, keyTiles)
+                .str()
+          : keyTiles;
+  entries = formatv("min({0}, max({1}, {2} / {3}))", longest, fewestEntries, sharedEntries, strips);
   slots =
       formatv("min({0}, min(max({1}, {2} * {3} * {4}) / {5}, {6}) / {7})", entries, sharedBits,
               sequences.queryTokens(), tensors.q.heads(), bitsPerRow, slotBytes, mostSlots, strips);
