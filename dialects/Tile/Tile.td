@@ -246,6 +246,8 @@ def Tile_ConvertLayoutOp : Tile_RearrangeOp<"convert_layout"> {
 
 def Tile_ReinterpretOp : Tile_RearrangeOp<"reinterpret"> {
   let summary = "Each thread's values under another layout, which permutes the elements for free";
+  let description = [{ The result may have fewer, and takes those from `first` on. }];
+  let arguments = (ins Tile_Tile:$input, DefaultValuedAttr<I32Attr, "0">:$first);
 }
 
 def Tile_MatmulOp : Tile_OnTilesOp<"matmul"> {

@@ -133,9 +133,10 @@ LogicalResult ConvertLayoutOp::verify() {
 }
 
 LogicalResult ReinterpretOp::verify() {
-  if (!hasLayout(getInput()) || shapeOf(getInput().getType()) != shapeOf(getType()) ||
-      layoutOf(getInput()).valueCount() != layoutOf(getResult()).valueCount())
-    return emitOpError("needs layouts, and must keep the shape and each thread's count of values");
+  if (!hasLayout(getInput()) ||
+      std::cmp_greater(int64_t{getFirst()} + layoutOf(getResult()).valueCount(),
+                       layoutOf(getInput()).valueCount()))
+    return emitOpError("needs layouts, and can take only values that a thread has");
   return success();
 }
 

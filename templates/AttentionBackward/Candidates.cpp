@@ -17,6 +17,7 @@ ArrayRef<Field<Schedule>> Schedule::fields() {
                                               {"cols", &S::cols},
                                               {"across", &S::across},
                                               {"stages", &S::stages},
+                                              {"gradient_stages", &S::gradientStages},
                                               {"aux_stages", &S::auxStages},
                                               {"weight_stages", &S::weightStages},
                                               {"sum_stages", &S::sumStages},
@@ -24,7 +25,7 @@ ArrayRef<Field<Schedule>> Schedule::fields() {
                                               {"writers", &S::writers},
                                               {"registers", &S::registers},
                                               {"overlap", &S::overlap},
-                                              {"early_values", &S::earlyValues},
+                                              {"sum_cols", &S::sumCols},
                                               {"staging", &S::staging},
                                               {"aux_boxes", &S::auxByTma},
                                               {"tile_lists", &S::listed}};
@@ -36,7 +37,7 @@ std::string Schedule::describe() const {
   if (across > 1)
     text += formatv(", {0} groups a row", across);
   if (loaders > 0)
-    text += formatv(", {0} Q/dO stages", stages);
+    text += formatv(", {0} Q stages, {1} dO stages", stages, gradientStages);
   text += writers > 0 ? ", dQ added by TMA" : ", dQ added from registers";
   if (!staged.empty())
     text += formatv(", {0} aux loads as tiles by TMA", staged.size());
@@ -48,12 +49,15 @@ namespace {
 using List = std::vector<Schedule>;
 
 /// Keys, queries, and groups that share a row. A thread holds dK, dV, and a tile each of S and dP.
-std::vector<std::array<int, 3>> shapesFor(const Operands &tensors, const Target &target) {
+std::vector<std::array<int, 3>> shapesFor(const Operands &tensors, const Target &target,
+                                          bool isPlain) {
   const int dims = tensors.depth + tensors.width;
   if (target.lanes == 1)
     return {{64, 64, 1}};
   if (!target.roles) // Its groups cannot divide the columns of dQ.
     return {{64, 64, 1}, {32, 32, 1}, {16, 16, 1}};
+  if (target.asyncMatmul && isPlain && std::max(tensors.depth, tensors.width) <= 64)
+    return {{128, 128, 1}};
   if (target.asyncMatmul)
     return {dims <= 256 && tensors.depth <= 128 ? std::array{128, 64, 1} : std::array{64, 64, 2}};
   if (dims > 256)
@@ -89,26 +93,31 @@ List candidatesLike(Schedule s, lw::AttentionBackwardOp op, const Operands &tens
                     const Scheduler &scheduler) {
   const Target &target = scheduler.target;
   List list;
-  const auto add = [&](int stages, int weightStages, int sumStages) {
-    s.overlap = target.asyncMatmul && stages > 1;
-    s.stages = stages, s.weightStages = weightStages, s.sumStages = std::max(sumStages, 1);
-    s.writers = sumStages == 0 ? 0 : op.getDeterministic() ? 2 : 1;
-    scheduler.force(list.emplace_back(s));
-    list.back().auxByTma = s.auxByTma;
-  };
-  for (const auto &[rows, cols, across] : shapesFor(tensors, target)) {
-    s.rows = rows, s.cols = cols, s.across = across;
-    s.earlyValues = target.asyncMatmul && across == 1;
-    for (const int auxStages : {2, 1}) {
-      s.auxStages = auxStages;
-      if (target.tma) {
-        add(3, 2, 2), add(2, 2, 2), add(2, 2, 1);
+  // Stages of Q, of dO, and of dS; then those of dQ, and its columns.
+  constexpr std::array<std::array<int, 5>, 10> depths = {{{3, 2, 2, 2, 0},
+                                                          {2, 2, 2, 2, 0},
+                                                          {2, 2, 2, 3, 64},
+                                                          {2, 2, 2, 2, 64},
+                                                          {2, 1, 1, 3, 64},
+                                                          {2, 1, 1, 2, 64},
+                                                          {2, 2, 2, 0, 0},
+                                                          {2, 2, 1, 0, 0},
+                                                          {2, 1, 1, 0, 0},
+                                                          {1, 1, 1, 0, 0}}};
+  for (const auto &[rows, cols, across] :
+       shapesFor(tensors, target, op.getScore().empty() && !op.getDropout()))
+    for (const int auxStages : {target.roles ? 2 : 1, 1})
+      for (const auto &[stages, gradientStages, weightStages, sumStages, sumCols] : depths) {
+        if ((sumStages > 0 && !target.tma) || (stages > 1 && !target.roles))
+          continue;
+        s.rows = rows, s.cols = cols, s.across = across, s.auxStages = auxStages;
+        s.stages = stages, s.gradientStages = gradientStages, s.weightStages = weightStages;
+        s.sumStages = std::max(sumStages, 1), s.sumCols = sumCols;
+        s.writers = sumStages == 0 ? 0 : op.getDeterministic() ? 2 : 1;
+        s.overlap = target.asyncMatmul && stages > 1 && cols < 128;
+        scheduler.force(list.emplace_back(s));
+        list.back().auxByTma = s.auxByTma;
       }
-      if (target.roles)
-        add(2, 2, 0), add(2, 1, 0);
-    }
-    add(1, 1, 0);
-  }
   return list;
 }
 
@@ -118,13 +127,13 @@ std::string faultOf(const Schedule &s, lw::AttentionBackwardOp op, const Target 
   };
   if (!isSize(s.rows) || !isSize(s.cols))
     return formatv("rows and cols must be powers of two from {0} to 128", target.groupRows);
-  if (s.across < 1 || s.across > (target.roles ? 2 : 1) ||
-      (s.across > 1 && (s.earlyValues || s.cols < 32)))
-    return "across must be 1, or on an NVIDIA target 2 with 32 cols or more and no early_values";
+  if (s.across < 1 || s.across > (target.roles ? 2 : 1) || (s.across > 1 && s.cols < 32))
+    return "across must be 1, or on an NVIDIA target 2 with 32 cols or more";
   if (s.acrossQueries(target) < 1 || s.acrossQueries(target) > (target.roles ? 2 : 1))
     return "rows times across must be cols, or on an NVIDIA target twice that";
-  if (std::min({s.stages, s.auxStages, s.weightStages, s.sumStages}) < 1 ||
-      std::max({s.stages, s.auxStages, s.weightStages, s.sumStages}) > (target.roles ? 4 : 1))
+  if (std::min({s.stages, s.gradientStages, s.auxStages, s.weightStages, s.sumStages}) < 1 ||
+      std::max({s.stages, s.gradientStages, s.auxStages, s.weightStages, s.sumStages}) >
+          (target.roles ? 4 : 1))
     return target.roles ? "each count of stages must be from 1 to 4"
                         : "each count of stages must be 1 on this target";
   if (s.loaders != (target.roles ? target.lanes : 0) || s.writers > (target.tma ? 2 : 0))
@@ -135,9 +144,11 @@ std::string faultOf(const Schedule &s, lw::AttentionBackwardOp op, const Target 
                                                             s.registers < 24 || s.registers > 160)))
     return "there may be at most 256 consumers, and registers must be 0, or with two warpgroups a "
            "multiple of 8 from 24 to 160";
-  if (s.earlyValues > 1 || (s.overlap && (!target.asyncMatmul || s.stages < 2)))
-    return "early_values must be 0 or 1, and overlap needs a target whose matmul is asynchronous, "
+  if (s.overlap && (!target.asyncMatmul || s.stages < 2))
+    return "overlap needs a target whose matmul is asynchronous, "
            "and two stages";
+  if (s.sumCols != 0 && s.sumCols != 64)
+    return "sum_cols must be 0 or 64";
   if (s.listed ? op.getMask().empty() : !lw::probesOf(op).empty())
     return "tile_lists needs a mask, and one that reads tensors needs it";
   return "";

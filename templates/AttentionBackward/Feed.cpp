@@ -18,10 +18,10 @@ constexpr int flagBits = 2; ///< Above them is a tile's slot, plus 1.
 StripFeed::StripFeed(KernelBuilder &k, const Plan &plan, const StripOrder &order, QuerySums &sums)
     : k(k), plan(plan), order(order), sums(sums) {
   const Schedule &s = plan.schedule;
-  for (const int cols : {plan.depth, plan.width}) {
-    first[Keys].push_back(k.alloc(1, s.rows, cols, plan.tensors.operand));
-    first[Queries].push_back(k.alloc(s.stages, s.cols, cols, plan.tensors.operand));
-  }
+  const Type element = plan.tensors.operand;
+  first[Keys] = {k.alloc(1, s.rows, plan.depth, element), k.alloc(1, s.rows, plan.width, element)};
+  first[Queries] = {k.alloc(s.stages, s.cols, plan.depth, element)};
+  first[Gradients] = {k.alloc(s.gradientStages, s.cols, plan.width, element)};
   if (!k.target.roles)
     return;
   first[Columns] = {k.alloc(s.auxStages, s.cols, 1, k.getF32Type()),
@@ -36,6 +36,7 @@ StripFeed::StripFeed(KernelBuilder &k, const Plan &plan, const StripOrder &order
   };
   open(Keys, 1, order.words() + 1);
   open(Queries, s.stages, plan.ordered && s.writers == 0 ? 3 : 2);
+  open(Gradients, s.gradientStages, 0);
   open(Columns, s.auxStages, 0);
 }
 
@@ -96,8 +97,9 @@ void StripFeed::fill(Stream stream, const Work &work, const Val &begin) const {
     return;
   }
   const bool keys = stream == Keys;
-  const std::array from =
-      keys ? std::array{&tensors.k, &tensors.v} : std::array{&tensors.q, &plan.dOut};
+  SmallVector<const RowTensor *> from = {&tensors.k, &tensors.v};
+  if (!keys)
+    from = {stream == Queries ? &tensors.q : &plan.dOut};
   const Val head = keys ? work.head / k.intArgument(tensors.group()) : work.head;
   const Val start = keys ? work.qStart : work.kvStart, length = keys ? work.qLen : work.kvLen;
   const Val least = keys ? tensors.firstKey(k, {.qLen = work.kvLen, .kvLen = work.qLen}) : k.i32(0);
@@ -155,6 +157,7 @@ void StripFeed::produce() {
              sums.announce(work, step.begin, step.turn);
              send(Columns, work, step.begin, {});
              send(Queries, work, step.begin, message);
+             send(Gradients, work, step.begin, {});
              k.when(isFirst, [&] { send(Keys, work, work.rowBegin, messageOf(Steps)); });
              isFirst = k.flag(false);
            });
@@ -204,12 +207,19 @@ Step StripFeed::next() {
   if (!rings[Queries]) {
     const Step step = stepOf(*walk, *current);
     fill(Queries, *current, step.begin);
+    fill(Gradients, *current, step.begin);
     return step;
   }
   const Vals message = rings[Queries]->take(/*forMatmul=*/true);
   return {message[0], (message[1] & int{Full}) != 0, (message[1] & int{More}) != 0,
           plan.schedule.listed ? (message[1] >> flagBits) - 1 : k.i32(-1),
           message.size() > 2 ? message[2] : k.i32(0)};
+}
+
+Val StripFeed::takeGradients() {
+  if (rings[Gradients])
+    rings[Gradients]->take(/*forMatmul=*/true);
+  return buffers(Gradients)[0];
 }
 
 Vals StripFeed::takeColumns() {

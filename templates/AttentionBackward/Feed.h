@@ -16,8 +16,8 @@ struct Step {
 /// producer does that ahead of time; elsewhere each is done when it is asked for.
 class StripFeed {
 public:
-  /// K and V; Q and dO; and the queries' statistics, with the mods' staged values.
-  enum Stream { Keys, Queries, Columns };
+  /// K and V; Q; dO; and the queries' statistics, with the mods' staged values.
+  enum Stream { Keys, Queries, Gradients, Columns };
   /// A query's LSE, as `Pullback::baseOf` has it, and its delta.
   enum Statistic { Base, Delta };
 
@@ -27,6 +27,7 @@ public:
   /// once, and the others once for each `next`.
   void run(llvm::function_ref<void(const Work &, const Val &)> compute);
   Step next();
+  Val takeGradients();
   /// The buffers of the staged values. The statistics may be read after it.
   Vals takeColumns();
   Val statistic(Statistic which, const Work &work, const Val &begin, mlir::Type scores) const;
@@ -48,8 +49,8 @@ private:
   const Plan &plan;
   const StripOrder &order;
   QuerySums &sums;
-  std::array<Vals, 3> first; ///< Stages.
-  std::array<std::optional<Ring>, 3> rings;
+  std::array<Vals, 4> first; ///< Stages.
+  std::array<std::optional<Ring>, 4> rings;
   /// With no roles, of the work in hand.
   const Work *current = nullptr;
   TileWalk *walk = nullptr;

@@ -31,18 +31,34 @@ public:
                     0)),
         dValue(k.fill(k.tileType(s.rows, plan.width, s.across), 0)) {}
 
-  /// Each stage runs under a matmul: the weights under dP, dS under dV, and the addition of dQ
-  /// under dK, which with `overlap` runs on into the next step.
+  /// The weights are computed under dP, and dQ is added under dK, which with `overlap` runs on into
+  /// the next step.
   void walk() {
     Var more = k.flag(true), holds = k.flag(false);
     k.loop([&] { return more; },
            [&] {
              const Step step = feed.next();
              pullback.expect(step);
-             const Val products = start(0);
+             const Vals keys = feed.buffers(StripFeed::Keys);
+             const Val query = feed.buffers(StripFeed::Queries)[0];
+             const Val products = k.matmul(keys[0], transposed(query));
              if (s.overlap)
                finishStep(1, holds);
-             pull(step, products, start(1));
+             const Val dOut = feed.takeGradients();
+             const Val dWeights = k.matmul(keys[1], transposed(dOut));
+
+             const Vals aux = feed.takeColumns();
+             const Val bases = feed.statistic(StripFeed::Base, work, step.begin, scoreType);
+             const Val weights = pullback.weigh(k.wait(products, 1), step, bases, aux);
+             const Val landed = k.wait(dWeights); // No registers are free for the deltas sooner.
+             const Val dScores = pullback.pull(
+                 landed, feed.statistic(StripFeed::Delta, work, step.begin, scoreType));
+             feed.release(StripFeed::Columns);
+
+             const Val dQuery = multiply(weights, dScores, keys[0], query, dOut);
+             pullback.sumLearnt();
+             sums.add(k.wait(dQuery, 1), work, step.begin, step.turn);
+             pullback.addLearnt(step); // Not sooner: the fence after a `put` would wait for it.
              feed.advance();
              holds = k.flag(true), more = step.more;
              if (!s.overlap)
@@ -88,46 +104,28 @@ public:
 
 private:
   void finishStep(int pending, const Val &holds) {
-    dValue = k.wait(dValue, pending), dKey = k.wait(dKey, pending);
+    dKey = k.wait(dKey, pending);
     k.when(holds, [&] { feed.releaseQueries(); });
   }
 
-  /// Of K and Q, or of V and dO.
-  Val start(int which) {
-    return k.matmulTransposed(feed.buffers(StripFeed::Keys)[which],
-                              feed.buffers(StripFeed::Queries)[which]);
-  }
-
-  /// Takes the scores and the weights' gradients as they are started.
-  void pull(const Step &step, const Val &products, const Val &dWeights) {
-    const Vals aux = feed.takeColumns(), queries = feed.buffers(StripFeed::Queries);
-    const Val bases = feed.statistic(StripFeed::Base, work, step.begin, scoreType);
-    Val weights = pullback.weigh(k.wait(products, 1), step, bases, aux);
-    if (s.earlyValues)
-      dValue = k.matmul(weights, queries[1], dValue);
-    const Val landed =
-        k.wait(dWeights, s.earlyValues); // No registers are free for the deltas sooner.
-    Val dScores =
-        pullback.pull(landed, feed.statistic(StripFeed::Delta, work, step.begin, scoreType));
-    feed.release(StripFeed::Columns);
-
+  /// Starts dV, dQ and dK, and gives dQ.
+  Val multiply(Val weights, Val dScores, const Val &key, const Val &query, const Val &dOut) {
+    if (s.across == 1)
+      dValue = k.matmul(weights, dOut, dValue);
     if (s.weightStages == 1)
       k.sync();
     const Val shared = put(dScores, 0);
     if (s.across > 1)
       dScores = shared, weights = put(weights, 1);
-    else if (!s.earlyValues)
-      dValue = k.matmul(weights, queries[1], dValue);
     k.sync();
-    const Val dQuery = k.matmul(transposed(shared), feed.buffers(StripFeed::Keys)[0]);
-    if (s.across > 1)
-      dValue = k.matmul(weights, queries[1], dValue);
-    dKey = k.matmul(dScores, queries[0], dKey);
     passage.steps = passage.steps + 1;
-    // The fence after a `put` waits for the additions before it.
-    pullback.sumLearnt();
-    sums.add(k.wait(dQuery, s.across), work, step.begin, step.turn);
-    pullback.addLearnt(step);
+    if (s.across > 1)
+      dValue = k.matmul(weights, dOut, dValue);
+    const Val dQuery = k.matmul(transposed(shared), key);
+    dKey = k.matmul(dScores, query, dKey);
+    dValue = k.wait(dValue, 2);
+    feed.release(StripFeed::Gradients);
+    return dQuery;
   }
 
   Val put(const Val &tile, int which) {

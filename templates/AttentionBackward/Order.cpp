@@ -19,17 +19,18 @@ Val countBits(Val word) {
 
 } // namespace
 
-/// In a fixed order a strip waits for the one before it, so that one has to start well ahead.
-StripOrder::StripOrder(const Plan &plan) : plan(plan) {
-  const int rounds = plan.ordered ? 4 : 2;
-  Formula fitting = formatv("ceildiv({0} * cores, {1})", rounds, plan.strips);
+/// A lone slice's queries stay in the cache, but the last section has to be large enough to end on
+/// cheap strips. In a fixed order a strip waits for the one before it, so that has to start well
+/// ahead.
+StripOrder::StripOrder(const Plan &plan) : plan(plan), span("1") {
+  Formula fitting = formatv("ceildiv({0} * cores, {1})", plan.ordered ? 4 : 2, plan.strips);
   if (plan.target.lanes == 1)
     fitting = "2 * cores";
-  else if (plan.tensors.geometry.packed() || plan.schedule.listed)
-    fitting = formatv("max({0}, {1})", fitting, plan.ordered ? 16 : 1);
-  else if (plan.op.getMask().empty() && !plan.ordered)
-    fitting = "1";
-  span = formatv("ceildiv({0}, max({0} / ({1}), 1))", plan.slices, fitting);
+  else if (plan.ordered && (plan.tensors.geometry.packed() || plan.schedule.listed))
+    fitting = formatv("max({0}, 16)", fitting);
+  if (plan.ordered)
+    span = "(" + fitting + ")";
+  lastSection = formatv("max({0} - {1}, 0) / {2} * {2}", plan.slices, fitting, span);
 }
 
 Formula StripOrder::grid() const { return "min(cores, " + plan.pieces + ")"; }
@@ -93,8 +94,10 @@ void StripOrder::atPiece(KernelBuilder &k, const Val &index,
                          function_ref<void(const Work &)> body) const {
   const Val parts = k.intArgument(plan.parts), strips = k.intArgument(plan.strips);
   const Val whole = index / parts, most = k.intArgument(span);
-  const Val first = whole / (most * strips) * most, within = whole - first * strips;
-  const Val size = min(most, k.intArgument(plan.slices) - first), slice = first + within % size;
+  const Val last = k.intArgument(lastSection);
+  const Val first = min(whole / strips / most * most, last), within = whole - first * strips;
+  const Val size = select(first < last, most, k.intArgument(plan.slices) - first),
+            slice = first + within % size;
   const Val heads = k.intArgument(plan.tensors.q.heads()), batch = slice / heads,
             head = slice - batch * heads;
   Val strip = within / size, lists = k.i32(0);

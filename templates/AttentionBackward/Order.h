@@ -37,7 +37,8 @@ private:
   Val marksOf(KernelBuilder &k, const Work &work, const Val &begin) const;
 
   const Plan &plan;
-  Formula span; ///< The slices in a section.
+  Formula span;        ///< The slices in a section.
+  Formula lastSection; ///< Its first slice. It takes all that are left.
 };
 
 } // namespace lanewise::backward

@@ -31,7 +31,7 @@ Plan::Plan(lw::AttentionBackwardOp op, const Schedule &schedule, const Target &t
       dQ(gradientOf(tensors.q)), dK(gradientOf(tensors.k)), dV(gradientOf(tensors.v)),
       aids(op, schedule, target), staged(stagedValues(op, schedule)),
       depth(padded(dQ.cols, std::max(schedule.across, schedule.acrossQueries(target)),
-                   schedule.writers > 0 ? 32 : target.matmulStep)),
+                   schedule.writers > 0 ? std::max(32, schedule.sumCols) : target.matmulStep)),
       width(padded(dV.cols, schedule.across, target.matmulStep)),
       ordered(op.getDeterministic() || target.lanes == 1) {
   const RowTensor &q = tensors.q;

@@ -13,7 +13,8 @@ enum Word { Slice, Token, Tile, Turn, Words };
 } // namespace
 
 QuerySums::QuerySums(KernelBuilder &k, const Plan &plan, const StripOrder &order)
-    : k(k), plan(plan), order(order) {
+    : k(k), plan(plan), order(order),
+      cols(plan.schedule.sumCols > 0 ? plan.schedule.sumCols : plan.depth) {
   const Schedule &s = plan.schedule;
   if (s.writers == 0)
     return;
@@ -21,11 +22,18 @@ QuerySums::QuerySums(KernelBuilder &k, const Plan &plan, const StripOrder &order
   places.emplace(k, k.getType<tile::PipelineType>(8, s.loaders, writers, Words, /*gathers=*/false));
   tiles.emplace(k, k.getType<tile::PipelineType>(s.sumStages, s.allConsumers(k.target), writers, 0,
                                                  /*gathers=*/false));
-  buffer = k.alloc(s.sumStages, s.cols, plan.depth, k.getF32Type());
+  buffer = k.alloc(s.sumStages, s.cols, cols, k.getF32Type());
 }
 
-Val QuerySums::placeOf(const Schedule &schedule, const Val &col) {
-  return schedule.writers == 0 ? col : (col & ~31) | (col & 24) >> 1 | (col & 4) << 2;
+/// Each part that passes through the buffer has a share of every group's columns.
+Val QuerySums::placeOf(const Plan &plan, const Val &col) {
+  const Schedule &s = plan.schedule;
+  if (s.writers == 0)
+    return col;
+  const int groups = s.acrossQueries(plan.target), width = plan.depth / groups;
+  const int share = s.sumCols > 0 ? s.sumCols / groups : width;
+  const Val place = col % width / share * (share * groups) + col / width * share + col % share;
+  return (place & ~31) | (place & 24) >> 1 | (place & 4) << 2;
 }
 
 void QuerySums::announce(const Work &work, const Val &begin, const Val &turn) {
@@ -62,16 +70,22 @@ void QuerySums::add(const Val &sums, const Work &work, const Val &begin, const V
                   });
   }
   using tile::Axis;
-  tile::Layout permuted = tile::encodingOf(sums.type()).getLayout();
+  tile::Layout permuted =
+      tile::encodingOf(k.tileType(plan.schedule.cols, cols, plan.schedule.acrossQueries(k.target)))
+          .getLayout();
   permuted.threads[0] = {2, Axis::Col, 16};
   permuted.threads.insert(permuted.threads.begin(), {2, Axis::Col, 2});
   const int blocks = std::exchange(permuted.values.back(), {4, Axis::Col, 4}).size / 4;
   if (blocks > 1)
     permuted.values.push_back({blocks, Axis::Col, 32});
   const auto put = [&](const Val &rows) {
-    k.put(k.reinterpret(rows, permuted), tiles->stageOf(buffer));
+    for (int part = 0; part < plan.depth / cols; ++part) {
+      tiles->acquire();
+      k.put(k.reinterpret(rows, permuted, part * permuted.valueCount()), tiles->stageOf(buffer));
+      tiles->commit();
+      tiles->advance();
+    }
   };
-  tiles->acquire();
   // The rows past a packed sequence are the next one's, which a NaN in this one must not reach.
   k.when(
       plan.tensors.geometry.packed() ? real < plan.schedule.cols : k.flag(false),
@@ -81,8 +95,6 @@ void QuerySums::add(const Val &sums, const Work &work, const Val &begin, const V
         })[0]);
       },
       [&] { put(sums); });
-  tiles->commit();
-  tiles->advance();
 }
 
 /// Writers take the tiles in rotation, since a turn lasts until the sums have changed.
@@ -103,20 +115,21 @@ void QuerySums::write(int writer) {
     return message;
   };
   k.loopAndAHalf(next, [&](const Vals &place) {
-    const auto add = [&] {
-      tiles->take(/*forMatmul=*/false);
-      k.tmaAdd(map, {k.i32(0), place[Token], place[Slice]}, tiles->stageOf(buffer));
-      k.awaitStores();
-      tiles->release();
+    const auto pass = [&](bool adds) {
+      k.forRange(k.i32(0), plan.depth, cols, [&](const Val &col) {
+        tiles->take(/*forMatmul=*/false);
+        if (adds) {
+          k.tmaAdd(map, {col, place[Token], place[Slice]}, tiles->stageOf(buffer));
+          k.awaitStores();
+        }
+        tiles->release();
+        tiles->advance();
+      });
     };
     k.when(
         count % plan.schedule.writers == writer,
-        [&] { inTurn(place[Slice], place[Tile], place[Turn], add); },
-        [&] {
-          tiles->take(/*forMatmul=*/false);
-          tiles->release();
-        });
-    tiles->advance();
+        [&] { inTurn(place[Slice], place[Tile], place[Turn], [&] { pass(true); }); },
+        [&] { pass(false); });
     count = count + 1;
   });
 }

@@ -7,14 +7,14 @@ namespace lanewise::backward {
 
 /// Adds each tile of dQ to its sums: by atomics, or through shared memory and warps that drive TMA.
 ///
-/// That buffer's rows are permuted, so that a matmul's result goes there with no bank conflict. The
-/// sums' rows then are too.
+/// That buffer's columns are permuted, so that a matmul's result goes there with no bank conflict.
+/// The sums' columns then are too.
 class QuerySums {
 public:
   QuerySums(KernelBuilder &k, const Plan &plan, const StripOrder &order);
 
   /// Where the sums have the four columns from `col`, which is a multiple of 4.
-  static Val placeOf(const Schedule &schedule, const Val &col);
+  static Val placeOf(const Plan &plan, const Val &col);
 
   /// The producer says which tile each `add` will be, and then that there are no more.
   void announce(const Work &work, const Val &begin, const Val &turn);
@@ -30,6 +30,7 @@ private:
   const Plan &plan;
   const StripOrder &order;
   std::optional<Ring> places, tiles;
+  int cols; ///< Of the buffer.
   Val buffer;
 };
 

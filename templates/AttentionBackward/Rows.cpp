@@ -104,8 +104,7 @@ void roundQueries(KernelBuilder &k, const Plan &plan, const Team &team, const Va
   team.forEachRun(plan.dQ.cols, [&](const Val &col) {
     Vals vectors;
     for (const int half : {0, run / 2})
-      vectors.append(fetchVectors(k,
-                                  sums + (QuerySums::placeOf(plan.schedule, col + half) * 4).u64(),
+      vectors.append(fetchVectors(k, sums + (QuerySums::placeOf(plan, col + half) * 4).u64(),
                                   k.getF32Type(), run / 2));
     Vals values = toFloats(vectors);
     for (Val &value : values)

@@ -6,12 +6,13 @@ namespace lanewise::backward {
 
 /// A tile has `rows` keys and `cols` queries.
 struct Schedule : TileSchedule {
-  int across = 1;       ///< The matmul groups that share a row, and divide its columns.
-  int earlyValues = 0;  ///< Whether dV's matmul starts before dS is computed.
-  int weightStages = 1; ///< Of the buffers through which dS and P pass.
-  int writers = 0;      ///< Warps that add to dQ by TMA. With none, the consumers add by atomics.
-  int sumStages = 1;    ///< Of the buffer that they add from.
-  int registers = 0;    ///< Of a thread that is no consumer; 0 where the target moves none.
+  int across = 1;         ///< The matmul groups that share a row, and divide its columns.
+  int gradientStages = 1; ///< Of dO. `stages` is of Q.
+  int weightStages = 1;   ///< Of the buffers through which dS and P pass.
+  int writers = 0;        ///< Warps that add to dQ by TMA. With none, the consumers add by atomics.
+  int sumStages = 1;      ///< Of the buffer that they add from.
+  int sumCols = 0;        ///< Of that buffer, if dQ passes through it in parts.
+  int registers = 0;      ///< Of a thread that is no consumer; 0 where the target moves none.
 
   static llvm::ArrayRef<Field<Schedule>> fields();
   std::string describe() const;

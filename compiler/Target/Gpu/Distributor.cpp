@@ -54,8 +54,11 @@ void Distributor::lowerBlock(Block &block) {
     if (!lowerForTarget(op))
       TypeSwitch<Operation *>(&op)
           .Case<scf::IfOp, scf::WhileOp, tile::MapOp>([&](auto typed) { lower(typed); })
-          .Case<tile::TransposeOp, tile::ReinterpretOp>(
-              [&](auto same) { define(same, partsOf(same.getInput())); })
+          .Case([&](tile::TransposeOp turn) { define(turn, partsOf(turn.getInput())); })
+          .Case([&](tile::ReinterpretOp part) {
+            define(part, Vals(ArrayRef<Val>(elementsOf(part.getInput()))
+                                  .slice(part.getFirst(), layoutOf(part).valueCount())));
+          })
           .Case([](tile::RealRowsOp) {})
           .Default([&](Operation *) { lowerScalar(op); });
 }

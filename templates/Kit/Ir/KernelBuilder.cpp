@@ -164,8 +164,9 @@ Val KernelBuilder::transpose(const Val &input) {
   return wrap(make<tile::TransposeOp>(transposedType(input.type()), input));
 }
 
-Val KernelBuilder::reinterpret(const Val &input, const tile::Layout &layout) {
-  return wrap(make<tile::ReinterpretOp>(laidOut(layout, tile::elementOf(input.type())), input));
+Val KernelBuilder::reinterpret(const Val &input, const tile::Layout &layout, int first) {
+  return wrap(
+      make<tile::ReinterpretOp>(laidOut(layout, tile::elementOf(input.type())), input, first));
 }
 
 Val KernelBuilder::convertLayout(const Val &input, Type like) {

@@ -100,7 +100,7 @@ public:
   Val any(const Val &flags) { return wrap(make<tile::AnyOp>(getI1Type(), flags)); }
   Val convert(const Val &input, mlir::Type element);
   Val transpose(const Val &input);
-  Val reinterpret(const Val &input, const tile::Layout &layout);
+  Val reinterpret(const Val &input, const tile::Layout &layout, int first = 0);
   /// `input` in the layout of the type `like`.
   Val convertLayout(const Val &input, mlir::Type like);
   /// `rhs` is a buffer. An `lhs` that is a tile is brought to the layout that the target takes.
