@@ -4,6 +4,7 @@ from _lanewise import native as _native
 from lanewise._core.kernel import Bundle, Kernel, compile
 from lanewise._core.specs import (
     AppendSpec,
+    AttentionBackwardSpec,
     AttentionSpec,
     Aux,
     MergeSpec,
@@ -30,6 +31,7 @@ __version__ = _native.version()
 
 __all__ = [
     "AppendSpec",
+    "AttentionBackwardSpec",
     "AttentionSpec",
     "Aux",
     "Bundle",

@@ -61,7 +61,7 @@ class Kernel:
             if isinstance(value, Tensor):
                 if value.requires_grad and torch.is_grad_enabled():
                     raise NotImplementedError(
-                        f"tensor '{name}' requires gradients, but a kernel has no backward pass; "
+                        f"tensor '{name}' requires gradients, but autograd does not see a kernel; "
                         "call it under torch.no_grad()"
                     )
                 if workspace is not None and value.device != workspace.device:

@@ -56,10 +56,14 @@ class _Shaped(Spec):
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Cached(_Shaped):
+class _Headed(_Shaped):
     head_dim: int
     v_head_dim: int | None = None
     layout: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Cached(_Headed):
     page_size: int | None = None
     kv_dtype: DType | None = None
 
@@ -77,8 +81,7 @@ class _Reach(Spec):
 
 
 @dataclass(frozen=True, kw_only=True)
-class AttentionSpec(_Cached):
-    op = "attention"
+class _Scored(_Headed):
     scale: float | str | None = None
     causal: bool | None = None
     window: tuple[int | str | None, int | str | None] | None = None
@@ -86,6 +89,19 @@ class AttentionSpec(_Cached):
     score_mod: str | None = None
     aux: Mapping[str, Aux] | None = None
     scalars: Mapping[str, int | float] | None = None
+    dropout: float | str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class AttentionSpec(_Scored, _Cached):
+    op = "attention"
+
+
+@dataclass(frozen=True, kw_only=True)
+class AttentionBackwardSpec(_Scored):
+    op = "attention_backward"
+    deterministic: bool | None = None
+    frozen: Sequence[str] | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

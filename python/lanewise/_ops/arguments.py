@@ -63,9 +63,11 @@ def flag(name: str, value: Any) -> bool:
         raise _wrong(name, "True or False", value) from None
 
 
-def refuse_dropout(dropout_p: float) -> None:
-    if real("dropout_p", dropout_p) != 0:
-        raise NotImplementedError(f"Lanewise has no dropout; dropout_p is {dropout_p}")
+def rate(name: str, value: Any) -> float:
+    number = real(name, value)
+    if not 0 <= number <= 1:
+        raise ValueError(f"{name} must be from 0 to 1; it is {number}")
+    return number
 
 
 # What PyTorch's attention functions call the tensors and keys of a spec.

@@ -21,6 +21,19 @@ def padded(tensor: Tensor) -> Tensor:
     return rows(torch.nn.functional.pad(tensor, (0, missing)) if missing else tensor)
 
 
+def unexpanded(mask: Tensor) -> Tensor:
+    """A mask of rank 4, with a size of 1 on each leading axis that only repeats."""
+    if 0 not in mask.stride()[:3]:
+        return mask
+    return mask[tuple(slice(None if stride else 1) for stride in mask.stride()[:3])]
+
+
+def dense_mask(mask: Tensor) -> Tensor:
+    """The mask in aligned rows of whole vectors, so that one kernel serves every length."""
+    mask = padded(mask).contiguous()
+    return mask.clone() if mask.data_ptr() % 16 else mask
+
+
 def check_widths(query: Tensor, key: Tensor) -> None:
     """Padding could make two different head dims equal, and hide the fault from the launch."""
     if query.shape[-1] != key.shape[-1]:

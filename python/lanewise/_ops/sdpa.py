@@ -10,16 +10,27 @@ from torch import Tensor
 from lanewise._core import replay
 from lanewise._core.launch import Scalars
 from lanewise._core.specs import AttentionSpec, Aux, dtype_name
-from lanewise._ops.arguments import TORCH_NAMES, finite, flag, refuse_dropout
-from lanewise._ops.padding import padded, padded_inputs, padded_size
+from lanewise._ops.arguments import TORCH_NAMES, finite, flag, rate
+from lanewise._ops.padding import dense_mask, padded_inputs, padded_size, unexpanded
 from lanewise._ops.settings import declared, split_scale
-from lanewise._torch.calls import autocast, autocast_dtype, refuse_gradients, situation, watched
+from lanewise._ops.training.autograd import attend
+from lanewise._ops.training.options import ROWS, Options
+from lanewise._torch.calls import autocast, autocast_dtype, needs_gradients, situation, watched
 from lanewise._torch.custom_op import define_op
 from lanewise._torch.private import maker
 
 # The values of torch.nn.attention.bias.CausalVariant. Importing that module loads all of Dynamo.
 # A call may have both.
 _NOT_CAUSAL, _UPPER_LEFT, _LOWER_RIGHT = 0, 1, 2
+
+
+def _mods(causal: int, mask_dtype: torch.dtype | None) -> tuple[str, str]:
+    """The score mod and the mask mod."""
+    masks = ["kv <= q"] if causal & _UPPER_LEFT else []
+    if mask_dtype == torch.bool:
+        masks.append("attn_mask[b, h, q, kv]")
+    adds = mask_dtype is not None and mask_dtype != torch.bool
+    return "score + attn_mask[b, h, q, kv]" if adds else "", " and ".join(masks)
 
 
 @functools.lru_cache(maxsize=1024)
@@ -31,36 +42,29 @@ def _spec(
     causal: int,
     mask_dtype: torch.dtype | None,
 ) -> str:
-    masks = ["kv <= q"] if causal & _UPPER_LEFT else []
-    aux = score_mod = None
+    score_mod, mask_mod = _mods(causal, mask_dtype)
+    aux = None
     if mask_dtype is not None:
         # An axis of size 1 broadcasts without a spec of its own.
         aux = {"attn_mask": Aux(dtype_name(mask_dtype), ("?", "?", "?", "?*8"))}
-        if mask_dtype == torch.bool:
-            masks.append("attn_mask[b, h, q, kv]")
-        else:
-            score_mod = "score + attn_mask[b, h, q, kv]"
     return AttentionSpec(
         dtype=dtype_name(dtype, "query"),
         head_dim=head_dim,
         v_head_dim=v_head_dim,
         scale=scale,
         causal=bool(causal & _LOWER_RIGHT),
-        mask_mod=" and ".join(masks) or None,
-        score_mod=score_mod,
+        mask_mod=mask_mod or None,
+        score_mod=score_mod or None,
         aux=aux,
         scalars=declared(scale),
     ).to_json()
 
 
-def _dense_mask(mask: Tensor, keys: int) -> Tensor:
-    """The mask in aligned rows of whole vectors, so that one kernel serves every length."""
-    if 0 in mask.stride()[:3]:
-        mask = mask[tuple(slice(None if stride else 1) for stride in mask.stride()[:3])]
-    if mask.shape[3] != keys:
-        mask = mask.expand(-1, -1, -1, keys)
-    mask = padded(mask).contiguous()
-    return mask.clone() if mask.data_ptr() % 16 else mask
+def _by_key(mask: Tensor | None, keys: int) -> Tensor | None:
+    """The mask with an element for each key, or None if there are no scores."""
+    if mask is None or not mask.numel() or not keys:
+        return None
+    return mask if mask.shape[3] == keys else mask.expand(-1, -1, -1, keys)
 
 
 def _new_output(query: Tensor, shape: torch.Size, width: int) -> Tensor:
@@ -93,8 +97,8 @@ def _launch(
     q, k, v = padded_inputs(query, key, value)
     tensors = {"q": q, "k": k, "v": v, "out": out}
     mask_dtype = None
-    if attn_mask is not None and attn_mask.numel() and key.shape[2]:
-        tensors["attn_mask"] = _dense_mask(attn_mask, key.shape[2])
+    if attn_mask is not None and (attn_mask := _by_key(attn_mask, key.shape[2])) is not None:
+        tensors["attn_mask"] = dense_mask(unexpanded(attn_mask))
         mask_dtype = attn_mask.dtype
     spec = _spec(
         query.dtype, padded_size(shape[3]), padded_size(v_width), stated, causal, mask_dtype
@@ -117,6 +121,22 @@ def _attend(
     return _launch(query, key, value, attn_mask, causal, scale, None)
 
 
+def _train(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    attn_mask: Tensor | None,
+    causal: int,
+    scale: float | None,
+    dropout: float,
+) -> Tensor:
+    mask = _by_key(attn_mask, key.shape[2])
+    score_mod, mask_mod = _mods(causal, None if mask is None else mask.dtype)
+    right = 0 if causal & _LOWER_RIGHT else -1
+    options = Options("bhsd", scale, -1, right, score_mod, mask_mod=mask_mod, dropout=dropout)
+    return attend(query, key, value, {"attn_mask" + ROWS: mask}, options)[0]
+
+
 def _fold(tensor: Tensor, batch: tuple[int, ...], heads: int) -> Tensor:
     """Broadcasts the leading axes, and joins those of the batch."""
     tail = (heads, *tensor.shape[-2:])
@@ -128,9 +148,12 @@ def _heads(tensor: Tensor) -> int:
 
 
 def _broadcast(
-    query: Tensor, key: Tensor, value: Tensor, enable_gqa: bool
+    query: Tensor, key: Tensor, value: Tensor, enable_gqa: bool, trains: bool
 ) -> tuple[Tensor, Tensor, Tensor, tuple[int, ...]]:
-    """The three with rank 4, and the leading sizes of the result."""
+    """The three with rank 4, and the leading sizes of the result.
+
+    If it `trains`, keys that every row shares keep a batch of 1, so the kernel sums their gradient.
+    """
     rank = max(query.dim(), key.dim(), value.dim())
     if min(query.dim(), key.dim(), value.dim()) < 2:
         raise ValueError("query, key and value must each have at least 2 dimensions")
@@ -149,10 +172,12 @@ def _broadcast(
         kv_heads = heads
         key = key.repeat_interleave(heads // k_heads, -3)
         value = value.repeat_interleave(heads // v_heads, -3)
+    shared = trains and math.prod(key.shape[:-3]) == math.prod(value.shape[:-3]) == 1
+    kv_batch = (1,) * len(batch) if shared else batch
     return (
         _fold(query, batch, heads),
-        _fold(key, batch, kv_heads),
-        _fold(value, batch, kv_heads),
+        _fold(key, kv_batch, kv_heads),
+        _fold(value, kv_batch, kv_heads),
         (*batch, heads) if rank > 2 else (),
     )
 
@@ -194,11 +219,9 @@ def scaled_dot_product_attention(
 ) -> Tensor:
     """Attention over (..., heads, length, dim) tensors, as in torch.nn.functional.
 
-    `is_causal` aligns to the top left, and applies together with a mask. Dropout and gradients are
-    refused.
+    `is_causal` aligns to the top left, and applies together with a mask.
     """
-    if dropout_p != 0:
-        refuse_dropout(dropout_p)
+    dropout = rate("dropout_p", dropout_p) if dropout_p != 0 else 0.0
     is_causal, enable_gqa = flag("is_causal", is_causal), flag("enable_gqa", enable_gqa)
     if scale is not None:
         scale = finite("scale", scale)
@@ -208,7 +231,7 @@ def scaled_dot_product_attention(
     dtype = autocast_dtype(query)
 
     given, remember = (query, key, value, attn_mask), None
-    layout = None if watched() or bias is not None else situation(query, given)
+    layout = None if dropout or watched() or bias is not None else situation(query, given)
     if layout:
         call = "sdpa", layout, dtype, is_causal, scale, enable_gqa
         if prepared := replay.find(call):
@@ -217,7 +240,7 @@ def scaled_dot_product_attention(
 
     if query.is_nested or key.is_nested or value.is_nested:
         raise NotImplementedError("nested tensors are not supported; use flash_attn_varlen_func")
-    refuse_gradients(query, key, value, attn_mask)
+    trains = needs_gradients(query, key, value, attn_mask) or dropout != 0
     if dtype is not None:
         query, key, value = autocast(query, dtype), autocast(key, dtype), autocast(value, dtype)
         attn_mask = None if attn_mask is None else autocast(attn_mask, dtype)
@@ -231,7 +254,7 @@ def scaled_dot_product_attention(
     ):
         leading: tuple[int, ...] = (q[0], q[1])
     else:
-        query, key, value, leading = _broadcast(query, key, value, enable_gqa)
+        query, key, value, leading = _broadcast(query, key, value, enable_gqa, trains)
 
     causal = _UPPER_LEFT if is_causal else _NOT_CAUSAL
     if bias is not None:
@@ -240,6 +263,8 @@ def scaled_dot_product_attention(
         attn_mask = _fold_mask(attn_mask, (*leading, q[-2], k[-2]), query.dtype)
     if layout:
         out = _launch(query, key, value, attn_mask, causal, scale, remember)
+    elif trains:
+        out = _train(query, key, value, attn_mask, causal, scale, dropout)
     else:
         out = _attend(query, key, value, attn_mask, causal, scale)
     return out if len(leading) == 2 else out.reshape(*leading, q[-2], v[-1])

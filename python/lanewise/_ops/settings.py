@@ -33,4 +33,4 @@ def split_side(name: str, side: int, scalars: Scalars) -> str | None:
 def declared(*fields: object) -> Scalars:
     """The declarations of the scalars that these fields name."""
     names = (field for field in fields if isinstance(field, str))
-    return {name: 1.0 if name in ("scale", "softcap", "cap") else 0 for name in names}
+    return {name: 1.0 if name in ("scale", "softcap", "cap", "dropout") else 0 for name in names}

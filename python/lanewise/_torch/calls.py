@@ -19,19 +19,25 @@ from lanewise._torch.private import (
 )
 
 
-def refuse_gradients(*tensors: Tensor | None) -> None:
-    """Raises if autograd expects a derivative with respect to one of the tensors."""
-    if torch.is_grad_enabled():
-        for tensor in tensors:
-            if tensor is not None and tensor.requires_grad:
-                raise NotImplementedError(
-                    "Lanewise has no backward pass, but an input requires gradients; "
-                    "call it under torch.no_grad() or torch.inference_mode()"
-                )
+def needs_gradients(*tensors: Tensor | None) -> bool:
+    """Whether autograd expects a derivative by one of the tensors. Forward mode raises."""
     if in_dual_level():
         for tensor in tensors:
             if tensor is not None and forward_ad.unpack_dual(tensor).tangent is not None:
                 raise NotImplementedError("Lanewise computes no forward-mode gradients")
+    if torch.is_grad_enabled():
+        for tensor in tensors:
+            if tensor is not None and tensor.requires_grad:
+                return True
+    return False
+
+
+def refuse_gradients(*tensors: Tensor | None) -> None:
+    if needs_gradients(*tensors):
+        raise NotImplementedError(
+            "this call has no backward pass, but an input requires gradients; "
+            "detach it, or use torch.no_grad() or torch.inference_mode()"
+        )
 
 
 def autocast_dtype(tensor: Tensor) -> torch.dtype | None:

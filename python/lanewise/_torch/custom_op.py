@@ -39,9 +39,11 @@ def _marking_writes(function: Callable[..., _R], mutates: Sequence[str]) -> Call
 
 
 def define_op(
-    name: str, mutates: Sequence[str] = (), *, fake: Callable[..., object]
+    name: str, mutates: Sequence[str] = (), *, fake: Callable[..., object] | None, schema: str = ""
 ) -> Callable[[Callable[_P, _R]], Callable[_P, _R]]:
     """Registers an annotated function as the custom op `lanewise::<name>`.
+
+    With no `fake` it is made of other ops, and autograd and compilers see those.
 
     The dispatcher costs more than a launch, so the callable that results goes through it only
     when something may be watching.
@@ -54,10 +56,13 @@ def define_op(
             refuse_gradients(*_tensors_in(args))
             return run(*args, **kwargs)
 
-        schema = torch.library.infer_schema(function, mutates_args=mutates)
-        _library.define(name + schema, tags=(torch.Tag.pt2_compliant_tag,))
-        _library.impl(name, kernel, "CompositeExplicitAutograd")
-        torch.library.register_fake(f"lanewise::{name}", fake, lib=_library)
+        signature = schema or torch.library.infer_schema(function, mutates_args=mutates)
+        _library.define(name + signature, tags=(torch.Tag.pt2_compliant_tag,))
+        if fake is None:
+            _library.impl(name, run, "CompositeImplicitAutograd")
+        else:
+            _library.impl(name, kernel, "CompositeExplicitAutograd")
+            torch.library.register_fake(f"lanewise::{name}", fake, lib=_library)
         op: Callable[..., _R] = getattr(torch.ops.lanewise, name).default
 
         @functools.wraps(function)

@@ -11,7 +11,15 @@ import struct
 
 import torch
 
-from lanewise._trace.text import FLOAT32_OVERFLOW, Expr, decisive, double_literal, literal, twofold
+from lanewise._trace.text import (
+    FLOAT32_OVERFLOW,
+    Expr,
+    decisive,
+    derived_as,
+    double_literal,
+    literal,
+    twofold,
+)
 
 # For each 16-bit float: the bits that float32 has more, its least normal and its step below that.
 _NARROW = {torch.float16: (13, 2.0**-14, 2.0**-24), torch.bfloat16: (16, 2.0**-126, 2.0**-133)}
@@ -83,8 +91,11 @@ def rounded(x: Expr, dtype: torch.dtype) -> Expr:
     shift = 1.5 * 2**23 * step  # Float32's step around this number is `step`.
     tiny = Expr(f"where(abs({{0}}) <= {step / 2}, {{0}} * 0.0, {{0}} + {shift} - {shift})", x)
     limit = _overflow(dtype)
-    form = f"where(abs({{0}}) < {normal}, {{1}}, where(abs({{0}}) < {limit}, {{2}}, {{0}} * inf))"
-    return Expr(form, x, tiny, split)
+    form = f"where(abs({{0}}) < {normal}, {{1}}, where(abs({{0}}) < {limit}, {{2}}, {{3}}))"
+    # A cast's derivative is 1, where it gives 0 or an infinity too.
+    sloping = Expr(f"({{0}} + {shift} - {shift})", x)
+    huge = derived_as(Expr("({0} * inf)", x), Expr("({0} + where({0} < 0, -inf, inf))", x))
+    return Expr(form, x, derived_as(tiny, sloping), split, huge)
 
 
 def stored(expr: Expr, dtype: torch.dtype) -> Expr:

@@ -6,7 +6,14 @@ import functools
 import math
 from collections.abc import Sequence
 
-from lanewise._trace.text import Expr, decisive, double_literal, literal, twofold
+from lanewise._trace.text import Expr, decisive, derived_as, double_literal, literal, twofold
+
+
+def detached(x: Expr, *, wide: bool) -> Expr:
+    """`floor` has no derivative, and scaled so it keeps every bit of all but the tiniest floats."""
+    whole, scale = (2.0**52, 2.0**120) if wide else (2.0**23, 2.0**100)
+    form = f"where(abs({{0}}) < {whole}, floor({{0}} * {scale}) * {1 / scale}, floor({{0}}))"
+    return derived_as(x, Expr(form, x)) if x.value is None else x
 
 
 def count_of_shift(n: Expr) -> Expr:
@@ -170,7 +177,8 @@ def erf(x: Expr, *, wide: bool) -> Expr:
     if wide:
         return _erf_of_double(x)
     # Abramowitz and Stegun's 7.1.26, which is within 1.5e-7.
-    t = Expr("(1 / (1 + 0.3275911 * abs({0})))", x)
+    magnitude = derived_as(Expr("abs({0})", x), Expr("where({0} < 0, -{0}, {0})", x))
+    t = Expr("(1 / (1 + 0.3275911 * {0}))", magnitude)
     series = "{0} * (-0.284496736 + {0} * (1.421413741 + {0} * (-1.453152027 + {0} * 1.061405429)))"
     size = Expr(f"(1 - {{0}} * (0.254829592 + {series}) * exp(-{{1}} * {{1}}))", t, x)
     return Expr("where({1} < 0, -{0}, {0})", size, x)

@@ -18,15 +18,16 @@ from lanewise._trace.trial import try_copies
 
 _MAX_TAPES = 512
 _MAX_PROGRAMS = 16
-_programs: dict[Hashable, list[tuple[Program, str, str]]] = {}
+_programs: dict[Hashable, list[tuple[Program, str, str, str]]] = {}
 
 
 class Mods(NamedTuple):
     score_mod: str
     mask_mod: str
-    captured: list[Tensor]
-    ints: list[int]
-    floats: list[float]
+    captured: Sequence[Tensor]
+    ints: Sequence[int]
+    floats: Sequence[float]
+    derivable_mod: str = ""  # The score mod with PyTorch's derivatives, if that is another text.
 
 
 # The steps that hold the results of score_mod, mask_mod and the BlockMask's mask_mod.
@@ -49,20 +50,21 @@ _kept: dict[Hashable, _Kept | _Sighting] = {}
 
 def _write(
     tape: Tape, results: Results, block_size: Sequence[int], has_full: bool
-) -> tuple[Program, str, str]:
+) -> tuple[Program, str, str, str]:
     program = lower(tape, [step for step in results if step is not None])
     expressions = iter(program.results)
     score, mask, blocks = (None if step is None else next(expressions) for step in results)
     if blocks:
         blocks = masked_by_blocks(blocks, block_size, has_full=has_full)
         mask = Expr("({0} and {1})", mask, blocks) if mask else blocks
-    return program, render(score) if score else "", render(mask) if mask else ""
+    text, derivable = (render(score), render(score, derivable=True)) if score else ("", "")
+    return program, text, render(mask) if mask else "", "" if derivable == text else derivable
 
 
-def _bind(tape: Tape, program: Program, score: str, mask: str) -> Mods:
+def _bind(tape: Tape, program: Program, score: str, mask: str, derivable: str) -> Mods:
     numbers, lowering = tape.numbers, program.lowering
     ints = [numbers[position] + 0 for position in lowering.ints]  # A bool becomes an int.
-    return Mods(score, mask, tape.tensors, ints, [numbers[p] for p in lowering.floats])
+    return Mods(score, mask, tape.tensors, ints, [numbers[p] for p in lowering.floats], derivable)
 
 
 def mods_of_tape(tape: Tape, results: Results, block_size: Sequence[int], has_full: bool) -> Mods:
@@ -123,7 +125,7 @@ def _rebind(kept: _Kept, tensors: list[Tensor]) -> Mods:
     if not places:
         return mods
     captured = [tensors[place] for place in places]
-    return Mods(mods.score_mod, mods.mask_mod, captured, mods.ints, mods.floats)
+    return Mods(mods.score_mod, mods.mask_mod, captured, mods.ints, mods.floats, mods.derivable_mod)
 
 
 def kept_mods(device: torch.device, functions: Functions, inputs: Inputs) -> Mods | None:

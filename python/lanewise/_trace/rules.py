@@ -11,7 +11,7 @@ import torch
 
 from lanewise._trace import formulas
 from lanewise._trace.dtypes import UnsupportedError, category, convert, is_narrow, stored, wrap
-from lanewise._trace.text import Expr, decisive, twofold
+from lanewise._trace.text import Expr, decisive, derived_as, twofold
 from lanewise._trace.values import (
     Number,
     Value,
@@ -54,6 +54,11 @@ def _compute(form: Form, dtype: torch.dtype, *values: Value) -> Value:
 
 def _deciding(form: str) -> Form:
     return lambda *elements: Expr(form, *map(decisive, elements))
+
+
+def _kinked(plain: str, derivable: str) -> Form:
+    """Two forms of one value, which have different derivatives at a kink."""
+    return lambda *elements: derived_as(Expr(plain, *elements), Expr(derivable, *elements))
 
 
 def _promoted(*operands: object) -> torch.dtype:
@@ -143,8 +148,15 @@ _sub = _typed(2, None, "({0} - {1})", "({0} - {1})", grows=True)
 _mul = _typed(2, "({0} & {1})", "({0} * {1})", "({0} * {1})", grows=True)
 _trunc = _whole("where({0} < 0, ceil({0}), floor({0}))")
 # The language's min and max drop a NaN, and PyTorch's keep it.
-_maximum = _typed(2, "({0} | {1})", "max({0}, {1})", "where({0} < {1} or {1} != {1}, {1}, {0})")
-_minimum = _typed(2, "({0} & {1})", "min({0}, {1})", "where({0} > {1} or {1} != {1}, {1}, {0})")
+_GREATER = "where({0} < {1} or {1} != {1}, {1}, {0})"
+_LESSER = "where({0} > {1} or {1} != {1}, {1}, {0})"
+# At a tie a clamp gives the gradient to its input, and these two give each side half.
+_at_least = _typed(2, "({0} | {1})", "max({0}, {1})", _GREATER)
+_at_most = _typed(2, "({0} & {1})", "min({0}, {1})", _LESSER)
+_SHARED = "where({0} != {0} or {1} != {1}, {0} + {1}, %s({0}, {1}))"
+_maximum = _typed(2, "({0} | {1})", "max({0}, {1})", _kinked(_GREATER, _SHARED % "max"))
+_minimum = _typed(2, "({0} & {1})", "min({0}, {1})", _kinked(_LESSER, _SHARED % "min"))
+_RELU = _kinked("where({0} < 0, 0.0, {0})", "where({0} <= 0, 0.0, {0})")
 _or = _logical("({0} | {1})")
 _and = _logical("({0} & {1})")
 
@@ -255,8 +267,8 @@ def _where(condition: Value, input: Operand, other: Operand) -> Value:
 def _clamp(input: Value, min: Operand | None = None, max: Operand | None = None) -> Value:
     dtype = _promoted(input, *(bound for bound in (min, max) if bound is not None))
     value = cast(input, dtype)
-    raised = value if min is None else _maximum(value, cast(min, dtype))
-    return raised if max is None else _minimum(raised, cast(max, dtype))
+    raised = value if min is None else _at_least(value, cast(min, dtype))
+    return raised if max is None else _at_most(raised, cast(max, dtype))
 
 
 def _gelu(input: Value, approximate: str = "none") -> Value:
@@ -281,7 +293,7 @@ def _log_sigmoid(x: Expr, *, wide: bool) -> Expr:
 
 def _leaky_relu(input: Value, negative_slope: Operand) -> Value:
     dtype = _floating(input)
-    form = "where({0} < 0, {0} * {1}, {0})"
+    form = _kinked("where({0} < 0, {0} * {1}, {0})", "where({0} <= 0, {0} * {1}, {0})")
     return _compute(form, dtype, cast(input, dtype), _factor(negative_slope, dtype))
 
 
@@ -342,11 +354,31 @@ def _dot(input: Value, other: Value) -> Value:
     return cast(_total(_mul(_summand(input), _summand(other))), promote(input, other))
 
 
-def _extreme(join: Rule) -> Rule:
+def _selection(join: Rule) -> Rule:
+    """A reduction that picks an element. Those that tie share its gradient evenly."""
+    reduce = _reduction(join)
+
+    def either(picked: Expr, mean: Expr) -> Expr:
+        choice = derived_as(picked, mean)
+        choice.exact = picked  # The mean may differ in its last bit.
+        return choice
+
+    def rule(input: Value, dim: object = None, keepdim: object = False) -> Value:
+        picked = reduce(input, dim, keepdim)
+        if not picked.dtype.is_floating_point:
+            return picked
+        ties = _apply("({0} == {1})", torch.bool, input, reduce(input, dim, True))
+        total = _total(_where(ties, input, constant(0)), dim, keepdim)
+        return _apply(either, picked.dtype, picked, _divide(total, _total(ties, dim, keepdim)))
+
+    return rule
+
+
+def _extreme(join: Rule, selection: Rule) -> Rule:
     def rule(input: Value, other: object = None) -> Value:
         if other is not None and not isinstance(other, Value):
             raise UnsupportedError("use amax or amin to reduce a dimension")
-        return _reduction(join)(input) if other is None else join(input, other)
+        return selection(input) if other is None else join(input, other)
 
     return rule
 
@@ -373,10 +405,17 @@ def _to(
     return written_cast(input, dtype or input.dtype)
 
 
+def _detach(input: Value) -> Value:
+    if not input.dtype.is_floating_point:
+        return input
+    form = functools.partial(formulas.detached, wide=input.dtype == torch.float64)
+    return _apply(form, input.dtype, input)
+
+
 def _full_like(
     input: Value, fill_value: Operand, *, dtype: torch.dtype | None = None, device: object = None
 ) -> Value:
-    fill = written_cast(fill_value, dtype or input.dtype)
+    fill = _detach(written_cast(fill_value, dtype or input.dtype))
     return Value(fill.dtype, input.shape, lambda _: fill.at(()))
 
 
@@ -447,7 +486,8 @@ _RULES: dict[str, Rule] = {
     "neg negative": _typed(1, None, "(-{0})", "(-{0})", grows=True),
     "abs absolute": _typed(1, None, "abs({0})", "abs({0})", grows=True),
     "sign sgn": _sign,
-    "pos positive clone detach contiguous": tensor,
+    "pos positive clone contiguous": tensor,
+    "detach": _detach,
     "lt less": _compare("<"),
     "le less_equal": _compare("<="),
     "gt greater": _compare(">"),
@@ -471,11 +511,11 @@ _RULES: dict[str, Rule] = {
     "masked_fill": lambda input, mask, value: _where(mask, cast(value, input.dtype), input),
     "maximum": _maximum,
     "minimum": _minimum,
-    "max": _extreme(_maximum),
-    "min": _extreme(_minimum),
+    "max": _extreme(_maximum, _selection(_at_least)),
+    "min": _extreme(_minimum, _selection(_at_most)),
     "clamp clip": _clamp,
-    "clamp_min": lambda input, min: _maximum(input, min),
-    "clamp_max": lambda input, max: _minimum(input, max),
+    "clamp_min": lambda input, min: _at_least(input, min),
+    "clamp_max": lambda input, max: _at_most(input, max),
     "floor": _whole("floor({0})"),
     "ceil": _whole("ceil({0})"),
     "trunc fix": _trunc,
@@ -494,14 +534,14 @@ _RULES: dict[str, Rule] = {
     "softplus": _softplus,
     "log_sigmoid": _by_width(_log_sigmoid),
     "silu": _pure(_real("silu({0})")),
-    "relu": _pure(_typed(1, None, "max({0}, 0)", "where({0} < 0, 0.0, {0})")),
+    "relu": _pure(_typed(1, None, "max({0}, 0)", _RELU)),
     "leaky_relu": _pure(_leaky_relu),
     "sum": _sum,
     "mean": _mean,
     "any": _reduction(_or, lambda x: cast(x, torch.bool)),
     "all": _reduction(_and, lambda x: cast(x, torch.bool)),
-    "amax": _reduction(_maximum),
-    "amin": _reduction(_minimum),
+    "amax": _selection(_at_least),
+    "amin": _selection(_at_most),
     "dot matmul": _dot,
     "unsqueeze": _unsqueeze,
     "squeeze": _squeeze,

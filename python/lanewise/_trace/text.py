@@ -15,7 +15,7 @@ _SAME = "{0}"
 class Expr:
     """A format string over operands; without operands, a name or a literal."""
 
-    __slots__ = ("decides", "exact", "form", "of_score", "operands", "value")
+    __slots__ = ("decides", "derivable", "exact", "form", "of_score", "operands", "value")
 
     def __init__(self, form: str, *operands: Expr, value: float | None = None) -> None:
         self.form = form
@@ -24,6 +24,7 @@ class Expr:
         self.of_score: bool = form == "score" or any(operand.of_score for operand in operands)
         self.decides = False
         self.exact: Expr | None = None
+        self.derivable: Expr | None = None
 
 
 def decisive(expr: Expr) -> Expr:
@@ -41,6 +42,13 @@ def twofold(quick: Expr, exact: Expr) -> Expr:
         return quick
     choice = Expr(_SAME, quick)
     choice.exact = exact
+    return choice
+
+
+def derived_as(plain: Expr, derivable: Expr) -> Expr:
+    """`plain`, or in the backward pass `derivable`, which has PyTorch's derivative too."""
+    choice = Expr(_SAME, plain)
+    choice.derivable = derivable
     return choice
 
 
@@ -70,14 +78,15 @@ def double_literal(value: float) -> Expr:
     return Expr(f"double({'inf - inf' if math.isnan(value) else repr(value)})", value=value)
 
 
-def _number(root: Expr) -> list[tuple[str, tuple[int, ...]]]:
+def _number(root: Expr, derivable: bool) -> list[tuple[str, tuple[int, ...]]]:
     """The distinct terms, each as a form and its operands' places. The root is the last."""
     places: dict[tuple[str, tuple[int, ...]], int] = {}
     place_of: dict[tuple[Expr, bool], int] = {}
     pending = [(root, False)]
     while pending:
         expr, exactly = pending[-1]
-        parts = (expr.exact,) if exactly and expr.exact else expr.operands
+        chosen = (exactly and expr.exact) or (derivable and expr.derivable)
+        parts = (chosen,) if chosen else expr.operands
         uses = [(part, exactly or expr.decides) for part in parts]
         missing = [use for use in uses if use not in place_of]
         if missing:
@@ -90,9 +99,9 @@ def _number(root: Expr) -> list[tuple[str, tuple[int, ...]]]:
     return list(places)
 
 
-def render(root: Expr) -> str:
+def render(root: Expr, *, derivable: bool = False) -> str:
     """The text of a mod, in which whatever is used twice is a binding."""
-    terms = _number(root)
+    terms = _number(root, derivable)
     uses: Counter[int] = Counter()
     for form, operands in terms:
         for position, operand in enumerate(operands):

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from lanewise._core.launch import Scalars
+from lanewise._core.launch import Names, Scalars
 from lanewise._core.specs import AttentionSpec, Aux, dtype_name
 from lanewise._ops.arguments import finite, flag, integer
 from lanewise._ops.padding import padded_inputs
@@ -23,6 +23,9 @@ KEYS = {
     "v_head_dim": "the padded head dim of v",
     "page_size": "the page size",
 }
+NAMES = Names(
+    **KEYS, cu_seqlens_kv="cu_seqlens_k", kv_lens="cu_seqlens_k", max_seqlen_kv="max_seqlen_k"
+)
 
 
 class Scores(NamedTuple):
@@ -74,6 +77,14 @@ def check_slopes(slopes: Tensor | None, batch: int, heads: int) -> None:
         )
 
 
+def score_text(softcap: str | None, alibi: bool, causal: bool) -> str:
+    """The score mod, given the name of the softcap's scalar."""
+    score = f"{softcap} * tanh(score / {softcap})" if softcap else "score"
+    if alibi:  # With no key after its query the bias is linear, which is faster.
+        score += " - alibi_slopes[b, h] * " + ("(q_pos - kv)" if causal else "abs(q_pos - kv)")
+    return score if softcap or alibi else ""
+
+
 @functools.lru_cache(maxsize=1024)
 def _spec(
     dtype: torch.dtype,
@@ -87,9 +98,6 @@ def _spec(
     softcap: bool,
     alibi: bool,
 ) -> str:
-    score = "softcap * tanh(score / softcap)" if softcap else "score"
-    if alibi:  # With no key after its query the bias is linear, which is faster.
-        score += " - alibi_slopes[b, h] * " + ("(q_pos - kv)" if causal else "abs(q_pos - kv)")
     return AttentionSpec(
         dtype=dtype_name(dtype, "q"),
         head_dim=head_dim,
@@ -99,7 +107,7 @@ def _spec(
         scale=scale,
         causal=causal,
         window=window,
-        score_mod=score if softcap or alibi else None,
+        score_mod=score_text("softcap" if softcap else None, alibi, causal) or None,
         # An axis of size 1 broadcasts, so one row of slopes serves every sequence.
         aux={"alibi_slopes": Aux("f32", ("?", "?"))} if alibi else None,
         scalars=declared(softcap and "softcap", scale, *window),

@@ -10,17 +10,11 @@ from torch import Tensor
 
 from lanewise._core import replay
 from lanewise._ops.arguments import finite, flag
-from lanewise._ops.flex.op import flex_op, launch_flex
-from lanewise._torch.calls import (
-    autocast,
-    autocast_dtype,
-    refuse_gradients,
-    situation,
-    unwatched,
-    watched,
-)
+from lanewise._ops.flex.op import launch_flex
+from lanewise._ops.flex.route import attend_with_mods
+from lanewise._torch.calls import autocast, autocast_dtype, situation, watched
 from lanewise._torch.private import has_autocast, maker
-from lanewise._trace.block_mask import block_lists, block_table
+from lanewise._trace.block_mask import block_lists
 from lanewise._trace.captured import CapturedError
 from lanewise._trace.inputs import inputs_of
 from lanewise._trace.mods import Functions, kept_mods, trace_mods
@@ -95,7 +89,6 @@ def _attend(
     scale: float | None,
     with_lse: bool,
 ) -> Sequence[Tensor]:
-    refuse_gradients(query, key, value)
     lists: list[Tensor] = []
     block_size: tuple[int, ...] = ()
     block_mod = None
@@ -109,12 +102,7 @@ def _attend(
         functions = score_mod, mask_mod, block_mod
         return attend(query, key, value, with_lse, scale, functions, lists, block_size)
     mods = trace_mods(query.device, score_mod, mask_mod, block_mod, block_size, len(lists) > 2)
-    if mods.captured:
-        refuse_gradients(*mods.captured)
-    if unwatched((query, key, value, *mods.captured, *lists)):
-        table = block_table(lists, block_size, query, key) if lists else None
-        return launch_flex(query, key, value, with_lse, scale, mods, table)
-    return flex_op(query, key, value, with_lse, scale, *mods, lists, block_size)
+    return attend_with_mods(query, key, value, with_lse, scale, mods, lists, block_size)
 
 
 def flex_attention(

@@ -3,7 +3,7 @@
 Dynamo cannot follow the tracer, and an op cannot take a function. But it captures the function
 given to a higher-order operator as a graph, with what it closes over as inputs and under guards.
 The operator here runs the tracer over that graph when the back end traces it, so all that is left
-in the compiled program is the custom op.
+in the compiled program is a custom op.
 """
 
 from __future__ import annotations
@@ -18,8 +18,9 @@ from torch import Tensor
 from torch.fx import GraphModule, Interpreter, Node
 from torch.overrides import TorchFunctionMode
 
-from lanewise._ops.flex.op import flex_op, outputs
-from lanewise._torch.calls import refuse_gradients
+from lanewise._ops.flex.op import outputs
+from lanewise._ops.flex.route import attend_with_mods
+from lanewise._torch.calls import needs_gradients
 from lanewise._torch.private import FakeTensor, define_graph_operator
 from lanewise._trace.lower import Line
 from lanewise._trace.mods import Functions, mods_of_tape
@@ -42,8 +43,11 @@ def _argument(query: Tensor, name: str) -> Tensor:
 
 
 @_marker
-def _attend(query: Tensor, key: Tensor, value: Tensor, with_lse: bool, *_: Any) -> list[Tensor]:
-    return outputs(query, value, with_lse)
+def _attend(query: Tensor, key: Tensor, value: Tensor, with_lse: bool, *rest: Any) -> list[Tensor]:
+    results, score = outputs(query, value, with_lse), rest[1][0]
+    if needs_gradients(query, key, value, score if isinstance(score, Tensor) else None):
+        return [result.requires_grad_().clone() for result in results]
+    return results
 
 
 def _parts(key: object) -> tuple[object, ...]:
@@ -70,7 +74,7 @@ class _IndexByShape(TorchFunctionMode):  # type: ignore[misc]
             unknown = [isinstance(item, FakeTensor) and _is_point(item) for item in key]
             if any(unknown):
                 first = tuple(0 if flag else item for flag, item in zip(unknown, key, strict=True))
-                return torch.empty_like(args[0][first])
+                return args[0][first].clone()
         return func(*args, **(kwargs or {}))
 
 
@@ -105,8 +109,8 @@ class _Replay(Interpreter):  # type: ignore[misc]
             for position, result in enumerate(returned)
         )
         mods = mods_of_tape(self._tape, (score, mask, blocks), block_size, len(lists) > 2)
-        refuse_gradients(*mods.captured)
-        return flex_op(query, key, value, with_lse, scale, *mods, list(lists), list(block_size))
+        blocking = list(lists), list(block_size)
+        return attend_with_mods(query, key, value, with_lse, scale, mods, *blocking)
 
 
 def _run(graph: GraphModule, *operands: Any) -> Any:

@@ -18,11 +18,12 @@ from lanewise._ops.settings import declared, split_scale
 from lanewise._torch.custom_op import define_op
 from lanewise._trace.block_mask import TABLE, block_table
 from lanewise._trace.captured import CapturedError, readable
+from lanewise._trace.mods import Mods
 
 # An aux tensor's name, dtype and rank, and whether its last stride is 1.
 Layout = tuple[str, torch.dtype, int, bool]
 
-_MAX_TENSORS, _MAX_SCALARS = 16, 32
+_MAX_TENSORS, MAX_SCALARS = 16, 32
 _MAX_TEXT = 250_000  # Of both mods, which leaves a spec room for its declarations.
 _OF_CAPTURED = re.compile(r"tensor 't(\d+)' (.*)")
 _OF_MOD = re.compile(r"spec: (\w+_mod):\d+:\d+: the mod (.*)")
@@ -36,6 +37,21 @@ def layouts(aux: dict[str, Tensor]) -> tuple[Layout, ...]:
     return found
 
 
+def strided_aux(layout: Layout, *, strict: bool) -> Aux:
+    _, element, rank, dense = layout
+    return Aux(element, ["?"] * rank, [*"?" * (rank - 1), 1 if dense else "?"], "?", strict)
+
+
+def check_limits(mods: tuple[str, str], tensors: int) -> None:
+    if tensors > _MAX_TENSORS:
+        raise ValueError(
+            f"score_mod, mask_mod and block_mask read {tensors} tensors; "
+            f"the limit is {_MAX_TENSORS}"
+        )
+    if len(mods[0]) + len(mods[1]) > _MAX_TEXT:
+        raise ValueError("score_mod and mask_mod are too long: each may have 16384 operations")
+
+
 def attention_spec(
     dtype: torch.dtype,
     head_dims: tuple[int, int],
@@ -45,13 +61,7 @@ def attention_spec(
     scalar_counts: tuple[int, int],
 ) -> AttentionSpec:
     """The spec, which holds no length and no value of a tensor or scalar."""
-    if len(aux) > _MAX_TENSORS:
-        raise ValueError(
-            f"score_mod, mask_mod and block_mask read {len(aux)} tensors; "
-            f"the limit is {_MAX_TENSORS}"
-        )
-    if len(mods[0]) + len(mods[1]) > _MAX_TEXT:
-        raise ValueError("score_mod and mask_mod are too long: each may have 16384 operations")
+    check_limits(mods, len(aux))
     return AttentionSpec(
         dtype=dtype_name(dtype, "query"),
         head_dim=head_dims[0],
@@ -59,12 +69,7 @@ def attention_spec(
         scale=scale,
         score_mod=mods[0] or None,
         mask_mod=mods[1] or None,
-        aux={
-            name: Aux(
-                element, ["?"] * rank, [*"?" * (rank - 1), 1 if dense else "?"], "?", name != TABLE
-            )
-            for name, element, rank, dense in aux
-        },
+        aux={layout[0]: strided_aux(layout, strict=layout[0] != TABLE) for layout in aux},
         scalars=named_scalars([0] * scalar_counts[0], [0.0] * scalar_counts[1]) | declared(scale),
     )
 
@@ -81,7 +86,7 @@ def named_scalars(ints: Sequence[int], floats: Sequence[float]) -> dict[str, int
     return scalars
 
 
-def _new_output(query: Tensor, width: int) -> Tensor:
+def new_output(query: Tensor, width: int) -> Tensor:
     """Has the order of the query's strides, but rows that are dense, as PyTorch's has."""
     batch, heads, length, _ = query.shape
     like = query.stride()
@@ -96,7 +101,7 @@ def _new_output(query: Tensor, width: int) -> Tensor:
 
 
 def _outputs(query: Tensor, width: int, with_lse: bool) -> list[Tensor]:
-    out = _new_output(query, width)
+    out = new_output(query, width)
     return [out, query.new_empty(query.shape[:3], dtype=torch.float32)] if with_lse else [out]
 
 
@@ -104,7 +109,7 @@ def outputs(query: Tensor, value: Tensor, with_lse: bool) -> list[Tensor]:
     return _outputs(query, value.shape[3], with_lse)
 
 
-def _reworded(error: ValueError, captured: Sequence[Tensor], scores: tuple[int, ...]) -> ValueError:
+def reworded(error: ValueError, captured: Sequence[Tensor], scores: tuple[int, ...]) -> ValueError:
     """A launch's error, in the words of flex_attention."""
     if found := _OF_CAPTURED.match(str(error)):
         return CapturedError(captured[int(found[1])], f"{found[2]}; the scores have shape {scores}")
@@ -113,14 +118,18 @@ def _reworded(error: ValueError, captured: Sequence[Tensor], scores: tuple[int, 
     return TORCH_NAMES.reword(error)
 
 
-def _fake(query: Tensor, key: Tensor, value: Tensor, with_lse: bool, *rest: Any) -> list[Tensor]:
-    """One meta tensor brings a call here, whose real query would then get an unwritten output."""
-    for tensor in (key, value, *rest[3], *rest[6]):
+def refuse_meta(query: Tensor, others: Sequence[Tensor], captured: Sequence[Tensor]) -> None:
+    """One meta tensor brings a call to a fake, which would give a real query unwritten results."""
+    for tensor in (*others, *captured):
         if tensor.device.type == "meta" and query.device.type != "meta":
             cause = f"is on meta, but query is on {query.device}"
-            if any(tensor is captured for captured in rest[3]):
+            if any(tensor is each for each in captured):
                 raise CapturedError(tensor, cause)
             raise ValueError(f"key, value or block_mask {cause}")
+
+
+def _fake(query: Tensor, key: Tensor, value: Tensor, with_lse: bool, *rest: Any) -> list[Tensor]:
+    refuse_meta(query, (key, value, *rest[6]), rest[3])
     return outputs(query, value, with_lse)
 
 
@@ -130,13 +139,13 @@ def launch_flex(
     value: Tensor,
     with_lse: bool,
     scale: float | None,
-    mods: tuple[str, str, Sequence[Tensor], Sequence[int], Sequence[float]],
+    mods: Mods,
     table: Tensor | None,
     remember: Remember | None = None,
     *,
     may_keep: bool = True,
 ) -> list[Tensor]:
-    score_mod, mask_mod, captured, ints, floats = mods
+    score_mod, mask_mod, captured, ints, floats, _ = mods
     tensors = {}
     for n, tensor in enumerate(captured):
         tensors[f"t{n}"] = readable(tensor, query.device)
@@ -145,7 +154,7 @@ def launch_flex(
     batch, heads, length, head_dim = query.shape
     kv_batch, _, _, v_head_dim = value.shape
     scalars = named_scalars(ints, floats) if ints or floats else {}
-    is_full = len(scalars) >= _MAX_SCALARS
+    is_full = len(scalars) >= MAX_SCALARS
     stated = scale if scale is not None and is_full else split_scale(scale, head_dim, scalars)
     q, k, v = padded_inputs(query, key, value)
     width = padded_size(v_head_dim)
@@ -169,9 +178,9 @@ def launch_flex(
         elif launch_with_plan(spec, tensors, scalars, may_keep=may_keep):
             remember = None
     except ValueError as error:
-        raise _reworded(error, captured, (batch, heads, length, key.shape[2])) from None
+        raise reworded(error, captured, (batch, heads, length, key.shape[2])) from None
     if width != v_head_dim:
-        results[0] = _new_output(query, v_head_dim).copy_(results[0][..., :v_head_dim])
+        results[0] = new_output(query, v_head_dim).copy_(results[0][..., :v_head_dim])
     elif remember:
         remember(spec, tensors, scalars)
     return results
@@ -193,6 +202,6 @@ def flex_op(
     block_size: Sequence[int],
 ) -> list[Tensor]:
     table = block_table(lists, block_size, query, key) if lists else None
-    mods = score_mod, mask_mod, captured, ints, floats
+    mods = Mods(score_mod, mask_mod, captured, ints, floats)
     # A compiled graph may run this in a memory pool of its own, which nothing may outlive.
     return launch_flex(query, key, value, with_lse, scale, mods, table, may_keep=False)

@@ -1,0 +1,1 @@
+"""Attention with gradients and dropout, which the drop-in functions share."""
