@@ -157,7 +157,7 @@ def test_threads(device, case):
     assert_same(results, [run(*job) for job in jobs])
 
 
-@every_case
+@pytest.mark.parametrize("case", [read_cache, append, state, mla])
 def test_gradients_are_refused(device, case):
     call, tensors = case(device, 2)
     for tensor in tensors:

@@ -189,10 +189,10 @@ def test_appends_to_pages(device):
 def test_refusals(device):
     q, k, v = randn(device, 3, 2, 8, 4, 32)
     starts = ints(device, [0, 8])
-    with pytest.raises(NotImplementedError, match="dropout"):
-        flash_attn_func(q, k, v, 0.1)
-    with pytest.raises(NotImplementedError, match="dropout"):
-        flash_attn_varlen_func(q[0], k[0], v[0], starts, starts, 8, 8, 0.1)
+    with pytest.raises(ValueError, match="dropout_p must be from 0 to 1"):
+        flash_attn_func(q, k, v, 1.1)
+    with pytest.raises(ValueError, match="dropout_p must be from 0 to 1"):
+        flash_attn_varlen_func(q[0], k[0], v[0], starts, starts, 8, 8, -0.1)
     with pytest.raises(ValueError, match="alibi_slopes"):
         flash_attn_func(q, k, v, alibi_slopes=torch.ones(3, device=device))
     with pytest.raises(ValueError, match="q must have rank 4"):

@@ -421,12 +421,10 @@ def test_compiled_error_names_the_operation_and_line():
 
 def test_refusals():
     q, k, v = inputs("cpu")
-    learned = torch.ones(2, requires_grad=True)
     for options, message in [
         ({"kernel_options": {"BLOCK_X": 64}}, "BLOCK_X"),
         ({"return_aux": peer.AuxRequest(max_scores=True)}, "max_scores"),
         ({"mask_mod": lambda b, h, q, kv: q - kv}, "must return a bool"),
-        ({"score_mod": lambda s, b, h, q, kv: s * learned[h]}, "gradients"),
         ({"block_mask": peer.create_block_mask(causal, 1, 1, 48, 50, "cpu")}, "lengths"),
     ]:
         with pytest.raises((ValueError, NotImplementedError), match=message):

@@ -342,15 +342,14 @@ def test_mods_with_effects_run_at_every_call(recordings):
         assert len({contents(traced(mod)) for _ in range(5)}) == 5
 
 
-def test_no_tensor_is_kept_alive_and_gradients_are_still_refused(recordings):
+def test_no_tensor_is_kept_alive_and_gradients_are_still_noticed(recordings):
     def attend(bias):
-        lanewise.flex_attention(*inputs("cpu"), lambda s, b, h, q, kv: s + bias[h])
+        return lanewise.flex_attention(*inputs("cpu"), lambda s, b, h, q, kv: s + bias[h])
 
     bias = torch.rand(2)
     for _ in range(3):
         attend(bias)
-    with pytest.raises(NotImplementedError, match="gradients"):
-        attend(bias.requires_grad_())
+    assert attend(bias.requires_grad_()).requires_grad
     alive = weakref.ref(bias)
     del bias
     gc.collect()

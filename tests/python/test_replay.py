@@ -188,8 +188,7 @@ def test_what_was_refused_still_is(device, op):
     v.requires_grad_()
     with torch.no_grad():
         warm(lambda: op(q, k, v, enable_gqa=True))
-    with pytest.raises(NotImplementedError, match="gradients"):
-        op(q, k, v, enable_gqa=True)
+    assert op(q, k, v, enable_gqa=True).requires_grad
 
 
 def test_nested_tensors_are_still_refused():

@@ -163,7 +163,5 @@ def test_refusals(device):
     ]:
         with pytest.raises(ValueError, match=message):
             call()
-    with pytest.raises(NotImplementedError, match="dropout"):
-        sdpa(q, k, v, dropout_p=0.1)
-    with pytest.raises(NotImplementedError, match="gradients"):
-        sdpa(q, k, v, mask.requires_grad_())
+    with pytest.raises(ValueError, match="dropout_p must be from 0 to 1"):
+        sdpa(q, k, v, dropout_p=1.5)

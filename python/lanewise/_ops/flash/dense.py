@@ -1,5 +1,6 @@
 """FlashAttention's flash_attn_func and flash_attn_varlen_func."""
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -171,8 +172,12 @@ def flash_attn_varlen_func(
     lengths = cu_seqlens_q, cu_seqlens_k, *longest, block_table
     return_lse = flag("return_attn_probs", return_attn_probs)
     if needs_gradients(q, k, v, alibi_slopes) or dropout:
-        if block_table is not None:
-            raise NotImplementedError("a call with block_table has no backward pass and no dropout")
-        options = Scores(*scores), dropout, deterministic, (cu_seqlens_q, cu_seqlens_k), longest
-        return _returned(_train(q, k, v, return_lse, *options))
+        if block_table is None:
+            options = Scores(*scores), dropout, deterministic, (cu_seqlens_q, cu_seqlens_k), longest
+            return _returned(_train(q, k, v, return_lse, *options))
+        message = "a call with block_table has no backward pass and no dropout"
+        if dropout:
+            raise NotImplementedError(message)
+        compute = functools.partial(_varlen, q, k, v, return_lse, *scores, *lengths)
+        return _returned(autograd.Final.apply(message, compute, q, k, v, alibi_slopes))
     return _returned(_varlen(q, k, v, return_lse, *scores, *lengths))

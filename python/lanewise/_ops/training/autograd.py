@@ -14,19 +14,20 @@ from lanewise._torch.custom_op import define_op
 Tensors = Mapping[str, Tensor | None]
 
 
-class _Final(torch.autograd.Function):  # type: ignore[misc]
-    """Gradients that depend on `sources`, and raise if they are differentiated."""
+class Final(torch.autograd.Function):  # type: ignore[misc]
+    """Results that depend on `sources`, and raise `message` if they are differentiated."""
 
     @staticmethod
-    def forward(ctx: Any, compute: Callable[[], list[Tensor]], *sources: Tensor | None) -> Any:
+    def forward(ctx: Any, message: str, compute: Callable[[], list[Tensor]], *sources: Any) -> Any:
+        ctx.message = message
         return tuple(compute())
 
     @staticmethod
     def backward(ctx: Any, *_: Tensor) -> NoReturn:
-        raise NotImplementedError("Lanewise's attention has no second derivative")
+        raise NotImplementedError(ctx.message)
 
 
-class Attention(torch.autograd.Function):  # type: ignore[misc]
+class _Attention(torch.autograd.Function):  # type: ignore[misc]
     @staticmethod
     def forward(ctx: Any, names: str, options: Options, *inputs: Tensor) -> tuple[Tensor, Tensor]:
         q, k, v, *tensors = inputs
@@ -50,7 +51,11 @@ class Attention(torch.autograd.Function):  # type: ignore[misc]
             given = torch.zeros_like(out) if d_out is None else d_out
             return backward_op(given, d_lse, out, lse, wanted, q, k, v, tensors, names, *options)
 
-        found = _Final.apply(compute, out, d_out, d_lse) if torch.is_grad_enabled() else compute()
+        if torch.is_grad_enabled():
+            message = "Lanewise's attention has no second derivative"
+            found = Final.apply(message, compute, out, d_out, d_lse)
+        else:
+            found = compute()
         learnt = iter(found[3:])
         return None, None, *found[:3], *[next(learnt) if each else None for each in wanted]
 
@@ -59,7 +64,7 @@ class Attention(torch.autograd.Function):  # type: ignore[misc]
 def _attend(
     q: Tensor, k: Tensor, v: Tensor, tensors: Sequence[Tensor], names: str, *options: Any
 ) -> tuple[Tensor, Tensor]:
-    results: tuple[Tensor, Tensor] = Attention.apply(names, Options(*options), q, k, v, *tensors)
+    results: tuple[Tensor, Tensor] = _Attention.apply(names, Options(*options), q, k, v, *tensors)
     return results
 
 
