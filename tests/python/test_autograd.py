@@ -13,6 +13,7 @@ from torch.utils.checkpoint import checkpoint
 
 import lanewise
 from _lanewise import native
+from lanewise._core import replay
 
 
 def flex(q, k, v, table):
@@ -169,14 +170,25 @@ def test_a_cuda_graph_holds_both_passes_and_draws_anew(cuda, function):
 def test_deterministic_is_asked_for_in_two_ways(device, backward_specs):
     inputs = qkv(device, 300, 700)
     gradients(flash(*inputs), inputs)
-    asked = [gradients(flash(*inputs, deterministic=True), inputs) for _ in range(3)]
+    asked = [gradients(flash(*inputs, deterministic=True), inputs) for _ in range(2)]
     torch.use_deterministic_algorithms(True)
     try:
         asked.append(gradients(flash(*inputs), inputs))
     finally:
         torch.use_deterministic_algorithms(False)
-    assert [spec["deterministic"] for spec in backward_specs] == [False] + [True] * 4
+    assert [spec["deterministic"] for spec in backward_specs] == [False] + [True] * 3
     torch.testing.assert_close(asked[1:], asked[:-1], rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("function", [flex, sdpa, varlen])
+def test_a_repeated_step_is_replayed(device, function, backward_specs):
+    for _ in range(3):
+        seeded(function, inputs_of(function, device))
+    inputs = [(t.detach() * 2).requires_grad_() for t in inputs_of(function, device)]
+    replayed = seeded(function, inputs)
+    assert len(backward_specs) == 2
+    replay.forget()
+    assert_near(replayed, seeded(function, inputs))
 
 
 def test_only_what_needs_a_gradient_gets_one(backward_specs):

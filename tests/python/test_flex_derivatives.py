@@ -1,5 +1,7 @@
 """Each operation that a mod may use has PyTorch's derivative, at its kinks too."""
 
+from operator import methodcaller
+
 import pytest
 import torch
 import torch.nn.functional as F
@@ -25,6 +27,10 @@ def both(function):
 def flat(function):
     """For an operation whose derivative is 0 or none."""
     return lambda x, y, row: function(x, y) * x
+
+
+def of_y(function):
+    return flat(lambda x, y: function(y))
 
 
 def of_integers(function):
@@ -66,12 +72,11 @@ KINKED = {
     "sums": lambda x, y, row: row.sum() + row[1:].mean() + row.dot(row) + row[:1].squeeze(),
 }
 TYPED = {
-    **each(first, torch.Tensor, "float double bfloat16"),
+    **{name: first(methodcaller(name)) for name in ("float", "double", "bfloat16")},
     "half": lambda x, y, row: x.half().float().clamp(max=2),
     "to": lambda x, y, row: x.to(torch.bfloat16).type_as(y),
-    **each(lambda f: flat(lambda x, y: f(y)), torch.Tensor, "bool char short int long"),
-    **each(lambda f: flat(lambda x, y: f(y)), torch, "isnan isinf isfinite logical_not"),
-    **each(lambda f: flat(lambda x, y: f(y)), torch, "zeros_like ones_like"),
+    **{name: of_y(methodcaller(name)) for name in ("bool", "char", "short", "int", "long")},
+    **each(of_y, torch, "isnan isinf isfinite logical_not zeros_like ones_like"),
     **each(flat, torch, "lt le gt ge eq ne logical_and logical_or logical_xor"),
     **each(of_integers, torch, "bitwise_and bitwise_or bitwise_xor"),
     **each(of_integers, torch, "bitwise_left_shift bitwise_right_shift"),

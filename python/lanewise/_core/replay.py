@@ -5,7 +5,7 @@ and come to the same launch. The launch itself still checks its tensors.
 """
 
 import functools
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping, Sequence
 
 from torch import Tensor
 
@@ -18,7 +18,6 @@ Remember = Callable[[str, Mapping[str, Tensor], Mapping[str, int | float]], None
 Maker = Callable[[Tensor], Callable[[], Tensor]]
 
 _MAX_CALLS = 1024
-_OUTPUTS = ("out", "lse")
 _replays: dict[Hashable, object] = {}
 _sightings: dict[Hashable, int] = {}
 
@@ -49,20 +48,23 @@ def _remember(
     key: Hashable,
     given: Given,
     maker: Maker,
+    outputs: Sequence[str],
     spec: str,
     tensors: Mapping[str, Tensor],
     scalars: Mapping[str, int | float],
 ) -> None:
-    places = {name: _place(t, given) for name, t in tensors.items() if name not in _OUTPUTS}
+    places = {name: _place(t, given) for name, t in tensors.items() if name not in outputs}
     if -1 not in places.values():
-        makers = {name: maker(tensors[name]) for name in _OUTPUTS if name in tensors}
+        makers = {name: maker(tensors[name]) for name in outputs if name in tensors}
         _replays[key] = native.prepare(spec, places, scalars, makers, given)
 
 
-def recorder(key: Hashable, given: Given, maker: Maker) -> Remember | None:
+def recorder(
+    key: Hashable, given: Given, maker: Maker, outputs: Sequence[str] = ("out", "lse")
+) -> Remember | None:
     """For a call that found no replay. Making one is slow, so it waits until a key comes again."""
     seen = _sightings.get(key, 0)
     if not seen and len(_sightings) >= _MAX_CALLS:
         forget()
     _sightings[key] = seen + 1
-    return functools.partial(_remember, key, given, maker) if seen == 1 else None
+    return functools.partial(_remember, key, given, maker, outputs) if seen == 1 else None

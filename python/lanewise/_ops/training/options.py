@@ -46,6 +46,10 @@ SCHEMA = (
 )
 
 
+def is_deterministic(options: Options) -> bool:
+    return bool(options.deterministic or torch.are_deterministic_algorithms_enabled())
+
+
 @functools.lru_cache(maxsize=1024)
 def split_names(names: str) -> tuple[tuple[str, str], ...]:
     """Each tensor's name in a launch, and its ending."""
@@ -120,7 +124,7 @@ def spec_and_scalars(
     score_mod, backward = options.score_mod, None
     if frozen is not None:
         score_mod = options.derivable_mod or score_mod
-        backward = options.deterministic or torch.are_deterministic_algorithms_enabled(), frozen
+        backward = is_deterministic(options), frozen
     aux = ((name, tensors[name], kind) for name, kind in split_names(names) if kind)
     spec = _spec(
         tensors["q"].dtype,

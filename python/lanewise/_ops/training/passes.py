@@ -1,21 +1,30 @@
 """The forward and the backward pass, as custom ops that autograd does not see."""
 
-from collections.abc import Sequence
+import itertools
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from _lanewise import native
+from lanewise._core import replay
 from lanewise._ops.flash.launch import NAMES
 from lanewise._ops.flex.op import new_output, refuse_meta, reworded
 from lanewise._ops.flex.plans import launch_with_plan
 from lanewise._ops.padding import dense_mask, padded, padded_inputs, unexpanded
-from lanewise._ops.training.options import ROWS, SCHEMA, Options, spec_and_scalars, split_names
+from lanewise._ops.training.options import (
+    ROWS,
+    SCHEMA,
+    Options,
+    is_deterministic,
+    spec_and_scalars,
+    split_names,
+)
+from lanewise._torch.calls import situation
 from lanewise._torch.custom_op import define_op
+from lanewise._torch.private import maker
 from lanewise._trace.captured import readable
-
-_FLOATS = (torch.float16, torch.bfloat16, torch.float32, torch.float64)
 
 
 def _like(tensor: Tensor, width: int, layout: str) -> Tensor:
@@ -66,6 +75,12 @@ def _reworded(
     return NAMES.reword(error)
 
 
+def _key(arguments: replay.Given, names: str, options: Options, *rest: Hashable) -> Hashable | None:
+    """Of a pass's replay. A list is text there, which tells -0.0 from 0.0."""
+    layout = situation(arguments[0], arguments)
+    return layout and (layout, names, rest, *[repr(x) if type(x) is list else x for x in options])
+
+
 def launch_forward(
     q: Tensor,
     k: Tensor,
@@ -76,7 +91,11 @@ def launch_forward(
     *,
     may_keep: bool,
 ) -> tuple[Tensor, Tensor]:
-    layout = options.layout
+    layout, arguments = options.layout, (q, k, v, *tensors)
+    key = None if options.zero_rest else _key(arguments, names, options, may_keep)
+    if prepared := replay.find(key):
+        out, lse = replay.run(prepared, arguments)
+        return out, lse
     given = _inputs(q, k, v, tensors, names, options, [False] * len(tensors))
     spec, scalars = spec_and_scalars(given, names, q.shape[-1], options)
     out = given["out"] = _like(q, given["v"].shape[-1], layout)
@@ -85,12 +104,14 @@ def launch_forward(
         out.zero_()
         lse.zero_()
     try:
-        if options.planned and options.mask_mod:
-            launch_with_plan(spec, given, scalars, may_keep=may_keep)
-        else:
+        if not (options.planned and options.mask_mod):
             native.launch(spec, given, scalars)
+        elif launch_with_plan(spec, given, scalars, may_keep=may_keep):
+            key = None
     except ValueError as error:
         raise _reworded(error, q, k, tensors, layout) from None
+    if key and (remember := replay.recorder(key, arguments, maker)):
+        remember(spec, given, scalars)
     return _unpadded(out, q, v.shape[-1], layout), lse
 
 
@@ -109,6 +130,36 @@ def forward_op(
     return launch_forward(q, k, v, tensors, names, Options(*options), may_keep=False)
 
 
+def _launch_backward(
+    arguments: tuple[Any, ...], names: str, options: Options, wanted: Sequence[bool], key: Hashable
+) -> list[Tensor]:
+    """The gradients of q, k and v, and then float32 sums for the tensors that are `wanted`."""
+    q, k, v, *tensors, d_out, d_lse, out, lse = arguments
+    given, layout = _inputs(q, k, v, tensors, names, options, wanted), options.layout
+    inputs = {"q": q, "k": k, "v": v}
+    written = {f"d_{n}": _like(t, given[n].shape[-1], layout) for n, t in inputs.items()}
+    frozen: tuple[str, ...] = ()
+    for (name, kind), is_wanted in zip(split_names(names), wanted, strict=True):
+        if is_wanted:
+            written[f"d_{name}"] = q.new_empty(given[name].shape, dtype=torch.float32)
+        elif kind and given[name].is_floating_point():
+            frozen += (name,)
+    spec, scalars = spec_and_scalars(given, names, q.shape[-1], options, frozen)
+    d_out = d_out.contiguous() if 0 in d_out.stride() else d_out
+    given |= {"d_out": padded(d_out), "out": padded(out), "lse": lse, **written}
+    if d_lse is not None:
+        given["d_lse"] = d_lse
+    try:
+        native.launch(spec, given, scalars)
+    except ValueError as error:
+        raise _reworded(error, q, k, tensors, layout) from None
+    if key and (remember := replay.recorder(key, arguments, maker, list(written))):
+        remember(spec, given, scalars)
+    for name, tensor in inputs.items():
+        written[f"d_{name}"] = _unpadded(written[f"d_{name}"], tensor, tensor.shape[-1], layout)
+    return list(written.values())
+
+
 def _gradient_of(tensor: Tensor, sums: Tensor) -> Tensor:
     """From a launch's float32 sums, which may have padded rows or an axis for a single number."""
     if sums.shape != tensor.shape:
@@ -119,10 +170,9 @@ def _gradient_of(tensor: Tensor, sums: Tensor) -> Tensor:
 
 def _fake_gradients(*arguments: Any) -> list[Tensor]:
     wanted, q, k, v, tensors, _, layout = arguments[4:11]
-    learnt = (t for t, is_wanted in zip(tensors, wanted, strict=True) if is_wanted)
-    return [_like(t, t.shape[-1], layout) for t in (q, k, v)] + [
-        t.new_empty(t.shape) for t in learnt
-    ]
+    learnt = itertools.compress(tensors, wanted)
+    found = [_like(t, t.shape[-1], layout) for t in (q, k, v)]
+    return found + [t.new_empty(t.shape) for t in learnt]
 
 
 @define_op(
@@ -145,30 +195,11 @@ def backward_op(
     *rest: Any,
 ) -> list[Tensor]:
     """The gradients of q, k and v, and then of those `tensors` that are `wanted`."""
-    options = Options(*rest)
-    layout = options.layout
-    given = _inputs(q, k, v, tensors, names, options, wanted)
-    frozen: tuple[str, ...] = ()
-    learnt = []
-    for (name, kind), tensor, is_wanted in zip(split_names(names), tensors, wanted, strict=True):
-        if is_wanted:
-            sums = given[f"d_{name}"] = q.new_empty(given[name].shape, dtype=torch.float32)
-            learnt.append((tensor, sums))
-        elif kind and given[name].dtype in _FLOATS:
-            frozen += (name,)
-    spec, scalars = spec_and_scalars(given, names, q.shape[-1], options, frozen)
-    given["out"], given["lse"] = padded(out), lse
-    given["d_out"] = padded(d_out.contiguous() if 0 in d_out.stride() else d_out)
-    if d_lse is not None:
-        given["d_lse"] = d_lse
-    width, v_width = given["q"].shape[-1], given["v"].shape[-1]
-    gradients = [_like(q, width, layout), _like(k, width, layout), _like(v, v_width, layout)]
-    given["d_q"], given["d_k"], given["d_v"] = gradients
-    try:
-        native.launch(spec, given, scalars)
-    except ValueError as error:
-        raise _reworded(error, q, k, tensors, layout) from None
-    if (q.shape[-1] | v.shape[-1]) % 8:
-        pairs = zip(gradients, (q, k, v), strict=True)
-        gradients = [_unpadded(gradient, t, t.shape[-1], layout) for gradient, t in pairs]
-    return gradients + [_gradient_of(tensor, sums) for tensor, sums in learnt]
+    options, arguments = Options(*rest), (q, k, v, *tensors, d_out, d_lse, out, lse)
+    key = _key(arguments, names, options, tuple(wanted), is_deterministic(options))
+    if prepared := replay.find(key):
+        found = replay.run(prepared, arguments)
+    else:
+        found = _launch_backward(arguments, names, options, wanted, key)
+    learnt = itertools.compress(tensors, wanted)
+    return found[:3] + [_gradient_of(*pair) for pair in zip(learnt, found[3:], strict=True)]
