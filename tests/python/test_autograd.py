@@ -7,6 +7,7 @@ import torch
 from gradient_checks import assert_near, gradients, leaves, qkv, results_and_gradients
 from op_checks import half, ints
 from scripts import run_script
+from torch._inductor import config as inductor
 from torch.autograd import forward_ad
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils.checkpoint import checkpoint
@@ -75,7 +76,7 @@ def test_inductor(cuda):
         return *flex(q, k, v, table), sdpa(q, k, v)
 
     inputs = inputs_of(flex, cuda)
-    with torch._inductor.config.patch(fallback_random=True, compile_threads=1):
+    with inductor.patch(fallback_random=True, compile_threads=1):
         assert_near(seeded(torch.compile(both, fullgraph=True), inputs), seeded(both, inputs))
 
 

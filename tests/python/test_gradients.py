@@ -185,7 +185,7 @@ def test_sinks(device):
 def test_the_lse_alone_has_a_gradient(device):
     q, k, v = qkv(device)
     check(
-        lambda q, k: flex(q, k, v, enable_gqa=True, return_lse=True)[1].double().to(q.dtype),
+        lambda q, k: flex(q, k, v, enable_gqa=True, return_lse=True)[1].to(q.dtype),
         lambda q, k: formula(q, k, v.double())[1],
         [q, k],
     )
