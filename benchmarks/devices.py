@@ -6,14 +6,15 @@ import platform
 import re
 import statistics
 import time
-from collections.abc import Sequence
-from functools import cached_property
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import cache, cached_property
 from itertools import pairwise
 from pathlib import Path
 
 import torch
 
-from .workload import Call
+from .workload import Call, Output
 
 LEAST_SAMPLES, MOST_SAMPLES = 7, 200
 LOAD_SECONDS = 0.2  # Before each timing. A card slows by about a tenth in that time.
@@ -23,6 +24,27 @@ WARM_CALLS = 4  # Before a capture. A function of the package takes its last sho
 def sample_count(load: float, seconds: float) -> int:
     """Samples of `seconds` that last a quarter as long as the load."""
     return min(max(int(load / 4 / seconds), LEAST_SAMPLES), MOST_SAMPLES)
+
+
+def spoil(out: Output) -> None:
+    for each in out if isinstance(out, tuple) else [out]:
+        each.fill_(math.nan)
+
+
+@cache
+def capture_stream() -> torch.cuda.Stream:
+    return torch.cuda.Stream()
+
+
+@contextmanager
+def on_capture_stream(data: torch.Tensor) -> Iterator[None]:
+    if not data.is_cuda:
+        yield
+        return
+    torch.cuda.synchronize()
+    with torch.cuda.stream(capture_stream()):
+        yield
+    torch.cuda.synchronize()
 
 
 class Device:
@@ -47,9 +69,9 @@ class Device:
         """FLOP a second of a bf16 GEMM, and bytes a second of a copy, where they are known."""
         return None
 
-    def time(self, calls: Sequence[Call]) -> tuple[float, torch.Tensor]:
+    def time(self, calls: Sequence[Call]) -> tuple[float, Output]:
         """The median seconds of one call, and what the last call gave while it was timed."""
-        calls[-1]().fill_(math.nan)
+        spoil(calls[-1]())
         start, done = time.perf_counter(), 0
         while (taken := time.perf_counter() - start) < self.load or not done:
             calls[done % len(calls)]()
@@ -93,17 +115,18 @@ class Cuda(Device):
     def wait(self) -> None:
         torch.cuda.synchronize()
 
-    def time(self, calls: Sequence[Call]) -> tuple[float, torch.Tensor]:
+    def time(self, calls: Sequence[Call]) -> tuple[float, Output]:
         for call in list(calls) * math.ceil(WARM_CALLS / len(calls)):
             call()
         self.wait()
         calls = list(calls) * math.ceil(3 / len(calls))
         graph = torch.cuda.CUDAGraph()
+        capture = torch.cuda.graph(graph, stream=capture_stream())
         # The outer context restores the stream, which a failed capture would leave switched.
-        with torch.cuda.stream(torch.cuda.current_stream()), torch.cuda.graph(graph):
+        with torch.cuda.stream(torch.cuda.current_stream()), capture:
             for call in calls:
                 out = call()
-        out.fill_(math.nan)  # So that what is checked comes from the replays.
+        spoil(out)  # So that what is checked comes from the replays.
         return sustained(graph.replay, self.load) / len(calls), out
 
     @cached_property

@@ -7,12 +7,14 @@ from typing import TypedDict
 
 from .chart import Panel, chart
 from .markdown import cells, head
-from .results import FASTEST, GROUPS, OURS, Table, finite_times, gaps, ratios_by_row
+from .results import DETERMINISTIC, FASTEST, GROUPS, OURS, Table, finite_times, gaps, ratios_by_row
 
 TITLES = {
     "prefill": "Prefill",
     "builtin": "Built-in window and softcap",
     "gym": "Attention Gym",
+    "backward": "Backward",
+    "backward_mods": "Backward with mods",
     "paged": "Paged batches",
     "grid": "Prefill grid",
     "mods": "Mods",
@@ -30,6 +32,7 @@ TITLES = {
 # By what a peer's name starts with.
 PEER_NAMES = {
     "fa3": "FlashAttention-3",
+    "fa4_deterministic": "deterministic FlashAttention-4",
     "fa4": "FlashAttention-4",
     "flashinfer": "FlashInfer",
     "flash": "FlashAttention-2",
@@ -42,6 +45,7 @@ PEER_NAMES = {
 # Our column, its peer and a group of rows, where they are not the default, the fastest and all.
 COMPARISONS = {
     "gym": [(OURS, "flex", "masks"), (OURS, "flex", "score mods")],
+    "backward": [(OURS, FASTEST, ""), (DETERMINISTIC, "fa4_deterministic", "")],
     "mods": [(OURS, "flex", ""), (OURS, "cudnn", "")],
     "host": [("lanewise sdpa", "sdpa", ""), ("lanewise flex", "flex", "")],
 }

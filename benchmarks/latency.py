@@ -56,6 +56,8 @@ class Latency:
         return self.first_result(partial(problem.peers[name](), problem.inputs[0]))
 
     def time_ours(self, problem: Problem, spec: Spec) -> Timing:
+        if problem.functions:
+            return self.first_result(partial(problem.functions[OURS](), problem.inputs[0]))
         problem.outputs["out"].fill_(math.nan)
         new = partial(lanewise.compile, spec, self.device.kind)
         return self.first_result(lambda: launch(new(), problem, problem.inputs[0]))
@@ -70,6 +72,8 @@ class Latency:
         attempt(row, "ours", OURS, problem, partial(self.time_ours, problem, workload.spec))
         for name in peers:
             attempt(row, "peers", name, problem, partial(self.time_peer, problem, name))
+        if not workload.spec:
+            return
         with tempfile.TemporaryDirectory() as cache:
             cold, warm = (self.compile_apart(workload.spec, cache) for _ in range(2))
         row["figures"] = {DISK_HIT: warm[0], PEAK_MEMORY: cold[1]}

@@ -78,6 +78,12 @@ MODS = {
     ),
 }
 
+LEARNT_TABLE = replace(
+    MODS["relative_table"],
+    mask=causal,
+    aux=lambda heads, length: {"table": torch.randn(heads, 2 * length, requires_grad=True)},
+)
+
 PACKED_DOCUMENT = replace(
     MODS["document"],
     spec={

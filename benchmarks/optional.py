@@ -17,7 +17,7 @@ PACKAGES = (
     ("fa4", "FlashAttention", "flash_attn.cute", "flash-attn-4"),
     ("flashinfer", "FlashInfer", "flashinfer", "flashinfer-python"),
     ("mamba", "mamba-ssm", "mamba_ssm", "mamba-ssm"),
-    ("gym", "Attention Gym", "attn_gym", "attn-gym"),
+    (("gym", "backward_mods"), "Attention Gym", "attn_gym", "attn-gym"),
     ("cpu", "Transformers", "transformers", "transformers"),
 )
 

@@ -39,6 +39,9 @@ class Table(TypedDict):
 
 OURS = "lanewise"  # The column of the default schedule.
 BLOCK_MASK = "lanewise, BlockMask"
+DETERMINISTIC = "lanewise, deterministic"
+WITH_BACKWARD = "with backward: "  # Starts the name of a row that times both passes.
+LEARNT = "learnt relative table"
 FASTEST = "fastest"
 SCORE_MOD = "score mod: "  # Starts the names of the gym's rows that are not masks.
 # Patterns of the names of rows.

@@ -5,15 +5,18 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+import torch
+
 from . import activations, gym
 from .attention import Attention
+from .backward import FlashBackward, FlexBackward, GymBackward
 from .batch import Batch
 from .devices import LOAD_SECONDS
 from .flash import Flash
 from .generate import Generate
 from .mla import SparseMla
-from .mods import CAUSAL, MODS, PACKED_DOCUMENT, PLAIN
-from .results import BLOCK_MASK, OURS
+from .mods import CAUSAL, LEARNT_TABLE, MODS, PACKED_DOCUMENT, PLAIN
+from .results import BLOCK_MASK, DETERMINISTIC, LEARNT, OURS, WITH_BACKWARD
 from .serving import Serving
 from .state import STORAGES, StateUpdate
 from .state_peers import ALGORITHMS, PEERS
@@ -111,6 +114,45 @@ def gym_suite(shrink: int) -> Suite:
         "and a block mask is built beforehand"
     )
     return Suite(about, ("flex",), rows, columns={OURS: ({}, {}), BLOCK_MASK: ({}, {})})
+
+
+def backward_suite(shrink: int) -> Suite:
+    rows = [
+        FlashBackward(
+            f"D={dim} {n // 1024}k" + (" causal" if causal else ""),
+            (max(32768 // n // shrink, 1), n // shrink, max(2048 // dim // shrink, 2), dim),
+            causal,
+        )
+        for dim, n, causal in (
+            (64, 4096, True),
+            (128, 1024, True),
+            (128, 4096, False),
+            (128, 4096, True),
+            (128, 16384, True),
+            (256, 4096, True),
+        )
+    ]
+    about = "bf16, through `flash_attn_func`; 32,768 tokens and a hidden size of 2,048"
+    columns: dict[str, tuple[Spec, Schedule]] = {OURS: ({}, {}), DETERMINISTIC: ({}, {})}
+    return Suite(about, ("fa4", "fa4_deterministic", "cudnn"), rows, columns=columns)
+
+
+def backward_mods_suite(shrink: int) -> Suite:
+    every = {name: MODS[name] for name in ("causal", "document", "alibi", "softcap")}
+    every["document"] = replace(
+        every["document"], aux=lambda _, length: {"doc": torch.arange(length) // (1100 // shrink)}
+    )
+    rows: list[Workload] = [
+        FlexBackward(name, (2, 16, 8192 // shrink, 128), mods)
+        for name, mods in (every | {LEARNT: LEARNT_TABLE}).items()
+    ]
+    rows += [GymBackward(name, gym.LENGTH // shrink) for name in gym.MASKS]
+    about = (
+        "bf16, D=128, through `flex_attention`; the first five rows are causal, with B=2, H=16 and "
+        "S=8,192, and Attention Gym's masks have B=1, H=8 and S=16,384; FlexAttention's block mask "
+        "is built beforehand"
+    )
+    return Suite(about, ("flex",), rows)
 
 
 def cpu_suite(shrink: int) -> Suite:
@@ -257,9 +299,12 @@ def suites(shrink: int, saved_activations: Path | None = None) -> dict[str, Suit
         for mask, mods in MASKS.items()
     ]
     # No other suite has this head dim with these mods, so their kernels are new to the process.
-    latency = [
+    latency: list[Workload] = [
         Attention(name, (1, 16, 1024 // shrink, 64), MODS[name])
         for name in ("window", "document", "softcap", "dense_bias")
+    ]
+    latency += [
+        FlexBackward(WITH_BACKWARD + LEARNT, (1, 16, 1024 // shrink, 64), LEARNT_TABLE, True)
     ]
     host = [
         Attention(name, (1, 8, max(128 // shrink, 32), 64), mods)
@@ -269,6 +314,8 @@ def suites(shrink: int, saved_activations: Path | None = None) -> dict[str, Suit
         "prefill": prefill_suite(shrink, saved_activations),
         "builtin": builtin_suite(shrink),
         "gym": gym_suite(shrink),
+        "backward": backward_suite(shrink),
+        "backward_mods": backward_mods_suite(shrink),
         "grid": Suite("bf16, 16,384 tokens, hidden size 2,048", ("cudnn", "flash", "flex"), grid),
         "mods": mods_suite(shrink),
         "scaling": scaling_suite(shrink),

@@ -103,6 +103,16 @@ TARGETS = {
         ratio("lowest", 1.5, group="score mods"),
         most("highest time with a BlockMask over that without", block_mask_cost, 1.02, "x"),
     ],
+    "backward": [
+        AHEAD,
+        ratio("lowest", 0.95),
+        ratio("mean", 1.1, "fa4_deterministic", results.DETERMINISTIC),
+    ],
+    "backward_mods": [
+        ratio("mean", 1.7),
+        ratio("lowest", 1.2),
+        cost(results.LEARNT, "causal", 1.25),
+    ],
     "paged": [AHEAD, ratio("lowest", 0.98)],
     "grid": [AHEAD, ratio("lowest", 0.95)],
     "mods": [
@@ -127,7 +137,8 @@ TARGETS = {
     ],
     "cpu": [ratio("mean", 1), ratio("lowest", 1)],
     "latency": [
-        most("slowest first result", seconds, 0.5, " s"),
+        most("slowest first result", seconds, 0.5, " s", f"(?!{results.WITH_BACKWARD})"),
+        most("first result with its gradients", seconds, 1.2, " s", results.WITH_BACKWARD),
         ratio("mean", 5, "flex"),
         most("slowest disk hit", figure(results.DISK_HIT), 5, " ms"),
         most("highest peak memory", figure(results.PEAK_MEMORY), 300, " MB"),

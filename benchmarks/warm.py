@@ -13,6 +13,7 @@ import traceback
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -20,12 +21,15 @@ import torch
 
 import lanewise
 
-from .flash import Flash
 from .suites import Suite, suites
 
 COLD = ("latency", "host")  # The first times compiles, and the second has some of its mods.
 # The peers that compile, and a module of each that takes seconds to import.
-COMPILERS = {"flex": "torch._inductor.compile_fx", "fa4": "flash_attn.cute"}
+COMPILERS = {
+    "flex": "torch._inductor.compile_fx",
+    "fa4": "flash_attn.cute",
+    "fa4_deterministic": "flash_attn.cute",
+}
 PROCESSES = 16  # At most. Each holds a row's tensors on the device.
 
 
@@ -56,7 +60,7 @@ def warm(
         for arguments in [(*suite.kernel(each, column), suite.device)]
     }
     theirs = {
-        each.kernel_key if isinstance(each, Flash) else (name, each.name): (
+        (peer, getattr(each, "kernel_key", (name, each.name))): (
             name,
             each.name,
             peer,
@@ -73,8 +77,9 @@ def warm(
             pool.submit(lanewise.compile, spec, device, schedule=schedule)
         if processes > 2:  # Fewer would not win back the time that they take to start.
             job = {"shrink": shrink, "activations": activations and str(activations.resolve())}
-            for first in range(processes):
-                share = list(theirs.values())[first::processes]
+            # Neighbours share kernels and imports.
+            for first, end in pairwise(len(theirs) * i // processes for i in range(processes + 1)):
+                share = list(theirs.values())[first:end]
                 apart.submit(warm_apart, {**job, "rows": share}, timeout)
             for peer in {peer for _, _, peer, _ in theirs.values()}:
                 with suppress(Exception):

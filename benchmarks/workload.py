@@ -3,15 +3,16 @@
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import torch
 
 Spec = Mapping[str, object]
 Schedule = Mapping[str, int]
 Tensors = Mapping[str, torch.Tensor]
-Call = Callable[[], torch.Tensor]
-Peer = Callable[[Tensors], torch.Tensor]
+Output = Any  # A tensor or, from a backward pass, a tuple of gradients.
+Call = Callable[[], Output]
+Peer = Callable[[Tensors], Output]
 
 # A right result's error is at most this many times that of plain PyTorch in the same dtype.
 ERROR_BOUND = 2.0
@@ -42,7 +43,7 @@ class Problem:
     flop: int
     traffic: int  # Bytes that must be read or written once.
     peers: Mapping[str, Callable[[], Peer]]  # Each does its untimed set-up, and returns the peer.
-    error: Callable[[torch.Tensor], float]  # Of a result for inputs[0], over plain PyTorch's.
+    error: Callable[[Output], float]  # Of a result for inputs[0], over plain PyTorch's.
     scalars: Mapping[str, int] = field(default_factory=dict)  # Of Lanewise's launches.
     peer_inputs: list[Tensors] | None = None  # The same sets, where peers need other layouts too.
     restore: Callable[[], None] | None = None  # Puts back what calls change in inputs[0].
