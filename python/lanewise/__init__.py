@@ -25,6 +25,8 @@ from lanewise._ops.flex.call import flex_attention
 from lanewise._ops.mla import sparse_flash_mla, sparse_flash_mla_metadata
 from lanewise._ops.sdpa import scaled_dot_product_attention
 from lanewise._ops.state import selective_state_update
+from lanewise.integrations.context_parallel.attention import ContextParallel
+from lanewise.integrations.flash.activation import activate
 from lanewise.integrations.transformers import register_transformers
 
 __version__ = _native.version()
@@ -35,11 +37,13 @@ __all__ = [
     "AttentionSpec",
     "Aux",
     "Bundle",
+    "ContextParallel",
     "Kernel",
     "MergeSpec",
     "SparseMlaMetadataSpec",
     "SparseMlaSpec",
     "StateUpdateSpec",
+    "activate",
     "compile",
     "explain",
     "flash_attn_func",

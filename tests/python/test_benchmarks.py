@@ -153,3 +153,19 @@ def test_a_quick_run_checks_a_function_and_its_other_schedules(tmp_path):
     assert [each["status"] for each in found["ours"].values()] == ["ok", "ok", "refused"]
     assert not found["peers"]
     assert "trained layer 1, D=64" in table["names"]
+
+
+def test_the_check_of_a_backward_pass_reads_every_gradient(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT)
+    from benchmarks.backward import FlexBackward
+    from benchmarks.mods import LEARNT_TABLE
+    from benchmarks.workload import ERROR_BOUND
+
+    problem = FlexBackward("table", (2, 3, 96, 32), LEARNT_TABLE).problem("cpu", 0)
+    gradients = problem.functions["lanewise"]()(problem.inputs[0])
+    assert len(gradients) == 4
+    assert problem.error(gradients) <= ERROR_BOUND
+    for gradient in gradients:
+        gradient.view(-1)[-1] += 1
+        assert problem.error(gradients) > ERROR_BOUND
+        gradient.view(-1)[-1] -= 1

@@ -1,4 +1,4 @@
-"""The package's imports point one way, and one module has all of PyTorch's private API."""
+"""The package's imports point one way, and two modules have all of PyTorch's private API."""
 
 import ast
 import importlib.util
@@ -8,7 +8,7 @@ import pytest
 
 ROOT = Path(__file__).parents[2] / "python"
 LAYERS = ["_core", "_torch", "_trace", "_ops", "integrations"]
-PRIVATE = "lanewise._torch.private"
+PRIVATE = {"lanewise._torch.private", "lanewise._torch.private_flash"}
 # Private attributes of named tuples, of Python and of Transformers.
 NOT_PYTORCHS = {"_replace", "_fields", "_getframe"}
 NOT_PYTORCHS |= {"_attn_implementation", "_original_attn_impl", "_can_set_attn_implementation"}
@@ -72,8 +72,8 @@ def test_imports_point_one_way():
     assert faults(upward_imports, SOURCES) == {}
 
 
-def test_one_module_uses_pytorchs_private_api():
-    assert list(faults(private_uses, SOURCES)) == [PRIVATE], faults(private_uses, SOURCES)
+def test_two_modules_use_pytorchs_private_api():
+    assert set(faults(private_uses, SOURCES)) == PRIVATE, faults(private_uses, SOURCES)
 
 
 @pytest.mark.parametrize(

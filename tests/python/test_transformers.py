@@ -451,14 +451,6 @@ def test_autocast(device):
     assert errors[1] <= 3 * errors[0]
 
 
-def test_dropout_and_gradients_are_refused():
-    model = build("llama", "cpu", attention_dropout=0.1)
-    with pytest.raises(ValueError, match="dropout"):
-        model.train()(tokens("cpu"))
-    with torch.enable_grad(), pytest.raises(RuntimeError, match="gradient"):
-        model.eval()(tokens("cpu"))
-
-
 def test_transformers_is_optional():
     script = "import sys; sys.modules['transformers'] = None; import lanewise; "
     script += "lanewise.register_transformers()"

@@ -6,12 +6,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from lanewise._ops.arguments import finite, flag, integer, real
-from lanewise._torch.calls import autocast_dtype, refuse_gradients
+from lanewise._ops.arguments import finite, flag, integer, rate
+from lanewise._torch.calls import autocast_dtype, needs_gradients
 from lanewise.integrations.transformers.arguments import eager_parameters, refuse_unknown
 from lanewise.integrations.transformers.batching import read_step
 from lanewise.integrations.transformers.mask import Band, LazyMask, band_of
 from lanewise.integrations.transformers.op import attend, attend_packed
+from lanewise.integrations.transformers.training import train, train_packed
 
 _Reach = tuple[int | None, int | None]  # How many keys a query sees to its left and right.
 _NO_BOUNDS = (None,) * (len(Band._fields) - 1)  # The op takes all of a band but `is_padded`.
@@ -142,8 +143,7 @@ def attention(
     **others: Any,
 ) -> tuple[Tensor, None]:
     """An entry of AttentionInterface. A model passes on all of its own keyword arguments too."""
-    if dropout is not None and real("dropout", dropout):
-        raise ValueError("Lanewise has no dropout; call model.eval()")
+    dropout = 0.0 if dropout is None else rate("dropout", dropout)
     refuse_unknown(type(module), others)
     if query.ndim != 4 or key.ndim != 4 or value.ndim != 4:
         shapes = ", ".join(str(list(tensor.shape)) for tensor in (query, key, value))
@@ -181,9 +181,7 @@ def attention(
         )
     if position_bias is not None:
         _check_broadcasts("position_bias", position_bias, (*query.shape[:3], key.shape[2]))
-    # An export only records the op, which refuses gradients when it runs.
-    if torch.compiler.is_dynamo_compiling() or not torch.compiler.is_exporting():
-        refuse_gradients(query, key, value, sinks, dense, position_bias)
+    trains = needs_gradients(query, key, value, sinks, dense, position_bias) or dropout > 0
 
     if (dtype := autocast_dtype(query)) is not None:  # Rotary embeddings come out in float32.
         query, key, value = query.to(dtype), key.to(dtype), value.to(dtype)
@@ -191,10 +189,12 @@ def attention(
     if starts is not None and attention_mask is None and position_bias is None:
         longest_q = _hint("max_length_q", others.get("max_length_q", others.get("max_seqlen_q")))
         hints = longest_q, _hint("max_length_k", longest_kv)
-        return attend_packed(*common, *reach, *starts, *hints, batched), None
+        packed = (*common, *reach, *starts, *hints, batched)
+        return train_packed(dropout, *packed) if trains else attend_packed(*packed), None
     band = band or _implied_band(query, key, reach)
     bounds: Sequence[Any] = _NO_BOUNDS if band is None else band[:-1]
-    return attend(*common, dense, position_bias, *bounds, *(starts or ())), None
+    arguments: Sequence[Any] = (*common, dense, position_bias, *bounds, *(starts or ()))
+    return train(dropout, *arguments) if trains else attend(*arguments), None
 
 
 def paged_attention(*args: Any, **kwargs: Any) -> tuple[Tensor, None]:

@@ -1,0 +1,1 @@
+"""Attention over a sequence that is shared out among processes."""

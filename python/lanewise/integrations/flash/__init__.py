@@ -1,0 +1,1 @@
+"""Lanewise as the kernels behind PyTorch's own flash attention ops."""
