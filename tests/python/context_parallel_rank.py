@@ -26,7 +26,7 @@ def inputs(device):
 def cases(table):
     """Each is a mask mod and a score mod."""
     at = torch.arange(LENGTH, device=table.device)
-    cuts = at.new_tensor([[150, 170, 230], [20, 190, 200]])
+    cuts = at.new_tensor([[150, 170, 230], [20, 140, 200]])
     doc = (at[:, None] >= cuts[:, None]).sum(2)
     reach, slope = at.new_tensor([3, 9, 20, 5]), 0.03
     return {

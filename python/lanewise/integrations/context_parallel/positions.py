@@ -44,5 +44,6 @@ def placed_call(
     tensors = {name: each for name, each in given.items() if each is not None}
     for name, positions in (("q_at", q_at), ("kv_at", kv_at)):
         if name in options.score_mod + options.mask_mod:
-            tensors[name + LOOSE] = positions
+            # A rank may see no key, but an aux tensor cannot be empty.
+            tensors[name + LOOSE] = positions if len(positions) else positions.new_zeros(1)
     return [*tensors.values()], " ".join(tensors), options
