@@ -19,7 +19,8 @@ def rescheduled(calls: Sequence[Call], device: str, schedule: Schedule) -> list[
     kernel = cache(partial(lanewise.compile, device=device, schedule=schedule))
 
     def repeat(spec: str, arguments: dict[str, Any], out: torch.Tensor) -> torch.Tensor:
-        kernel(spec)(**arguments)
+        with torch.no_grad():
+            kernel(spec)(**arguments)
         return out
 
     repeats: list[Call] = []
