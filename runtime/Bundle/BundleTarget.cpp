@@ -13,7 +13,12 @@ std::string_view fromEnvironment(const char *name) {
   return value ? value : "";
 }
 
-/// The index of the best level that this machine runs, and that LANEWISE_CPU_ISA allows.
+const CpuLevel *levelOf(std::string_view architecture) {
+  return std::ranges::find(cpuLevels, architecture, &CpuLevel::architecture);
+}
+
+} // namespace
+
 std::ptrdiff_t hostLevel() {
 #ifdef __x86_64__
   __builtin_cpu_init();
@@ -30,12 +35,6 @@ std::ptrdiff_t hostLevel() {
   throw badInput("the cpu target needs an x86-64 machine");
 #endif
 }
-
-const CpuLevel *levelOf(std::string_view architecture) {
-  return std::ranges::find(cpuLevels, architecture, &CpuLevel::architecture);
-}
-
-} // namespace
 
 std::string targetOf(const std::string &target, const std::string &architecture) {
   if (target != "cpu")

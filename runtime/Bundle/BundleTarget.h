@@ -17,6 +17,9 @@ struct CpuLevel {
 constexpr std::array<CpuLevel, 3> cpuLevels = {
     {{"sse2", "x86-64"}, {"avx2", "x86-64-v3"}, {"avx512", "x86-64-v4"}}};
 
+/// The index of the best level that this machine runs, and that LANEWISE_CPU_ISA allows.
+std::ptrdiff_t hostLevel();
+
 /// As a manifest spells it: "sm_80", or "cpu-avx2".
 std::string targetOf(const std::string &target, const std::string &architecture);
 std::string targetOf(const BundleEntry &entry);

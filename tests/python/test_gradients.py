@@ -267,3 +267,20 @@ def test_dropout(device, function):
     assert not torch.equal(again, kept)
     results = results_and_gradients(lambda *t: function(*t, dropout_p=1), qkv(device))
     assert not any(result.any() for result in results)
+
+
+@pytest.mark.parametrize("is_causal", [False, True])
+@pytest.mark.parametrize("rows", [1, 40])
+@pytest.mark.parametrize("low", [-1e30, torch.finfo(torch.float32).min])
+def test_a_row_that_a_finite_number_masks_wholly_has_equal_weights(device, low, rows, is_causal):
+    mask = torch.zeros(2, 1, rows, 56, device=device)
+    mask[0], mask[1, ..., :7] = low, low
+
+    def lowered(score, b, h, q, kv):
+        return score + mask.double().expand(2, 4, 40, 56)
+
+    check(
+        lambda *t: grouped(*t, mask, is_causal=is_causal),
+        lambda *t: output(*t, lowered, causal if is_causal else None),
+        qkv(device),
+    )

@@ -153,8 +153,9 @@ void forEachRow(Emitter &b, Scratch &scratch, Value tile, function_ref<void(Valu
 }
 
 /// Fills a row-major matrix with the gather's rows from `firstRow` on. With `addresses`, it notes
-/// where each row is, and leaves where it lies one that needs no change.
-void gatherRows(Emitter &b, tile::GatherOp op, const Matrix &matrix, Value firstRow,
+/// where each row is, and leaves where it lies one that needs no change. At `end`, if that is
+/// given, it notes where the zeros start.
+void gatherRows(Emitter &b, tile::GatherOp op, const Matrix &matrix, Value firstRow, Value end = {},
                 const Matrix *addresses = nullptr) {
   const int64_t length = op.getRun();
   b.loop(matrix.rows, 1, [&](Value row) {
@@ -167,9 +168,10 @@ void gatherRows(Emitter &b, tile::GatherOp op, const Matrix &matrix, Value first
       };
       if (addresses)
         note(to.start);
-      auto copy = [&] {
-        addresses &&from.element == to.element ? note(from.start) : copyRun(b, from, to, length);
-      };
+      if (end)
+        b.branch(source[1], [&] { b.store(b.addi(row, b.index(1)), end); });
+      const bool lent = addresses != nullptr && from.element == to.element;
+      auto copy = [&] { lent ? note(from.start) : copyRun(b, from, to, length); };
       auto repeat = [&] { fillRun(b, b.load(from.element, from.start), to, length); };
       b.branch(
           source[1], [&] { source.size() == 3 ? b.branch(source[2], repeat, copy) : copy(); },
@@ -200,16 +202,19 @@ void copyTogether(Emitter &b, Scratch &scratch, ArrayRef<Handover> copies) {
 void lower(tile::GatherOp op, Scratch &scratch) {
   Emitter b(op);
   const Matrix buffer = scratch.matrixOf(b, op.getBuffer());
+  const Value end = isOnlyGathered(op.getBuffer()) ? scratch.endOf(b, op.getBuffer()) : Value();
+  if (end)
+    b.store(b.index(0), end);
   if (lendsRows(op.getBuffer())) {
     const Matrix addresses = scratch.rowsOf(b, op.getBuffer());
     b.branch(
         b.is(realRowsAt(op), Emitter::Int::sle, fewRows),
-        [&] { gatherRows(b, op, buffer, b.index(0), &addresses); },
-        [&] { gatherRows(b, op, buffer, b.index(0)); });
+        [&] { gatherRows(b, op, buffer, b.index(0), end, &addresses); },
+        [&] { gatherRows(b, op, buffer, b.index(0), end); });
     return;
   }
   if (!buffer.inPanels) {
-    gatherRows(b, op, buffer, b.index(0));
+    gatherRows(b, op, buffer, b.index(0), end);
     return;
   }
   const Matrix staged = scratch.staging(b, buffer.cols, buffer.element);

@@ -29,7 +29,12 @@ Emitter::Values Emitter::fold(int64_t end, int64_t step, ValueRange initial,
     return initial;
   if (end <= step)
     return body(index(0), initial);
-  const Values bounds = {index(0), index(end), index(step)};
+  return fold(index(end), step, initial, body);
+}
+
+Emitter::Values Emitter::fold(Value end, int64_t step, ValueRange initial,
+                              function_ref<Values(Value, ValueRange)> body) {
+  const Values bounds = {index(0), end, index(step)};
   auto op = scf::ForOp::create(*this, bounds[0], bounds[1], bounds[2], initial,
                                [](OpBuilder &, Location, Value, ValueRange) {});
   const InsertionGuard guard(*this);

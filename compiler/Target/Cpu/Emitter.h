@@ -29,6 +29,8 @@ public:
   /// Runs `body` at 0, `step`, ... below `end`, and gives the last values that it carried.
   Values fold(int64_t end, int64_t step, mlir::ValueRange initial,
               llvm::function_ref<Values(Value at, mlir::ValueRange carried)> body);
+  Values fold(Value end, int64_t step, mlir::ValueRange initial,
+              llvm::function_ref<Values(Value at, mlir::ValueRange carried)> body);
   void loop(int64_t end, int64_t step, llvm::function_ref<void(Value at)> body);
   /// Covers [0, `end`) with a loop over pieces of `step`, then a shorter piece if need be.
   void pieces(int64_t end, int64_t step, llvm::function_ref<void(Value at, int64_t size)> body);

@@ -1,12 +1,11 @@
 #include "compiler/Target/Cpu/Isa.h"
 
-#include "runtime/Error.h"
+#include "runtime/Bundle/BundleTarget.h"
 
 #include "mlir/IR/Operation.h"
 
 #include <algorithm>
 #include <array>
-#include <cstdlib>
 
 namespace lanewise::cpu {
 namespace {
@@ -20,17 +19,6 @@ constexpr std::array<Isa, 3> levels = {{
      .matmulPanels = 4,
      .matmulCols = 6},
 }};
-
-const Isa &bestIsa() {
-#ifdef __x86_64__
-  __builtin_cpu_init();
-  if (__builtin_cpu_supports("x86-64-v4"))
-    return levels[2];
-  return __builtin_cpu_supports("x86-64-v3") ? levels[1] : levels[0];
-#else
-  throw badInput("the cpu target needs an x86-64 machine");
-#endif
-}
 
 } // namespace
 
@@ -46,15 +34,6 @@ const Isa *findIsa(std::string_view name, mlir::Operation *op) {
   return level;
 }
 
-const Isa &hostIsa() {
-  const char *name = std::getenv("LANEWISE_CPU_ISA");
-  if (name == nullptr || *name == '\0')
-    return bestIsa();
-  const Isa *limit = findIsa(name);
-  if (limit == nullptr)
-    throw badInput("LANEWISE_CPU_ISA is '" + std::string(name) +
-                   "', but must be sse2, avx2 or avx512");
-  return *std::min(limit, &bestIsa());
-}
+const Isa &hostIsa() { return levels.at(hostLevel()); }
 
 } // namespace lanewise::cpu

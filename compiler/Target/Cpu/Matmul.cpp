@@ -21,6 +21,8 @@ public:
         vector(Emitter::vectorOf(result.element)) {
     if (op.getAcc())
       acc = scratch.matrixOf(b, op.getAcc());
+    if (isOnlyGathered(op.getRhs()))
+      rhsEnd = b.load(b.getI64Type(), scratch.endOf(b, op.getRhs()));
   }
 
   void run(tile::MatmulOp op, Scratch &scratch, const Isa &isa) {
@@ -67,7 +69,12 @@ private:
   void emitBlock(const RegisterBlock &block) {
     Emitter::Values sums(block.panels * block.cols, b.number(vector, 0));
     const int64_t unroll = lhs.cols % 2 == 0 && !rhs.inPanels ? 2 : 1;
-    sums = b.fold(lhs.cols, unroll, sums, [&](Value depth, ValueRange carried) {
+    Value end = b.index(lhs.cols);
+    if (rhsEnd)
+      end = transposed ? b.make<arith::SelectOp>(b.is(block.col, Emitter::Int::slt, rhsEnd), end,
+                                                 b.index(0))
+                       : rhsEnd;
+    sums = b.fold(end, unroll, sums, [&](Value depth, ValueRange carried) {
       return emitSteps(block, depth, unroll, carried);
     });
     // Added last, a large accumulator rounds once a matmul and not once a product.
@@ -108,6 +115,7 @@ private:
   std::optional<Matrix> acc;
   bool transposed;
   Type vector;
+  Value rhsEnd; ///< If known, the row from which the right operand is zeros, and is passed over.
 };
 
 } // namespace

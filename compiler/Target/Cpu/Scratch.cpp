@@ -32,6 +32,12 @@ bool isReadAsTile(Value buffer) {
   });
 }
 
+bool isOnlyGathered(Value buffer) {
+  return buffer.getDefiningOp<tile::AllocOp>() && !isReadAsTile(buffer) &&
+         llvm::any_of(buffer.getUsers(), llvm::IsaPred<tile::GatherOp>) &&
+         llvm::all_of(buffer.getUsers(), llvm::IsaPred<tile::GatherOp, tile::MatmulOp>);
+}
+
 Value realRowsAt(Operation *op) {
   for (; op && op->getBlock(); op = op->getPrevNode() ? op->getPrevNode() : op->getParentOp())
     if (auto real = dyn_cast<tile::RealRowsOp>(op))
@@ -41,8 +47,7 @@ Value realRowsAt(Operation *op) {
 
 bool lendsRows(Value buffer) {
   const auto [rows, cols] = tile::shapeOf(buffer.getType());
-  if (!buffer.getDefiningOp<tile::AllocOp>() || buffer.use_empty() || cols % 8 != 0 ||
-      rows % 8 != 0)
+  if (!isOnlyGathered(buffer) || cols % 8 != 0 || rows % 8 != 0)
     return false;
   const Value count = realRowsAt(*buffer.user_begin());
   return count && llvm::all_of(buffer.getUsers(), [&](Operation *user) {
@@ -50,8 +55,7 @@ bool lendsRows(Value buffer) {
            auto matmul = dyn_cast<tile::MatmulOp>(user);
            return realRowsAt(user) == count &&
                   (gather ? std::cmp_equal(gather.getRun(), cols)
-                          : matmul && matmul.getLhs() != buffer &&
-                                tile::shapeOf(matmul.getType()).row == panelRows &&
+                          : tile::shapeOf(matmul.getType()).row == panelRows &&
                                 tile::shapeOf(matmul.getType()).col % 8 == 0);
          });
 }
@@ -59,8 +63,8 @@ bool lendsRows(Value buffer) {
 Scratch::Scratch(Operation *kernel, Value base) : base(base), slotOf(assignSlots(kernel)) {
   kernel->walk([&](Operation *op) {
     if (auto alloc = dyn_cast<tile::AllocOp>(op)) {
-      if (lendsRows(alloc.getResult())) // The addresses lie before the buffer.
-        reserved += alloc.getType().getRows() * int64_t{sizeof(int64_t)};
+      if (isOnlyGathered(alloc.getResult())) // Its end and its rows' addresses lie before it.
+        reserved += roundUp((alloc.getType().getRows() + 1) * int64_t{sizeof(int64_t)}, cacheLine);
       reserve(alloc.getResult(), alloc.getStages());
     }
     // Every slot holds an op's result or is handed a tile.
@@ -98,6 +102,10 @@ Matrix Scratch::rowsOf(Emitter &b, Value buffer) {
   const int64_t rows = tile::shapeOf(buffer.getType()).row;
   const int64_t offset = offsets.at(buffer) - rows * int64_t{sizeof(int64_t)};
   return {b.advance(base, b.getI8Type(), b.index(offset)), 1, rows, b.getI64Type(), false};
+}
+
+Value Scratch::endOf(Emitter &b, Value buffer) {
+  return b.advance(rowsOf(b, buffer).base, b.getI64Type(), b.index(-1));
 }
 
 Matrix Scratch::staging(Emitter &b, int64_t cols, Type element) {

@@ -17,6 +17,8 @@ public:
 
   /// Of a buffer that `lendsRows`, the address of each row: an `i64` matrix of one row.
   Matrix rowsOf(Emitter &b, mlir::Value buffer);
+  /// Of a buffer that `isOnlyGathered`, where an `i64` says from which row on it is all zeros.
+  mlir::Value endOf(Emitter &b, mlir::Value buffer);
   /// 16 row-major rows of at least `cols` columns, good until the next op's lowering.
   Matrix staging(Emitter &b, int64_t cols, mlir::Type element);
 
@@ -34,6 +36,9 @@ private:
 
 /// Whether a buffer, or any stage of it, is read or written a column of rows at a time.
 bool isReadAsTile(mlir::Value buffer);
+
+/// Whether a buffer is only gathered, and only read as a right operand.
+bool isOnlyGathered(mlir::Value buffer);
 
 /// The count of the `tile.real_rows` that `op` follows, or null.
 mlir::Value realRowsAt(mlir::Operation *op);

@@ -14,7 +14,7 @@ from lanewise._ops.arguments import TORCH_NAMES, finite, flag, rate
 from lanewise._ops.padding import dense_mask, padded_inputs, padded_size, unexpanded
 from lanewise._ops.settings import declared, split_scale
 from lanewise._ops.training.autograd import attend
-from lanewise._ops.training.options import ROWS, Options
+from lanewise._ops.training.options import LOOSE, ROWS, Options
 from lanewise._torch.calls import autocast, autocast_dtype, needs_gradients, situation, watched
 from lanewise._torch.custom_op import define_op
 from lanewise._torch.private import maker
@@ -121,6 +121,23 @@ def _attend(
     return _launch(query, key, value, attn_mask, causal, scale, None)
 
 
+def _level(mask: Tensor, causal: int, queries: int) -> Tensor:
+    """The most that a float mask adds to each query's scores, to be taken off again.
+
+    A row that is masked wholly, by a finite number, has an LSE too large to hold the count of its
+    keys. The backward pass would find each weight to be 1.
+    """
+    mask, keys = unexpanded(mask.detach()), mask.shape[3]
+    if not causal:
+        return mask.amax(3).nan_to_num(neginf=0)
+    ahead = min(0 if causal & _UPPER_LEFT else keys, keys - queries if causal & _LOWER_RIGHT else 0)
+    last = torch.arange(ahead, queries + ahead, device=mask.device).clamp(0, mask.shape[3] - 1)
+    if mask.shape[2] == 1:
+        return mask.cummax(3).values[:, :, 0, last].nan_to_num(neginf=0)
+    unseen = torch.arange(mask.shape[3], device=mask.device) > last[:, None]
+    return mask.masked_fill(unseen, -torch.inf).amax(3).nan_to_num(neginf=0)
+
+
 def _train(
     query: Tensor,
     key: Tensor,
@@ -132,9 +149,13 @@ def _train(
 ) -> Tensor:
     mask = _by_key(attn_mask, key.shape[2])
     score_mod, mask_mod = _mods(causal, None if mask is None else mask.dtype)
+    tensors = {"attn_mask" + ROWS: mask}
+    if mask is not None and score_mod:
+        score_mod += " - level[b, h, q]"
+        tensors["level" + LOOSE] = _level(mask, causal, query.shape[2])
     right = 0 if causal & _LOWER_RIGHT else -1
     options = Options("bhsd", scale, -1, right, score_mod, mask_mod=mask_mod, dropout=dropout)
-    return attend(query, key, value, {"attn_mask" + ROWS: mask}, options)[0]
+    return attend(query, key, value, tensors, options)[0]
 
 
 def _fold(tensor: Tensor, batch: tuple[int, ...], heads: int) -> Tensor:

@@ -21,14 +21,13 @@ _NO_BOUNDS = (None,) * (len(Band._fields) - 1)  # The op takes all of a band but
 def _check_broadcasts(name: str, tensor: Tensor, shape: Sequence[int]) -> None:
     if not isinstance(tensor, Tensor):
         raise TypeError(f"{name} must be a tensor, not {type(tensor).__name__}")
-    sizes = zip(tensor.shape, shape, strict=False)
-    if tensor.ndim != 4 or any(size != full and size != 1 for size, full in sizes):
+    sizes, dtype = tensor.shape, tensor.dtype
+    if len(sizes) != 4 or any(x != full and x != 1 for x, full in zip(sizes, shape, strict=True)):
         raise ValueError(
-            f"{name} must have 4 axes and broadcast to {list(shape)}; it is {list(tensor.shape)}"
+            f"{name} must have 4 axes and broadcast to {list(shape)}; it is {list(sizes)}"
         )
-    is_boolean_mask = name == "attention_mask" and tensor.dtype == torch.bool
-    if not tensor.dtype.is_floating_point and not is_boolean_mask:
-        raise ValueError(f"{name} cannot be {tensor.dtype}")
+    if not dtype.is_floating_point and (name, dtype) != ("attention_mask", torch.bool):
+        raise ValueError(f"{name} cannot be {dtype}")
 
 
 def _sinks(s_aux: Tensor | None, sinks: Tensor | None, query: Tensor) -> Tensor | None:
@@ -96,10 +95,10 @@ def _implied_band(query: Tensor, key: Tensor, reach: _Reach) -> Band | None:
 
 def _split_mask(mask: Tensor, query: Tensor, key: Tensor) -> tuple[Band | None, Tensor | None]:
     """The mask as a band where it still is one, else as a plain tensor."""
-    _check_broadcasts("attention_mask", mask, (*query.shape[:3], key.shape[2]))
     band = band_of(mask)
     if band is not None and mask.shape == (query.shape[0], 1, query.shape[2], key.shape[2]):
         return band, None
+    _check_broadcasts("attention_mask", mask, (*query.shape[:3], key.shape[2]))
     return None, mask.written_out() if isinstance(mask, LazyMask) else mask
 
 
