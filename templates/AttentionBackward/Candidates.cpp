@@ -1,6 +1,6 @@
 // The schedules that a backward pass may have, best first.
 #include "dialects/Lw/Masks.h"
-#include "templates/AttentionBackward/Plan.h"
+#include "templates/AttentionBackward/Learnt.h"
 #include "templates/Kit/Mods/AuxTensor.h"
 #include "templates/Kit/Schedules/Scheduler.h"
 
@@ -23,6 +23,7 @@ ArrayRef<Field<Schedule>> Schedule::fields() {
                                               {"sum_stages", &S::sumStages},
                                               {"loaders", &S::loaders},
                                               {"writers", &S::writers},
+                                              {"diagonals", &S::diagonals},
                                               {"registers", &S::registers},
                                               {"overlap", &S::overlap},
                                               {"sum_cols", &S::sumCols},
@@ -93,6 +94,7 @@ List candidatesLike(Schedule s, lw::AttentionBackwardOp op, const Operands &tens
                     const Scheduler &scheduler) {
   const Target &target = scheduler.target;
   List list;
+  const bool hasRelativeBias = llvm::any_of(learntLoadsOf(op), isRelativeBias);
   // Stages of Q, of dO, and of dS; then those of dQ, and its columns.
   constexpr std::array<std::array<int, 5>, 10> depths = {{{3, 2, 2, 2, 0},
                                                           {2, 2, 2, 2, 0},
@@ -113,8 +115,9 @@ List candidatesLike(Schedule s, lw::AttentionBackwardOp op, const Operands &tens
         s.rows = rows, s.cols = cols, s.across = across, s.auxStages = auxStages;
         s.stages = stages, s.gradientStages = gradientStages, s.weightStages = weightStages;
         s.sumStages = std::max(sumStages, 1), s.sumCols = sumCols;
-        s.writers = sumStages == 0 ? 0 : op.getDeterministic() ? 2 : 1;
-        s.overlap = target.asyncMatmul && stages > 1 && cols < 128;
+        s.diagonals = target.tma && hasRelativeBias;
+        s.writers = sumStages == 0 ? 0 : op.getDeterministic() && !s.diagonals ? 2 : 1;
+        s.overlap = 1;
         scheduler.force(list.emplace_back(s));
         list.back().auxByTma = s.auxByTma;
       }
@@ -144,9 +147,9 @@ std::string faultOf(const Schedule &s, lw::AttentionBackwardOp op, const Target 
                                                             s.registers < 24 || s.registers > 160)))
     return "there may be at most 256 consumers, and registers must be 0, or with two warpgroups a "
            "multiple of 8 from 24 to 160";
-  if (s.overlap && (!target.asyncMatmul || s.stages < 2))
-    return "overlap needs a target whose matmul is asynchronous, "
-           "and two stages";
+  if (s.diagonals &&
+      (s.diagonals > 1 || !target.tma || s.cols != 2 * target.lanes || s.writers > 1))
+    return "diagonals must be 0, or 1 on a target with TMA, with 64 cols and at most one writer";
   if (s.sumCols != 0 && s.sumCols != 64)
     return "sum_cols must be 0 or 64";
   if (s.listed ? op.getMask().empty() : !lw::probesOf(op).empty())

@@ -15,8 +15,9 @@ constexpr int flagBits = 2; ///< Above them is a tile's slot, plus 1.
 
 } // namespace
 
-StripFeed::StripFeed(KernelBuilder &k, const Plan &plan, const StripOrder &order, QuerySums &sums)
-    : k(k), plan(plan), order(order), sums(sums) {
+StripFeed::StripFeed(KernelBuilder &k, const Plan &plan, const StripOrder &order, QuerySums &sums,
+                     Passage &passage)
+    : k(k), plan(plan), order(order), sums(sums), passage(passage), steps(k.i32(0)) {
   const Schedule &s = plan.schedule;
   const Type element = plan.tensors.operand;
   first[Keys] = {k.alloc(1, s.rows, plan.depth, element), k.alloc(1, s.rows, plan.width, element)};
@@ -54,14 +55,13 @@ void StripFeed::release(Stream stream) {
   rings[stream]->advance();
 }
 
-void StripFeed::advance() {
-  if (rings[Queries])
-    rings[Queries]->advance();
-}
-
-void StripFeed::releaseQueries() {
-  if (rings[Queries])
-    rings[Queries]->releaseLast();
+Val StripFeed::beginStep() {
+  const Val index = steps;
+  steps = index + 1;
+  for (const Stream stream : {Queries, Gradients, Columns})
+    if (rings[stream])
+      rings[stream]->seek(index);
+  return index;
 }
 
 /// A query past the end weighs nothing.
@@ -129,10 +129,14 @@ void StripFeed::send(Stream stream, const Work &work, const Val &begin, const Va
   rings[stream]->advance();
 }
 
-Step StripFeed::stepOf(TileWalk &through, const Work &work) const {
+Step StripFeed::stepOf(TileWalk &through, const Work &work) {
   const KvTile tile = through.next();
-  return {tile.begin, tile.full, tile.more, plan.schedule.listed ? tile.slot : k.i32(-1),
-          plan.ordered ? order.turnAt(k, work, tile.begin) : k.i32(0)};
+  return {tile.begin,
+          tile.full,
+          tile.more,
+          plan.schedule.listed ? tile.slot : k.i32(-1),
+          plan.ordered ? order.turnAt(k, work, tile.begin) : k.i32(0),
+          beginStep()};
 }
 
 /// A strip's first queries go before its keys, which have to wait for the strip before to end.
@@ -154,7 +158,8 @@ void StripFeed::produce() {
                                              select(step.more, int{More}, 0)};
              if (plan.ordered && plan.schedule.writers == 0)
                message.push_back(step.turn);
-             sums.announce(work, step.begin, step.turn);
+             sums.announce(work, step);
+             passage.announce(work, step.begin, step.index);
              send(Columns, work, step.begin, {});
              send(Queries, work, step.begin, message);
              send(Gradients, work, step.begin, {});
@@ -163,7 +168,8 @@ void StripFeed::produce() {
            });
   });
   rings[Keys]->tell(Vals(order.words() + 1, k.i32(0)));
-  sums.close();
+  sums.close(steps);
+  passage.close(steps);
 }
 
 void StripFeed::consume(function_ref<void(const Work &, const Val &)> compute) {
@@ -196,11 +202,15 @@ void StripFeed::run(function_ref<void(const Work &, const Val &)> compute) {
   const auto producer = [&] { produce(); };
   const auto even = [&] { sums.write(0); };
   const auto odd = [&] { sums.write(1); };
-  const std::array<Role, 4> roles = {{{consumers, share, consumer},
-                                      {s.loaders, s.registers, producer},
-                                      {k.target.lanes, s.registers, even},
-                                      {k.target.lanes, s.registers, odd}}};
-  k.roles(ArrayRef(roles).take_front(2 + s.writers));
+  const auto summer = [&] { passage.sumDiagonals(); };
+  SmallVector<Role> roles = {{consumers, share, consumer}, {s.loaders, s.registers, producer}};
+  if (s.writers > 0)
+    roles.push_back({k.target.lanes, s.registers, even});
+  if (s.writers > 1)
+    roles.push_back({k.target.lanes, s.registers, odd});
+  if (s.diagonals)
+    roles.push_back({2 * k.target.lanes, s.registers, summer});
+  k.roles(roles);
 }
 
 Step StripFeed::next() {
@@ -210,10 +220,14 @@ Step StripFeed::next() {
     fill(Gradients, *current, step.begin);
     return step;
   }
+  const Val index = beginStep();
   const Vals message = rings[Queries]->take(/*forMatmul=*/true);
-  return {message[0], (message[1] & int{Full}) != 0, (message[1] & int{More}) != 0,
+  return {message[0],
+          (message[1] & int{Full}) != 0,
+          (message[1] & int{More}) != 0,
           plan.schedule.listed ? (message[1] >> flagBits) - 1 : k.i32(-1),
-          message.size() > 2 ? message[2] : k.i32(0)};
+          message.size() > 2 ? message[2] : k.i32(0),
+          index};
 }
 
 Val StripFeed::takeGradients() {

@@ -1,16 +1,10 @@
 #pragma once
 
+#include "templates/AttentionBackward/Passage.h"
 #include "templates/AttentionBackward/QuerySums.h"
 #include "templates/Kit/Masks/TileWalk.h"
 
 namespace lanewise::backward {
-
-/// A tile of queries that a strip meets.
-struct Step {
-  Val begin, full, more;
-  Val slot; ///< Of its bits in the lists; negative for none.
-  Val turn; ///< Among the strips that add to its dQ, where that is ordered.
-};
 
 /// Brings strips, their live tiles of queries, and the data of both. Where there are roles a
 /// producer does that ahead of time; elsewhere each is done when it is asked for.
@@ -21,7 +15,8 @@ public:
   /// A query's LSE, as `Pullback::baseOf` has it, and its delta.
   enum Statistic { Base, Delta };
 
-  StripFeed(KernelBuilder &k, const Plan &plan, const StripOrder &order, QuerySums &sums);
+  StripFeed(KernelBuilder &k, const Plan &plan, const StripOrder &order, QuerySums &sums,
+            Passage &passage);
 
   /// Builds the kernel. `compute` also gets whether the strip has any step. It releases the keys
   /// once, and the others once for each `next`.
@@ -33,14 +28,13 @@ public:
   Val statistic(Statistic which, const Work &work, const Val &begin, mlir::Type scores) const;
   Vals buffers(Stream stream) const;
   void release(Stream stream);
-  /// The queries are left for the next ones, and released later.
-  void advance();
-  void releaseQueries();
 
 private:
   void produce();
   void consume(llvm::function_ref<void(const Work &, const Val &)> compute);
-  Step stepOf(TileWalk &through, const Work &work) const;
+  /// Turns the rings to the next step, and gives its index.
+  Val beginStep();
+  Step stepOf(TileWalk &through, const Work &work);
   void fill(Stream stream, const Work &work, const Val &begin) const;
   void send(Stream stream, const Work &work, const Val &begin, const Vals &message);
   Val statisticAt(Statistic which, const Work &work, const Val &q) const;
@@ -49,6 +43,8 @@ private:
   const Plan &plan;
   const StripOrder &order;
   QuerySums &sums;
+  Passage &passage;
+  Var steps;                 ///< Of all the strips so far.
   std::array<Vals, 4> first; ///< Stages.
   std::array<std::optional<Ring>, 4> rings;
   /// With no roles, of the work in hand.

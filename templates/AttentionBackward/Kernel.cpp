@@ -8,18 +8,6 @@ using namespace mlir;
 namespace lanewise::backward {
 namespace {
 
-/// The buffers through which dS, and where groups share rows P too, reach a matmul.
-struct Passage {
-  Passage(KernelBuilder &k, const Plan &plan) : steps(k.i32(0)) {
-    const Schedule &s = plan.schedule;
-    for (int i = 0; i < std::min(s.across, 2); ++i)
-      buffers.push_back(k.alloc(s.weightStages, s.rows, s.cols, plan.tensors.operand));
-  }
-
-  Vals buffers;
-  Var steps; ///< Of all the strips so far.
-};
-
 /// The computation of one piece.
 class Strip {
 public:
@@ -31,10 +19,9 @@ public:
                     0)),
         dValue(k.fill(k.tileType(s.rows, plan.width, s.across), 0)) {}
 
-  /// The weights are computed under dP, and dQ is added under dK, which with `overlap` runs on into
-  /// the next step.
+  /// The weights are computed under dP, and dQ is added under dK.
   void walk() {
-    Var more = k.flag(true), holds = k.flag(false);
+    Var more = k.flag(true);
     k.loop([&] { return more; },
            [&] {
              const Step step = feed.next();
@@ -42,8 +29,6 @@ public:
              const Vals keys = feed.buffers(StripFeed::Keys);
              const Val query = feed.buffers(StripFeed::Queries)[0];
              const Val products = k.matmul(keys[0], transposed(query));
-             if (s.overlap)
-               finishStep(1, holds);
              const Val dOut = feed.takeGradients();
              const Val dWeights = k.matmul(keys[1], transposed(dOut));
 
@@ -55,17 +40,14 @@ public:
                  landed, feed.statistic(StripFeed::Delta, work, step.begin, scoreType));
              feed.release(StripFeed::Columns);
 
-             const Val dQuery = multiply(weights, dScores, keys[0], query, dOut);
+             const Val dQuery = multiply(step, weights, dScores, keys[0], query, dOut);
              pullback.sumLearnt();
-             sums.add(k.wait(dQuery, 1), work, step.begin, step.turn);
+             sums.add(k.wait(dQuery, 1), work, step);
              pullback.addLearnt(step); // Not sooner: the fence after a `put` would wait for it.
-             feed.advance();
-             holds = k.flag(true), more = step.more;
-             if (!s.overlap)
-               finishStep(0, holds);
+             dKey = k.wait(dKey);
+             feed.release(StripFeed::Queries);
+             more = step.more;
            });
-    if (s.overlap)
-      finishStep(0, k.flag(true));
   }
 
   /// A dense batch has zeros past a row's `kv_lens`.
@@ -103,39 +85,20 @@ public:
   }
 
 private:
-  void finishStep(int pending, const Val &holds) {
-    dKey = k.wait(dKey, pending);
-    k.when(holds, [&] { feed.releaseQueries(); });
-  }
-
   /// Starts dV, dQ and dK, and gives dQ.
-  Val multiply(Val weights, Val dScores, const Val &key, const Val &query, const Val &dOut) {
-    if (s.across == 1)
+  Val multiply(const Step &step, const Val &weights, const Val &dScores, const Val &key,
+               const Val &query, const Val &dOut) {
+    const bool wholeRows = s.across == 1;
+    if (wholeRows)
       dValue = k.matmul(weights, dOut, dValue);
-    if (s.weightStages == 1)
-      k.sync();
-    const Val shared = put(dScores, 0);
-    if (s.across > 1)
-      dScores = shared, weights = put(weights, 1);
-    k.sync();
-    passage.steps = passage.steps + 1;
-    if (s.across > 1)
-      dValue = k.matmul(weights, dOut, dValue);
-    const Val dQuery = k.matmul(transposed(shared), key);
-    dKey = k.matmul(dScores, query, dKey);
+    const Vals shared = passage.put(wholeRows ? Vals{dScores} : Vals{dScores, weights}, step.index);
+    if (!wholeRows)
+      dValue = k.matmul(shared[1], dOut, dValue);
+    const Val dQuery = k.matmul(transposed(shared[0]), key);
+    dKey = k.matmul(wholeRows ? dScores : shared[0], query, dKey);
     dValue = k.wait(dValue, 2);
     feed.release(StripFeed::Gradients);
     return dQuery;
-  }
-
-  Val put(const Val &tile, int which) {
-    const Val first = passage.buffers[which];
-    const Val buffer =
-        s.weightStages == 1
-            ? first
-            : k.wrap(k.make<tile::StageOp>(first.type(), first, passage.steps % s.weightStages));
-    k.put(tile, buffer);
-    return buffer;
   }
 
   /// Turns go by batch row where those are summed, then by head, then by part, as pieces do.
@@ -165,8 +128,8 @@ private:
 void buildStrips(KernelBuilder &k, const Plan &plan) {
   const StripOrder order(plan);
   QuerySums sums(k, plan, order);
-  StripFeed feed(k, plan, order, sums);
-  Passage passage(k, plan);
+  Passage passage(k, plan, order);
+  StripFeed feed(k, plan, order, sums, passage);
   k.make<tile::AllowNextOp>();
   k.make<tile::AwaitPriorOp>();
   feed.run([&](const Work &work, const Val &hasSteps) {

@@ -22,26 +22,44 @@ Val limbOf(const Val &x, const Val &unit) {
   return select((size < 0x1p56) & (abs(x) < pastLimbs), select(x < 0.0, -bits, bits), 0.0);
 }
 
-} // namespace
-
-LearntLoad::LearntLoad(KernelBuilder &k, const Plan &plan, const Work &work, lw::AuxLoadOp load,
-                       Type scores)
-    : k(k), plan(plan), work(work), load(load), scores(scores) {
+Lines linesOf(lw::AuxLoadOp load) {
   const Variations known = variationsIn(*load->getBlock());
   const auto areAll = [&](bool Variation::*kind) {
     return llvm::all_of(load.getIndices(), [&](Value index) { return known.lookup(index).*kind; });
   };
   if (areAll(&Variation::byRow))
-    lines = Lines::Rows, rowSums.emplace(k.fill(k.perThread(scores), 0));
-  else if (areAll(&Variation::byColumn))
-    lines = Lines::Columns;
-  else if (areAll(&Variation::byDiagonal))
-    lines = Lines::Diagonals;
+    return Lines::Rows;
+  if (areAll(&Variation::byColumn))
+    return Lines::Columns;
+  return areAll(&Variation::byDiagonal) ? Lines::Diagonals : Lines::None;
 }
 
-unsigned LearntLoad::result() const {
-  return load->getAttrOfType<IntegerAttr>(lw::derivativeAttr).getInt();
+Value derivativeBy(lw::AuxLoadOp load) {
+  return load->getBlock()->getTerminator()->getOperand(
+      load->getAttrOfType<IntegerAttr>(lw::derivativeAttr).getInt());
 }
+
+} // namespace
+
+SmallVector<lw::AuxLoadOp> learntLoadsOf(lw::AttentionBackwardOp op) {
+  return llvm::filter_to_vector(op.getScore().getOps<lw::AuxLoadOp>(), [](lw::AuxLoadOp load) {
+    return load->hasAttr(lw::derivativeAttr);
+  });
+}
+
+bool isRelativeBias(lw::AuxLoadOp load) {
+  return linesOf(load) == Lines::Diagonals &&
+         derivativeBy(load) == load->getBlock()->getTerminator()->getOperand(1);
+}
+
+LearntLoad::LearntLoad(KernelBuilder &k, const Plan &plan, const Work &work, lw::AuxLoadOp load,
+                       Type scores)
+    : k(k), plan(plan), work(work), load(load), scores(scores), lines(linesOf(load)) {
+  if (lines == Lines::Rows)
+    rowSums.emplace(k.fill(k.perThread(scores), 0));
+}
+
+Value LearntLoad::derivative() const { return derivativeBy(load); }
 
 bool LearntLoad::followsScore() const {
   return llvm::is_contained(opsOnScore(*load->getBlock()), load);
@@ -97,10 +115,17 @@ void LearntLoad::add(const Val &places, const Val &begin) const {
   scatter(stepSums, places, [&](const Vals &at) {
     if (lines != Lines::Diagonals)
       return places.exists() ? at[2] : placeAt(at[0], begin + at[1]);
-    const tile::Coord shape = tile::shapeOf(scores);
-    const Val gap = at[0] - (shape.row - 1);
-    return placeAt(max(-gap, 0), begin + clamp(gap, 0, shape.col - 1));
+    return placeOnDiagonal(at[0] - (plan.schedule.rows - 1), begin);
   });
+}
+
+Val LearntLoad::placeOnDiagonal(const Val &gap, const Val &begin) const {
+  return placeAt(max(-gap, 0), begin + clamp(gap, 0, plan.schedule.cols - 1));
+}
+
+void LearntLoad::addToDiagonal(const Val &sums, const Val &gap, const Val &begin) const {
+  const Val place = placeOnDiagonal(gap, begin);
+  scatter(sums, {}, [&](const Vals &) { return place; });
 }
 
 void LearntLoad::finish() const {

@@ -5,6 +5,12 @@
 
 namespace lanewise::backward {
 
+enum class Lines { Rows, Columns, Diagonals, None };
+
+llvm::SmallVector<lw::AuxLoadOp> learntLoadsOf(lw::AttentionBackwardOp op);
+/// Whether a learnt load's indices depend on kv - q alone, and its gradient is dS.
+bool isRelativeBias(lw::AuxLoadOp load);
+
 /// The gradient of one load of a learnt tensor, over one strip. What its indices vary with says
 /// along which lines a tile is summed before it leaves the block.
 class LearntLoad {
@@ -12,8 +18,8 @@ public:
   LearntLoad(KernelBuilder &k, const Plan &plan, const Work &work, lw::AuxLoadOp load,
              mlir::Type scores);
 
-  /// Which of the score mod's results is the derivative by the load.
-  unsigned result() const;
+  /// Of the score mod, by the load.
+  mlir::Value derivative() const;
   /// Whether an index comes of the score. The places then travel as a tile.
   bool followsScore() const;
   Val placeAt(mlir::IRMapping &known) const;
@@ -22,10 +28,11 @@ public:
   void sum(const Val &gradients);
   void add(const Val &places, const Val &begin) const;
   void finish() const;
+  /// Adds each thread's sum to the diagonal on which a column is `gap` past its row.
+  void addToDiagonal(const Val &sums, const Val &gap, const Val &begin) const;
 
 private:
-  enum class Lines { Rows, Columns, Diagonals, None };
-
+  Val placeOnDiagonal(const Val &gap, const Val &begin) const;
   Val placeAt(const Val &row, const Val &q) const;
   void scatter(const Val &sums, const Val &places,
                llvm::function_ref<Val(const Vals &)> placeOf) const;
@@ -35,7 +42,7 @@ private:
   const Work &work;
   mutable lw::AuxLoadOp load;
   mlir::Type scores;
-  Lines lines = Lines::None;
+  Lines lines;
   Val stepSums;
   std::optional<Var> rowSums; ///< They last for the whole strip.
 };

@@ -4,6 +4,14 @@
 
 namespace lanewise::backward {
 
+/// A tile of queries that a strip meets.
+struct Step {
+  Val begin, full, more;
+  Val slot;  ///< Of its bits in the lists; negative for none.
+  Val turn;  ///< Among the strips that add to its dQ, where that is ordered.
+  Val index; ///< Among all the steps of its block.
+};
+
 /// Deals the pieces from a queue. A Work is transposed as the mods are: its rows are keys, `split`
 /// is its part of the queries, and `part` its strip within the slice.
 ///

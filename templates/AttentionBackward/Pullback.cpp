@@ -1,5 +1,4 @@
 #include "templates/AttentionBackward/Pullback.h"
-#include "dialects/Lw/Masks.h"
 #include "mlir/IR/Matchers.h"
 #include "templates/Kit/Mods/Inline.h"
 #include "templates/Kit/Softmax/OnlineSoftmax.h"
@@ -23,8 +22,8 @@ Pullback::Pullback(KernelBuilder &k, const Plan &plan, const Work &work, Type sc
     maskMod.emplace(k, mask, work, scores, plan.staged);
   if (!score.empty())
     scoreMod.emplace(k, score, work, scores, plan.staged);
-  for (const lw::AuxLoadOp load : score.getOps<lw::AuxLoadOp>())
-    if (load->hasAttr(lw::derivativeAttr))
+  for (const lw::AuxLoadOp load : learntLoadsOf(plan.op))
+    if (!plan.schedule.diagonals || !isRelativeBias(load))
       learnt.emplace_back(k, plan, work, load, scores);
   if (plan.op.getDropout())
     dropout.emplace(k, plan.op.getDropoutAttr(), work.batch);
@@ -77,7 +76,7 @@ Val Pullback::weighWithMod(const Val &products, const Step &step, const Val &bas
   const ValueRange results = mod.getTerminator()->getOperands();
   SmallVector<Value> derivatives = {results[1]};
   for (const LearntLoad &load : learnt)
-    derivatives.push_back(results[load.result()]);
+    derivatives.push_back(load.derivative());
   SmallVector<double> constants;
   for (const Value derivative : derivatives)
     if (APFloat value(0.0F); matchPattern(derivative, m_ConstantFloat(&value)) && value.isFinite())
@@ -111,8 +110,11 @@ Val Pullback::weighWithMod(const Val &products, const Step &step, const Val &bas
     slopes.assign(found.begin() + 1, found.end());
     return found[0];
   }
-  const Val weights = k.map({masked(found, minusInfinity, step, aux)[0], bases},
-                            [&](const Vals &x) { return weightOf(x[0], x[1]); });
+  Val weights =
+      k.map({plan.schedule.overlap ? found[0] : masked(found, minusInfinity, step, aux)[0], bases},
+            [&](const Vals &x) { return weightOf(x[0], x[1]); });
+  if (plan.schedule.overlap)
+    weights = masked({weights}, 0, step, aux)[0];
   slopes = llvm::map_to_vector<4>(constants, [&](double factor) {
     return factor == 1 ? weights : k.map({weights}, [&](const Vals &x) { return x[0] * factor; });
   });
@@ -125,11 +127,16 @@ Val Pullback::weigh(const Val &products, const Step &step, const Val &bases, con
     weights = weighWithMod(products, step, bases, aux);
   } else {
     const Scale scale = scaling.folded();
-    slopes = {k.map({masked({scaling.apply(products)}, minusInfinity, step, aux)[0], bases},
+    slopes = {k.map({plan.schedule.overlap
+                         ? scaling.apply(products)
+                         : masked({scaling.apply(products)}, minusInfinity, step, aux)[0],
+                     bases},
                     [&](const Vals &x) {
                       return exp2(k.target.halfMatmul ? fma(x[0], scale.times(k, log2e), x[1])
                                                       : (x[0] * scale.value(k) + x[1]) * log2e);
                     })};
+    if (plan.schedule.overlap)
+      slopes = masked(slopes, 0, step, aux);
     weights = k.convert(slopes[0], plan.tensors.operand);
   }
   if (!dropout)

@@ -19,7 +19,7 @@ QuerySums::QuerySums(KernelBuilder &k, const Plan &plan, const StripOrder &order
   if (s.writers == 0)
     return;
   const int writers = s.writers * k.target.lanes;
-  places.emplace(k, k.getType<tile::PipelineType>(8, s.loaders, writers, Words, /*gathers=*/false));
+  places.emplace(k, k.getType<tile::PipelineType>(4, s.loaders, writers, Words, /*gathers=*/false));
   tiles.emplace(k, k.getType<tile::PipelineType>(s.sumStages, s.allConsumers(k.target), writers, 0,
                                                  /*gathers=*/false));
   buffer = k.alloc(s.sumStages, s.cols, cols, k.getF32Type());
@@ -36,15 +36,19 @@ Val QuerySums::placeOf(const Plan &plan, const Val &col) {
   return (place & ~31) | (place & 24) >> 1 | (place & 4) << 2;
 }
 
-void QuerySums::announce(const Work &work, const Val &begin, const Val &turn) {
-  if (places)
-    places->tell({plan.sliceOf(k, work.batch, work.head, plan.dQ), work.kvStart + begin,
-                  order.tileOf(work, begin), turn});
+void QuerySums::announce(const Work &work, const Step &step) {
+  if (!places)
+    return;
+  places->seek(step.index);
+  places->tell({plan.sliceOf(k, work.batch, work.head, plan.dQ), work.kvStart + step.begin,
+                order.tileOf(work, step.begin), step.turn});
 }
 
-void QuerySums::close() {
-  if (places)
-    places->tell(Vals(Words, k.i32(-1)));
+void QuerySums::close(const Val &steps) {
+  if (!places)
+    return;
+  places->seek(steps);
+  places->tell(Vals(Words, k.i32(-1)));
 }
 
 void QuerySums::inTurn(const Val &slice, const Val &tile, const Val &turn,
@@ -56,14 +60,14 @@ void QuerySums::inTurn(const Val &slice, const Val &tile, const Val &turn,
             turn, body);
 }
 
-void QuerySums::add(const Val &sums, const Work &work, const Val &begin, const Val &turn) {
-  const Val real = work.kvLen - begin;
+void QuerySums::add(const Val &sums, const Work &work, const Step &step) {
+  const Val begin = step.begin, real = work.kvLen - begin;
   if (!tiles) {
     const Val first =
         k.wideArgument(plan.querySums) +
         plan.rowOf(k, work.batch, work.head, work.kvStart + begin, plan.dQ) * (4 * plan.depth);
-    return inTurn(plan.sliceOf(k, work.batch, work.head, plan.dQ), order.tileOf(work, begin), turn,
-                  [&] {
+    return inTurn(plan.sliceOf(k, work.batch, work.head, plan.dQ), order.tileOf(work, begin),
+                  step.turn, [&] {
                     k.add(sums, plan.depth, [&](Val row) {
                       return Access{first + (row * (4 * plan.depth)).u64(), row < real};
                     });
@@ -79,6 +83,7 @@ void QuerySums::add(const Val &sums, const Work &work, const Val &begin, const V
   if (blocks > 1)
     permuted.values.push_back({blocks, Axis::Col, 32});
   const auto put = [&](const Val &rows) {
+    tiles->seek(step.index * (plan.depth / cols));
     for (int part = 0; part < plan.depth / cols; ++part) {
       tiles->acquire();
       k.put(k.reinterpret(rows, permuted, part * permuted.valueCount()), tiles->stageOf(buffer));

@@ -17,9 +17,9 @@ public:
   static Val placeOf(const Plan &plan, const Val &col);
 
   /// The producer says which tile each `add` will be, and then that there are no more.
-  void announce(const Work &work, const Val &begin, const Val &turn);
-  void close();
-  void add(const Val &sums, const Work &work, const Val &begin, const Val &turn);
+  void announce(const Work &work, const Step &step);
+  void close(const Val &steps);
+  void add(const Val &sums, const Work &work, const Step &step);
   /// The role of one writer.
   void write(int writer);
 

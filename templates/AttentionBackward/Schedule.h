@@ -12,6 +12,7 @@ struct Schedule : TileSchedule {
   int writers = 0;        ///< Warps that add to dQ by TMA. With none, the consumers add by atomics.
   int sumStages = 1;      ///< Of the buffer that they add from.
   int sumCols = 0;        ///< Of that buffer, if dQ passes through it in parts.
+  int diagonals = 0;      ///< Whether two spare warps sum dS's diagonals, for a learnt bias.
   int registers = 0;      ///< Of a thread that is no consumer; 0 where the target moves none.
 
   static llvm::ArrayRef<Field<Schedule>> fields();
@@ -20,7 +21,8 @@ struct Schedule : TileSchedule {
   int allConsumers(const Target &target) const { return consumers(target) * across; }
   int threads(const Target &target) const {
     return allConsumers(target) +
-           static_cast<int>(llvm::alignTo(loaders + writers * target.lanes, target.groupThreads));
+           static_cast<int>(llvm::alignTo(loaders + (writers + 2 * diagonals) * target.lanes,
+                                          target.groupThreads));
   }
   /// How many groups share a row of dQ.
   int acrossQueries(const Target &target) const {

@@ -119,6 +119,10 @@ public:
   /// A buffer's transpose, in the layout of the type `like`.
   Val loadTransposed(const Val &buffer, mlir::Type like);
   void put(const Val &input, const Val &buffer) { make<tile::PutOp>(input, buffer); }
+  Val pick(const Val &buffer, const Val &row, const Val &col, int count) {
+    return wrap(make<tile::PickOp>(mlir::VectorType::get(count, tile::elementOf(buffer.type())),
+                                   buffer, row, col));
+  }
   void sync() { make<tile::SyncOp>(); }
 
   void store(const Val &input, mlir::Type element, int cols, llvm::function_ref<Access(Val)> row);

@@ -16,6 +16,8 @@ public:
   }
   bool gathers() const { return type.getGathers(); }
   void advance() { turn = turn + 1; }
+  /// Rings that go in step can share one count, and so one register.
+  void seek(const Val &count) { turn = count; }
   void advanceIf(const Val &condition) { turn = turn + condition.i32(); }
 
   void acquire() const { k.make<tile::AcquireOp>(pipeline, turn); }
@@ -38,7 +40,6 @@ public:
     return k.wrapAll(k.make<tile::TakeOp>(words, pipeline, turn, forMatmul).getResults());
   }
   void release() const { k.make<tile::ReleaseOp>(pipeline, turn); }
-  void releaseLast() const { k.make<tile::ReleaseOp>(pipeline, turn - 1); }
 
 private:
   KernelBuilder &k;
