@@ -5,8 +5,9 @@ namespace {
 
 using namespace key;
 
-constexpr auto keys = listOf(dtype, headDim, vHeadDim, layout, pageSize, kvDType, aux, scalars,
-                             scale, causal, windowLeft, windowRight, dropout, example, maskMod, scoreMod);
+constexpr auto keys =
+    listOf(dtype, headDim, vHeadDim, layout, pageSize, kvDType, aux, scalars, scale, causal,
+           windowLeft, windowRight, dropout, example, maskMod, scoreMod);
 constexpr std::array modForms = {lw::maskMod, lw::scoreMod};
 constexpr auto arguments =
     names("q", "k", "v", "out", "lse", "sinks", "kv_lens", "block_table", "cu_seqlens_q",
@@ -40,7 +41,7 @@ constexpr OpForm form{.name = "attention",
                       .keys = keys,
                       .mods = &mods,
                       .settle = settleDropout,
-.textsOf = withBuiltInMasks,
+                      .textsOf = withBuiltInMasks,
                       .rounds = roundsOf,
                       .ownFields = ownFields};
 

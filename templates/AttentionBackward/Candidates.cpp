@@ -117,7 +117,9 @@ List candidatesLike(Schedule s, lw::AttentionBackwardOp op, const Operands &tens
         s.sumStages = std::max(sumStages, 1), s.sumCols = sumCols;
         s.diagonals = target.tma && hasRelativeBias;
         s.writers = sumStages == 0 ? 0 : op.getDeterministic() && !s.diagonals ? 2 : 1;
-        s.overlap = 1;
+        // Small tiles leave the other roles enough registers not to spill.
+        const bool isSmall = tensors.depth + tensors.width <= 128 && cols == 64;
+        s.registers = !target.movesRegisters ? 0 : isSmall ? 88 : 24;
         scheduler.force(list.emplace_back(s));
         list.back().auxByTma = s.auxByTma;
       }
@@ -193,7 +195,6 @@ LogicalResult lw::AttentionBackwardOp::schedule(Scheduler &scheduler) {
     s.guard.require(Condition(assumed.str()), "the mods' integers fit 32 bits");
   s.listed = wantsLists(*this);
   s.loaders = target.roles ? target.lanes : 0;
-  s.registers = target.movesRegisters ? 24 : 0;
   s.staging = 1;
   Schedule aligned = s;
   const bool hasBias = target.tma && !isFallback && scheduler.forcedOr("aux_boxes", 1) &&

@@ -15,9 +15,11 @@ TEST_P(Paged, LengthsAroundPageAndTileEdges) {
 }
 
 TEST_P(Paged, PageSizes) {
-  for (const char *keys : {R"("layout": "packed", "page_size": 1, "causal": true)",
-                           R"("layout": "bhsd", "page_size": 3)",
-                           R"("layout": "bshd", "page_size": 256, "causal": true)"})
+  for (const char *keys :
+       {R"("layout": "packed", "page_size": 1, "causal": true)",
+        R"("layout": "bhsd", "page_size": 3)", R"("layout": "bhsd", "page_size": 32)",
+        R"("layout": "packed", "page_size": 64, "causal": true)",
+        R"("layout": "bshd", "page_size": 256, "causal": true)"})
     for (int64_t qLen : {1, 140})
       expectMatch({sharpSpec(keys), decode(4, 2, qLen, {700, 256, 2})});
 }

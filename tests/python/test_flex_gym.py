@@ -2,12 +2,14 @@
 
 import importlib
 import pkgutil
+import re
 
 import pytest
 import torch
 from flex_reference import assert_close, check, inputs, listed_blocks, reference
 
 import lanewise
+from benchmarks import gym
 
 masks = pytest.importorskip("attn_gym.masks")
 mods = pytest.importorskip("attn_gym.mods")
@@ -119,3 +121,16 @@ def test_approximate_softcap_is_a_foreign_operator():
     softcap = mods.generate_tanh_softcap(2, approx=True)
     with pytest.raises(NotImplementedError, match=r"softcapping.py:\d+: cannot trace 'approx.tanh"):
         lanewise.flex_attention(*inputs("cpu"), softcap)
+
+
+@pytest.mark.parametrize("name", [*gym.MASKS, *gym.SCORE_MODS])
+def test_the_timed_variants_do_not_spill(name):
+    if name in gym.MASKS:
+        given = {"mask_mod": gym.MASKS[name](masks, gym.LENGTH)}
+    else:
+        given = {"score_mod": gym.SCORE_MODS[name](mods, 1024)}
+    shape = 1, gym.HEADS, 1024, gym.HEAD_DIM
+    text = repr(lanewise.explain(shape, target="sm_90a", **given))
+    if not (spills := re.findall(r"(\d+) bytes spilled", text)):
+        pytest.skip("no ptxas")
+    assert set(spills) == {"0"}, text

@@ -26,8 +26,6 @@ Elements always(double value) {
 
 class Stores : public TileTest {
 protected:
-  bool adds() const { return target->name != "gfx942"; }
-
   /// A counter that starts at 0, and that every block must advance.
   Val counter(KernelBuilder &k) {
     return address(k, output("counter", {1, 1}, DType::I32, always(blocks), always(0)), k.i32(0));
@@ -99,7 +97,7 @@ TEST_P(Stores, SomeColumnsOfAnyLayoutAsHalves) {
 }
 
 TEST_P(Stores, AddRowsFromEveryBlock) {
-  runOrRefuse(adds(), "tile.store", threadsOf(4), blocks, [&](KernelBuilder &k) {
+  run(threadsOf(4), blocks, [&](KernelBuilder &k) {
     auto expected = [](int row, int col) { return 3 + blocks * scattered(1)(row, col); };
     const std::string out = output("out", {50, 43}, DType::F32, expected, always(3));
     // Both halves of the warps hold all of it, and only one may add it.
@@ -113,7 +111,7 @@ TEST_P(Stores, AddRowsFromEveryBlock) {
 }
 
 TEST_P(Stores, ScatterAdd) {
-  runOrRefuse(adds(), "tile.store", threadsOf(4), blocks, [&](KernelBuilder &k) {
+  run(threadsOf(4), blocks, [&](KernelBuilder &k) {
     auto expected = [](int, int bin) {
       double sum = 0;
       for (int row = 0; row < 64; ++row)
@@ -128,8 +126,23 @@ TEST_P(Stores, ScatterAdd) {
   });
 }
 
-TEST_P(Stores, AddInOrder) {
-  runOrRefuse(adds(), "tile.enter", threadsOf(4), blocks, addInOrder(std::identity()));
+TEST_P(Stores, AddInOrder) { run(threadsOf(4), blocks, addInOrder(std::identity())); }
+
+TEST_P(Stores, ScatterToPlacesThatATileGives) {
+  run(threadsOf(4), blocks, [&](KernelBuilder &k) {
+    const auto count = [](int, int place) {
+      int found = 0;
+      for (int at = 0; at < 64 * 64; ++at)
+        found += scattered(1)(at / 64, at % 64) + 8 == place;
+      return -3.0 * found * blocks;
+    };
+    const std::string out = output("counts", {1, 17}, DType::I64, count, always(0));
+    const Val places = k.map({input(k, k.tileType(64, 64), scattered(1))},
+                             [](const Vals &x) { return x[0].i64() + 8; });
+    k.scatterAdd(k.fill(k.tileType(64, 64), -3), places, k.getI64Type(), [&](const Vals &at) {
+      return Access{address(k, out, k.i32(0), at[2].i32()), k.flag(true)};
+    });
+  });
 }
 
 TEST_P(Stores, ByTma) {

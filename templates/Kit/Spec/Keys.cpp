@@ -50,8 +50,12 @@ std::vector<std::string> learntTensors(const Spec &spec) {
   }
   std::vector<std::string> learnt;
   for (const auto &[name, tensor] : spec.aux) {
-    const auto isIn = [&](const std::string &list) { return list.find("," + name + ",") != std::string::npos; };
-    const bool isFloat = std::ranges::count(std::array{DType::F16, DType::BF16, DType::F32, DType::F64}, tensor.dtype) > 0;
+    const auto isIn = [&](const std::string &list) {
+      return list.find("," + name + ",") != std::string::npos;
+    };
+    const bool isFloat =
+        std::ranges::count(std::array{DType::F16, DType::BF16, DType::F32, DType::F64},
+                           tensor.dtype) > 0;
     if (isFloat && isIn(words + ",") && !isIn("," + spec[frozen]))
       learnt.push_back(name);
   }

@@ -35,12 +35,13 @@ struct KeyForm {
     Flag,
     Integer,
     Choice,
-    DType, ///< One of `choices`, or its fallback.
-    Scale, ///< A float, or a scalar's name.
-    Side,  ///< Of a window: an integer from 0, or a scalar's name. Absent where it is open.
-    Mod,   ///< One of the op's mods.
-    Tensors, ///< Some of the spec's aux tensors. Their names are kept sorted, each ended by a comma.
-    Aux,   ///< These three fill the fields of their names in `Spec`.
+    DType,   ///< One of `choices`, or its fallback.
+    Scale,   ///< A float, or a scalar's name.
+    Side,    ///< Of a window: an integer from 0, or a scalar's name. Absent where it is open.
+    Mod,     ///< One of the op's mods.
+    Tensors, ///< Some of the spec's aux tensors. Their names are kept sorted, each ended by a
+             ///< comma.
+    Aux,     ///< These three fill the fields of their names in `Spec`.
     Scalars,
     Example, ///< It may give the sizes in `choices`.
   };
