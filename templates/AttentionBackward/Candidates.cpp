@@ -63,7 +63,9 @@ std::vector<std::array<int, 3>> shapesFor(const Operands &tensors, const Target 
     return {dims <= 256 && tensors.depth <= 128 ? std::array{128, 64, 1} : std::array{64, 64, 2}};
   if (dims > 256)
     return {{32, 32, 2}};
-  return {{dims <= 128 ? 128 : 64, dims <= 128 ? 64 : 32, 1}, {32, 32, 1}};
+  if (dims <= 128 && isPlain) // So many threads have too few registers for a mod.
+    return {{128, 64, 1}, {32, 32, 1}};
+  return {{64, 32, 1}, {32, 32, 1}};
 }
 
 /// A mask's bits take a consumer fewer registers than the mask does, unless that is simple.
@@ -119,7 +121,7 @@ List candidatesLike(Schedule s, lw::AttentionBackwardOp op, const Operands &tens
         s.writers = sumStages == 0 ? 0 : op.getDeterministic() && !s.diagonals ? 2 : 1;
         // Small tiles leave the other roles enough registers not to spill.
         const bool isSmall = tensors.depth + tensors.width <= 128 && cols == 64;
-        s.registers = !target.movesRegisters ? 0 : isSmall ? 88 : 24;
+        s.registers = !target.movesRegisters ? 0 : isSmall ? 56 : 24;
         scheduler.force(list.emplace_back(s));
         list.back().auxByTma = s.auxByTma;
       }

@@ -34,10 +34,10 @@ public:
 
              const Vals aux = feed.takeColumns();
              const Val bases = feed.statistic(StripFeed::Base, work, step.begin, scoreType);
-             const Val weights = pullback.weigh(k.wait(products, 1), step, bases, aux);
+             pullback.weigh(k.wait(products, 1), step, bases, aux);
              const Val landed = k.wait(dWeights); // No registers are free for the deltas sooner.
-             const Val dScores = pullback.pull(
-                 landed, feed.statistic(StripFeed::Delta, work, step.begin, scoreType));
+             const auto [weights, dScores] = pullback.pull(
+                 landed, feed.statistic(StripFeed::Delta, work, step.begin, scoreType), step);
              feed.release(StripFeed::Columns);
 
              const Val dQuery = multiply(step, weights, dScores, keys[0], query, dOut);

@@ -68,6 +68,13 @@ Vals Pullback::masked(const Vals &tiles, double blank, const Step &step, const V
   return {all.begin(), all.end()};
 }
 
+Val Pullback::maskedWeights(const Val &values, const Val &bases, const Step &step, const Vals &aux,
+                            function_ref<Val(const Vals &)> weightOf) {
+  if (plan.schedule.overlap)
+    return masked({k.map({values, bases}, weightOf)}, 0, step, aux)[0];
+  return k.map({masked({values}, minusInfinity, step, aux)[0], bases}, weightOf);
+}
+
 /// Derivatives that are finite constants need no tile of their own while the mask is applied. Any
 /// other may be infinite where the weight is 0.
 Val Pullback::weighWithMod(const Val &products, const Step &step, const Val &bases,
@@ -110,51 +117,43 @@ Val Pullback::weighWithMod(const Val &products, const Step &step, const Val &bas
     slopes.assign(found.begin() + 1, found.end());
     return found[0];
   }
-  Val weights =
-      k.map({plan.schedule.overlap ? found[0] : masked(found, minusInfinity, step, aux)[0], bases},
-            [&](const Vals &x) { return weightOf(x[0], x[1]); });
-  if (plan.schedule.overlap)
-    weights = masked({weights}, 0, step, aux)[0];
+  const Val exact = maskedWeights(found[0], bases, step, aux,
+                                  [&](const Vals &x) { return weightOf(x[0], x[1]); });
   slopes = llvm::map_to_vector<4>(constants, [&](double factor) {
-    return factor == 1 ? weights : k.map({weights}, [&](const Vals &x) { return x[0] * factor; });
+    return factor == 1 ? exact : k.map({exact}, [&](const Vals &x) { return x[0] * factor; });
   });
-  return k.convert(weights, plan.tensors.operand);
+  return k.convert(exact, plan.tensors.operand);
 }
 
-Val Pullback::weigh(const Val &products, const Step &step, const Val &bases, const Vals &aux) {
-  Val weights;
+void Pullback::weigh(const Val &products, const Step &step, const Val &bases, const Vals &aux) {
   if (scoreMod) {
     weights = weighWithMod(products, step, bases, aux);
-  } else {
-    const Scale scale = scaling.folded();
-    slopes = {k.map({plan.schedule.overlap
-                         ? scaling.apply(products)
-                         : masked({scaling.apply(products)}, minusInfinity, step, aux)[0],
-                     bases},
-                    [&](const Vals &x) {
-                      return exp2(k.target.halfMatmul ? fma(x[0], scale.times(k, log2e), x[1])
-                                                      : (x[0] * scale.value(k) + x[1]) * log2e);
-                    })};
-    if (plan.schedule.overlap)
-      slopes = masked(slopes, 0, step, aux);
-    weights = k.convert(slopes[0], plan.tensors.operand);
+    return;
   }
-  if (!dropout)
-    return weights;
-  kept = k.map(scores, {}, [&](Val row, Val col, const Vals &) {
-    return Vals{dropout->keeps(work.head, {step.begin, col, plan.schedule.cols},
-                               {work.rowBegin, row, plan.schedule.rows})};
-  })[0];
-  return k.map({weights, kept}, [](const Vals &x) { return select(x[1], x[0], 0.0); });
+  const Scale scale = scaling.folded();
+  slopes = {maskedWeights(scaling.apply(products), bases, step, aux, [&](const Vals &x) {
+    return exp2(k.target.halfMatmul ? fma(x[0], scale.times(k, log2e), x[1])
+                                    : (x[0] * scale.value(k) + x[1]) * log2e);
+  })};
+  weights = k.convert(slopes[0], plan.tensors.operand);
 }
 
-Val Pullback::pull(const Val &dWeights, const Val &deltas) {
-  centred =
-      dropout ? k.map({dWeights, deltas, kept},
-                      [&](const Vals &x) { return select(x[2], x[0] * dropout->gain, 0.0) - x[1]; })
-              : k.map({dWeights, deltas}, [](const Vals &x) { return x[0] - x[1]; });
-  return k.convert(k.map({slopes[0], centred}, [](const Vals &x) { return x[0] * x[1]; }),
-                   plan.tensors.operand);
+/// Dropout chooses only now, so that no register holds a choice for long.
+Pullback::Factors Pullback::pull(const Val &dWeights, const Val &deltas, const Step &step) {
+  if (dropout) {
+    const Dropout own = dropout->within(step.begin);
+    const Vals dropped =
+        k.map(scores, {dWeights, deltas, weights}, [&](Val row, Val col, const Vals &x) {
+          const Val kept = own.keeps(work.head, {step.begin, col, plan.schedule.cols},
+                                     {work.rowBegin, row, plan.schedule.rows});
+          return Vals{select(kept, x[0] * dropout->gain, 0.0) - x[1], select(kept, x[2], 0.0)};
+        });
+    centred = dropped[0], weights = dropped[1];
+  } else {
+    centred = k.map({dWeights, deltas}, [](const Vals &x) { return x[0] - x[1]; });
+  }
+  return {weights, k.convert(k.map({slopes[0], centred}, [](const Vals &x) { return x[0] * x[1]; }),
+                             plan.tensors.operand)};
 }
 
 void Pullback::sumLearnt() {

@@ -22,10 +22,12 @@ public:
 
   /// Starts to read the mask's bits for a step, if the lists have them.
   void expect(const Step &step);
-  /// The weights that multiply dO, as the matmul takes them.
-  Val weigh(const Val &products, const Step &step, const Val &bases, const Vals &aux);
-  /// Gives dS, before the scale, from the weights' gradients.
-  Val pull(const Val &dWeights, const Val &deltas);
+  void weigh(const Val &products, const Step &step, const Val &bases, const Vals &aux);
+  /// As a matmul takes them: the weights that multiply dO, and dS before the scale.
+  struct Factors {
+    Val weights, dScores;
+  };
+  Factors pull(const Val &dWeights, const Val &deltas, const Step &step);
   void sumLearnt();
   void addLearnt(const Step &step) const;
   void finish() const;
@@ -35,6 +37,9 @@ public:
 
 private:
   Val weighWithMod(const Val &products, const Step &step, const Val &bases, const Vals &aux);
+  /// `weightOf` each score and its base, or 0 where the score is masked.
+  Val maskedWeights(const Val &values, const Val &bases, const Step &step, const Vals &aux,
+                    llvm::function_ref<Val(const Vals &)> weightOf);
   /// The tiles, with `blank` at each score that is masked or past an end.
   Vals masked(const Vals &tiles, double blank, const Step &step, const Vals &aux);
 
@@ -49,9 +54,9 @@ private:
   std::deque<LearntLoad> learnt;
 
   /// Of the step in hand: the weights times the mod's derivative, by the score and then by each
-  /// learnt load; those loads' places; what dropout keeps; and the weights' gradients less delta.
+  /// learnt load; those loads' places; the weights; and their gradients less delta.
   Vals slopes, places;
-  Val kept, centred;
+  Val weights, centred;
 };
 
 } // namespace lanewise::backward

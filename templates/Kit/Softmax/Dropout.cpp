@@ -28,6 +28,13 @@ Dropout::Dropout(KernelBuilder &k, mlir::Attribute rate, const Val &batch) {
   key = words[0].u64() | words[1].u64() << 32;
 }
 
+Dropout Dropout::within(const Val &counter) const {
+  Dropout same = *this;
+  const Val zero = (counter >> 31).u64();
+  same.key = key ^ (zero << 32 | zero);
+  return same;
+}
+
 Val Dropout::keeps(const Val &head, const Position &q, const Position &kv) const {
   const auto [queries, half] = split(q, queryBits);
   const auto [keys, which] = split(kv, keyBits);

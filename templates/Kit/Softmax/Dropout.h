@@ -19,6 +19,9 @@ public:
   Dropout(KernelBuilder &k, mlir::Attribute rate, const Val &batch);
 
   Val keeps(const Val &head, const Position &q, const Position &kv) const;
+  /// The same choices, in a loop whose `counter` is never negative. The key then seems to vary, so
+  /// that its rounds' keys are not held in 20 registers throughout.
+  Dropout within(const Val &counter) const;
 
   Val gain; ///< What multiplies the weights that are kept.
 

@@ -74,10 +74,10 @@ func.func @in_place(%n: i32, %live: i1) {
 // CHECK: %[[THREAD:.*]] = arith.constant 0 : i32
 // CHECK: %[[SUM:.*]] = arith.addi %[[OLD]], %[[THREAD]]
 // CHECK: llvm.store %[[SUM]]
-func.func @one_thread(%counter: i64) {
+func.func @one_thread(%counter: i64, %amount: i32) {
   tile.allow_next
   tile.await_prior
-  %old = tile.claim %counter
+  %old = tile.claim %counter, %amount
   %thread = tile.thread_id
   %same = tile.shuffle %old, %old : i32
   %sum = arith.addi %same, %thread : i32

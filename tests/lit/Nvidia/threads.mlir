@@ -46,10 +46,10 @@ func.func @claims(%counter: i64, %turn: i32) attributes {tile.threads = 256 : i3
   %p = tile.pipeline : !gathered
   tile.roles attributes {threads = array<i32: 128, 32>, registers = array<i32: 0, 0>} {
     tile.take %p[%turn] {for_matmul} : !gathered
-    %ticket = tile.claim %counter
+    %ticket = tile.claim %counter, %turn
     tile.yield
   }, {
-    %ticket = tile.claim %counter
+    %ticket = tile.claim %counter, %turn
     %thread = tile.thread_id
     %other = tile.shuffle %thread, %ticket : i32
     tile.yield

@@ -55,7 +55,7 @@ TEST_P(Planted, DroppedRelease) {
   });
   EXPECT_PRED2(has, fault, "deadlock");
   EXPECT_PRED2(has, fault, "(ptx.mbarrier_wait) waiting for phase 0 of the mbarrier");
-  EXPECT_PRED2(has, fault, "lacks 12 of 12 arrivals");
+  EXPECT_PRED2(has, fault, "lacks 8 of 8 arrivals");
 }
 
 TEST_P(Planted, StoreOutOfBounds) {

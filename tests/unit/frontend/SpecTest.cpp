@@ -46,7 +46,8 @@ TEST(Spec, ReadsEveryKey) {
   EXPECT_EQ(spec.example.at("q_len"), 1000);
   EXPECT_EQ(normalise(spec),
             R"({"aux":{"t":{"dtype":"f32","offset":"?*4","shape":["?*8",3],"strides":["?",0]}},)"
-            R"("causal":true,"dtype":"bf16","head_dim":64,"kv_dtype":"bf16","layout":"bshd",)"
+            R"("causal":true,"dropout":null,"dtype":"bf16","head_dim":64,)"
+            R"("kv_dtype":"bf16","layout":"bshd",)"
             R"("mask_mod":"q < n","op":"attention","page_size":null,)"
             R"("scalars":{"n":1,"x":1.0},"scale":-2.0,"score_mod":"score * x",)"
             R"("v_head_dim":128,"window":[7,null]})");
@@ -149,10 +150,10 @@ TEST(Spec, RefusesWrongRequiredKeys) {
   const Cases cases = {
       {"[]", "a spec must be an object, but is a list of 0"},
       {"{}", "missing key 'op'"},
-      {R"({"op": "atention"})",
-       "op: must be 'attention', 'append', 'merge', 'state_update', 'sparse_mla' or "
-       "'sparse_mla_metadata', but is 'atention'; "
-       "did you mean 'attention'?"},
+      {R"({"op": "atention"})", "op: must be 'attention', 'attention_backward', 'append', 'merge', "
+                                "'state_update', 'sparse_mla' or "
+                                "'sparse_mla_metadata', but is 'atention'; "
+                                "did you mean 'attention'?"},
       {op + R"("head_dim": 8})", "missing key 'dtype'"},
       {op + R"("dtype": "e4m3"})", "dtype: must be 'f16', 'bf16' or 'f32', but is 'e4m3'"},
       {op + R"("dtype": 16})", "dtype: must be 'f16', 'bf16' or 'f32', but is 16"},
