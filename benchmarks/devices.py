@@ -53,6 +53,7 @@ class Device:
     kind = "cpu"
     cache_bytes = 32 << 20
     load = LOAD_SECONDS
+    rounds = 3  # A host's speed drifts, so a row's cells take turns, and each keeps its best.
 
     def __init__(self) -> None:
         os.environ["LANEWISE_NUM_THREADS"] = str(torch.get_num_threads())  # The same for both.
@@ -77,7 +78,8 @@ class Device:
             calls[done % len(calls)]()
             done += 1
         samples = []
-        for call in list(calls) * math.ceil(sample_count(self.load, taken / done) / len(calls)):
+        count = sample_count(self.load, taken / done) / self.rounds
+        for call in list(calls) * math.ceil(count / len(calls)):
             start = time.perf_counter()
             out = call()
             samples.append(time.perf_counter() - start)
@@ -104,6 +106,7 @@ def sustained(call: Call, load: float) -> float:
 
 class Cuda(Device):
     kind = "cuda"
+    rounds = 1
 
     def __init__(self) -> None:
         card = torch.cuda.get_device_properties(0)

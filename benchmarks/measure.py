@@ -31,10 +31,14 @@ def cause(error: Exception) -> str:
 def attempt(
     row: Row, side: Literal["ours", "peers"], name: str, problem: Problem, run: Callable[[], Timing]
 ) -> None:
-    """Fills one cell of the row."""
+    """Fills one cell of the row, or lowers its time. A cell that is not right stays so."""
     result: Result
+    before = row[side].get(name)
+    if before and before["status"] != "ok":
+        return
     try:
         seconds, out = run()
+        seconds = min(seconds, before["seconds"]) if before else seconds
         error = problem.error(out)
         result = {"status": "ok", "seconds": seconds, "error": error if error < math.inf else None}
         if not error <= ERROR_BOUND:
@@ -107,12 +111,13 @@ class Throughput:
         if rates and floors[1] > floors[0]:
             row["memory_bound"] = {"traffic": problem.traffic, "copy_rate": rates[1]}
         # Ours goes first: a peer that faults takes the rest of the row with it.
-        for column in self.columns:
-            run = partial(self.time_ours, workload, problem, column, row)
-            attempt(row, "ours", column, problem, run)
-        for name in peers:
-            if name in problem.peers and workload.name not in self.suite.alone:
-                attempt(row, "peers", name, problem, partial(self.time_peer, problem, name))
+        for _ in range(self.device.rounds):
+            for column in self.columns:
+                run = partial(self.time_ours, workload, problem, column, row)
+                attempt(row, "ours", column, problem, run)
+            for name in peers:
+                if name in problem.peers and workload.name not in self.suite.alone:
+                    attempt(row, "peers", name, problem, partial(self.time_peer, problem, name))
         first = row["ours"][OURS]
         share = max(floors) / first["seconds"] if rates and "seconds" in first else None
         row["figures"] |= {FLOOR: share, ERROR: first.get("error")}
