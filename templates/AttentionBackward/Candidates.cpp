@@ -122,6 +122,7 @@ List candidatesLike(Schedule s, lw::AttentionBackwardOp op, const Operands &tens
         // Small tiles leave the other roles enough registers not to spill.
         const bool isSmall = tensors.depth + tensors.width <= 128 && cols == 64;
         s.registers = !target.movesRegisters ? 0 : isSmall ? 56 : 24;
+        s.overlap = target.asyncMatmul;
         scheduler.force(list.emplace_back(s));
         list.back().auxByTma = s.auxByTma;
       }
@@ -154,6 +155,8 @@ std::string faultOf(const Schedule &s, lw::AttentionBackwardOp op, const Target 
   if (s.diagonals &&
       (s.diagonals > 1 || !target.tma || s.cols != 2 * target.lanes || s.writers > 1))
     return "diagonals must be 0, or 1 on a target with TMA, with 64 cols and at most one writer";
+  if (s.overlap > (!target.asyncMatmul ? 0 : s.stages > 1 ? 2 : 1))
+    return "overlap needs a target whose matmul is asynchronous, and may be 2 only with 2 stages";
   if (s.sumCols != 0 && s.sumCols != 64)
     return "sum_cols must be 0 or 64";
   if (s.listed ? op.getMask().empty() : !lw::probesOf(op).empty())

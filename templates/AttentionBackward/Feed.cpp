@@ -55,6 +55,12 @@ void StripFeed::release(Stream stream) {
   rings[stream]->advance();
 }
 
+void StripFeed::releaseQueries(const Val &step) {
+  if (rings[Queries])
+    rings[Queries]->seek(step);
+  release(Queries);
+}
+
 Val StripFeed::beginStep() {
   const Val index = steps;
   steps = index + 1;

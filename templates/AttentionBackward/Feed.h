@@ -28,6 +28,7 @@ public:
   Val statistic(Statistic which, const Work &work, const Val &begin, mlir::Type scores) const;
   Vals buffers(Stream stream) const;
   void release(Stream stream);
+  void releaseQueries(const Val &step);
 
 private:
   void produce();

@@ -21,7 +21,7 @@ public:
 
   /// The weights are computed under dP, and dQ is added under dK.
   void walk() {
-    Var more = k.flag(true);
+    Var more = k.flag(true), owed = k.i32(-1);
     k.loop([&] { return more; },
            [&] {
              const Step step = feed.next();
@@ -29,12 +29,16 @@ public:
              const Vals keys = feed.buffers(StripFeed::Keys);
              const Val query = feed.buffers(StripFeed::Queries)[0];
              const Val products = k.matmul(keys[0], transposed(query));
+             if (s.overlap > 1)
+               finishStep(owed, 1);
              const Val dOut = feed.takeGradients();
              const Val dWeights = k.matmul(keys[1], transposed(dOut));
 
              const Vals aux = feed.takeColumns();
              const Val bases = feed.statistic(StripFeed::Base, work, step.begin, scoreType);
              pullback.weigh(k.wait(products, 1), step, bases, aux);
+             if (s.overlap) // A branch, past which the assembler cannot raise the wait.
+               feed.takeColumns();
              const Val landed = k.wait(dWeights); // No registers are free for the deltas sooner.
              const auto [weights, dScores] = pullback.pull(
                  landed, feed.statistic(StripFeed::Delta, work, step.begin, scoreType), step);
@@ -44,10 +48,12 @@ public:
              pullback.sumLearnt();
              sums.add(k.wait(dQuery, 1), work, step);
              pullback.addLearnt(step); // Not sooner: the fence after a `put` would wait for it.
-             dKey = k.wait(dKey);
-             feed.release(StripFeed::Queries);
-             more = step.more;
+             more = step.more, owed = step.index;
+             if (s.overlap < 2)
+               finishStep(owed, 0);
            });
+    if (s.overlap > 1)
+      finishStep(owed, 0);
   }
 
   /// A dense batch has zeros past a row's `kv_lens`.
@@ -85,6 +91,11 @@ public:
   }
 
 private:
+  void finishStep(const Val &index, int pending) {
+    dKey = k.wait(dKey, pending);
+    k.when(index >= 0, [&] { feed.releaseQueries(index); });
+  }
+
   /// Starts dV, dQ and dK, and gives dQ.
   Val multiply(const Step &step, const Val &weights, const Val &dScores, const Val &key,
                const Val &query, const Val &dOut) {

@@ -70,9 +70,8 @@ Vals Pullback::masked(const Vals &tiles, double blank, const Step &step, const V
 
 Val Pullback::maskedWeights(const Val &values, const Val &bases, const Step &step, const Vals &aux,
                             function_ref<Val(const Vals &)> weightOf) {
-  if (plan.schedule.overlap)
-    return masked({k.map({values, bases}, weightOf)}, 0, step, aux)[0];
-  return k.map({masked({values}, minusInfinity, step, aux)[0], bases}, weightOf);
+  const Val found = k.map({masked({values}, minusInfinity, step, aux)[0], bases}, weightOf);
+  return plan.schedule.overlap ? k.wait(found, 1) : found;
 }
 
 /// Derivatives that are finite constants need no tile of their own while the mask is applied. Any
