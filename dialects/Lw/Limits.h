@@ -37,8 +37,8 @@ constexpr int maxAuxTensors = 16;
 constexpr int maxScalars = 32;
 constexpr int maxNameLength = 64;
 
-constexpr std::string_view headDimRule = "a multiple of 8 from 8 to 256";
-constexpr bool isHeadDim(int64_t dim) { return dim >= 8 && dim <= 256 && dim % 8 == 0; }
+constexpr std::string_view headDimRule = "a multiple of 8 from 8 to 512";
+constexpr bool isHeadDim(int64_t dim) { return dim >= 8 && dim <= 512 && dim % 8 == 0; }
 
 /// None is reserved, so a new one breaks no spec: a declaration or a binding hides the name, and a
 /// call still means the function.

@@ -357,16 +357,23 @@ def Tile_GatherOp : Tile_Op<"gather"> {
   let description = [{
     The body takes the row and the first column of a run. It yields the run's address, and whether
     to read it: if not, the run is zeros. A third value, where there is one, says to read only the
-    element at that address and repeat it. Elements are converted to the buffer's type. On a GPU a
-    run is aligned to its size.
+    element at that address and repeat it; or it is an `f32` that multiplies a run of e4m3 numbers,
+    each product being rounded to bf16. Elements are converted to the buffer's type. On a GPU a run
+    is aligned to its size.
+
+    With `cols`, it fills only so many columns from `first_col`, and the body counts from there.
+    Both are multiples of 64.
 
     All the threads of a role share the work, which is complete once a `tile.take` has matched the
     role's next `tile.commit`; outside a role it is complete at once. A `blocking` gather is waited
     for by the threads that make it, so its pipeline need not allow `gathers`.
   }];
-  let arguments = (ins Tile_Buffer:$buffer, TypeAttr:$element, I32Attr:$run, UnitAttr:$blocking);
+  let arguments = (ins Tile_Buffer:$buffer, TypeAttr:$element, I32Attr:$run, UnitAttr:$blocking,
+                       DefaultValuedAttr<I32Attr, "0">:$first_col,
+                       DefaultValuedAttr<I32Attr, "0">:$cols);
   let regions = (region SizedRegion<1>:$body);
   let assemblyFormat = "$buffer attr-dict `:` qualified(type($buffer)) $body";
+  let extraClassDeclaration = "int width(); bool scales();";
   let hasVerifier = 1;
 }
 

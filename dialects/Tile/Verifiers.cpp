@@ -205,14 +205,30 @@ LogicalResult TmaStoreOp::verify() {
   return success();
 }
 
+int GatherOp::width() {
+  return static_cast<int>(getCols() > 0 ? getCols() : getBuffer().getType().getCols());
+}
+
+bool GatherOp::scales() {
+  Block &body = getBody().front();
+  return !body.empty() && body.back().getNumOperands() == 3 &&
+         body.back().getOperand(2).getType().isF32();
+}
+
 LogicalResult GatherOp::verify() {
-  if (getRun() == 0 || getBuffer().getType().getCols() % getRun() != 0)
+  if (getRun() == 0 || width() % getRun() != 0)
     return emitOpError("run must divide the buffer's columns");
+  if ((getFirstCol() | getCols()) % 64 != 0 ||
+      int64_t{getFirstCol()} + width() > getBuffer().getType().getCols())
+    return emitOpError("first_col and cols must be multiples of 64, within the buffer");
+  if (scales() &&
+      (!isa<Float8E4M3FNType>(getElement()) || getBuffer().getType().getElement().isF16()))
+    return emitOpError("scales only e4m3 numbers, into bf16 or f32");
   Builder b(getContext());
   SmallVector<Type> yields = {b.getI64Type(), b.getI1Type()};
   Block &body = getBody().front();
   if (!body.empty() && body.back().getNumOperands() == 3)
-    yields.push_back(b.getI1Type());
+    yields.push_back(scales() ? Type(b.getF32Type()) : b.getI1Type());
   return verifyBody(*this, {b.getI32Type(), b.getI32Type()}, yields);
 }
 

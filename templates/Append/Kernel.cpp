@@ -135,8 +135,9 @@ private:
     const Val position = token.first + token.index;
     auto store = [&](const RowTensor &source, const RowTensor &cache, const Val &angle) {
       const Access slot = sequences.row(k, cache, token.sequence, token.head, position);
-      const Val scale =
-          geometry.quantised() ? cacheScale(k, cache.name + "_scale", token.head) : Val();
+      const Val scale = geometry.quantised() ? sequences.scaleOf(k, cache.name + "_scale",
+                                                                 token.sequence.batch, token.head)
+                                             : Val();
       k.when(slot.valid,
              [&] { moveRow(source, token, {slot.address, cache.element, scale}, angle); });
     };

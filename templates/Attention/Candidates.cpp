@@ -1,6 +1,6 @@
 // The schedules that an attention may have, best first.
 #include "dialects/Lw/Masks.h"
-#include "templates/Attention/Op.h"
+#include "templates/Attention/KeyLists.h"
 #include "templates/Kit/Feeds/Loader.h"
 #include "templates/Kit/Ir/Settings.h"
 #include "templates/Kit/Mods/AuxTensor.h"
@@ -336,11 +336,16 @@ LogicalResult lw::AttentionOp::schedule(Scheduler &scheduler) {
   if (failed(scheduler.allow<TileSchedule>(ops::attention::form.ownFields)) ||
       failed(scheduler.requireMatmul(getDtype())))
     return failure();
-  const Operands tensors(*this, scheduler.target);
+  if (getKeyBlock())
+    return scheduleKeyLists(*this, scheduler);
+  const Operands whole(*this, scheduler.target);
   const auto isWrong = [&](const TileSchedule &s) {
-    return faultOf(s, tensors, !getMask().empty(), scheduler.target);
+    return faultOf(s, whole, !getMask().empty(), scheduler.target);
   };
   const auto sketch = [&](KernelBuilder &k, const TileSchedule &s) {
+    Operands tensors = whole;
+    if (!s.swap)
+      tensors.sliceValues(k.target);
     const SmallVector<StagedValue> staged = stagedValues(*this, s);
     const Loader loader(k, tensors, s, staged);
     for (const Input input : {Input::Query, Input::Keys, Input::Values})

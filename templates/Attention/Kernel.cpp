@@ -1,7 +1,8 @@
 // The attention kernel: each piece of work is a tile of queries, which meets its live tiles of keys
 // one at a time under an online softmax.
 
-#include "templates/Attention/Op.h"
+#include "templates/Attention/KeyLists.h"
+#include "templates/Attention/Scores.h"
 #include "templates/Kit/Softmax/Dropout.h"
 
 #include "dialects/Tile/Launch.h"
@@ -13,6 +14,7 @@
 #include "templates/Kit/Mods/ScoreMod.h"
 #include "templates/Kit/Planning/DenseOrder.h"
 #include "templates/Kit/Planning/PlannedOrder.h"
+#include "templates/Kit/Planning/SlicedOrder.h"
 #include "templates/Kit/Softmax/OnlineSoftmax.h"
 
 using namespace mlir;
@@ -26,7 +28,8 @@ public:
   Attend(KernelBuilder &k, lw::AttentionOp op, const Operands &tensors,
          const TileSchedule &schedule, ArrayRef<StagedValue> staged, Feed &feed, const Work &work)
       : k(k), tensors(tensors), schedule(schedule), feed(feed), work(work),
-        maskAloneStages(areOfMask(staged)), scaling(scalingOf(op)),
+        maskAloneStages(areOfMask(staged)),
+        scaling(scalingOf(k, op, tensors, work, /*mayFold=*/true)),
         scoreType(k.tileType(schedule.rows, schedule.cols)),
         scoreMod(ScoreMod::create(k, op, work, schedule, staged, scaling)),
         softmax(k, scoreType, scoreMod->scaleLeft()),
@@ -92,21 +95,15 @@ public:
     softmax.poisonIf(!check.passes());
   }
 
+  /// `planner` is null where nothing is cut.
   void store(const Planner *planner) {
     if (dropout)
       out = k.map({out}, [&](const Vals &x) { return x[0] * dropout->gain; });
-    storeResults(k, tensors, planner, work, softmax, out);
+    storeResults(
+        k, tensors, [&](const Val &index) { return planner->part(k, index); }, work, softmax, out);
   }
 
 private:
-  Scaling scalingOf(lw::AttentionOp op) const {
-    const bool quantised = tensors.geometry.quantised();
-    Scaling found(k, Scale(op.getScale()), /*mayFold=*/!quantised);
-    if (quantised)
-      found.include(cacheScale(k, "k_scale", work.kvHead));
-    return found;
-  }
-
   /// Bits that a list has are on their way while the tile's keys are multiplied.
   KvTile nextTile() {
     const KvTile tile = feed.nextTile();
@@ -212,7 +209,8 @@ void buildKernel(ModuleOp variant, lw::AttentionOp op, const Operands &tensors,
                   order.grid());
   k.swapsOperands = schedule.swap;
   const Loader loader(k, tensors, schedule, staged);
-  const Feed::Parts parts{k, op, schedule, order, loader};
+  const SlicedOrder sliced(order, tensors.slices);
+  const Feed::Parts parts{k, op, schedule, tensors.slices > 1 ? sliced : order, loader};
   const std::unique_ptr<Feed> feed = target.roles ? Feed::pipelined(parts) : Feed::serial(parts);
   feed->run([&](const Work &work) {
     k.make<tile::RealRowsOp>(work.rowEnd - work.rowBegin);
@@ -242,9 +240,13 @@ void lw::AttentionOp::buildVariant(ModuleOp variant, DictionaryAttr schedule,
                                    const Target &target) {
   const AttentionOp op = *this;
   const auto chosen = scheduleFrom<TileSchedule>(schedule);
+  if (getKeyBlock())
+    return buildKeyLists(variant, op, chosen, target);
   const SmallVector<AuxLoadOp> loads = auxLoadsOf(op);
   const SmallVector<StagedValue> staged = stagedValues(op, chosen);
-  const Operands tensors(op, target);
+  Operands tensors(op, target);
+  if (!chosen.swap)
+    tensors.sliceValues(target);
   Guard guard = chosen.guard;
   for (const auto &[index, entry] : llvm::zip_first(chosen.staged, staged)) {
     const AuxTensor tensor(loads[index]);

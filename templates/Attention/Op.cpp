@@ -16,10 +16,14 @@ Operation *AttentionOp::fromSpec(OpBuilder &builder, Location loc, const Spec &s
   const auto side = [&](const KeyForm &key) {
     return settingAttr(builder, spec, key, builder.getI64Type());
   };
+  const auto block = [&](const KeyForm &key) {
+    return cast_or_null<IntegerAttr>(settingAttr(builder, spec, key, builder.getI32Type()));
+  };
   return create(builder, loc, elementType(builder, spec[key::dtype]), spec[key::headDim],
                 spec[key::vHeadDim], settingAttr(builder, spec, key::scale), cache.layout,
                 side(key::windowLeft), dyn_cast_or_null<FlatSymbolRefAttr>(side(key::windowRight)),
-                cache.pageSize, cache.kvDType, settingAttr(builder, spec, key::dropout));
+                cache.pageSize, cache.kvDType, settingAttr(builder, spec, key::dropout),
+                block(ops::attention::keyBlock), block(ops::attention::queryBlock));
 }
 
 const OpMods *AttentionOp::getMods() { return ops::attention::form.mods; }
@@ -27,7 +31,13 @@ const OpMods *AttentionOp::getMods() { return ops::attention::form.mods; }
 LogicalResult AttentionOp::verify() {
   if (getDropout() && (getPageSize() || getKvDtype()))
     return emitOpError("has dropout, so it takes no page_size and no kv_dtype");
-  return success(succeeded(verifyRows(*this)) && succeeded(verifyCache(*this)) &&
+  if (getKeyBlock() ? getDropout().has_value() : getQueryBlock().has_value())
+    return emitOpError("takes a key_block only without dropout, and a query_block only with one");
+  if (getQueryBlock() && getLayout() == Layout::Packed)
+    return emitOpError("is packed, so it takes no query_block");
+  return success(succeeded(verifyCount(*this, "key_block", getKeyBlockAttr(), maxListBlock)) &&
+                 succeeded(verifyCount(*this, "query_block", getQueryBlockAttr(), maxListBlock)) &&
+                 succeeded(verifyRows(*this)) && succeeded(verifyCache(*this)) &&
                  succeeded(verifyAttention(*this)));
 }
 

@@ -9,6 +9,7 @@ def Lw_AttentionOp
     `f32`. `window_left` repeats the built-in window's left side: keys behind it may hold anything.
     `window_right` repeats its right side where that is a scalar, which a launch then checks.
     `page_size` makes K and V paged. `kv_dtype` is `f8E4M3FN`, or absent where they are of `dtype`.
+    With `key_block`, each `query_block` queries attend to a list of blocks of so many keys.
 
     `-lw-mask-bounds` fills `bounds`, the mask over intervals. It takes the least and the greatest
     value of each name (`b_min, b_max, h_min, ...`), and yields whether the mask may hold somewhere
@@ -19,7 +20,8 @@ def Lw_AttentionOp
                        OptionalAttr<Lw_Setting<I64Attr>>:$window_left,
                        OptionalAttr<FlatSymbolRefAttr>:$window_right,
                        OptionalAttr<I32Attr>:$page_size, OptionalAttr<TypeAttr>:$kv_dtype,
-                       OptionalAttr<Lw_Setting<F64Attr>>:$dropout);
+                       OptionalAttr<Lw_Setting<F64Attr>>:$dropout,
+                       OptionalAttr<I32Attr>:$key_block, OptionalAttr<I32Attr>:$query_block);
   let regions = (region MaxSizedRegion<1>:$mask, MaxSizedRegion<1>:$score,
                         MaxSizedRegion<1>:$bounds);
   let assemblyFormat = [{

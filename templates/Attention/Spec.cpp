@@ -7,7 +7,7 @@ using namespace key;
 
 constexpr auto keys =
     listOf(dtype, headDim, vHeadDim, layout, pageSize, kvDType, aux, scalars, scale, causal,
-           windowLeft, windowRight, dropout, example, maskMod, scoreMod);
+           windowLeft, windowRight, dropout, keyBlock, queryBlock, example, maskMod, scoreMod);
 constexpr std::array modForms = {lw::maskMod, lw::scoreMod};
 constexpr auto arguments =
     names("q", "k", "v", "out", "lse", "sinks", "kv_lens", "block_table", "cu_seqlens_q",
@@ -15,7 +15,25 @@ constexpr auto arguments =
 constexpr lw::OpMods mods{modForms, lw::scoreNames, lw::scoreAxes, arguments};
 constexpr std::array ownFields = {decode, narrow};
 
+std::optional<OpForm::Fault> settle(Spec &spec) {
+  if (std::optional<OpForm::Fault> fault = settleDropout(spec))
+    return fault;
+  if (spec[queryBlock] && !spec[keyBlock])
+    return {{"query_block", "is for key lists, so it needs 'key_block'"}};
+  if (spec[queryBlock] == 1)
+    spec.set(queryBlock, {});
+  if (spec[queryBlock] && spec[layout] == Layout::Packed)
+    return {{"query_block", "must be 1 in a packed batch"}};
+  if (spec[keyBlock] && hasDropout(spec))
+    return {{"key_block", "is for inference, so it takes no dropout"}};
+  if (spec[keyBlock] && (spec.aux.contains("indices") || spec.scalars.contains("indices")))
+    return {{"key_block", "takes the tensor 'indices', so nothing else may have that name"}};
+  return {};
+}
+
 std::vector<Round> roundsOf(const Spec &spec, bool cpu, bool decodes) {
+  if (spec[keyBlock])
+    return {product(oneOf("rows", {16, 32, 64, 128}), oneOf("cols", {32, 64, 128}))};
   std::vector<Round> rounds;
   // A decode variant's rows decide which shapes it takes, so they stay.
   if (decodes) {
@@ -40,7 +58,7 @@ constexpr OpForm form{.name = "attention",
                       .mnemonic = "attention",
                       .keys = keys,
                       .mods = &mods,
-                      .settle = settleDropout,
+                      .settle = settle,
                       .textsOf = withBuiltInMasks,
                       .rounds = roundsOf,
                       .ownFields = ownFields};

@@ -27,6 +27,7 @@ ArrayRef<Field<Schedule>> Schedule::fields() {
                                               {"registers", &S::registers},
                                               {"overlap", &S::overlap},
                                               {"sum_cols", &S::sumCols},
+                                              {"v_cols", &S::valueCols},
                                               {"staging", &S::staging},
                                               {"aux_boxes", &S::auxByTma},
                                               {"tile_lists", &S::listed}};
@@ -37,6 +38,8 @@ std::string Schedule::describe() const {
   std::string text = formatv("tile {0}x{1}, walked by keys", cols, rows);
   if (across > 1)
     text += formatv(", {0} groups a row", across);
+  if (valueCols > 0)
+    text += formatv(", V in slices of {0}", valueCols);
   if (loaders > 0)
     text += formatv(", {0} Q stages, {1} dO stages", stages, gradientStages);
   text += writers > 0 ? ", dQ added by TMA" : ", dQ added from registers";
@@ -117,7 +120,7 @@ List candidatesLike(Schedule s, lw::AttentionBackwardOp op, const Operands &tens
         s.rows = rows, s.cols = cols, s.across = across, s.auxStages = auxStages;
         s.stages = stages, s.gradientStages = gradientStages, s.weightStages = weightStages;
         s.sumStages = std::max(sumStages, 1), s.sumCols = sumCols;
-        s.diagonals = target.tma && hasRelativeBias;
+        s.diagonals = target.tma && hasRelativeBias && tensors.depth <= widestSums;
         s.writers = sumStages == 0 ? 0 : op.getDeterministic() && !s.diagonals ? 2 : 1;
         // Small tiles leave the other roles enough registers not to spill.
         const bool isSmall = tensors.depth + tensors.width <= 128 && cols == 64;
@@ -157,6 +160,11 @@ std::string faultOf(const Schedule &s, lw::AttentionBackwardOp op, const Target 
     return "diagonals must be 0, or 1 on a target with TMA, with 64 cols and at most one writer";
   if (s.overlap > (!target.asyncMatmul ? 0 : s.stages > 1 ? 2 : 1))
     return "overlap needs a target whose matmul is asynchronous, and may be 2 only with 2 stages";
+  if (s.diagonals && op.getHeadDim() > widestSums)
+    return "diagonals needs a head_dim of at most 256";
+  if (s.valueCols == 0 ? target.lanes > 1 && op.getVHeadDim() > widestSums
+                       : target.lanes == 1 || (s.valueCols != 128 && s.valueCols != widestSums))
+    return "v_cols must be 0, or on a GPU 128 or 256, as it must past a v_head_dim of 256";
   if (s.sumCols != 0 && s.sumCols != 64)
     return "sum_cols must be 0 or 64";
   if (s.listed ? op.getMask().empty() : !lw::probesOf(op).empty())
@@ -185,10 +193,15 @@ LogicalResult lw::AttentionBackwardOp::schedule(Scheduler &scheduler) {
       buildStrips(k, Plan(*this, s, target));
     return 0;
   };
-  const auto offer = [&](const Schedule &like) {
+  const auto offer = [&](Schedule like) {
+    const bool wide = target.lanes > 1 && std::max(tensors.depth, tensors.width) > widestSums;
+    List list;
+    for (const int valueCols : wide ? std::vector{widestSums, 128} : std::vector{0}) {
+      like.valueCols = tensors.width > valueCols ? valueCols : 0;
+      llvm::append_range(list, candidatesLike(like, *this, tensors, scheduler));
+    }
     const FailureOr<Schedule> best = scheduler.choose<Schedule>(
-        candidatesLike(like, *this, tensors, scheduler),
-        [&](const Schedule &s) { return faultOf(s, *this, target); }, sketch);
+        list, [&](const Schedule &s) { return faultOf(s, *this, target); }, sketch);
     if (succeeded(best))
       scheduler.add(*best);
     return succeeded(best);

@@ -23,6 +23,10 @@ StripFeed::StripFeed(KernelBuilder &k, const Plan &plan, const StripOrder &order
   first[Keys] = {k.alloc(1, s.rows, plan.depth, element), k.alloc(1, s.rows, plan.width, element)};
   first[Queries] = {k.alloc(s.stages, s.cols, plan.depth, element)};
   first[Gradients] = {k.alloc(s.gradientStages, s.cols, plan.width, element)};
+  if (plan.halves > 1) {
+    first[Keys].push_back(k.alloc(1, s.rows, plan.depth, element));
+    first[Queries].push_back(k.alloc(s.stages, s.cols, plan.depth, element));
+  }
   if (!k.target.roles)
     return;
   first[Columns] = {k.alloc(s.auxStages, s.cols, 1, k.getF32Type()),
@@ -73,9 +77,10 @@ Val StripFeed::beginStep() {
 /// A query past the end weighs nothing.
 Val StripFeed::statisticAt(Statistic which, const Work &work, const Val &q) const {
   const Val token = work.kvStart + min(q, work.kvLen - 1);
-  const Val address = which == Base ? plan.tensors.lse.address(k, work.batch, work.head, token)
-                                    : k.wideArgument(plan.deltas) +
-                                          plan.rowOf(k, work.batch, work.head, token, plan.dQ) * 4;
+  const Val address = which == Base
+                          ? plan.tensors.lse.address(k, work.batch, work.head, token)
+                          : plan.deltaAt(k, plan.rowOf(k, work.batch, work.head, token, plan.dQ),
+                                         plan.valueSliceOf(work));
   const Val value =
       select(q < work.kvLen, k.read(address, k.getF32Type()), which == Base ? minusInfinity : 0.0);
   return which == Base ? Pullback::baseOf(plan, value) : value;
@@ -103,26 +108,31 @@ void StripFeed::fill(Stream stream, const Work &work, const Val &begin) const {
     return;
   }
   const bool keys = stream == Keys;
-  SmallVector<const RowTensor *> from = {&tensors.k, &tensors.v};
-  if (!keys)
-    from = {stream == Queries ? &tensors.q : &plan.dOut};
+  const RowTensor &deep = keys ? tensors.k : tensors.q, &wide = keys ? tensors.v : plan.dOut;
+  SmallVector<RowTensor> from;
+  if (stream != Gradients)
+    from.push_back(deep.slice(plan.halfOf(work) * plan.depth, plan.depth));
+  if (stream != Queries)
+    from.push_back(wide.slice(plan.valueSliceOf(work) * plan.width, plan.width));
+  if (from.size() < to.size())
+    from.push_back(deep.slice((1 - plan.halfOf(work)) * plan.depth, plan.depth));
   const Val head = keys ? work.head / k.intArgument(tensors.group()) : work.head;
   const Val start = keys ? work.qStart : work.kvStart, length = keys ? work.qLen : work.kvLen;
   const Val least = keys ? tensors.firstKey(k, {.qLen = work.kvLen, .kvLen = work.qLen}) : k.i32(0);
   Val clean = k.flag(k.target.tma);
   if (k.target.tma && (keys || tensors.geometry.packed()))
     clean = (begin >= least) & ((begin + tile::shapeOf(to[0].type()).row <= length) |
-                                (start + length == k.intArgument(from[0]->tokens())));
+                                (start + length == k.intArgument(from[0].tokens())));
   k.when(
       clean,
       [&] {
         for (auto [tensor, buffer] : llvm::zip_equal(from, to))
-          tensor->tmaLoad(k, *ring, buffer, work.batch, head, start + begin);
+          tensor.tmaLoad(k, *ring, buffer, work.batch, head, start + begin);
       },
       [&] {
         for (auto [tensor, buffer] : llvm::zip_equal(from, to))
-          gatherRows(k, buffer, tensor->element, tensor->cols, [&](Val row) {
-            return Access{tensor->address(k, work.batch, head, start + begin + row),
+          gatherRows(k, buffer, tensor, [&](Val row) {
+            return Access{tensor.address(k, work.batch, head, start + begin + row),
                           (begin + row >= least) & (begin + row < length)};
           }).setBlocking(ring && !ring->gathers());
       });

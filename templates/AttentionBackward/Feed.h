@@ -10,7 +10,8 @@ namespace lanewise::backward {
 /// producer does that ahead of time; elsewhere each is done when it is asked for.
 class StripFeed {
 public:
-  /// K and V; Q; dO; and the queries' statistics, with the mods' staged values.
+  /// K and V; Q; dO; and the queries' statistics, with the mods' staged values. Where K and Q are
+  /// halved, the half that a pass finds no gradient of is their stream's last buffer.
   enum Stream { Keys, Queries, Gradients, Columns };
   /// A query's LSE, as `Pullback::baseOf` has it, and its delta.
   enum Statistic { Base, Delta };

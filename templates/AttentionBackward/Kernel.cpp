@@ -15,7 +15,9 @@ public:
         const Work &work)
       : k(k), plan(plan), s(plan.schedule), feed(feed), sums(sums), passage(passage), work(work),
         scoreType(k.tileType(s.rows, s.cols, s.across)), pullback(k, plan, work, scoreType),
-        dKey(k.fill(k.tileType(s.rows, s.across > 1 ? plan.depth : plan.tensors.depth, s.across),
+        dKey(k.fill(k.tileType(s.rows,
+                               s.across > 1 ? plan.depth : std::min(plan.depth, plan.tensors.depth),
+                               s.across),
                     0)),
         dValue(k.fill(k.tileType(s.rows, plan.width, s.across), 0)) {}
 
@@ -27,10 +29,13 @@ public:
              const Step step = feed.next();
              pullback.expect(step);
              const Vals keys = feed.buffers(StripFeed::Keys);
-             const Val query = feed.buffers(StripFeed::Queries)[0];
-             const Val products = k.matmul(keys[0], transposed(query));
+             const Vals queries = feed.buffers(StripFeed::Queries);
+             const Val query = queries[0];
+             Val products = k.matmul(keys[0], transposed(query));
              if (s.overlap > 1)
                finishStep(owed, 1);
+             if (plan.halves > 1)
+               products = k.matmul(keys.back(), transposed(queries.back()), k.wait(products));
              const Val dOut = feed.takeGradients();
              const Val dWeights = k.matmul(keys[1], transposed(dOut));
 
@@ -47,7 +52,8 @@ public:
              const Val dQuery = multiply(step, weights, dScores, keys[0], query, dOut);
              pullback.sumLearnt();
              sums.add(k.wait(dQuery, 1), work, step);
-             pullback.addLearnt(step); // Not sooner: the fence after a `put` would wait for it.
+             // Not sooner: the fence after a `put` would wait for it.
+             k.when(inFirstHalf(), [&] { pullback.addLearnt(step); });
              more = step.more, owed = step.index;
              if (s.overlap < 2)
                finishStep(owed, 0);
@@ -58,7 +64,7 @@ public:
 
   /// A dense batch has zeros past a row's `kv_lens`.
   void store() {
-    pullback.finish();
+    k.when(inFirstHalf(), [&] { pullback.finish(); });
     const auto times = [&](const Val &tile, const Val &factor) {
       return k.map({tile}, [&](const Vals &x) { return x[0] * factor; });
     };
@@ -76,21 +82,26 @@ public:
           return Access{tensor->address(k, work.batch, head, token + row), row < keys};
         });
     };
+    const auto addTo = [&](size_t which, const Formula &sums, int cols, const Val &slice) {
+      const int own = std::min(cols, tile::shapeOf(results[which].type()).col);
+      k.add(results[which], own, [&](Val row) {
+        const Val first = plan.rowOf(k, work.batch, head, token + row, *tensors[which]) * cols;
+        return Access{k.wideArgument(sums) + (first + (slice * own).u64()) * 4, row < keys};
+      });
+    };
     const auto add = [&] {
-      for (auto [tensor, result, first] :
-           llvm::zip_equal(tensors, results, std::array{plan.keySums, plan.valueSums}))
-        k.add(result, tensor->cols, [&](Val row) {
-          return Access{k.wideArgument(first) +
-                            plan.rowOf(k, work.batch, head, token + row, *tensor) *
-                                (4 * tensor->cols),
-                        row < keys};
-        });
+      addTo(0, plan.keySums, plan.keyCols, plan.halfOf(work));
+      k.when(inFirstHalf(),
+             [&] { addTo(1, plan.valueSums, plan.valueCols, plan.valueSliceOf(work)); });
     };
     k.when(k.intArgument(plan.summed) == 0, write,
            [&] { plan.ordered ? addInTurn(head, group, add) : add(); });
   }
 
 private:
+  /// Both halves find the same dV and the same gradients of learnt tensors.
+  Val inFirstHalf() const { return plan.halfOf(work) == 0; }
+
   void finishStep(const Val &index, int pending) {
     dKey = k.wait(dKey, pending);
     k.when(index >= 0, [&] { feed.releaseQueries(index); });
@@ -112,10 +123,13 @@ private:
     return dQuery;
   }
 
-  /// Turns go by batch row where those are summed, then by head, then by part, as pieces do.
+  /// Turns go by pass, then by batch row where those are summed, then by head, then by part, as
+  /// pieces do.
   void addInTurn(const Val &kvHead, const Val &group, Emitter::Body add) {
     const Val broadcast = k.intArgument(plan.dK.batches() + " != " + plan.dQ.batches());
-    const Val member = work.batch * broadcast * group + work.head - kvHead * group;
+    const Val rows = select(broadcast != 0, k.intArgument(plan.dQ.batches()), 1);
+    const Val member =
+        (work.slice * rows + work.batch * broadcast) * group + work.head - kvHead * group;
     const Val strip =
         plan.sliceOf(k, work.batch, kvHead, plan.dK) * k.intArgument(plan.strips) + work.part;
     k.inOrder(k.wideArgument(plan.keyTurns) + strip.u64() * 4, member * work.splits + work.split,

@@ -33,7 +33,9 @@ StripOrder::StripOrder(const Plan &plan) : plan(plan), span("1") {
   lastSection = formatv("max({0} - {1}, 0) / {2} * {2}", plan.slices, fitting, span);
 }
 
-Formula StripOrder::grid() const { return "min(cores, " + plan.pieces + ")"; }
+Formula StripOrder::grid() const {
+  return formatv("min(cores, {0} * {1})", plan.pieces, plan.passes());
+}
 
 Work StripOrder::locate(KernelBuilder &k, const Val &batch, const Val &head, const Val &strip,
                         const Val &part) const {
@@ -50,7 +52,7 @@ Work StripOrder::locate(KernelBuilder &k, const Val &batch, const Val &head, con
   const Val exists = packed ? hasKeys : k.flag(true);
   Work work = unpack(k, {sequence.batch, head, select(exists, tile * rows, 0), sequence.qLen,
                          select(exists, strip, -1), part, sequence.kvLen, sequence.qStart,
-                         sequence.kvStart});
+                         sequence.kvStart, k.i32(0)});
   const Val length = ceilDiv(ceilDiv(work.kvLen, cols), work.splits) * cols;
   work.kvBegin = part * length;
   work.kvEnd = select(hasKeys, min(work.kvBegin + length, work.kvLen), 0);
@@ -58,8 +60,10 @@ Work StripOrder::locate(KernelBuilder &k, const Val &batch, const Val &head, con
 }
 
 Vals StripOrder::pack(const Work &work) const {
-  return {work.batch, work.head,  work.rowBegin, work.qLen,   work.part,
-          work.split, work.kvLen, work.qStart,   work.kvStart};
+  Vals message = {work.batch, work.head,  work.rowBegin, work.qLen,    work.part,
+                  work.split, work.kvLen, work.qStart,   work.kvStart, work.slice};
+  message.truncate(words());
+  return message;
 }
 
 /// One with no keys still has a row, so that what judges the mask reads in range.
@@ -75,6 +79,7 @@ Work StripOrder::unpack(KernelBuilder &k, const Vals &message) const {
   work.kvLen = work.kvEnd = packed ? message[6] : k.intArgument(plan.tensors.q.tokens());
   work.qStart = packed ? message[7] : k.i32(0);
   work.kvStart = packed ? message[8] : k.i32(0);
+  work.slice = plan.passes() > 1 ? message[9] : k.i32(0);
   work.rowEnd = clamp(work.qLen, work.rowBegin + 1, work.rowBegin + plan.schedule.rows);
   work.kvBegin = k.i32(0);
   work.heads = k.i32(1);
@@ -114,12 +119,19 @@ void StripOrder::atPiece(KernelBuilder &k, const Val &index,
 
 /// The first piece is claimed too: a block must not wait for one that has not started.
 void StripOrder::forEach(KernelBuilder &k, function_ref<void(const Work &)> body) const {
+  const Val pieces = k.intArgument(plan.pieces);
   k.loopAndAHalf(
       [&] {
         const Val index = k.claim(k.wideArgument(plan.queue));
-        return Vals{index < k.intArgument(plan.pieces), index};
+        return Vals{index < pieces * plan.passes(), index};
       },
-      [&](const Vals &index) { atPiece(k, index[0], body); });
+      [&](const Vals &index) {
+        const Val pass = plan.passes() > 1 ? index[0] / pieces : k.i32(0);
+        atPiece(k, index[0] - pass * pieces, [&](Work work) {
+          work.slice = pass;
+          body(work);
+        });
+      });
 }
 
 Val StripOrder::tileOf(const Work &work, const Val &begin) const {
@@ -157,6 +169,11 @@ Val StripOrder::turnAt(KernelBuilder &k, const Work &work, const Val &begin) con
     const Val bits = k.read(marks + (word * 4).u64(), k.getI32Type());
     before = before + countBits(select(word < own, bits, bits & ((1 << work.part % 32) - 1)));
   });
+  if (plan.valueSlices > 1) // Each earlier slice has had all its turns.
+    k.forRange(laneId(k), k.intArgument(plan.markWords), k.target.lanes, [&](const Val &word) {
+      before = before + plan.valueSliceOf(work) *
+                            countBits(k.read(marks + (word * 4).u64(), k.getI32Type()));
+    });
   return acrossLanes(k, before, operator+);
 }
 

@@ -23,7 +23,7 @@ public:
 
   Formula grid() const override;
   void forEach(KernelBuilder &k, llvm::function_ref<void(const Work &)> body) const override;
-  int words() const override { return 9; }
+  int words() const override { return plan.passes() > 1 ? 10 : 9; }
   Vals pack(const Work &work) const override;
   Work unpack(KernelBuilder &k, const Vals &message) const override;
   void atStrip(KernelBuilder &k, const Val &strip,

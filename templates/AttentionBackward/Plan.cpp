@@ -30,9 +30,15 @@ Plan::Plan(lw::AttentionBackwardOp op, const Schedule &schedule, const Target &t
       turned(op, target), dOut(gradientOf(tensors.out)), dLse(gradientOf(tensors.lse)),
       dQ(gradientOf(tensors.q)), dK(gradientOf(tensors.k)), dV(gradientOf(tensors.v)),
       aids(op, schedule, target), staged(stagedValues(op, schedule)),
-      depth(padded(dQ.cols, std::max(schedule.across, schedule.acrossQueries(target)),
+      halves(target.lanes > 1 && dQ.cols > widestSums ? 2 : 1),
+      valueSlices(schedule.valueCols > 0 ? llvm::divideCeilSigned(dV.cols, schedule.valueCols) : 1),
+      depth(padded(halves > 1 ? widestSums : dQ.cols,
+                   std::max(schedule.across, schedule.acrossQueries(target)),
                    schedule.writers > 0 ? std::max(32, schedule.sumCols) : target.matmulStep)),
-      width(padded(dV.cols, schedule.across, target.matmulStep)),
+      width(valueSlices > 1 ? schedule.valueCols
+                            : padded(dV.cols, schedule.across, target.matmulStep)),
+      keyCols(halves > 1 ? halves * depth : dK.cols),
+      valueCols(valueSlices > 1 ? valueSlices * width : dV.cols),
       ordered(op.getDeterministic() || target.lanes == 1) {
   const RowTensor &q = tensors.q;
   slices = formatv("({0} * {1})", q.batches(), q.heads());
@@ -45,6 +51,8 @@ Plan::Plan(lw::AttentionBackwardOp op, const Schedule &schedule, const Target &t
   pieces = formatv("({0} * {1})", all, parts);
   summed = formatv("({0} != 1 || {1} != {2} || {3} > 1)", tensors.group(), dK.batches(),
                    q.batches(), parts);
+  if (passes() > 1)
+    summed = "1";
   queryTiles = tensors.sequences.tileSlots(schedule.cols);
   markWords = formatv("ceildiv({0}, 32)", strips);
 
@@ -57,14 +65,14 @@ Plan::Plan(lw::AttentionBackwardOp op, const Schedule &schedule, const Target &t
     cleared += " + " + whole(bytes);
     return address;
   };
-  deltas = reserve(rowsOf(q) + " * 4");
+  deltas = reserve(formatv("{0} * {1}", rowsOf(q), 4 * valueSlices));
   cleared = "0";
   queue = reserve("4");
-  querySums = reserve(formatv("{0} * {1}", rowsOf(q), 4 * depth));
-  keySums = reserve(formatv("{0} * {1} * {2}", summed, rowsOf(dK), 4 * dK.cols));
-  valueSums = reserve(formatv("{0} * {1} * {2}", summed, rowsOf(dV), 4 * dV.cols));
+  querySums = reserve(formatv("{0} * {1}", rowsOf(q), 4 * halves * depth));
+  keySums = reserve(formatv("{0} * {1} * {2}", summed, rowsOf(dK), 4 * keyCols));
+  valueSums = reserve(formatv("{0} * {1} * {2}", summed, rowsOf(dV), 4 * valueCols));
   if (ordered) {
-    queryTurns = reserve(formatv("{0} * {1} * 4", slices, queryTiles));
+    queryTurns = reserve(formatv("{0} * {1} * {2}", slices, queryTiles, 4 * halves));
     keyTurns = reserve(formatv("{0} * {1} * {2} * 4", dK.batches(), dK.heads(), strips));
     marks = reserve(formatv("{0} * {1} * {2} * 4", slices, queryTiles, markWords));
   }

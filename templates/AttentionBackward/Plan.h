@@ -16,6 +16,11 @@ constexpr double leastBit = 0x1p-80;
 ///
 /// A strip is a tile of keys in one query head. It keeps its dK and dV in registers while it meets
 /// its live tiles of queries, and adds each one's dQ to sums in float32.
+///
+/// Head dims that are too large for that are cut, and all the strips are run once for each pair of
+/// a half of K and a slice of V. Such a pass finds the whole scores, but only its half of dQ and
+/// dK. The gradients are linear in dP, so a slice of V is a backward pass by itself, with its own
+/// delta.
 struct Plan {
   Plan(lw::AttentionBackwardOp op, const Schedule &schedule, const Target &target);
 
@@ -25,6 +30,15 @@ struct Plan {
   Val rowOf(KernelBuilder &k, const Val &batch, const Val &head, const Val &token,
             const RowTensor &tensor) const;
 
+  /// The address of the delta of such a row, over one slice of V.
+  Val deltaAt(KernelBuilder &k, const Val &row, const Val &valueSlice) const {
+    return k.wideArgument(deltas) + (row * valueSlices + valueSlice.u64()) * 4;
+  }
+
+  int passes() const { return halves * valueSlices; }
+  Val halfOf(const Work &work) const { return work.slice % halves; }
+  Val valueSliceOf(const Work &work) const { return work.slice / halves; }
+
   mutable lw::AttentionBackwardOp op;
   const Schedule &schedule;
   const Target &target;
@@ -33,13 +47,15 @@ struct Plan {
   RowTensor dOut, dLse, dQ, dK, dV;
   MaskAids aids;
   llvm::SmallVector<StagedValue> staged;
-  int depth, width; ///< Of the buffers of Q and K, and of V and dO.
+  int halves, valueSlices;
+  int depth, width;       ///< Of the buffers of Q and K, and of V and dO.
+  int keyCols, valueCols; ///< Of the sums of dK and dV.
   /// Whether blocks add to dQ, dK and dV in a fixed order. That also spares a CPU its atomics.
   bool ordered;
 
   Formula slices, strips; ///< The strips are those of one slice.
   Formula parts;          ///< Where strips are few, each is cut along its queries.
-  Formula pieces;         ///< All the parts of all the strips.
+  Formula pieces;         ///< All the parts of all the strips, in one pass.
   Formula summed;         ///< Whether several pieces share a row of dK.
   Formula queryTiles, markWords;
 

@@ -36,12 +36,17 @@ Val QuerySums::placeOf(const Plan &plan, const Val &col) {
   return (place & ~31) | (place & 24) >> 1 | (place & 4) << 2;
 }
 
+Val QuerySums::sliceOf(const Work &work) const {
+  const Val slice = plan.sliceOf(k, work.batch, work.head, plan.dQ);
+  return plan.halves > 1 ? slice + plan.halfOf(work) * k.intArgument(plan.slices) : slice;
+}
+
 void QuerySums::announce(const Work &work, const Step &step) {
   if (!places)
     return;
   places->seek(step.index);
-  places->tell({plan.sliceOf(k, work.batch, work.head, plan.dQ), work.kvStart + step.begin,
-                order.tileOf(work, step.begin), step.turn});
+  places->tell(
+      {sliceOf(work), work.kvStart + step.begin, order.tileOf(work, step.begin), step.turn});
 }
 
 void QuerySums::close(const Val &steps) {
@@ -65,13 +70,12 @@ void QuerySums::add(const Val &sums, const Work &work, const Step &step) {
   if (!tiles) {
     const Val first =
         k.wideArgument(plan.querySums) +
-        plan.rowOf(k, work.batch, work.head, work.kvStart + begin, plan.dQ) * (4 * plan.depth);
-    return inTurn(plan.sliceOf(k, work.batch, work.head, plan.dQ), order.tileOf(work, begin),
-                  step.turn, [&] {
-                    k.add(sums, plan.depth, [&](Val row) {
-                      return Access{first + (row * (4 * plan.depth)).u64(), row < real};
-                    });
-                  });
+        (sliceOf(work) * k.intArgument(plan.dQ.tokens()) + work.kvStart + begin).u64() *
+            (4 * plan.depth);
+    return inTurn(sliceOf(work), order.tileOf(work, begin), step.turn, [&] {
+      k.add(sums, plan.depth,
+            [&](Val row) { return Access{first + (row * (4 * plan.depth)).u64(), row < real}; });
+    });
   }
   using tile::Axis;
   tile::Layout permuted =
@@ -107,7 +111,8 @@ void QuerySums::write(int writer) {
   const Formula tokens = plan.dQ.tokens();
   const Val map = k.tensorMap({.dtype = DType::F32,
                                .address = plan.querySums,
-                               .sizes = {std::to_string(plan.depth), tokens, plan.slices},
+                               .sizes = {std::to_string(plan.depth), tokens,
+                                         formatv("{0} * {1}", plan.slices, plan.halves)},
                                .byteStrides = {std::to_string(4 * plan.depth),
                                                formatv("{0} * {1}", tokens, 4 * plan.depth)},
                                .box = {"32", std::to_string(plan.schedule.cols), "1"}});

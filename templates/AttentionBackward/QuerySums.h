@@ -24,6 +24,8 @@ public:
   void write(int writer);
 
 private:
+  /// Each half of the columns has sums of its own, which follow one another as more heads would.
+  Val sliceOf(const Work &work) const;
   void inTurn(const Val &slice, const Val &tile, const Val &turn, Emitter::Body body) const;
 
   KernelBuilder &k;

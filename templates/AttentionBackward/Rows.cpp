@@ -72,14 +72,16 @@ public:
 
 /// A query that sees no key has a delta of 0, whatever its LSE's gradient is.
 void writeDelta(KernelBuilder &k, const Plan &plan, const Team &team, const Val &row,
-                const Val &live) {
+                const Val &live, int slice) {
+  const int first = slice * plan.width;
   Var sum = k.f32(0), lse = k.f32(minusInfinity), dLse = k.f32(0);
   k.when(live & team.inside, [&] {
     lse = k.read(team.in(plan.tensors.lse), k.getF32Type());
-    dLse = k.readIf(k.intArgument("d_lse.given") != 0, team.in(plan.dLse), dLse);
-    team.forEachRun(plan.dOut.cols, [&](const Val &col) {
+    if (slice == 0)
+      dLse = k.readIf(k.intArgument("d_lse.given") != 0, team.in(plan.dLse), dLse);
+    team.forEachRun(std::min(plan.width, plan.dOut.cols - first), [&](const Val &col) {
       const auto read = [&](const RowTensor &tensor) {
-        return readFloats(k, team.in(tensor, col), tensor.element, run);
+        return readFloats(k, team.in(tensor, col + first), tensor.element, run);
       };
       const Vals outputs = read(plan.tensors.out), gradients = read(plan.dOut);
       Val part = k.f32(0);
@@ -91,21 +93,32 @@ void writeDelta(KernelBuilder &k, const Plan &plan, const Team &team, const Val 
   for (int bit = 1; bit < team.lanes; bit *= 2)
     sum = sum + k.shuffle(sum, k.threadId() ^ bit);
   k.when(live & (k.threadId() % team.lanes == 0), [&] {
-    k.write(k.wideArgument(plan.deltas) + row.u64() * 4,
+    k.write(plan.deltaAt(k, row.u64(), k.i32(slice)),
             select(lse == minusInfinity, 0.0, sum - dLse + lse * 0.0));
   });
+}
+
+/// Over all the slices of V.
+Val deltaOf(KernelBuilder &k, const Plan &plan, const Val &row) {
+  Val sum = k.fetch(plan.deltaAt(k, row, k.i32(0)), k.getF32Type());
+  for (int slice = 1; slice < plan.valueSlices; ++slice)
+    sum = sum + k.fetch(plan.deltaAt(k, row, k.i32(slice)), k.getF32Type());
+  return sum;
 }
 
 /// A NaN in a query's delta reaches its dQ even where no strip met it, as after a faulty length.
 void roundQueries(KernelBuilder &k, const Plan &plan, const Team &team, const Val &row) {
   const Val scale = Scale(plan.op.getScale()).value(k);
-  const Val poison = k.fetch(k.wideArgument(plan.deltas) + row.u64() * 4, k.getF32Type()) * 0.0;
-  const Val sums = k.wideArgument(plan.querySums) + row.u64() * (4 * plan.depth);
+  const Val poison = deltaOf(k, plan, row.u64()) * 0.0;
   team.forEachRun(plan.dQ.cols, [&](const Val &col) {
+    const Val half = plan.halves > 1 ? col / plan.depth : k.i32(0);
+    const Val sums = k.wideArgument(plan.querySums) +
+                     (row + half * k.intArgument(rowsOf(plan.dQ))).u64() * (4 * plan.depth);
     Vals vectors;
-    for (const int half : {0, run / 2})
-      vectors.append(fetchVectors(k, sums + (QuerySums::placeOf(plan, col + half) * 4).u64(),
-                                  k.getF32Type(), run / 2));
+    for (const int offset : {0, run / 2})
+      vectors.append(fetchVectors(
+          k, sums + (QuerySums::placeOf(plan, col - half * plan.depth + offset) * 4).u64(),
+          k.getF32Type(), run / 2));
     Vals values = toFloats(vectors);
     for (Val &value : values)
       value = fma(value, scale, poison);
@@ -115,12 +128,13 @@ void roundQueries(KernelBuilder &k, const Plan &plan, const Team &team, const Va
 
 /// Where the strips have written dK and dV themselves, only the tokens of no sequence are left.
 void roundKeys(KernelBuilder &k, const Plan &plan, const Team &team, const Val &row) {
-  for (const auto &[tensor, sums] : {std::pair{&plan.dK, plan.keySums}, {&plan.dV, plan.valueSums}})
+  for (const auto &[tensor, sums, cols] : {std::tuple{&plan.dK, plan.keySums, plan.keyCols},
+                                           {&plan.dV, plan.valueSums, plan.valueCols}})
     team.forEachRun(tensor->cols, [&](const Val &col) {
       const auto write = [&](const Vals &values) {
         writeFloats(k, team.in(*tensor, col), tensor->element, values);
       };
-      const Val address = k.wideArgument(sums) + (row.u64() * tensor->cols + col.u64()) * 4;
+      const Val address = k.wideArgument(sums) + (row.u64() * cols + col.u64()) * 4;
       k.when(
           k.intArgument(plan.summed) != 0,
           [&] { write(toFloats(fetchVectors(k, address, k.getF32Type(), run))); },
@@ -150,9 +164,7 @@ void buildSinks(ModuleOp variant, const Plan &plan) {
   k.forRange(
       k.threadId(), k.intArgument(plan.dQ.batches()) * tokens, threads, [&](const Val &index) {
         const Val batch = index / tokens, token = index - batch * tokens;
-        const Val delta =
-            k.read(k.wideArgument(plan.deltas) + plan.rowOf(k, batch, head, token, plan.dQ) * 4,
-                   k.getF32Type());
+        const Val delta = deltaOf(k, plan, plan.rowOf(k, batch, head, token, plan.dQ));
         const Val lse = k.read(plan.tensors.lse.address(k, batch, head, token), k.getF32Type());
         sum = sum - select(delta == 0.0, 0.0, exp(sink - lse) * delta).to(sum.type());
       });
@@ -176,7 +188,9 @@ void buildPrepare(ModuleOp variant, const Plan &plan) {
                   blocksFor(grid, rowsOf(plan.dQ), words));
   k.make<tile::AllowNextOp>();
   grid.forEachRow(k, rowsOf(plan.dQ), [&](Val row, Val live) {
-    writeDelta(k, plan, Team(k, plan, grid, plan.dQ, row, "cu_seqlens_q"), row, live);
+    const Team team(k, plan, grid, plan.dQ, row, "cu_seqlens_q");
+    for (int slice = 0; slice < plan.valueSlices; ++slice)
+      writeDelta(k, plan, team, row, live, slice);
   });
   forEachIndex(k, grid.threads(), vectors, [&](const Val &index) {
     writeFloats(k, k.wideArgument(plan.queue) + index * vectorBytes, k.getF32Type(),

@@ -12,6 +12,7 @@ struct Schedule : TileSchedule {
   int writers = 0;        ///< Warps that add to dQ by TMA. With none, the consumers add by atomics.
   int sumStages = 1;      ///< Of the buffer that they add from.
   int sumCols = 0;        ///< Of that buffer, if dQ passes through it in parts.
+  int valueCols = 0;      ///< Of a slice of V and dO, if they are taken in slices.
   int diagonals = 0;      ///< Whether two spare warps sum dS's diagonals, for a learnt bias.
   int registers = 0;      ///< Of a thread that is no consumer; 0 where the target moves none.
 

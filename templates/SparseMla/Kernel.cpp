@@ -18,17 +18,19 @@ using namespace mlir;
 namespace lanewise {
 namespace {
 
-constexpr int rows = lw::planHeads;
+constexpr int loaders = 128;
 
 /// Turns one piece's products into weights.
 class Scorer {
 public:
-  Scorer(KernelBuilder &k, lw::SparseMlaOp op, const Piece &piece, int cols)
-      : k(k), piece(piece), type(k.tileType(rows, cols)),
+  Scorer(KernelBuilder &k, lw::SparseMlaOp op, const Piece &piece, const MlaSchedule &schedule)
+      : k(k), piece(piece), type(k.tileType(schedule.rows, schedule.cols)),
         scaling(k, Scale(op.getScale()), op.getScore().empty()),
         softmax(k, type, scaling.folded()) {
     if (!op.getScore().empty())
       mod.emplace(k, op.getScore(), piece, type, ArrayRef<StagedValue>());
+    if (op.getStatistics())
+      highest.emplace(k.fill(k.perThread(type), minusInfinity));
   }
 
   Val weigh(const Val &products, const LatentTile &tile, Type element,
@@ -46,6 +48,9 @@ public:
     };
     k.when(!tile.isFull(),
            [&] { k.when(tile.isMixed(), [&] { mask(true); }, [&] { mask(false); }); });
+    if (highest)
+      *highest = k.map({*highest, k.reduce(tile::Reduction::Max, scores, highest->type())},
+                       [](const Vals &x) { return max(x[0], x[1]); });
     return softmax.absorb({.values = scores, .mayClimb = mod && mod->biasesByPosition()}, element,
                           shrink);
   }
@@ -53,7 +58,20 @@ public:
   OnlineSoftmax::Totals finish() {
     if (!k.target.synchronous)
       softmax.poisonIf(!piece.sound);
-    return softmax.finish(sinksOf(k, piece, k.perRow(type)));
+    Val sinks = sinksOf(k, piece, k.perRow(type));
+    if (highest) // An infinite sink then gives an output of 0.
+      sinks = k.map({sinks}, [](const Vals &x) { return select(x[0] > 0x1p127, 0x1p127, x[0]); });
+    return softmax.finish(sinks);
+  }
+
+  /// Those of `lw::statisticNames`, if the op has them. It comes after `finish`.
+  Vals statistics() const {
+    if (!highest)
+      return {};
+    const Val keyLse = softmax.finish(k.fill(k.perRow(type), minusInfinity)).lse;
+    const Val scale = scaling.folded().value(k);
+    return {keyLse, k.map({k.reduce(tile::Reduction::Max, *highest, keyLse.type()), keyLse},
+                          [&](const Vals &x) { return select(x[1] == x[1], x[0] * scale, x[1]); })};
   }
 
 private:
@@ -63,6 +81,7 @@ private:
   Scaling scaling;
   OnlineSoftmax softmax;
   std::optional<TileMod> mod;
+  std::optional<Var> highest; ///< Of each thread's scores in each row.
 };
 
 class MlaKernel {
@@ -73,9 +92,13 @@ public:
 
   void runSerially() const {
     k.make<tile::AwaitPriorOp>();
-    pieces.forEach(k, [&](const Piece &piece) {
-      Scorer scorer(k, op, piece, schedule.cols);
-      Var out = k.fill(k.tileType(rows, pieces.out.cols), 0);
+    if (!k.target.synchronous) {
+      fillLostLatent(k, pieces, schedule.scorers(k.target));
+      k.sync();
+    }
+    forEachPiece([&](const Piece &piece) {
+      Scorer scorer(k, op, piece, schedule);
+      Var out = k.fill(k.tileType(schedule.rows, pieces.out.cols), 0);
       gatherQuery(piece);
       forEachTile(piece, [&](const LatentTile &tile, Val) {
         tile.gather(buffers.latents);
@@ -86,28 +109,29 @@ public:
       });
       const OnlineSoftmax::Totals totals = scorer.finish();
       storeOutput(piece, out, totals.factor);
-      storeLse(piece, totals.lse);
+      storeRowResults(piece, totals.lse, scorer);
     });
   }
 
   void runInRoles() const {
-    const int group = k.target.groupThreads;
+    const int group = schedule.scorers(k.target);
     auto ring = [&](int stages, int producers, int consumers, bool gathers) {
       return Ring(k, k.getType<tile::PipelineType>(stages, producers, consumers, 0, gathers));
     };
-    Streams streams{ring(1, group, group, true), ring(schedule.stages, group, 3 * group, true),
+    Streams streams{ring(1, loaders, group, true), ring(schedule.stages, loaders, 3 * group, true),
                     ring(schedule.weightStages, group, 2 * group, false)};
     k.make<tile::AwaitPriorOp>();
     k.make<tile::AllowNextOp>();
-    fillLostLatent(k, pieces); // The threads synchronise as they take their roles, so all see it.
+    // The threads synchronise as they take their roles, so all see it.
+    fillLostLatent(k, pieces, 3 * group + loaders);
     auto role = [&](void (MlaKernel::*step)(const Piece &, Streams &) const) {
-      return [&, step] {
-        pieces.forEach(k, [&](const Piece &piece) { (this->*step)(piece, streams); });
-      };
+      return
+          [&, step] { forEachPiece([&](const Piece &piece) { (this->*step)(piece, streams); }); };
     };
-    k.roles({{2 * group, 160, role(&MlaKernel::sum)},
-             {group, 112, role(&MlaKernel::score)},
-             {group, 80, role(&MlaKernel::load)}});
+    const int moves = k.target.movesRegisters;
+    k.roles({{2 * group, 160 * moves, role(&MlaKernel::sum)},
+             {group, 112 * moves, role(&MlaKernel::score)},
+             {loaders, 80 * moves, role(&MlaKernel::load)}});
   }
 
 private:
@@ -116,6 +140,19 @@ private:
   struct Streams {
     Ring query, latents, weights;
   };
+
+  void forEachPiece(function_ref<void(const Piece &)> body) const {
+    pieces.forEach(k, [&](const Piece &whole) {
+      if (schedule.rows == lw::planHeads)
+        return body(whole);
+      k.forRange(whole.rowBegin, whole.rowEnd, schedule.rows, [&](const Val &first) {
+        Piece piece = whole;
+        piece.rowBegin = first, piece.rowEnd = min(first + schedule.rows, whole.rowEnd);
+        piece.skipped = first - whole.rowBegin;
+        body(piece);
+      });
+    });
+  }
 
   /// `body` takes the tile and the count of those before it. Neighbouring queries mostly share
   /// their latents, so every other one goes backwards and starts with those that the cache still
@@ -129,7 +166,7 @@ private:
   }
 
   void gatherQuery(const Piece &piece) const {
-    gatherRows(k, buffers.query, pieces.q.element, pieces.q.cols,
+    gatherRows(k, buffers.query, pieces.q,
                [&](Val index) { return piece.rowIn(k, pieces.q, index); });
   }
 
@@ -138,9 +175,12 @@ private:
               [&](Val index) { return pieces.part(k, piece, index).values; });
   }
 
-  void storeLse(const Piece &piece, const Val &lse) const {
+  void storeRowResults(const Piece &piece, const Val &lse, const Scorer &scorer) const {
     storeRows(k, piece, pieces.lse, lse, k.intArgument("lse.given") != 0,
               [&](Val index) { return pieces.part(k, piece, index).lse; });
+    for (auto [which, tensor, values] : llvm::enumerate(pieces.statistics, scorer.statistics()))
+      storeRows(k, piece, tensor, values, k.flag(true),
+                [&](Val index) { return pieces.statistic(k, piece, index, which); });
   }
 
   static void handOver(Ring &ring) {
@@ -168,7 +208,7 @@ private:
 
   void score(const Piece &piece, Streams &streams) const {
     Ring &weights = streams.weights;
-    Scorer scorer(k, op, piece, schedule.cols);
+    Scorer scorer(k, op, piece, schedule);
     const Val tiles = tilesOf(piece, schedule.cols);
     const Val holdsBack = k.flag(schedule.overlap != 0);
     k.when(tiles > 0, [&] { streams.query.take(/*forMatmul=*/true); });
@@ -194,11 +234,11 @@ private:
     weights.acquire();
     k.put(totals.factor, weights.stageOf(buffers.factors));
     handOver(weights);
-    storeLse(piece, totals.lse);
+    storeRowResults(piece, totals.lse, scorer);
   }
 
   void sum(const Piece &piece, Streams &from) const {
-    Var out = k.fill(k.tileType(rows, pieces.out.cols, /*groupsAcross=*/2), 0);
+    Var out = k.fill(k.tileType(schedule.rows, pieces.out.cols, /*groupsAcross=*/2), 0);
     auto takeFactor = [&] {
       from.weights.take(/*forMatmul=*/false);
       return k.loadPerRow(from.weights.stageOf(buffers.factors), out.type());
@@ -235,7 +275,8 @@ void lw::SparseMlaOp::buildVariant(ModuleOp variant, DictionaryAttr schedule,
   const Pieces pieces(op);
   addContentCheck(variant, pieces.reach, target);
   pieces.buildPlanner(variant, target);
-  KernelBuilder k(variant, "sparse_mla", target, target.roles ? 4 * target.groupThreads : 1,
+  KernelBuilder k(variant, "sparse_mla", target,
+                  target.roles ? 3 * chosen.scorers(target) + loaders : chosen.scorers(target),
                   pieces.grid());
   const MlaKernel kernel(k, op, chosen, pieces);
   target.roles ? kernel.runInRoles() : kernel.runSerially();

@@ -22,13 +22,13 @@ Val own(const Val &compressed, function_ref<Val(size_t)> of) {
 
 Val tilesOf(const Piece &piece, int cols) { return ceilDiv(placesOf(piece), cols); }
 
-void fillLostLatent(KernelBuilder &k, const Pieces &pieces) {
+void fillLostLatent(KernelBuilder &k, const Pieces &pieces, int threads) {
   if (pieces.reach.layout != lw::CacheLayout::Paged)
     return;
-  // A block has a thread for each word, and all ones are NaN in every float type.
+  // All ones are NaN in every float type.
   const int words = pieces.q.cols * tile::bytesOf(pieces.q.element) / 4;
-  k.when(k.threadId() < words,
-         [&] { k.write(pieces.lostLatent(k) + (k.threadId() * 4).u64(), k.i32(-1)); });
+  k.forRange(k.threadId(), words, threads,
+             [&](Val word) { k.write(pieces.lostLatent(k) + (word * 4).u64(), k.i32(-1)); });
 }
 
 LatentTile::LatentTile(KernelBuilder &k, const Pieces &pieces, const Piece &piece, int cols,
@@ -81,39 +81,80 @@ Val LatentTile::kv(const Val &col, bool mixed) const {
   return select(at.seen, at.index + select(at.compressed, piece.kvLen, 0), -1);
 }
 
-void LatentTile::gather(const Val &buffer) const {
+Access LatentTile::latentOf(const Val &col, bool scales) const {
   const Type word = k.getI32Type();
   const Type wide = k.getI64Type();
   const lw::CacheLayout layout = pieces.reach.layout;
-  gatherRows(k, buffer, pieces.q.element, pieces.q.cols, [&](Val col) {
-    const Key at = key(col, /*mixed=*/true);
-    auto source = [&](const char *formula, Type type) {
-      return argument(at.compressed, formula, type);
-    };
-    Val token = at.index;
-    Val inCache = k.flag(true);
-    Val offset;
-    if (layout == lw::CacheLayout::Packed) {
-      token = token + own(at.compressed, [&](size_t s) { return piece.start[s]; });
-      offset = token.u64() * source("{0}_kv.stride[0]", wide);
-    } else {
-      Val outer = piece.batch;
-      if (layout == lw::CacheLayout::Paged) {
-        const Val pageSize = source("{0}_kv.size[1]", word);
-        const Val column = token / pageSize;
-        const Val entry = outer.u64() * source("{0}_block_table.stride[0]", wide) + column.u64();
-        outer = k.read(source("{0}_block_table.address", wide) + entry * 4, word);
-        token = token - column * pageSize;
-        inCache = isBelow(outer, source("{0}_kv.size[0]", word));
-      }
-      offset = outer.u64() * source("{0}_kv.stride[0]", wide) +
-               token.u64() * source("{0}_kv.stride[1]", wide);
+  const lw::QuantisedLatent *format = pieces.quantised;
+  const Key at = key(col, /*mixed=*/true);
+  auto source = [&](const char *formula, Type type) {
+    return argument(at.compressed, formula, type);
+  };
+  Val token = at.index;
+  Val inCache = k.flag(true);
+  Val offset;
+  if (layout == lw::CacheLayout::Packed) {
+    token = token + own(at.compressed, [&](size_t s) { return piece.start[s]; });
+    offset = token.u64() * source("{0}_kv.stride[0]", wide);
+  } else {
+    Val outer = piece.batch;
+    if (layout == lw::CacheLayout::Paged) {
+      const Val pageSize = source("{0}_kv.size[1]", word);
+      const Val column = token / pageSize;
+      const Val entry = outer.u64() * source("{0}_block_table.stride[0]", wide) + column.u64();
+      outer = k.read(source("{0}_block_table.address", wide) + entry * 4, word);
+      token = token - column * pageSize;
+      inCache = isBelow(outer, source("{0}_kv.size[0]", word));
     }
-    const Val address = source("{0}_kv.address", wide) + offset * tile::bytesOf(pieces.q.element);
-    if (layout != lw::CacheLayout::Paged || k.target.synchronous)
-      return Access{address, at.seen & inCache};
-    return Access{select(inCache, address, pieces.lostLatent(k)), at.seen};
+    offset = outer.u64() * source("{0}_kv.stride[0]", wide);
+    if (!format)
+      offset = offset + token.u64() * source("{0}_kv.stride[1]", wide);
+    else if (!scales || format->rowHasScales())
+      offset =
+          offset + token.u64() * format->rowBytes + (scales ? format->cols - format->plainCols : 0);
+    else
+      offset = offset + source("{0}_kv.size[1]", wide) * format->rowBytes +
+               token.u64() * (format->tokenBytes - format->rowBytes);
+  }
+  const Val address =
+      source("{0}_kv.address", wide) + offset * (format ? 1 : tile::bytesOf(pieces.q.element));
+  if (layout != lw::CacheLayout::Paged || k.target.synchronous)
+    return {address, at.seen & inCache};
+  return {select(inCache, address, pieces.lostLatent(k)), at.seen};
+}
+
+void LatentTile::gatherQuantised(const Val &buffer, const lw::QuantisedLatent &format) const {
+  constexpr int plainCols = lw::QuantisedLatent::plainCols, exponentShift = 23, nanExponent = 255;
+  const int run = k.target.lanes == 1 ? plainCols : 8, narrowCols = format.cols - plainCols;
+  tile::GatherOp plain = k.gather(buffer, pieces.q.element, run, [&](Val key, Val col) {
+    const Access latent = latentOf(key);
+    return Access{latent.address + format.plainOffset + (col * 2).u64(), latent.valid};
   });
+  plain.setFirstCol(narrowCols);
+  plain.setCols(plainCols);
+  k.gather(buffer, k.getType<Float8E4M3FNType>(), run, [&](Val key, Val col) {
+     const Access latent = latentOf(key);
+     // A key that is not seen takes its scale from an address that is always there.
+     const Val scales =
+         select(latent.valid, latentOf(key, /*scales=*/true).address, k.wideArgument("q.address"));
+     const Val index = (col / format.scaledCols).u64();
+     Val scale;
+     if (format.rowHasScales()) {
+       scale = k.read(scales + index * 4, k.getF32Type());
+     } else {
+       const Val exponent = k.read(scales + index, k.getI8Type()).u64().i32();
+       scale = select(exponent == nanExponent, -1, exponent << exponentShift).as(k.getF32Type());
+     }
+     return Access{.address = latent.address + col.u64(),
+                   .valid = latent.valid,
+                   .scale = select(latent.valid, scale, 0.0)};
+   }).setCols(narrowCols);
+}
+
+void LatentTile::gather(const Val &buffer) const {
+  if (pieces.quantised)
+    return gatherQuantised(buffer, *pieces.quantised);
+  gatherRows(k, buffer, pieces.q, [&](Val col) { return latentOf(col); });
 }
 
 } // namespace lanewise

@@ -7,8 +7,8 @@ namespace lanewise {
 /// How many tiles of `cols` places a piece has: the original source's, then the compressed one's.
 Val tilesOf(const Piece &piece, int cols);
 
-/// Fills `Pieces::lostLatent`, where a kernel can read it. All of a block's threads take part.
-void fillLostLatent(KernelBuilder &k, const Pieces &pieces);
+/// Fills `Pieces::lostLatent`, where a kernel can read it. All of a block's `threads` take part.
+void fillLostLatent(KernelBuilder &k, const Pieces &pieces, int threads);
 
 /// One tile of a piece's latents: which key each column is, and where that key lies.
 class LatentTile {
@@ -34,6 +34,10 @@ private:
     Val index; ///< Within its source. If it is not seen, that of another key, which is.
     Val seen;
   };
+
+  /// The address of a column's latent, or with `scales` that of a quantised one's first scale.
+  Access latentOf(const Val &col, bool scales = false) const;
+  void gatherQuantised(const Val &buffer, const lw::QuantisedLatent &format) const;
 
   Key key(const Val &col, bool mixed) const;
   /// The value of a formula in which {0} stands for the source's name.

@@ -36,9 +36,13 @@ template <typename Op> LogicalResult verifyReach(Op op) {
 } // namespace
 
 Operation *SparseMlaOp::fromSpec(OpBuilder &builder, Location loc, const Spec &spec) {
+  LatentFormatAttr format;
+  if (const std::optional<int> index = spec[ops::sparse_mla::kvFormat])
+    format = LatentFormatAttr::get(builder.getContext(), static_cast<LatentFormat>(*index));
   return withReach<SparseMlaOp>(builder, loc, spec, elementType(builder, spec[key::dtype]),
                                 spec[key::headDim], spec[key::vHeadDim],
-                                settingAttr(builder, spec, key::scale));
+                                settingAttr(builder, spec, key::scale), format,
+                                spec[ops::sparse_mla::statistics]);
 }
 
 const OpMods *SparseMlaOp::getMods() { return ops::sparse_mla::form.mods; }
@@ -51,6 +55,11 @@ LogicalResult SparseMlaOp::verify() {
   if (!isLatentValueDim(getVHeadDim(), getHeadDim()))
     return emitOpError("v_head_dim must be ")
            << StringRef(latentValueRule) << ", but is " << getVHeadDim();
+  if (const QuantisedLatent *latent = quantisedLatentOf(*this);
+      latent && (!getDtype().isBF16() || std::cmp_not_equal(getHeadDim(), latent->cols) ||
+                 getLayoutKv() != CacheLayout::Paged))
+    return emitOpError("this kv_format needs bf16, paged caches and a head_dim of ")
+           << latent->cols;
   return verifyReach(*this);
 }
 

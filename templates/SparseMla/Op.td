@@ -15,9 +15,13 @@ def Lw_SparseMlaOp : Lw_LaunchedOp<"sparse_mla", ["getMods", "schedule"], [Isola
 
     `score` may be empty, and is as in `lw.attention`. There `kv_len` and `kv_start` are those of
     the original latents, and compressed entry j has `kv = kv_len + j`.
+
+    With `kv_format`, the caches are bytes, as `QuantisedLatent` describes. With `statistics`, a
+    launch also writes each row's greatest score, and its LSE without the sink.
   }];
   let arguments = !con((ins TypeAttr:$dtype, I32Attr:$head_dim, I32Attr:$v_head_dim,
-                            Lw_Setting<F64Attr>:$scale), Lw_MlaReach);
+                            Lw_Setting<F64Attr>:$scale, OptionalAttr<Lw_LatentFormat>:$kv_format,
+                            UnitAttr:$statistics), Lw_MlaReach);
   let regions = (region MaxSizedRegion<1>:$score);
   let assemblyFormat = "$dtype $layout_kv attr-dict-with-keyword (`score` $score^)?";
 }

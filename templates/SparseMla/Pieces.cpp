@@ -1,5 +1,6 @@
 #include "templates/SparseMla/Pieces.h"
 
+#include "templates/Kit/Ir/Lanes.h"
 #include "templates/Kit/Merging/Results.h"
 
 #include "llvm/Support/FormatVariadic.h"
@@ -24,8 +25,12 @@ Pieces::Pieces(lw::SparseMlaOp op)
     : reach(op), q(reach.likeQueries("q", op.getDtype(), static_cast<int>(op.getHeadDim()))),
       out(reach.likeQueries("out", op.getDtype(), static_cast<int>(op.getVHeadDim()))),
       lse(lseOf(reach, mlir::Float32Type::get(op.getContext()))),
+      quantised(lw::quantisedLatentOf(op)),
       hasWork(formatv("({0} > 0 && {1} * {2} > 0)", reach.batches, reach.tokens, reach.heads)),
       slotRows(formatv("min({0}, {1})", reach.heads, lw::planHeads)) {
+  if (op.getStatistics())
+    for (const char *name : lw::statisticNames)
+      statistics.emplace_back(lse).name = name;
   cuts.cores =
       formatv("(metadata.given ? metadata.size[0] - 1 : min(cores, {0}))", lw::maxPlanCores);
   const Formula rows = formatv("({0} > 1 ? 2 * {0} * {1} : 0)", cuts.cores, slotRows);
@@ -33,7 +38,7 @@ Pieces::Pieces(lw::SparseMlaOp op)
       reach.layout == lw::CacheLayout::Paged ? q.cols * tile::bytesOf(q.element) : 0;
   lostOffset = formatv("{0} * {1}", rows, 4 * out.cols);
   lseOffset = formatv("{0} + {1}", lostOffset, lostBytes);
-  planOffset = formatv("{0} * {1} + {2}", rows, 4 * out.cols + 4, lostBytes);
+  planOffset = formatv("{0} * {1} + {2}", rows, 4 * out.cols + lseBytes(), lostBytes);
   cuts.address = "metadata.given ? metadata.address : workspace + " + planOffset;
 }
 
@@ -63,6 +68,7 @@ Piece Pieces::pieceOf(ContentCheck &check, const MlaSequence &sequence, const Va
   KernelBuilder &k = check.k;
   Piece piece{workOf(k, sequence, block), block / k.intArgument(reach.headBlocks()),
               sequence.start};
+  piece.skipped = k.i32(0);
   piece.split = first;
   piece.splits = select((first == 0) & (last == Cuts::allKeys), 1, 2);
   piece.part = 2 * k.blockId() + (first == 0).i32();
@@ -109,11 +115,32 @@ void Pieces::forEach(KernelBuilder &k, llvm::function_ref<void(const Piece &)> b
 RowResult Pieces::slot(KernelBuilder &k, const Val &number, const Val &index) const {
   const Val row = (number * k.intArgument(slotRows) + index).u64();
   return {k.wideArgument("workspace") + row * (4 * out.cols),
-          k.wideArgument("workspace + " + lseOffset) + row * 4};
+          k.wideArgument("workspace + " + lseOffset) + row * lseBytes()};
 }
 
 RowResult Pieces::part(KernelBuilder &k, const Piece &piece, const Val &index) const {
-  return slot(k, piece.part, index);
+  return slot(k, piece.part, piece.skipped + index);
+}
+
+void Pieces::mergeStatistics(KernelBuilder &k, const Work &work, const Val &index, const Val &parts,
+                             llvm::function_ref<RowResult(Val)> part) const {
+  const auto combine = [&](size_t which, double none, Val (*join)(const Operand &, const Operand &),
+                           llvm::function_ref<Val(Val)> term) {
+    Var own = k.f32(none);
+    k.forRange(laneId(k), parts, k.target.lanes, [&](const Val &i) {
+      own = join(own, term(k.fetch(statisticBeside(part(i), which), k.getF32Type())));
+    });
+    return acrossLanes(k, own, join);
+  };
+  const auto itself = [](Val x) { return x; };
+  const Val top = combine(0, minusInfinity, max, itself),
+            base = select(top == minusInfinity, 0.0, top);
+  const Val keyLse = base + log(combine(0, 0, operator+, [&](Val x) { return exp(x - base); }));
+  const Val highest = combine(1, minusInfinity, max, itself);
+  k.when(laneId(k) == 0, [&] {
+    k.write(work.rowIn(k, statistics[0], index).address, keyLse);
+    k.write(work.rowIn(k, statistics[1], index).address, select(keyLse == keyLse, highest, keyLse));
+  });
 }
 
 /// The cuts inside a query block share its rows, so a long row's merge is spread as its keys were.
@@ -131,14 +158,15 @@ void Pieces::buildMerge(mlir::ModuleOp variant, const Target &target) const {
     const Val exists = cut[lw::CutBlock] < sequence.qRows * k.intArgument(reach.headBlocks());
     const Val perRow = mergeTasks(k, out.cols, parts);
     const Val warp = (k.blockId() - first * blocksPerCut) * warps + k.threadId() / target.lanes;
-    k.forRange(warp, select(exists, (work.rowEnd - work.rowBegin) * perRow, 0),
-               (parts - 1) * (blocksPerCut * warps), [&](Val task) {
-                 const Val index = task / perRow;
-                 auto part = [&](Val i) {
-                   return slot(k, 2 * (first + i) + (i == 0).i32(), index);
-                 };
-                 mergeParts(k, work, index, out, lse, parts, part, task - index * perRow);
-               });
+    k.forRange(
+        warp, select(exists, (work.rowEnd - work.rowBegin) * perRow, 0),
+        (parts - 1) * (blocksPerCut * warps), [&](Val task) {
+          const Val index = task / perRow;
+          auto part = [&](Val i) { return slot(k, 2 * (first + i) + (i == 0).i32(), index); };
+          mergeParts(k, work, index, out, lse, parts, part, task - index * perRow);
+          if (!statistics.empty())
+            k.when(task == index * perRow, [&] { mergeStatistics(k, work, index, parts, part); });
+        });
   });
 }
 

@@ -58,11 +58,15 @@ public:
 
   /// Declares a source's latents, and the tensors that locate and pick them.
   void addSource(const std::string &source, DType dtype, const Size &width,
-                 const Target &target) const {
+                 const lw::QuantisedLatent *quantised, const Target &target) const {
     const int rank = layout == CacheLayout::Packed ? 3 : 4;
-    const Tensor latents(signature, {source + "_kv", dtype, rank, /*optional=*/true});
+    const Tensor latents(signature,
+                         {source + "_kv", quantised ? DType::U8 : dtype, rank, /*optional=*/true});
     const Fact given = Fact::given(latents.param.name);
-    latents.requireRows(width, target);
+    if (quantised)
+      requireQuantised(latents, *quantised, target);
+    else
+      latents.requireRows(width, target);
     latents.requireTmaStrides(target);
     latents.requireBoundedSizes();
     latents.requireSize(rank - 2, oneHead);
@@ -97,6 +101,19 @@ public:
   }
 
 private:
+  static void requireQuantised(const Tensor &latents, const lw::QuantisedLatent &format,
+                               const Target &target) {
+    const std::string bytes = to_string(format.tokenBytes);
+    latents.requireSize(3, {bytes, "the " + bytes + " bytes of a token"});
+    latents.requireUnitLastStride();
+    latents.requireForwardStrides();
+    latents.require(latents.strideIs(1, bytes), "must have dense pages");
+    const std::string step = to_string(std::max(target.rowAlignment, 4));
+    latents.require(llvm::formatv("{0} % {1} == 0 && ({2} < 2 || {3} % {1} == 0)",
+                                  latents.address(), step, latents.size(0), latents.stride(0)),
+                    "must have pages that start at multiples of " + step + " bytes");
+  }
+
   static void onlyWith(const Tensor &tensor, const Fact &needed) {
     tensor.require(needed.holds, "is given, but " + needed.absent);
   }
@@ -140,10 +157,9 @@ private:
   const Size oneHead{"1", "one kv head"};
 };
 
-void addLse(const Sequences &queries) {
+void addPerRow(const Sequences &queries, const char *name, bool optional) {
   const int rank = queries.rank;
-  const Tensor lse(queries.signature,
-                   {"lse", DType::F32, rank, /*optional=*/true, /*written=*/true});
+  const Tensor lse(queries.signature, {name, DType::F32, rank, optional, /*written=*/true});
   if (!queries.packed())
     lse.requireSize(0, queries.batch());
   lse.requireSize(rank - 3, {"1", "one kv head"});
@@ -188,7 +204,7 @@ void lw::SparseMlaOp::addArguments(Signature &signature, const Target &target) {
   rules.check("ori_kv", "ori_kv.given || cmp_kv.given",
               "is missing, and so is 'cmp_kv': give at least one");
   for (const char *source : sourceNames)
-    rules.addSource(source, dtype, width, target);
+    rules.addSource(source, dtype, width, quantisedLatentOf(*this), target);
   rules.addLengths(Fact::given("ori_kv"), Fact::given("cmp_kv"));
   if (getLayoutKv() == CacheLayout::Dense && getCmpCausal())
     rules.check("cmp_kv",
@@ -203,7 +219,10 @@ void lw::SparseMlaOp::addArguments(Signature &signature, const Target &target) {
                                      stated("v_head_dim", getVHeadDim()));
   out.requireSize(queries.headAxis, queries.heads());
   out.requireTmaStrides(target);
-  addLse(queries);
+  addPerRow(queries, "lse", /*optional=*/true);
+  if (getStatistics())
+    for (const char *name : statisticNames)
+      addPerRow(queries, name, /*optional=*/false);
   addSinks(queries);
   rules.addMetadata(/*written=*/false);
   requireScale(signature, getScale());

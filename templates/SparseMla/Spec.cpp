@@ -26,9 +26,9 @@ constexpr auto sizes = names("batch", "q_heads", "q_len", "kv_len", "ori_page_si
                              "cmp_page_size", "has_ori_kv", "has_cmp_kv", "ori_topk", "cmp_topk");
 constexpr KeyForm example{"example", Type::Example, key::absent, sizes};
 
-constexpr auto keys =
-    key::listOf(key::dtype, headDim, vHeadDim, key::aux, key::scalars, layoutQ, layoutKv, cmpRatio,
-                oriMaskMode, cmpMaskMode, oriWinLeft, oriWinRight, scale, example, key::scoreMod);
+constexpr auto keys = key::listOf(key::dtype, headDim, vHeadDim, key::aux, key::scalars, layoutQ,
+                                  layoutKv, cmpRatio, oriMaskMode, cmpMaskMode, oriWinLeft,
+                                  oriWinRight, scale, kvFormat, statistics, example, key::scoreMod);
 constexpr auto planKeys = std::span(keys).subspan(4, 8);
 
 constexpr std::array modForms = {lw::scoreMod};
@@ -46,11 +46,22 @@ std::optional<OpForm::Fault> settle(Spec &spec) {
   if (spec[oriMaskMode] != 4)
     for (const KeyForm *side : {&oriWinLeft, &oriWinRight})
       spec.set(*side, {});
+  if (const std::optional<int> format = spec[kvFormat]) {
+    const int cols = lw::quantisedLatents[*format].cols;
+    if (spec[key::dtype] != DType::BF16 || spec[key::headDim] != cols ||
+        spec[layoutKv] != MlaLayout::PaBbnd)
+      return {{"kv_format", "needs the dtype 'bf16', a head_dim of " + std::to_string(cols) +
+                                " and the layout_kv 'PA_BBND'"}};
+  }
+  for (const std::string name : lw::statisticNames)
+    if (spec[statistics] && (spec.aux.contains(name) || spec.scalars.contains(name)))
+      return {
+          {"statistics", "takes the tensor '" + name + "', so nothing else may have that name"}};
   return {};
 }
 
 std::vector<Round> roundsOf(const Spec &, bool cpu, bool) {
-  const Round cols = oneOf("cols", {32, 48, 64, 80, 96, 128});
+  const Round cols = oneOf("cols", {16, 32, 48, 64, 80, 96, 128});
   if (cpu)
     return {cols};
   return {product(cols, oneOf("stages", {2, 3, 4})),

@@ -13,6 +13,25 @@ constexpr bool isLatentValueDim(int64_t dim, int64_t headDim) {
   return dim >= 128 && dim <= std::min<int64_t>(headDim, 512) && dim % 128 == 0;
 }
 
+/// A latent whose last `plainCols` columns are bf16. The others are e4m3, and each `scaledCols` of
+/// them have a scale. A page holds its tokens' rows, and then any scales that those do not hold.
+struct QuantisedLatent {
+  static constexpr int plainCols = 64;
+
+  int cols, scaledCols;
+  int tokenBytes, rowBytes;
+  int plainOffset; ///< In a row.
+
+  /// If so they are f32, and follow the e4m3 numbers. If not, each is a byte of an f32's exponent.
+  constexpr bool rowHasScales() const { return rowBytes == tokenBytes; }
+};
+/// Those of DeepSeek V3.2 and V4.
+constexpr std::array<QuantisedLatent, 2> quantisedLatents = {
+    {{576, 128, 656, 656, 528}, {512, 64, 584, 576, 448}}};
+
+/// A row's LSE without its sink, and its greatest score.
+constexpr std::array statisticNames = {"key_lse", "max_logits"};
+
 /// A plan's query block is one query with up to `planHeads` heads, and its key block `planKeys`
 /// keys of one source. A plan is for up to `maxPlanCores` cores.
 constexpr int planHeads = 64, planKeys = 128, maxPlanCores = 4096;
@@ -37,6 +56,11 @@ inline constexpr auto layouts = key::names("BSND", "TND", "PA_BBND");
 inline constexpr Key<MlaLayout> layoutQ{
     {"layout_q", Type::Choice, always<MlaLayout::Bsnd>, std::span(layouts).first(2)}},
     layoutKv{{"layout_kv", Type::Choice, always<MlaLayout::Bsnd>, layouts}};
+inline constexpr auto formats = key::names("deepseek_v32", "deepseek_v4");
+/// An index of `lw::quantisedLatents`.
+inline constexpr Key<std::optional<int>> kvFormat{
+    {"kv_format", Type::Choice, key::absent, formats}};
+inline constexpr Key<bool> statistics{{"statistics", Type::Flag, always<false>}};
 inline constexpr Key<int> cmpRatio{{"cmp_ratio", Type::Integer, always<1>, {}, lw::maxExtent}};
 inline constexpr Key<int> oriMaskMode{
     {.name = "ori_mask_mode",

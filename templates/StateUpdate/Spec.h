@@ -9,7 +9,7 @@ constexpr int maxStateDim = 1 << 16, maxStateTokens = 64, maxPhiloxRounds = 64;
 constexpr int64_t maxChannels = int64_t{1} << 31;
 
 constexpr std::string_view dstateRule = "a multiple of 8 from 16 to 256";
-constexpr bool isDstate(int64_t size) { return size >= 16 && isHeadDim(size); }
+constexpr bool isDstate(int64_t size) { return size >= 16 && size <= 256 && size % 8 == 0; }
 
 /// The block arguments of its mods, in order: `step` ends with `StateDt`, and `gate` with `StateY`
 /// and `StateZ`.

@@ -4,7 +4,7 @@
 namespace lanewise::numeric {
 namespace {
 
-NUMERIC_SUITE(Mla, mlaDevices());
+NUMERIC_SUITE(Mla, allDevices());
 
 const std::string wide = mlaSpec("bf16", 512, hca);
 
@@ -147,7 +147,7 @@ std::vector<Param> everyLayout() {
          "softmax_scale": 0.2)" + andMlaMod)},
       {"packed_paged", narrow}};
   std::vector<Param> params;
-  for (const Param &device : mlaDevices())
+  for (const Param &device : allDevices())
     for (const auto &[label, json] : specs)
       params.push_back({device.device, label, json});
   return params;

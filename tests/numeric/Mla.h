@@ -38,7 +38,4 @@ inline void addSinks(Case &call) {
   call.add("sinks", DType::F32, sinks);
 }
 
-/// There is no kernel for sm_80.
-inline std::vector<Param> mlaDevices() { return {{"cpu"}, {"cuda"}, {"model_sm90a"}}; }
-
 } // namespace lanewise::numeric

@@ -4,7 +4,7 @@
 namespace lanewise::numeric {
 namespace {
 
-NUMERIC_SUITE(MlaFaults, mlaDevices());
+NUMERIC_SUITE(MlaFaults, allDevices());
 
 Case served() {
   return {narrow, mlaShape(8, {2, 1, 3}, {3000, 40, 200},

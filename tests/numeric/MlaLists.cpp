@@ -7,7 +7,7 @@
 namespace lanewise::numeric {
 namespace {
 
-NUMERIC_SUITE(MlaLists, mlaDevices());
+NUMERIC_SUITE(MlaLists, allDevices());
 
 TEST_P(MlaLists, LengthsAtTheEdgesOfBlocks) {
   for (int64_t topk : {1, 63, 64, 65, 128, 129})

@@ -70,8 +70,8 @@ Case caseOf(PlanCall call, int64_t cores) {
   return planning;
 }
 
-NUMERIC_SUITE(MlaPlan, mlaDevices());
-NUMERIC_SUITE(SmallMlaPlan, mlaDevices());
+NUMERIC_SUITE(MlaPlan, allDevices());
+NUMERIC_SUITE(SmallMlaPlan, allDevices());
 
 // The check holds a plan to `findPlanFault`.
 TEST_P(MlaPlan, RandomCallsKeepTheRulesAndEqualTheCpus) {

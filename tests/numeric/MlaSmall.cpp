@@ -4,7 +4,7 @@
 namespace lanewise::numeric {
 namespace {
 
-NUMERIC_SUITE(SmallMla, mlaDevices());
+NUMERIC_SUITE(SmallMla, allDevices());
 
 TEST_P(SmallMla, Wide) { expectMatch({mlaSpec("bf16", 512, hca), mlaShape(64, {1}, {300})}); }
 
@@ -25,6 +25,26 @@ TEST_P(SmallMla, ListsModsAndEmptyRows) {
                {.oriTopk = 9, .cmpTopk = 70, .topkLengths = true, .usedQueries = {1, 0, 1, 1}});
   shape.spareTokens = 1;
   expectMatch({mlaSpec("f16", 128, csa + andMlaMod), shape});
+}
+
+TEST_P(SmallMla, QuantisedLatents) {
+  const MlaShape listed{.oriPageSize = 16, .cmpPageSize = 2, .oriTopk = 20, .cmpTopk = 70};
+  expectMatch({mlaSpec("bf16", 512, csa + R"(, "kv_format": "deepseek_v4")"),
+               mlaShape(8, {1}, {400}, listed)});
+  Case call(mlaSpec("bf16", 576, plainMla + R"(, "kv_format": "deepseek_v32")"),
+            mlaShape(8, {1}, {75}, {.oriPageSize = 16}));
+  expectMatch(call);
+  call["ori_block_table"].set({0, 1}, 2e9);
+  expectCaught(call, "ori_block_table");
+}
+
+// The long row is cut between cores, and the last has no key.
+TEST_P(SmallMla, StatisticsLeaveOutTheSinks) {
+  Case call(mlaSpec("f16", 128, plainMla + R"(, "statistics": true)"),
+            mlaShape(40, {1, 1, 1}, {700, 30, 0}));
+  addSinks(call);
+  call["sinks"].set({3}, 60);
+  expectMatch(call);
 }
 
 TEST_P(SmallMla, WildIndices) {

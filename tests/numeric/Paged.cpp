@@ -150,6 +150,13 @@ TEST_P(E4m3, ScoreModSeesScaledScores) {
     expectMatch({json, ragged(4, 2, qLens, {600, 200})});
 }
 
+TEST_P(E4m3, ScalesForEachSequence) {
+  Case call(sharpSpec(packed + andE4m3), ragged(4, 2, {1, 2}, {60, 77}));
+  call.add("k_scale", DType::F32, {0.01, 0.02, 0.005, 0.015});
+  call.add("v_scale", DType::F32, {0.02, 0.01, 0.04, 0.03});
+  expectMatch(call);
+}
+
 TEST_P(E4m3, Unpaged) {
   for (int64_t qLen : {1, 70}) {
     expectMatch({specOf("bf16", 72, causal + andE4m3), decode(4, 2, qLen, {600, 77})});

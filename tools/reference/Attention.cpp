@@ -155,9 +155,11 @@ void RowAttention::softmax(const Sequence &sequence, double sink) {
   for (const Key &key : kept) {
     double weight = total.weight(key.score) * key.dropout;
     addScaled(result.out, weight, sequence.value(key.kv));
+    result.scoreBound = std::max(result.scoreBound, key.worstScore - key.score);
     result.uncancelled += weight * sequence.valueMax(key.kv);
   }
   result.lse = total.log();
+  result.greatest = total.greatest;
   if (!std::isfinite(result.lse))
     return;
   // Errors of either sign in the scores move the result by no more than all of them upwards do.

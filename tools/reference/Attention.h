@@ -15,6 +15,8 @@ struct RowResult {
   std::vector<double> plainOut;
   /// How far float32 rounding of the scores and of their sum can move `lse`.
   double lseBound = 0;
+  /// Of the scores and the sink, and how far such rounding can move any one score.
+  double greatest = 0, scoreBound = 0;
   std::string strayLoad; ///< The first out-of-range aux index at a kept key, or "".
 };
 

@@ -110,11 +110,11 @@ const View *CallArguments::find(const std::string &name) const {
   return found == tensors.end() ? nullptr : &found->second;
 }
 
-float Call::scaleOf(const std::string &cache, int64_t kvHead) const {
+float Call::scaleOf(const std::string &cache, int64_t b, int64_t kvHead) const {
   if (spec[key::kvDType] != DType::F8E4M3)
     return 1;
   const View &scales = tensors.at(cache + "_scale");
-  return float(scales.get({scales.shape[0] == 1 ? 0 : kvHead}));
+  return float(scales.get({(b * kvHeads + kvHead) % scales.shape[0]}));
 }
 
 std::byte *Call::unpaged(const View &tensor, int64_t b, int64_t head, int64_t token) const {

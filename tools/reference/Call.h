@@ -91,7 +91,7 @@ public:
   /// Null when the call has no such tensor.
   std::byte *lse(const Row &row, const std::string &name = "lse") const;
   /// What the stored elements of the cache "k" or "v" are multiplied by.
-  float scaleOf(const std::string &cache, int64_t kvHead) const;
+  float scaleOf(const std::string &cache, int64_t b, int64_t kvHead) const;
 
   int64_t kvHeads = 0;
   int64_t kvSize = 0; ///< The most keys that one row can have.

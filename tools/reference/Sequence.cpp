@@ -7,8 +7,10 @@ namespace lanewise::reference {
 namespace {
 
 /// A key's vector in the cache "k" or "v". A page outside the cache reads as zeros.
-std::vector<float> loadCached(const Call &call, const View &cache, float scale, const Row &row,
+std::vector<float> loadCached(const Call &call, const std::string &name, const Row &row,
                               int64_t kv) {
+  const View &cache = call.tensors.at(name);
+  const float scale = call.scaleOf(name, row.b, call.kvHeadOf(row));
   const std::byte *slot = call.slot(cache, row.b, call.kvHeadOf(row), kv);
   if (!slot)
     return std::vector<float>(cache.shape.back());
@@ -22,13 +24,14 @@ std::vector<float> loadCached(const Call &call, const View &cache, float scale, 
 
 Sequence::Sequence(const Call &call, const Row &row)
     : headDim(call.spec[key::headDim]), vHeadDim(call.spec[key::vHeadDim]) {
-  const View &k = call.tensors.at("k"), &v = call.tensors.at("v");
-  float kScale = call.scaleOf("k", call.kvHeadOf(row)),
-        vScale = call.scaleOf("v", call.kvHeadOf(row));
   keyBlocks.reserve((row.kvLen + blockKeys) * headDim);
   values.reserve(row.kvLen * vHeadDim);
   for (int64_t kv = 0; kv < row.kvLen; ++kv)
-    add(kv, loadCached(call, k, kScale, row, kv), loadCached(call, v, vScale, row, kv));
+    add(call, row, kv);
+}
+
+void Sequence::add(const Call &call, const Row &row, int64_t kv) {
+  add(kv, loadCached(call, "k", row, kv), loadCached(call, "v", row, kv));
 }
 
 void Sequence::add(int64_t position, const std::vector<float> &key, std::span<const float> value) {

@@ -20,6 +20,8 @@ public:
   explicit Sequence(const Spec &spec)
       : isChosen(true), headDim(spec[key::headDim]), vHeadDim(spec[key::vHeadDim]) {}
 
+  /// Adds key `kv` of the row's kv head.
+  void add(const Call &call, const Row &row, int64_t kv);
   void add(int64_t position, const std::vector<float> &key, std::span<const float> value);
 
   size_t size() const { return positions.size(); }

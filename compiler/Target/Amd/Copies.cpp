@@ -13,7 +13,7 @@ Vals AmdLowering::readRun(tile::GatherOp op, const Run &run) {
   const int elementBytes = tile::bytesOf(op.getElement());
   const int unit = std::max(elementBytes, 4);
   const SmallVector<Type> types(op.getRun() * elementBytes / unit, e.getIntegerType(8 * unit));
-  const Val repeats = source.size() > 2 ? source[2] : e.flag(false);
+  const Val repeats = source.size() > 2 && !op.scales() ? source[2] : e.flag(false);
   auto read = e.make<amd::ReadIfOp>(types, source[0], source[1] & run.inside & !repeats);
   const Vals loaded = e.wrapAll(read.getResults());
   std::vector<Var> words(loaded.begin(), loaded.end());
@@ -23,12 +23,15 @@ Vals AmdLowering::readRun(tile::GatherOp op, const Run &run) {
 
 /// The machine's own 8-bit floats have another bias and other NaNs, so its conversions do not
 /// serve.
-Vals AmdLowering::widenRun(const Vals &words, Type half) {
+Vals AmdLowering::widenRun(const Vals &words, Type half, const Val &scale) {
   Vals floats;
   for (const Val &word : words)
     for (int index = 0; index < 4; ++index)
       floats.push_back(e4m3ToFloat(extract(word, index, e.getI8Type())));
-  if (half.isF16())
+  if (scale.exists())
+    for (Val &x : floats)
+      x = x * scale;
+  if (half.isF16() || scale.exists())
     return pack(floats, half);
   // Three bits of fraction fit the upper half of an f32, which spares the rounding.
   Vals pairs;
@@ -45,8 +48,10 @@ void AmdLowering::copyRuns(tile::GatherOp op, ArrayRef<Run> runs) {
       llvm::map_to_vector<8>(runs, [&](const Run &run) { return readRun(op, run); });
   const Type element = op.getBuffer().getType().getElement();
   for (auto [run, words] : llvm::zip_equal(runs, loaded))
-    e.when(run.inside,
-           [&] { store(run.destination, widens(op) ? widenRun(words, element) : words); });
+    e.when(run.inside, [&] {
+      store(run.destination,
+            widens(op) ? widenRun(words, element, op.scales() ? run.source[2] : Val()) : words);
+    });
 }
 
 void AmdLowering::lower(tile::GatherOp op) {

@@ -35,7 +35,7 @@ private:
   size_t batchOfRuns(tile::GatherOp op) const override;
   void copyRuns(tile::GatherOp op, llvm::ArrayRef<Run> runs) override;
   Vals readRun(tile::GatherOp op, const Run &run);
-  Vals widenRun(const Vals &words, mlir::Type half);
+  Vals widenRun(const Vals &words, mlir::Type half, const Val &scale);
   void lower(tile::StoreOp op);
   void lower(tile::EnterOp op);
   void lower(tile::LeaveOp op);

@@ -43,6 +43,15 @@ void copyRun(Emitter &b, Run from, Run to, int64_t length) {
   });
 }
 
+void scaleRun(Emitter &b, Run from, Value scale, Run to, int64_t length) {
+  writeRun(b, to, length, [&](Value at, int64_t lanes) {
+    const Value stored =
+        b.load(Emitter::vectorOf(from.element, lanes), b.advance(from.start, from.element, at));
+    const Value product = b.mulf(convert(b, stored, b.getF32Type()), b.splat(scale, lanes));
+    return convert(b, product, b.getBF16Type());
+  });
+}
+
 void fillRun(Emitter &b, Value scalar, Run to, int64_t length) {
   scalar = convert(b, scalar, to.element);
   writeRun(b, to, length, [&](Value, int64_t lanes) { return b.splat(scalar, lanes); });
@@ -159,10 +168,10 @@ void gatherRows(Emitter &b, tile::GatherOp op, const Matrix &matrix, Value first
                 const Matrix *addresses = nullptr) {
   const int64_t length = op.getRun();
   b.loop(matrix.rows, 1, [&](Value row) {
-    b.loop(op.getBuffer().getType().getCols(), length, [&](Value col) {
+    b.loop(op.width(), length, [&](Value col) {
       auto source = inlineBody(b, op.getBody(), {b.narrow(b.addi(firstRow, row)), b.narrow(col)});
       const Run from = {b.pointerTo(source[0]), op.getElement()};
-      const Run to = {b.at(matrix, row, col), matrix.element};
+      const Run to = {b.at(matrix, row, b.addi(col, b.index(op.getFirstCol()))), matrix.element};
       auto note = [&](Value start) {
         b.store(b.cast<LLVM::PtrToIntOp>(start, b.getI64Type()), b.at(*addresses, b.index(0), row));
       };
@@ -173,9 +182,12 @@ void gatherRows(Emitter &b, tile::GatherOp op, const Matrix &matrix, Value first
       const bool lent = addresses != nullptr && from.element == to.element;
       auto copy = [&] { lent ? note(from.start) : copyRun(b, from, to, length); };
       auto repeat = [&] { fillRun(b, b.load(from.element, from.start), to, length); };
-      b.branch(
-          source[1], [&] { source.size() == 3 ? b.branch(source[2], repeat, copy) : copy(); },
-          [&] { fillRun(b, b.number(to.element, 0), to, length); });
+      auto read = [&] {
+        if (op.scales())
+          return scaleRun(b, from, source[2], to, length);
+        source.size() == 3 ? b.branch(source[2], repeat, copy) : copy();
+      };
+      b.branch(source[1], read, [&] { fillRun(b, b.number(to.element, 0), to, length); });
     });
   });
 }
@@ -219,6 +231,8 @@ void lower(tile::GatherOp op, Scratch &scratch) {
   }
   const Matrix staged = scratch.staging(b, buffer.cols, buffer.element);
   b.loop(buffer.rows, panelRows, [&](Value row) {
+    if (op.width() < buffer.cols)
+      panelToRows(b, buffer, row, staged);
     gatherRows(b, op, staged, row);
     rowsToPanel(b, staged, buffer, row);
   });

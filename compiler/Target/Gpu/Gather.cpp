@@ -20,10 +20,10 @@ struct GpuLowering::Deal {
   Deal(tile::GatherOp op, int threads, const Val &thread)
       : buffer(swizzleOf(op.getBuffer())), run(static_cast<int>(op.getRun())),
         runBytes(run * tile::bytesOf(op.getBuffer().getType().getElement())),
-        runs(buffer.rowBytes / runBytes),
-        across(
-            std::min(static_cast<int>(llvm::PowerOf2Ceil(runs)), Swizzle::panelBytes / runBytes)),
-        down(threads / across), firstRun(thread % across), firstRow(thread / across) {}
+        runs(op.width() / run), across(std::min(static_cast<int>(llvm::PowerOf2Ceil(runs)),
+                                                Swizzle::panelBytes / runBytes)),
+        down(threads / across), firstRun(thread % across), firstRow(thread / across),
+        start(buffer.offset(0, static_cast<int>(op.getFirstCol()) / run * runBytes)) {}
 
   /// Whether this thread has a run after `done` of the row's, and a row after `done` rows.
   Val hasRun(int done) const {
@@ -43,6 +43,7 @@ struct GpuLowering::Deal {
   int runs;         ///< In a row.
   int across, down; ///< The runs and the rows that the threads cover at once.
   Val firstRun, firstRow;
+  int start; ///< Of the first column.
 };
 
 Vals GpuLowering::repeatedRun(tile::GatherOp op, const Val &address) {
@@ -63,7 +64,8 @@ void GpuLowering::gatherInLoop(tile::GatherOp op, const Deal &deal) {
       const Val index = deal.firstRun + done;
       const Vals source =
           unroller.build({0, done}, {{row, true, false}, {index * deal.run, false, true}});
-      copyRuns(op, Run{scalar(op.getBuffer()) + deal.buffer.offset(row, index * deal.runBytes),
+      copyRuns(op, Run{scalar(op.getBuffer()) + deal.start +
+                           deal.buffer.offset(row, index * deal.runBytes),
                        source, deal.hasRun(done)});
     }
   });
@@ -95,7 +97,7 @@ void GpuLowering::gatherUnrolled(tile::GatherOp op, const Deal &deal) {
       arguments.push_back({fromLane(value, firstLane + first % threads / deal.down), true, false});
     // Whole periods of rows and whole panels add constants, which cost no instruction.
     const int phase = first % Swizzle::period;
-    const Val destination = scalar(op.getBuffer()) +
+    const Val destination = scalar(op.getBuffer()) + deal.start +
                             buffer.offset(deal.firstRow + phase, deal.firstRun * deal.runBytes);
     Val start;
     for (int done = 0; done < deal.runs; done += deal.across) {
@@ -119,8 +121,9 @@ void GpuLowering::gatherUnrolled(tile::GatherOp op, const Deal &deal) {
 void GpuLowering::gather(tile::GatherOp op) {
   const Deal deal(op, threads, thread);
   const bool wholeChunks = deal.runBytes == Swizzle::chunkBytes;
-  if (widens(op) && !(isa<Float8E4M3FNType>(op.getElement()) && wholeChunks && deal.run == 8 &&
-                      op.getBody().front().getTerminator()->getNumOperands() == 2)) {
+  if (widens(op) &&
+      !(isa<Float8E4M3FNType>(op.getElement()) && wholeChunks && deal.run == 8 &&
+        (op.getBody().front().getTerminator()->getNumOperands() == 2 || op.scales()))) {
     op.emitOpError("converts only runs of 8 e4m3 numbers, to a 16-bit type, on this target");
     failed = true;
     return;

@@ -10,11 +10,11 @@ void NvidiaLowering::awaitBuffer() {
     acquire(std::exchange(deferred, {}));
 }
 
-/// A plain copy takes no register, and a load in flight holds two.
+/// A plain copy takes no register, and a load in flight holds two, or three with its scale.
 size_t NvidiaLowering::batchOfRuns(tile::GatherOp op) const {
   if (!widens(op))
     return 1;
-  return registers > 0 && registers < 80 ? 8 : 32;
+  return registers > 0 && registers < 80 ? 8 : op.scales() ? 16 : 32;
 }
 
 void NvidiaLowering::copyRuns(tile::GatherOp op, ArrayRef<Run> runs) {
@@ -40,10 +40,16 @@ void NvidiaLowering::widenRuns(tile::GatherOp op, ArrayRef<Run> runs) {
   const auto loads = llvm::map_to_vector(runs, [&](const Run &run) {
     return e.make<ptx::ReadIfOp>(twoWords, run.source[0], run.source[1] & run.inside);
   });
+  const Type element = op.getBuffer().getType().getElement();
+  const Type exact = op.scales() ? e.getF16Type() : element;
   for (auto [run, load] : llvm::zip_equal(runs, loads)) {
     Vals words;
     for (const Val &word : e.wrapAll(load->getResults()))
-      llvm::append_range(words, widenE4m3(target, word, op.getBuffer().getType().getElement()));
+      llvm::append_range(words, widenE4m3(target, word, exact));
+    if (op.scales())
+      for (Val &pair : words)
+        pair = packPair(element, extract(pair, 0, exact).f32() * run.source[2],
+                        extract(pair, 1, exact).f32() * run.source[2]);
     e.when(run.inside, [&] { e.make<ptx::StoreOp>(run.destination, valuesOf(words)); });
   }
 }

@@ -31,10 +31,24 @@ Operands::Operands(lw::Attends op, const Target &target, bool transposed)
       operand(target.halfMatmul ? op.getDtype() : lse.element),
       depth(llvm::alignTo(q.cols, target.matmulStep)),
       width(llvm::alignTo(v.cols, target.matmulStep)),
+      takesWorkPlan((geometry.packed() || geometry.paged()) && !isa<lw::Backward>(*op) &&
+                    !SymbolTable::lookupSymbolIn(op->getParentOp(), workPlan)),
       windowLeft(transposed ? std::nullopt : windowSide(op.getWindowLeftAttr())),
-      transposed(transposed) {
+      transposed(transposed), sliceCols(v.cols) {
   if (transposed)
     q.otherTokens = std::exchange(k, q).tokens();
+}
+
+void Operands::sliceValues(const Target &target) {
+  if (target.lanes == 1)
+    return;
+  slices = llvm::divideCeilSigned(v.cols, widestSums);
+  sliceCols = llvm::alignTo(v.cols / slices, 8);
+  width = llvm::alignTo(sliceCols, target.matmulStep);
+}
+
+RowTensor Operands::sliceOf(const RowTensor &tensor, const Val &slice) const {
+  return slices == 1 ? tensor : tensor.slice(min(slice * sliceCols, v.cols - sliceCols), sliceCols);
 }
 
 Formula Operands::longestQueries() const {

@@ -4,6 +4,12 @@
 
 namespace lanewise {
 
+/// The most columns of sums that a GPU's matmul group has the registers for.
+constexpr int widestSums = 256;
+
+/// The optional tensor in which launches with the same lengths share their plan.
+constexpr llvm::StringLiteral workPlan = "work_plan";
+
 /// The tensors of an attention launch, as a kernel addresses them.
 struct Operands {
   /// With `transposed`, `q` and `k` give sizes as transposed mods see them: each query head's keys
@@ -22,16 +28,25 @@ struct Operands {
   /// Keys before this one are behind every query's window.
   Val firstKey(KernelBuilder &builder, const Sequence &sequence) const;
 
+  /// Has the output computed in as few slices of its columns as leave each `widestSums` or fewer.
+  /// `width` is then a slice's.
+  void sliceValues(const Target &target);
+  /// That slice of `v` or `out`. Slices are equally wide, so the last may overlap the one before.
+  RowTensor sliceOf(const RowTensor &tensor, const Val &slice) const;
+
   Geometry geometry;
   RowTensor q, k, v, out, lse;
   Sequences sequences;
   /// What buffers hold: the element that matmul takes, and head dims padded with zeros.
   mlir::Type operand;
   int depth, width;
+  int slices = 1;
+  bool takesWorkPlan;
 
 private:
   std::optional<Formula> windowLeft;
   bool transposed;
+  int sliceCols;
 };
 
 } // namespace lanewise

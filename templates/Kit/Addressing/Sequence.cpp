@@ -47,9 +47,18 @@ Formula RowTensor::byteStride(int axis) const {
              : formatv("{0}.stride[{1}] * {2}", name, axis, tile::bytesOf(element)).str();
 }
 
+RowTensor RowTensor::slice(const Val &first, int count) const {
+  RowTensor part = *this;
+  if (count < cols)
+    part.firstCol = first, part.allCols = std::exchange(part.cols, count);
+  return part;
+}
+
 Val RowTensor::address(KernelBuilder &k, const Val &batch, const Val &head,
                        const Val &token) const {
   Val address = k.wideArgument(name + ".address");
+  if (firstCol.exists())
+    address = address + (firstCol * tile::bytesOf(element)).u64();
   for (const auto &[axis, index] :
        {std::pair{headAxis, head}, {batchAxis, batch}, {tokenAxis, token}})
     address = address + index.u64() * k.wideArgument(byteStride(axis));
@@ -63,11 +72,13 @@ void RowTensor::tmaLoad(KernelBuilder &k, const Ring &ring, const Val &buffer, c
   const Val map = k.tensorMap(
       {.dtype = dtypeOf(element),
        .address = name + ".address",
-       .sizes = {std::to_string(cols), tokens(), heads(), batches()},
+       .sizes = {std::to_string(std::max(cols, allCols)), tokens(), heads(), batches()},
        .byteStrides = {byteStride(tokenAxis), byteStride(headAxis), byteStride(batchAxis)},
        .box = {std::to_string(panel), std::to_string(rows), "1", "1"}});
-  ring.tmaLoad(map, {k.i32(0), token, head, batchAxis == noAxis ? k.i32(0) : batch}, buffer,
-               k.i32(rows), part * rows);
+  ring.tmaLoad(map,
+               {firstCol.exists() ? firstCol : k.i32(0), token, head,
+                batchAxis == noAxis ? k.i32(0) : batch},
+               buffer, k.i32(rows), part * rows);
 }
 
 RowTensor Geometry::likeQueries(std::string name, int cols) const {
@@ -225,6 +236,12 @@ Access Sequences::row(KernelBuilder &k, const RowTensor &cache, const Sequence &
   const Val page = pageOf(k, sequence, kv);
   return {cache.address(k, page, head, kv % geometry.pageSize),
           isBelow(page, k.intArgument(cache.batches()))};
+}
+
+Val Sequences::scaleOf(KernelBuilder &k, const std::string &name, const Val &batch,
+                       const Val &kvHead) const {
+  const Formula step = formatv("{0}.size[0] > {1} ? {1} : 0", name, keys.heads());
+  return cacheScale(k, name, batch * k.intArgument(step) + kvHead);
 }
 
 void requirePage(ContentCheck &check, const std::string &table, const Val &batch, const Val &column,

@@ -19,6 +19,12 @@ struct RowTensor {
   int batchAxis, headAxis, tokenAxis; ///< A packed tensor has no batch axis.
 
   Formula otherTokens = {}; ///< If given, it stands for the count of tokens.
+  /// Of a slice: where its `cols` columns start, among how many.
+  Val firstCol = {};
+  int allCols = 0;
+
+  /// `count` of the columns, from `first` on. With as many as there are, it is the tensor itself.
+  RowTensor slice(const Val &first, int count) const;
 
   Formula batches() const { return size(batchAxis); }
   Formula heads() const { return size(headAxis); }
@@ -98,6 +104,9 @@ public:
   /// the cache; the caller sees to kv < kvLen. The capacity must not be 0.
   Access row(KernelBuilder &k, const RowTensor &cache, const Sequence &sequence, const Val &head,
              const Val &kv) const;
+
+  /// From the tensor called `name`, which may have a scale for each sequence's kv heads.
+  Val scaleOf(KernelBuilder &k, const std::string &name, const Val &batch, const Val &kvHead) const;
 
   /// The page of key `kv`, or past the block table's end its last.
   Val pageOf(KernelBuilder &k, const Sequence &sequence, const Val &kv) const;

@@ -4,15 +4,21 @@
 
 namespace lanewise {
 
-tile::GatherOp gatherRows(KernelBuilder &k, const Val &buffer, mlir::Type element, int cols,
+tile::GatherOp gatherRows(KernelBuilder &k, const Val &buffer, const RowTensor &tensor,
                           llvm::function_ref<Access(Val)> row) {
   constexpr int gpuRun = 8;
+  const int cols = tensor.cols, bytes = tile::bytesOf(tensor.element);
   const bool padded = tile::shapeOf(buffer.type()).col > cols;
-  return k.gather(buffer, element, k.target.lanes == 1 ? cols : gpuRun, [&](Val index, Val col) {
-    const Access whole = row(index);
-    return Access{whole.address + (col * tile::bytesOf(element)).u64(),
-                  padded ? whole.valid & (col < cols) : whole.valid};
-  });
+  return k.gather(buffer, tensor.element, k.target.lanes == 1 ? cols : gpuRun,
+                  [&](Val index, Val col) {
+                    Access run = row(index);
+                    run.address = run.address + (col * bytes).u64();
+                    if (padded)
+                      run.valid = run.valid & (col < cols);
+                    if (tensor.allCols % cols != 0) // The last slice may reach past the row's end.
+                      run.valid = run.valid & (tensor.firstCol + col < tensor.allCols);
+                    return run;
+                  });
 }
 
 int Loader::stagesOf(Input input) const {
@@ -85,16 +91,16 @@ void Loader::fill(Input input, const Vals &buffers, const Work &work, const KvTi
 void Loader::fillQuery(const Val &buffer, const Work &work, const Ring *ring) const {
   if (!gathers(Input::Query))
     return tensors.q.tmaLoad(k, *ring, buffer, work.batch, work.head, work.rowBegin);
-  gatherRows(k, buffer, tensors.q.element, tensors.q.cols,
-             [&](Val index) { return work.rowIn(k, tensors.q, index); });
+  gatherRows(k, buffer, tensors.q, [&](Val index) { return work.rowIn(k, tensors.q, index); });
 }
 
 void Loader::fillCache(Input input, const Val &buffer, const Work &work, const Val &begin,
                        const Ring *ring) const {
-  const RowTensor &tensor = input == Input::Keys ? tensors.k : tensors.v;
+  const RowTensor tensor =
+      input == Input::Keys ? tensors.k : tensors.sliceOf(tensors.v, work.slice);
   const Val firstKey = tensors.firstKey(k, work);
   auto gather = [&] {
-    gatherRows(k, buffer, tensor.element, tensor.cols, [&](Val index) {
+    gatherRows(k, buffer, tensor, [&](Val index) {
       const Val kv = begin + index;
       const Access row = tensors.sequences.row(k, tensor, work, work.kvHead, kv);
       return Access{row.address, row.valid & (kv >= firstKey) & (kv < work.kvEnd)};

@@ -11,8 +11,8 @@ namespace lanewise {
 enum class Input { Query, Keys, Values, Aux };
 constexpr std::array allInputs = {Input::Query, Input::Keys, Input::Values, Input::Aux};
 
-/// Fills `buffer` with rows of `cols` elements, and with zeros beyond them.
-tile::GatherOp gatherRows(KernelBuilder &k, const Val &buffer, mlir::Type element, int cols,
+/// Fills `buffer` with rows of `tensor`, and with zeros beyond their columns.
+tile::GatherOp gatherRows(KernelBuilder &k, const Val &buffer, const RowTensor &tensor,
                           llvm::function_ref<Access(Val)> row);
 
 /// Knows where each input's rows lie, and the fastest way that the target has to copy them.

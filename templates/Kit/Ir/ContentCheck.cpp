@@ -7,10 +7,11 @@
 namespace lanewise {
 
 void ContentCheck::addKernel(mlir::ModuleOp variant, const Target &target, const Formula &rows,
-                             llvm::function_ref<void(ContentCheck &, const Val &)> body) {
+                             llvm::function_ref<void(ContentCheck &, const Val &)> body,
+                             llvm::StringRef name) {
   if (!target.synchronous)
     return;
-  KernelBuilder k(variant, ("check_" + variant.getName().value_or("")).str(), target, 1,
+  KernelBuilder k(variant, (name + "_" + variant.getName().value_or("")).str(), target, 1,
                   "(" + rows + ") > 0");
   variant.getBody()->back().moveBefore(variant.getBody(), variant.getBody()->begin());
   ContentCheck check(k);

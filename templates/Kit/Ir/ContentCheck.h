@@ -15,9 +15,10 @@ public:
   explicit ContentCheck(KernelBuilder &k) : k(k), passed(k.flag(true)) {}
 
   /// On a synchronous target, puts a kernel before the others of `variant`. It calls `body` for
-  /// each of `rows`, until a requirement fails.
+  /// each of `rows`, until a requirement fails. A variant's second such kernel needs a `name`.
   static void addKernel(mlir::ModuleOp variant, const Target &target, const Formula &rows,
-                        llvm::function_ref<void(ContentCheck &, const Val &row)> body);
+                        llvm::function_ref<void(ContentCheck &, const Val &row)> body,
+                        llvm::StringRef name = "check");
 
   /// `message` is the whole error, as in "tensor 'kv_lens' must be ..., but entry {} is {}". Each
   /// `{}` stands for the next of up to four integers.

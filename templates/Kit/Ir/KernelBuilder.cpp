@@ -260,8 +260,9 @@ tile::GatherOp KernelBuilder::gather(const Val &buffer, Type element, int run,
   inBlock(op.getBody(), {getI32Type(), getI32Type()}, [&](const Vals &args) {
     const Access access = source(args[0], args[1]);
     SmallVector<Value> results = valuesOf({access.address, access.valid});
-    if (access.repeat.exists())
-      results.push_back(access.repeat);
+    for (const Val &third : {access.repeat, access.scale})
+      if (third.exists())
+        results.push_back(third);
     make<tile::YieldOp>(results);
   });
   return op;

@@ -17,6 +17,7 @@ struct Access {
   Val address;
   Val valid;
   Val repeat; ///< For gathers, and optional: the run is one element, repeated.
+  Val scale;  ///< In its place: what the run's e4m3 numbers are multiplied by.
 };
 
 /// A tile or a buffer as an operand of a matmul.

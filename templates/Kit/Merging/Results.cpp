@@ -25,18 +25,21 @@ void storeRows(KernelBuilder &k, const Work &work, const RowTensor &tensor, cons
   k.when(work.splits == 1, [&] { k.when(wanted, whole); }, partial);
 }
 
-void storeResults(KernelBuilder &k, const Operands &tensors, const Planner *planner,
-                  const Work &work, const OnlineSoftmax &softmax, const Val &out) {
+void storeResults(KernelBuilder &k, const Operands &tensors,
+                  llvm::function_ref<RowResult(Val)> partAt, const Work &work,
+                  const OnlineSoftmax &softmax, const Val &out) {
   OnlineSoftmax::Totals totals = softmax.finish(sinksOf(k, work, k.perRow(out.type())));
   if (tensors.geometry.quantised()) {
-    const Val scale = cacheScale(k, "v_scale", work.kvHead);
+    const Val scale = tensors.sequences.scaleOf(k, "v_scale", work.batch, work.kvHead);
     totals.factor = k.map({totals.factor}, [&](const Vals &x) { return x[0] * scale; });
   }
   auto part = [&](const Val &index) {
-    return planner->part(k, work.part + (work.rowBegin + index) * work.splits);
+    return partAt(work.part + (work.rowBegin + index) * work.splits);
   };
-  storeRows(k, work, tensors.out, scaleRows(k, out, totals.factor), k.flag(true),
-            [&](Val index) { return part(index).values; });
+  const RowTensor slice = tensors.sliceOf(tensors.out, work.slice);
+  storeRows(k, work, slice, scaleRows(k, out, totals.factor), k.flag(true), [&](Val index) {
+    return part(index).values + (slice.firstCol.exists() ? slice.firstCol * 4 : k.i32(0)).u64();
+  });
   storeRows(k, work, tensors.lse, totals.lse, k.intArgument("lse.given") != 0,
             [&](Val index) { return part(index).lse; });
 }

@@ -1,15 +1,16 @@
 #pragma once
 
-#include "templates/Kit/Planning/Planner.h"
+#include "templates/Kit/Merging/Combine.h"
 #include "templates/Kit/Planning/Work.h"
 #include "templates/Kit/Softmax/OnlineSoftmax.h"
 
 namespace lanewise {
 
 /// Normalises `out` and writes it with its LSE: to the caller's tensors, or for a range of a cut
-/// sequence to the workspace. `planner` is null where nothing is cut.
-void storeResults(KernelBuilder &k, const Operands &tensors, const Planner *planner,
-                  const Work &work, const OnlineSoftmax &softmax, const Val &out);
+/// sequence to the partial result that `partAt` gives for an index.
+void storeResults(KernelBuilder &k, const Operands &tensors,
+                  llvm::function_ref<RowResult(Val)> partAt, const Work &work,
+                  const OnlineSoftmax &softmax, const Val &out);
 
 /// Each row's sink. It joins the first range alone, so it counts once however the keys are cut.
 Val sinksOf(KernelBuilder &k, const Work &work, mlir::Type rows);

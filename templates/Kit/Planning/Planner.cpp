@@ -9,7 +9,6 @@ using llvm::formatv;
 namespace lanewise {
 namespace {
 
-constexpr int headerBytes = 256;
 constexpr int maxParts = 1 << 24; ///< So that a sum over the lanes fits 32 bits.
 /// A merge costs about as much as this many keys, so shorter batches are not cut.
 constexpr int shortKeys = 512;
@@ -23,15 +22,9 @@ constexpr std::array recordFields = std::to_array<Val SequencePlan::*>(
      &SequencePlan::kvBegin, &SequencePlan::span, &SequencePlan::splits, &SequencePlan::qStart,
      &SequencePlan::qLen, &SequencePlan::kvStart, &SequencePlan::kvLen});
 constexpr int recordBytes = 4 * recordFields.size();
+static_assert(recordBytes <= Planner::recordRoom);
 
-Val recordAddress(KernelBuilder &k, const Val &batch) {
-  return k.wideArgument("workspace") + headerBytes + batch.u64() * recordBytes;
-}
-
-/// The header holds the queue's counter, then each list's size.
-Val sizeAddress(KernelBuilder &k, Planner::List list) {
-  return k.wideArgument("workspace") + 4 * (1 + static_cast<int>(list));
-}
+constexpr size_t firstSize = 1, firstPremise = 3;
 
 } // namespace
 
@@ -62,6 +55,16 @@ Planner::Planner(const Operands &tensors, const TileSchedule &schedule)
   capacity = formatv("(partition_size.value > 0 ? ({0}) : ({1}))", fixed, chosen);
   lseOffset = formatv("({0} + {1} * {2})", headerBytes, tensors.sequences.count(), recordBytes);
   valuesOffset = formatv("ceildiv({0} + 4 * {1}, 256) * 256", lseOffset, capacity);
+  if (tensors.takesWorkPlan)
+    home = formatv("{0}.given ? {0}.address : workspace", workPlan);
+}
+
+Val Planner::recordAddress(KernelBuilder &k, const Val &batch) const {
+  return k.wideArgument(home) + headerBytes + batch.u64() * recordBytes;
+}
+
+Val Planner::headerWord(KernelBuilder &k, size_t index) const {
+  return k.wideArgument(home) + 4 * index;
 }
 
 Condition Planner::fits() const { return Count(capacity) <= maxParts; }
@@ -141,14 +144,52 @@ Val Planner::lengthOf(KernelBuilder &k, const SequencePlan &plan, List list) con
   return select(plan.splits > 1, rows * mergeTasks(k, tensors.v.cols, plan.splits), 0);
 }
 
+Vals Planner::premises(KernelBuilder &k) const {
+  Vals words = {k.i32(schedule.rows << 16 | schedule.cols),
+                k.i32(schedule.waves << 16 | tensors.v.cols)};
+  for (const Formula &size : {tensors.sequences.count(), tensors.k.heads(), tensors.group(),
+                              capacity, Formula("cores"), Formula("partition_size.value")})
+    words.push_back(k.intArgument(size));
+  return words;
+}
+
+Val Planner::isUpToDate(KernelBuilder &k) const {
+  const int lanes = k.target.lanes, atOnce = lanes > 1 ? 4 : 1; // They share one trip to memory.
+  const Val count = k.intArgument(tensors.sequences.count());
+  Var same = k.flag(true);
+  const auto expect = [&](const Val &address, const Val &value) {
+    same = same & (k.fetch(address, k.getI32Type()) == value);
+  };
+  for (auto [index, word] : llvm::enumerate(premises(k)))
+    expect(headerWord(k, firstPremise + index), word);
+  k.forRange(laneId(k), count, lanes * atOnce, [&](const Val &first) {
+    for (int i = 0; i < atOnce; ++i) {
+      SequencePlan now{tensors.sequences.at(k, min(first + i * lanes, count - 1))};
+      now.kvBegin = keysBegin(k, now);
+      for (auto [index, field] : llvm::enumerate(recordFields))
+        if ((now.*field).exists())
+          expect(recordAddress(k, now.batch) + 4 * index, now.*field);
+    }
+  });
+  return wholeTeam(k, same, lanes);
+}
+
 void Planner::buildKernel(mlir::ModuleOp variant, const Target &target) const {
   KernelBuilder k(variant, "plan_" + schedule.name, target, target.lanes,
                   hasWork() + " && " + hasList());
   k.make<tile::AllowNextOp>();
+  k.when(k.threadId() == 0, [&] { k.write(queue(k), k.i32(0)); });
+  Var kept = k.flag(false);
+  if (tensors.takesWorkPlan)
+    k.when(k.intArgument(formatv("{0}.given", workPlan)) != 0, [&] { kept = isUpToDate(k); });
+  k.when(!kept, [&] { writePlan(k); });
+}
+
+void Planner::writePlan(KernelBuilder &k) const {
   const Val count = k.intArgument(tensors.sequences.count());
   // Lanes past the last sequence see it with no queries, so that they add nothing.
   auto forEachSequence = [&](llvm::function_ref<void(const Sequence &, Val)> body) {
-    k.forRange(k.i32(0), count, target.lanes, [&](const Val &first) {
+    k.forRange(k.i32(0), count, k.target.lanes, [&](const Val &first) {
       const Val batch = first + k.threadId();
       Sequence sequence = tensors.sequences.at(k, min(batch, count - 1));
       sequence.qLen = select(batch < count, sequence.qLen, 0);
@@ -178,9 +219,11 @@ void Planner::buildKernel(mlir::ModuleOp variant, const Target &target) const {
   // Overlapping sequences, which are bad input, can make a total wrap.
   constexpr int maxEntries = (1 << 30) + maxParts;
   k.when(k.threadId() == 0, [&] {
-    k.write(queue(k), k.i32(0));
-    k.write(sizeAddress(k, List::Pieces), clamp(pieces, 0, maxEntries));
-    k.write(sizeAddress(k, List::Tasks), clamp(tasks, 0, maxEntries));
+    Vals header = {clamp(pieces, 0, maxEntries), clamp(tasks, 0, maxEntries)};
+    if (tensors.takesWorkPlan)
+      header.append(premises(k));
+    for (auto [index, word] : llvm::enumerate(header))
+      k.write(headerWord(k, firstSize + index), word);
   });
 }
 
@@ -196,7 +239,9 @@ Planner::Reader::Reader(KernelBuilder &k, const Planner &planner, List list)
     total = planner.lengthOf(k, plan, list);
   });
   k.make<tile::AwaitPriorOp>();
-  k.when(listed, [&] { total = k.fetch(sizeAddress(k, list), k.getI32Type()); });
+  k.when(listed, [&] {
+    total = k.fetch(planner.headerWord(k, firstSize + static_cast<size_t>(list)), k.getI32Type());
+  });
 }
 
 void Planner::Reader::find(const Val &index,
@@ -206,10 +251,10 @@ void Planner::Reader::find(const Val &index,
   std::vector<Var> record = lone;
   k.when(k.intArgument(planner.hasList()) != 0, [&] {
     batch = lastReached(k, k.intArgument(planner.tensors.sequences.count()), [&](const Val &at) {
-      return k.fetch(recordAddress(k, at) + 4 * key, k.getI32Type()) <= index;
+      return k.fetch(planner.recordAddress(k, at) + 4 * key, k.getI32Type()) <= index;
     });
     for (auto [word, value] : llvm::enumerate(record))
-      value = k.fetch(recordAddress(k, batch) + 4 * word, k.getI32Type());
+      value = k.fetch(planner.recordAddress(k, batch) + 4 * word, k.getI32Type());
   });
 
   SequencePlan plan;

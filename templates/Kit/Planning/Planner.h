@@ -6,7 +6,9 @@
 // piece, or a task of the merge, finds its sequence. A batch of one needs no list: whoever asks
 // plans it.
 //
-// The workspace holds a header, the records, the partial results' LSEs and then their values.
+// The workspace holds a header, the records, the partial results' LSEs and then their values. Where
+// a launch has a `work_plan`, the header and the records lie there instead. They are kept if they
+// were made for the same lengths and sizes, so that tensor can never give a wrong result.
 #pragma once
 
 #include "templates/Kit/Addressing/Operands.h"
@@ -45,6 +47,9 @@ public:
     Var total;
   };
 
+  /// A `work_plan` has room for the header, and for a record of each sequence.
+  static constexpr int headerBytes = 256, recordRoom = 64;
+
   Planner(const Operands &tensors, const TileSchedule &schedule);
 
   /// Holds unless the partial results are too many to number.
@@ -63,6 +68,14 @@ public:
   RowResult part(KernelBuilder &k, const Val &index) const;
 
 private:
+  Val recordAddress(KernelBuilder &k, const Val &batch) const;
+  /// The header holds the queue's counter, then each list's size, then the `premises`.
+  Val headerWord(KernelBuilder &k, size_t index) const;
+  /// All that a plan depends on, but for its sequences.
+  Vals premises(KernelBuilder &k) const;
+  Val isUpToDate(KernelBuilder &k) const;
+  void writePlan(KernelBuilder &k) const;
+
   Val tilesOf(KernelBuilder &k, const Sequence &sequence) const;
   Val keysBegin(KernelBuilder &k, const Sequence &sequence) const;
   Val costOf(KernelBuilder &k, const Sequence &sequence) const;
@@ -77,6 +90,7 @@ private:
   const TileSchedule &schedule;
   Formula capacity; ///< Rows of partial results.
   Formula lseOffset, valuesOffset;
+  Formula home = "workspace"; ///< Of the header and the records.
 };
 
 } // namespace lanewise

@@ -21,6 +21,7 @@ struct Work : Sequence {
   /// kept at index `part + r * splits`.
   Val split, splits, part;
   Val strip; ///< Which list has its tiles, where there is a TileList.
+  Val slice; ///< Of the columns, where those are too many to take at once.
 
   Row row(const Val &index) const {
     const Val flat = rowBegin + index;

@@ -42,14 +42,20 @@ void locateSequences(const Sequences &sequences, const KvCache &cache) {
     tensor->requireSize(0, sequences.batch());
 }
 
-void addScale(Signature &signature, const char *name, const Size &heads) {
+} // namespace
+
+void addScale(Signature &signature, const std::string &name, const Size &heads,
+              const Formula &batch) {
   const Tensor scale(signature, {name, DType::F32, 1});
-  scale.require(scale.size(0) + " == 1 || " + scale.size(0) + " == " + heads.value,
-                "must have a size of 1 or " + heads.name);
+  Formula fits = scale.size(0) + " == 1 || " + scale.size(0) + " == " + heads.value;
+  std::string sizes = "1 or " + heads.name;
+  if (!batch.empty()) {
+    fits += " || " + scale.size(0) + " == " + heads.value + " * (" + batch + ")";
+    sizes += ", or that times the batch size";
+  }
+  scale.require(fits, "must have a size of " + sizes);
   scale.requireForwardStrides();
 }
-
-} // namespace
 
 Sequences::Sequences(Signature &signature, const Target &target, lw::Layout layout,
                      TensorParam first, const Size &width)
@@ -121,7 +127,7 @@ KvCache addKvCache(const Sequences &sequences, const CacheFormat &format, Access
         .requireSize(0, sequences.batch());
   if (format.dtype == DType::F8E4M3)
     for (const char *name : {"k_scale", "v_scale"})
-      addScale(signature, name, heads);
+      addScale(signature, name, heads, sequences.batch().value);
   return cache;
 }
 

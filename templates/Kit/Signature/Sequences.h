@@ -39,6 +39,11 @@ Size addQueryStarts(Signature &signature);
 /// Declares the optional `sinks`, one for each head of `queries`.
 void addSinks(const Sequences &queries);
 
+/// Declares the scale of an e4m3 cache: one number, one for each of `heads`, or that for each row
+/// of a `batch`.
+void addScale(Signature &signature, const std::string &name, const Size &heads,
+              const Formula &batch = "");
+
 /// How an op holds K and V.
 struct CacheFormat {
   /// `op` has the attributes of `lw.attention` that bear on K and V.

@@ -196,7 +196,7 @@ private:
       written.insert(got);
       return compare(name, got, source, row,
                      name == "k" ? std::optional(positionOf(row)) : std::nullopt,
-                     call.scaleOf(name, row.h));
+                     call.scaleOf(name, row.b, row.h));
     });
     return wrong.empty() ? findChanged(name, written) : wrong;
   }

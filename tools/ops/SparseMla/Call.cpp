@@ -183,8 +183,8 @@ std::byte *MlaCall::vectorOf(const std::string &name, const Row &row) const {
   return qOffsets ? tensor.at({row.qStart + row.q, row.h}) : tensor.at({row.b, row.q, row.h});
 }
 
-std::byte *MlaCall::lse(const Row &row) const {
-  const View *tensor = find("lse");
+std::byte *MlaCall::lse(const Row &row, const std::string &name) const {
+  const View *tensor = find(name);
   if (!tensor)
     return nullptr;
   return qOffsets ? tensor->at({0, row.qStart + row.q, row.h})

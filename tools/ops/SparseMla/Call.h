@@ -59,7 +59,7 @@ public:
   const std::byte *query(const Row &row) const { return vectorOf("q", row); }
   std::byte *out(const Row &row) const { return vectorOf("out", row); }
   /// Null when the call has no such tensor.
-  std::byte *lse(const Row &row) const;
+  std::byte *lse(const Row &row, const std::string &name = "lse") const;
 
   /// A source's tensors, each null when it is not given.
   struct Source {

@@ -3,7 +3,7 @@
 #include "runtime/Error.h"
 #include "tools/harness/Batch.h"
 #include "tools/harness/Random.h"
-#include "tools/ops/SparseMla/Call.h"
+#include "tools/ops/SparseMla/Latent.h"
 #include "tools/reference/Parallel.h"
 
 #include <algorithm>
@@ -137,8 +137,13 @@ private:
       addIndices(tensors, argumentOf(source, "_kv", "cu_seqlens_"), offsets);
       sizes = {offsets.back() + shape.spareTokens};
     }
-    sizes.insert(sizes.end(), {1, spec[key::headDim]});
-    addTensor(tensors, argumentOf(source, "_kv"), spec[key::dtype], sizes);
+    addLatents(source, sizes);
+  }
+
+  void addLatents(MlaSource source, Dims sizes) {
+    sizes.insert(sizes.end(), {1, reference::tokenSizeOf(spec)});
+    addTensor(tensors, argumentOf(source, "_kv"),
+              spec[mla::kvFormat] ? DType::U8 : spec[key::dtype], sizes);
   }
 
   /// A list takes one entry from each of `topk` equal parts of the query's range, in random order.
@@ -195,18 +200,25 @@ private:
     table.generate([&](const Dims &, int64_t place) { return wildPage(pages, place); });
     for (int64_t i = 0; auto [b, column] : entries)
       table.set({b, column}, order.get({i++}));
-    addTensor(tensors, argumentOf(source, "_kv"), spec[key::dtype],
-              {pages, pageSize, 1, spec[key::headDim]});
+    addLatents(source, {pages, pageSize});
   }
 
   void fillCache(const MlaCall &call, MlaSource source) const {
     reference::parallelFor(shape.batch, [&](int64_t b) {
       RandomStream random(seed, argumentOf(source, "_kv ") + to_string(b));
       std::vector<bool> kept = stored(call, source, b);
-      for (int64_t entry = 0; entry < std::ssize(kept); ++entry)
-        if (kept[entry])
-          random.storeUniforms(spec[key::dtype], call.latent(source, b, entry),
-                               entry * spec[key::headDim], spec[key::headDim], peak);
+      const int64_t width = spec[key::headDim];
+      std::vector<float> latent(width);
+      for (int64_t entry = 0; entry < std::ssize(kept); ++entry) {
+        if (kept[entry] && spec[mla::kvFormat]) {
+          random.storeUniforms(DType::F32, reinterpret_cast<std::byte *>(latent.data()),
+                               entry * width, width, peak);
+          storeLatent(call, source, b, entry, latent);
+        } else if (kept[entry]) {
+          random.storeUniforms(spec[key::dtype], call.latent(source, b, entry), entry * width,
+                               width, peak);
+        }
+      }
     });
   }
 
@@ -238,6 +250,7 @@ Tensors randomMlaInputs(const Spec &spec, const Shape &shape, uint64_t seed) {
 
 Tensors randomMlaOutline(Spec spec, const Shape &shape, uint64_t seed) {
   spec.set(key::headDim, {});
+  spec.set(mla::kvFormat, {});
   return MlaBuilder(spec, shape, seed).outline();
 }
 

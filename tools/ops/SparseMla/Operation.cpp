@@ -16,6 +16,8 @@ public:
                         .outputs = {"out", "lse"}};
     if (spec[mla::layoutQ] == mla::MlaLayout::Tnd)
       names.required.emplace_back("cu_seqlens_q");
+    if (spec[mla::statistics])
+      names.outputs.insert(names.outputs.end(), {"key_lse", "max_logits"});
     for (const auto &entry : spec.aux)
       names.required.push_back(entry.first);
     for (reference::MlaSource source : reference::mlaSources) {
@@ -60,7 +62,9 @@ public:
     addTensor(tensors, "out", spec[key::dtype], shape);
     shape.pop_back();
     shape.insert(shape.end() - 2, 1);
-    addTensor(tensors, "lse", DType::F32, shape);
+    for (const std::string &name : arguments(spec).outputs)
+      if (name != "out")
+        addTensor(tensors, name, DType::F32, shape);
   }
 
   reference::CheckReport check(const Spec &spec, const Tensors &, const Tensors &after,
