@@ -16,6 +16,7 @@ PACKAGES = (
     ("fa3", "FlashAttention-3 of vLLM", "vllm", "vllm"),
     ("fa4", "FlashAttention", "flash_attn.cute", "flash-attn-4"),
     ("flashinfer", "FlashInfer", "flashinfer", "flashinfer-python"),
+    ("flashmla", "FlashMLA of vLLM", "vllm", "vllm"),
     ("mamba", "mamba-ssm", "mamba_ssm", "mamba-ssm"),
     (("gym", "backward_mods"), "Attention Gym", "attn_gym", "attn-gym"),
     ("cpu", "Transformers", "transformers", "transformers"),

@@ -13,6 +13,7 @@ from .backward import FlashBackward, FlexBackward, GymBackward
 from .batch import Batch
 from .devices import LOAD_SECONDS
 from .flash import Flash
+from .flash_mla import FlashMla
 from .generate import Generate
 from .mla import SparseMla
 from .mods import CAUSAL, LEARNT_TABLE, MODS, PACKED_DOCUMENT, PLAIN
@@ -259,6 +260,37 @@ def mla_suite(shrink: int) -> Suite:
     return Suite(about, ("gather",), [csa, hca, *planned, prefill, *decode])
 
 
+def flash_mla_suite(shrink: int) -> Suite:
+    rows = [
+        FlashMla(
+            f"{batch} x {queries} on {keys}, H={heads}",
+            max(batch // shrink, 1),
+            queries,
+            max(keys // shrink, 64),
+            heads,
+        )
+        for batch, queries, keys, heads in (
+            (64, 1, 4096, 128),
+            (128, 2, 8192, 128),
+            (64, 1, 4096, 16),
+            (1, 1, 32768, 128),
+        )
+    ]
+    rows += [
+        FlashMla(
+            f"{queries} queries, top {topk} of {keys}, H={heads} D={dim}",
+            *(1, queries // shrink, keys // shrink, heads, dim, topk // shrink),
+        )
+        for queries, keys, heads, dim, topk in (
+            (4096, 32768, 128, 576, 2048),
+            (4096, 32768, 64, 512, 640),
+            (256, 262144, 64, 512, 640),
+        )
+    ]
+    about = "bf16; decode of batch x queries over shuffled pages of 64, D=576; then sparse prefill"
+    return Suite(about, ("flashmla",), rows)
+
+
 def mods_suite(shrink: int) -> Suite:
     alone: dict[str, Schedule] = {"built-in causal": {}, "dense_bias, gathered": {"staging": 0}}
     every = {"built-in causal": CAUSAL, **MODS, "dense_bias, gathered": MODS["dense_bias"]}
@@ -323,6 +355,7 @@ def suites(shrink: int, saved_activations: Path | None = None) -> dict[str, Suit
         **serving_suites(shrink),
         "state": state_suite(shrink),
         "mla": mla_suite(shrink),
+        "flash_mla": flash_mla_suite(shrink),
         "cpu": cpu_suite(shrink),
         "latency": Suite("a new mod; bf16, B=1, H=16, S=1,024, D=64", ("flex",), latency),
         "host": Suite(

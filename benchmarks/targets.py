@@ -135,6 +135,7 @@ TARGETS = {
         most(f"time of '{name}' over the floor", figure(results.FLOOR, -1), 1.4, "x", f"{name}$")
         for name in ("CSA", "HCA")
     ],
+    "flash_mla": [ratio("mean", 1.05), ratio("lowest", 0.95)],
     "cpu": [ratio("mean", 1), ratio("lowest", 1)],
     "latency": [
         most("slowest first result", seconds, 0.5, " s", f"(?!{results.WITH_BACKWARD})"),

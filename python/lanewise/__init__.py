@@ -7,6 +7,7 @@ from lanewise._core.specs import (
     AttentionBackwardSpec,
     AttentionSpec,
     Aux,
+    CacheWriteSpec,
     MergeSpec,
     SparseMlaMetadataSpec,
     SparseMlaSpec,
@@ -21,9 +22,11 @@ from lanewise._ops.flash.packed import (
     flash_attn_varlen_kvpacked_func,
     flash_attn_varlen_qkvpacked_func,
 )
+from lanewise._ops.flash_mla import flash_mla_sparse_fwd, flash_mla_with_kvcache, get_mla_metadata
 from lanewise._ops.flex.call import flex_attention
 from lanewise._ops.mla import sparse_flash_mla, sparse_flash_mla_metadata
 from lanewise._ops.sdpa import scaled_dot_product_attention
+from lanewise._ops.serving import get_scheduler_metadata, merge_attn_states, reshape_and_cache_flash
 from lanewise._ops.state import selective_state_update
 from lanewise.integrations.context_parallel.attention import ContextParallel
 from lanewise.integrations.flash.activation import activate
@@ -37,6 +40,7 @@ __all__ = [
     "AttentionSpec",
     "Aux",
     "Bundle",
+    "CacheWriteSpec",
     "ContextParallel",
     "Kernel",
     "MergeSpec",
@@ -53,8 +57,14 @@ __all__ = [
     "flash_attn_varlen_kvpacked_func",
     "flash_attn_varlen_qkvpacked_func",
     "flash_attn_with_kvcache",
+    "flash_mla_sparse_fwd",
+    "flash_mla_with_kvcache",
     "flex_attention",
+    "get_mla_metadata",
+    "get_scheduler_metadata",
+    "merge_attn_states",
     "register_transformers",
+    "reshape_and_cache_flash",
     "scaled_dot_product_attention",
     "selective_state_update",
     "sparse_flash_mla",

@@ -95,6 +95,8 @@ class _Scored(_Headed):
 @dataclass(frozen=True, kw_only=True)
 class AttentionSpec(_Scored, _Cached):
     op = "attention"
+    key_block: int | None = None
+    query_block: int | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -108,6 +110,14 @@ class AttentionBackwardSpec(_Scored):
 class AppendSpec(_Cached):
     op = "append"
     rotary: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class CacheWriteSpec(_Shaped):
+    op = "cache_write"
+    head_dim: int
+    v_head_dim: int | None = None
+    kv_dtype: DType | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -145,6 +155,8 @@ class SparseMlaSpec(_Shaped, _Reach):
     head_dim: int
     v_head_dim: int | None = None
     softmax_scale: float | str | None = None
+    kv_format: str | None = None
+    statistics: bool | None = None
     score_mod: str | None = None
     aux: Mapping[str, Aux] | None = None
 

@@ -17,10 +17,16 @@ _NAMES = Names(**KEYS, k_new="k", v_new="v", k="k_cache", v="v_cache", kv_lens="
 
 @functools.lru_cache(maxsize=1024)
 def _spec(
-    dtype: torch.dtype, head_dim: int, v_head_dim: int, page_size: int | None, rotary: str | None
+    dtype: torch.dtype,
+    fp8_cache: bool,
+    head_dim: int,
+    v_head_dim: int,
+    page_size: int | None,
+    rotary: str | None,
 ) -> str:
     return AppendSpec(
         dtype=dtype_name(dtype, "k_cache"),
+        kv_dtype="e4m3" if fp8_cache else None,
         head_dim=head_dim,
         v_head_dim=v_head_dim,
         layout="bshd",
@@ -37,7 +43,9 @@ def _launch(tensors: dict[str, Tensor], rotary: Rotary | None, scalars: dict[str
         tensors["rotary_sin"] = rotary[1].contiguous()
         pairs = "interleaved" if rotary[2] else "halves"
     page_size = k.shape[1] if "block_table" in tensors else None
-    spec = _spec(k.dtype, k.shape[3], v.shape[3], page_size, pairs)
+    fp8_cache = "k_scale" in tensors
+    dtype = tensors["k_new"].dtype if fp8_cache else k.dtype
+    spec = _spec(dtype, fp8_cache, k.shape[3], v.shape[3], page_size, pairs)
     _NAMES.launch(spec, tensors, scalars)
 
 
@@ -96,6 +104,7 @@ def append(
     rotary: Rotary | None,
     q_at_start: bool,
     keys_before: int,
+    scales: dict[str, Tensor],
 ) -> tuple[Tensor, Tensor]:
     """Writes `k` and `v` at `starts`. Returns `q`, rotated if need be, and the new lengths.
 
@@ -110,7 +119,7 @@ def append(
         )
     keys = padded(k_cache) if width % 8 else k_cache
     values = padded(v_cache) if v_width % 8 else v_cache
-    tensors = {"k_new": padded(k), "v_new": padded(v), "k": keys, "v": values}
+    tensors = {"k_new": padded(k), "v_new": padded(v), "k": keys, "v": values, **scales}
     scalars = {}
     if table is not None:
         tensors["block_table"] = table.contiguous()

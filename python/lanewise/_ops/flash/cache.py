@@ -10,8 +10,11 @@ from _lanewise import native
 from lanewise._core.launch import Names, Scalars
 from lanewise._ops.arguments import flag, integer
 from lanewise._ops.flash.append import append, refusing
+from lanewise._ops.flash.extras import SCHEMA, Extras, cache_scale, call, key_lists, route
 from lanewise._ops.flash.launch import (
     KEYS,
+    LONGEST,
+    SCORES,
     Launch,
     Scores,
     attend,
@@ -24,10 +27,14 @@ from lanewise._ops.flash.launch import (
 from lanewise._ops.padding import check_widths
 from lanewise._torch.calls import refuse_gradients
 from lanewise._torch.custom_op import define_op
+from lanewise._trace.tape import Mod
 
-_LONGEST = 2**29
 _MAX_REHEARSED = 1024
 _NAMES = Names(**KEYS, k="k_cache", v="v_cache", kv_lens="cache_seqlens")
+_PLACES = (
+    "bool return_lse, Tensor? seqlens, Tensor? batch_idx, Tensor? leftpad, Tensor? table, "
+    f"{SCORES}, SymInt num_splits"
+)
 _rehearsed: set[Hashable] = set()
 
 
@@ -63,10 +70,12 @@ def _check(
     per_row = {"cache_seqlens": seqlens, "cache_batch_idx": batch_idx, "cache_leftpad": leftpad}
     check_widths(q, k_cache)
     check_slopes(slopes, q.shape[0], q.shape[2])
-    if k_cache.shape[:3] != v_cache.shape[:3] or not q.dtype == k_cache.dtype == v_cache.dtype:
+    typed = k_cache.dtype == v_cache.dtype and k_cache.dtype in (q.dtype, torch.float8_e4m3fn)
+    if k_cache.shape[:3] != v_cache.shape[:3] or not typed:
         raise ValueError(
-            f"the caches must have q's dtype, {q.dtype}, and the same first three sizes; they are "
-            f"{k_cache.dtype} {tuple(k_cache.shape)} and {v_cache.dtype} {tuple(v_cache.shape)}"
+            f"the caches must have q's dtype, {q.dtype}, or float8_e4m3fn, and the same first "
+            f"three sizes; they are {k_cache.dtype} {tuple(k_cache.shape)} and {v_cache.dtype} "
+            f"{tuple(v_cache.shape)}"
         )
     if k_cache.shape[2] == 0 or q.shape[2] % k_cache.shape[2]:
         raise ValueError(f"the caches' {k_cache.shape[2]} heads must divide q's {q.shape[2]}")
@@ -117,6 +126,7 @@ def _attend_to_cache(
     table: Tensor | None,
     scores: Scores,
     num_splits: int,
+    extras: Extras,
     return_lse: bool,
 ) -> list[Tensor]:
     batch = q.shape[0]
@@ -138,8 +148,8 @@ def _attend_to_cache(
     }
     hints: Scalars = {}
     if num_splits:
-        hints["partition_size"] = min(-(-capacity // (16 * num_splits)) * 16, _LONGEST)
-    return attend(launch, q, k, v, lengths, hints, scores, return_lse)
+        hints["partition_size"] = min(-(-capacity // (16 * num_splits)) * 16, LONGEST)
+    return attend(launch, q, k, v, lengths, hints, scores, return_lse, extras)
 
 
 def _rehearse(spec: str, tensors: Mapping[str, Tensor | None], scalars: Scalars) -> None:
@@ -153,7 +163,11 @@ def _rehearse(spec: str, tensors: Mapping[str, Tensor | None], scalars: Scalars)
 
 
 # A call that appends nothing has an op of its own, which declares no mutation.
-@define_op("flash_attn_read_kvcache", fake=fake_results)
+@define_op(
+    "flash_attn_read_kvcache",
+    fake=fake_results,
+    schema=f"(Tensor q, Tensor k_cache, Tensor v_cache, {_PLACES}, {SCHEMA}) -> Tensor[]",
+)
 def _read(
     q: Tensor,
     k_cache: Tensor,
@@ -169,11 +183,13 @@ def _read(
     softcap: float,
     slopes: Tensor | None,
     num_splits: int,
+    *rest: Any,
 ) -> list[Tensor]:
     _check(q, k_cache, v_cache, slopes, seqlens, batch_idx, leftpad)
     seqlens = _vetted(k_cache, seqlens, batch_idx, leftpad, 0)
     options = batch_idx, leftpad, table, Scores(scale, left, right, softcap, slopes), num_splits
-    return _attend_to_cache(_NAMES.launch, q, k_cache, v_cache, seqlens, *options, return_lse)
+    inputs = q, k_cache, v_cache, seqlens
+    return _attend_to_cache(_NAMES.launch, *inputs, *options, Extras(*rest), return_lse)
 
 
 def _as_pair(results: list[Tensor]) -> tuple[Tensor, Tensor]:
@@ -187,7 +203,13 @@ def _fake_pair(
     return _as_pair(new_results(q, v, return_lse))
 
 
-@define_op("flash_attn_with_kvcache", ("k_cache", "v_cache"), fake=_fake_pair)
+@define_op(
+    "flash_attn_with_kvcache",
+    ("k_cache", "v_cache"),
+    fake=_fake_pair,
+    schema=f"(Tensor q, Tensor(a!) k_cache, Tensor(b!) v_cache, {_PLACES}, Tensor k, Tensor v, "
+    f"Tensor? cos, Tensor? sin, bool interleaved, {SCHEMA}) -> (Tensor, Tensor)",
+)
 def _append_and_read(
     q: Tensor,
     k_cache: Tensor,
@@ -208,26 +230,43 @@ def _append_and_read(
     cos: Tensor | None,
     sin: Tensor | None,
     interleaved: bool,
+    *rest: Any,
 ) -> tuple[Tensor, Tensor]:
     _check(q, k_cache, v_cache, slopes, seqlens, batch_idx, leftpad)
-    options = batch_idx, leftpad, table, Scores(scale, left, right, softcap, slopes), num_splits
+    scores, extras = Scores(scale, left, right, softcap, slopes), Extras(*rest)
+    options = batch_idx, leftpad, table, scores, num_splits, extras
     # The caches must not change unless the attention that follows will be launched.
-    layout = native.layout((q, k_cache, v_cache, batch_idx, leftpad, table, slopes), False)
-    call = layout, scale, left, right, softcap, num_splits
-    if layout is None or call not in _rehearsed:
+    given = q, k_cache, v_cache, batch_idx, leftpad, table, slopes
+    layout = native.layout((*given, *extras.tensors, *extras.captured), False)
+    key = layout, scale, left, right, softcap, num_splits, repr((extras[1:5], extras[6:]))
+    if layout is None or key not in _rehearsed:
         _attend_to_cache(_rehearse, q, k_cache, v_cache, seqlens, *options, False)
         if len(_rehearsed) >= _MAX_REHEARSED:
             _rehearsed.clear()
-        _rehearsed.add(call)
+        _rehearsed.add(key)
 
     starts = cast("Tensor", _vetted(k_cache, seqlens, batch_idx, leftpad, k.shape[1]))
     rotary = None if cos is None or sin is None else (cos, sin, interleaved)
-    seen = _LONGEST if left < 0 else min(max(left + q.shape[1] - k.shape[1], 0), _LONGEST)
+    seen = LONGEST if left < 0 else min(max(left + q.shape[1] - k.shape[1], 0), LONGEST)
     place = starts, batch_idx, table
-    q, ends = append(q, k, v, k_cache, v_cache, *place, rotary, left < 0 and right < 0, seen)
+    scales = {name: t for name, t in extras.named().items() if name.endswith("_scale")}
+    at_start = left < 0 and right < 0 and not (extras.score_mod or extras.mask_mod)
+    q, ends = append(q, k, v, k_cache, v_cache, *place, rotary, at_start, seen, scales)
     return _as_pair(
         _attend_to_cache(_NAMES.launch, q, k_cache, v_cache, ends, *options, return_lse)
     )
+
+
+@route
+def _attend_cache(extras: Extras, *arguments: Any) -> list[Tensor]:
+    refuse_gradients(*extras.tensors, *extras.captured)
+    return _read(*arguments, *extras)
+
+
+@route
+def _append_to_cache(extras: Extras, *arguments: Any) -> list[Tensor]:
+    refuse_gradients(*extras.tensors, *extras.captured)
+    return list(_append_and_read(*arguments, *extras))[: 1 + arguments[3]]
 
 
 def flash_attn_with_kvcache(
@@ -244,12 +283,23 @@ def flash_attn_with_kvcache(
     block_table: Tensor | None = None,
     softmax_scale: float | None = None,
     causal: bool = False,
-    window_size: Sequence[int] = (-1, -1),
+    window_size: Sequence[int] | None = (-1, -1),
     softcap: float = 0.0,
     rotary_interleaved: bool = True,
     alibi_slopes: Tensor | None = None,
     num_splits: int = 0,
     return_softmax_lse: bool = False,
+    *,
+    score_mod: Mod | None = None,
+    mask_mod: Mod | None = None,
+    s_aux: Tensor | None = None,
+    out: Tensor | None = None,
+    k_descale: Tensor | None = None,
+    v_descale: Tensor | None = None,
+    scheduler_metadata: Tensor | None = None,
+    indices: Tensor | None = None,
+    block_indices: Tensor | None = None,
+    block_size: int | tuple[int, int] | None = None,
 ) -> Any:
     """Writes `k` and `v`, if given, into the caches at `cache_seqlens`, then attends to them.
 
@@ -281,7 +331,7 @@ def flash_attn_with_kvcache(
         if cache_seqlens.is_cpu or cache_seqlens.is_floating_point():
             cache_seqlens = integer("cache_seqlens", cache_seqlens)
         else:  # Reading it would synchronise.
-            cache_seqlens = cache_seqlens.clamp(-1, _LONGEST).int().expand(q.shape[0])
+            cache_seqlens = cache_seqlens.clamp(-1, LONGEST).int().expand(q.shape[0])
     if cache_seqlens is not None and not isinstance(cache_seqlens, Tensor):
         length = integer("cache_seqlens", cache_seqlens)
         new = 0 if k is None else k.shape[1]
@@ -298,12 +348,17 @@ def flash_attn_with_kvcache(
     place = cache_seqlens, cache_batch_idx, cache_leftpad, block_table
     scores = read_scores(softmax_scale, causal, window_size, softcap, alibi_slopes)
     arguments = q, k_cache, v_cache, return_lse, *place, *scores, num_splits
-    results: Sequence[Tensor]
+    extras = key_lists(q, indices, block_indices, block_size).with_tensors(
+        sinks=s_aux,
+        k_scale=cache_scale("k_descale", k_descale, q, k_cache),
+        v_scale=cache_scale("v_descale", v_descale, q, k_cache),
+    )
+    others = extras, score_mod, mask_mod, out, scheduler_metadata
     if k is None or v is None:
-        results = _read(*arguments)
+        results = call(_attend_cache, arguments, *others)
     elif cache_seqlens is None:
         raise ValueError("k and v need cache_seqlens, which says where they go")
     else:
-        interleaved = flag("rotary_interleaved", rotary_interleaved)
-        results = _append_and_read(*arguments, k, v, rotary_cos, rotary_sin, interleaved)
+        tokens = k, v, rotary_cos, rotary_sin, flag("rotary_interleaved", rotary_interleaved)
+        results = call(_append_to_cache, (*arguments, *tokens), *others)
     return (results[0], results[1]) if return_lse else results[0]

@@ -1,117 +1,138 @@
 """FlashAttention's flash_attn_func and flash_attn_varlen_func."""
 
 import functools
-import math
 from collections.abc import Sequence
 from typing import Any
 
+import torch
 from torch import Tensor
 
-from lanewise._core.launch import Scalars
+from lanewise._core.launch import Names, Scalars
 from lanewise._ops.arguments import flag, integer, rate
+from lanewise._ops.flash.extras import SCHEMA, Extras, cache_scale, call, key_lists, route
 from lanewise._ops.flash.launch import (
+    KEYS,
+    LONGEST,
     NAMES,
+    SCORES,
     Scores,
     attend,
     check_rank,
     check_slopes,
     fake_results,
     read_scores,
-    score_text,
 )
+from lanewise._ops.flash.training import train
 from lanewise._ops.training import autograd
-from lanewise._ops.training.options import LOOSE, Options
-from lanewise._torch.calls import needs_gradients
 from lanewise._torch.custom_op import define_op
+from lanewise._trace.tape import Mod
 
-_launch = NAMES.launch
-
-
-@define_op("flash_attn_func", fake=fake_results)
-def _dense(
-    q: Tensor,
-    k: Tensor,
-    v: Tensor,
-    return_lse: bool,
-    scale: float | None,
-    left: int,
-    right: int,
-    softcap: float,
-    slopes: Tensor | None,
-) -> list[Tensor]:
-    if slopes is not None:
-        check_slopes(slopes, q.shape[0], q.shape[2])
-    return attend(_launch, q, k, v, {}, {}, Scores(scale, left, right, softcap, slopes), return_lse)
+_USED = Names(**KEYS, kv_lens="seqused_k", max_seqlen_kv="max_seqlen_k")
+_INPUTS = "Tensor q, Tensor k, Tensor v, bool return_lse"
+_LENGTHS = (
+    "Tensor cu_seqlens_q, Tensor? cu_seqlens_k, Tensor? seqused_k, Tensor? block_table, "
+    "SymInt max_seqlen_q, SymInt max_seqlen_k, bool uncut"
+)
 
 
-@define_op("flash_attn_varlen_func", fake=fake_results)
+@define_op(
+    "flash_attn_func", fake=fake_results, schema=f"({_INPUTS}, {SCORES}, {SCHEMA}) -> Tensor[]"
+)
+def _dense(q: Tensor, k: Tensor, v: Tensor, return_lse: bool, *rest: Any) -> list[Tensor]:
+    scores = Scores(*rest[:5])
+    check_slopes(scores.slopes, q.shape[0], q.shape[2])
+    return attend(NAMES.launch, q, k, v, {}, {}, scores, return_lse, Extras(*rest[5:]))
+
+
+@define_op(
+    "flash_attn_varlen_func",
+    fake=fake_results,
+    schema=f"({_INPUTS}, {_LENGTHS}, {SCORES}, {SCHEMA}) -> Tensor[]",
+)
 def _varlen(
     q: Tensor,
     k: Tensor,
     v: Tensor,
     return_lse: bool,
-    scale: float | None,
-    left: int,
-    right: int,
-    softcap: float,
-    slopes: Tensor | None,
     cu_seqlens_q: Tensor,
-    cu_seqlens_k: Tensor,
+    cu_seqlens_k: Any,
+    seqused_k: Tensor | None,
+    table: Tensor | None,
     max_seqlen_q: int,
     max_seqlen_k: int,
-    block_table: Tensor | None,
+    uncut: bool,
+    *rest: Any,
 ) -> list[Tensor]:
-    check_slopes(slopes, cu_seqlens_q.numel() - 1, q.shape[1])
+    scores = Scores(*rest[:5])
+    check_slopes(scores.slopes, cu_seqlens_q.numel() - 1, q.shape[1])
     lengths = {"cu_seqlens_q": cu_seqlens_q.contiguous()}
-    if block_table is None:
+    if table is None and seqused_k is not None:  # Pages of one token start a sequence anywhere.
+        steps = torch.arange(max_seqlen_k or k.shape[0], dtype=torch.int32, device=q.device)
+        table = cu_seqlens_k[:-1, None] + steps
+        k, v, table = (
+            k[:, None],
+            v[:, None],
+            table.masked_fill_(table >= cu_seqlens_k[1:, None], -1),
+        )
+    if table is None:
         lengths["cu_seqlens_kv"] = cu_seqlens_k.contiguous()
     else:
-        lengths["block_table"] = block_table.contiguous()
-        lengths["kv_lens"] = cu_seqlens_k.diff()
+        lengths["block_table"] = table if table.stride(-1) == 1 else table.contiguous()
+        lengths["kv_lens"] = cu_seqlens_k.diff() if seqused_k is None else seqused_k.contiguous()
     hints: Scalars = {"max_seqlen_q": max_seqlen_q, "max_seqlen_kv": max_seqlen_k}
-    scores = Scores(scale, left, right, softcap, slopes)
-    return attend(_launch, q, k, v, lengths, hints, scores, return_lse)
+    if uncut:
+        hints["partition_size"] = LONGEST
+    launch = (NAMES if seqused_k is None else _USED).launch
+    return attend(launch, q, k, v, lengths, hints, scores, return_lse, Extras(*rest[5:]))
 
 
-def _train(
+@route
+def _attend_dense(
+    extras: Extras,
     q: Tensor,
     k: Tensor,
     v: Tensor,
     return_lse: bool,
-    scores: Scores,
     dropout: float,
     deterministic: bool,
-    starts: tuple[Tensor, Tensor] | None = None,
-    longest: tuple[int, int] = (0, 0),
+    *scores: Any,
 ) -> list[Tensor]:
-    scale, left, right, softcap, slopes = scores
-    tensors = {} if starts is None else {"cu_seqlens_q": starts[0], "cu_seqlens_kv": starts[1]}
-    alibi = False
-    if slopes is not None:
-        check_slopes(slopes, q.shape[0] if starts is None else starts[0].numel() - 1, q.shape[-2])
-        if slopes.numel():
-            alibi = True
-            tensors["alibi_slopes" + LOOSE] = slopes.reshape(-1, slopes.shape[-1])
-    options = Options(
-        "bshd" if starts is None else "packed",
-        scale,
-        left,
-        right,
-        score_text("f0" if softcap > 0 else None, alibi, right == 0),
-        floats=[softcap] if softcap > 0 else [],
-        dropout=dropout,
-        deterministic=flag("deterministic", deterministic),
-        longest_q=longest[0],
-        longest_kv=longest[1],
-    )
-    out, lse = autograd.attend(q, k, v, tensors, options)
-    return [out, lse.masked_fill(lse == -math.inf, math.inf)] if return_lse else [out]
+    if extras.needs_gradients(q, k, v, scores[-1]) or dropout:
+        return train(q, k, v, return_lse, Scores(*scores), extras, dropout, deterministic)
+    return _dense(q, k, v, return_lse, *scores, *extras)
 
 
-def _returned(results: list[Tensor]) -> Any:
+@route
+def _attend_varlen(
+    extras: Extras,
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    return_lse: bool,
+    dropout: float,
+    deterministic: bool,
+    *rest: Any,
+) -> list[Tensor]:
+    """`rest` is the lengths and then the scores, as `_varlen` takes them."""
+    if not (extras.needs_gradients(q, k, v, rest[-1]) or dropout):
+        return _varlen(q, k, v, return_lse, *rest, *extras)
+    if rest[2] is None and rest[3] is None:
+        options = Scores(*rest[7:]), extras, dropout, deterministic
+        return train(q, k, v, return_lse, *options, (rest[0], rest[1]), (rest[4], rest[5]))
+    culprit = "seqused_k" if rest[3] is None else "block_table"
+    message = f"a call with {culprit} has no backward pass and no dropout"
+    if dropout:
+        raise NotImplementedError(message)
+    compute = functools.partial(_varlen, q, k, v, return_lse, *rest, *extras)
+    sources = q, k, v, rest[-1], *extras.tensors, *extras.captured
+    return list(autograd.Final.apply(message, compute, *sources))
+
+
+def _returned(results: list[Tensor], with_probs: bool) -> Any:
     """FlashAttention's third result is for its own tests, and is empty here."""
-    out = results[0]
-    return out if len(results) == 1 else (out, results[1], out.new_empty(0))
+    if with_probs:
+        return results[0], results[1], results[0].new_empty(0)
+    return results[0] if len(results) == 1 else tuple(results)
 
 
 def flash_attn_func(
@@ -121,24 +142,31 @@ def flash_attn_func(
     dropout_p: float = 0.0,
     softmax_scale: float | None = None,
     causal: bool = False,
-    window_size: Sequence[int] = (-1, -1),
+    window_size: Sequence[int] | None = (-1, -1),
     softcap: float = 0.0,
     alibi_slopes: Tensor | None = None,
     deterministic: bool = False,
     return_attn_probs: bool = False,
+    *,
+    score_mod: Mod | None = None,
+    mask_mod: Mod | None = None,
+    s_aux: Tensor | None = None,
+    indices: Tensor | None = None,
+    block_indices: Tensor | None = None,
+    block_size: int | tuple[int, int] | None = None,
 ) -> Any:
     """Attention over (batch, length, heads, dim) tensors; masks align to the bottom right.
 
     Returns the output or, with `return_attn_probs`, that, the (batch, heads, length) LSE and an
     empty tensor. `deterministic` is about the gradients: the results always are.
     """
-    dropout = rate("dropout_p", dropout_p)
+    training = rate("dropout_p", dropout_p), flag("deterministic", deterministic)
     check_rank(4, q=q, k=k, v=v)
     scores = read_scores(softmax_scale, causal, window_size, softcap, alibi_slopes)
-    return_lse = flag("return_attn_probs", return_attn_probs)
-    if needs_gradients(q, k, v, alibi_slopes) or dropout:
-        return _returned(_train(q, k, v, return_lse, Scores(*scores), dropout, deterministic))
-    return _returned(_dense(q, k, v, return_lse, *scores))
+    with_probs = flag("return_attn_probs", return_attn_probs)
+    extras = key_lists(q, indices, block_indices, block_size).with_tensors(sinks=s_aux)
+    arguments = q, k, v, with_probs, *training, *scores
+    return _returned(call(_attend_dense, arguments, extras, score_mod, mask_mod), with_probs)
 
 
 def flash_attn_varlen_func(
@@ -146,38 +174,59 @@ def flash_attn_varlen_func(
     k: Tensor,
     v: Tensor,
     cu_seqlens_q: Tensor,
-    cu_seqlens_k: Tensor,
-    max_seqlen_q: int,
-    max_seqlen_k: int,
+    cu_seqlens_k: Tensor | None = None,
+    max_seqlen_q: int = 0,
+    max_seqlen_k: int = 0,
     dropout_p: float = 0.0,
     softmax_scale: float | None = None,
     causal: bool = False,
-    window_size: Sequence[int] = (-1, -1),
+    window_size: Sequence[int] | None = (-1, -1),
     softcap: float = 0.0,
     alibi_slopes: Tensor | None = None,
     deterministic: bool = False,
     return_attn_probs: bool = False,
     block_table: Tensor | None = None,
+    *,
+    score_mod: Mod | None = None,
+    mask_mod: Mod | None = None,
+    seqused_k: Tensor | None = None,
+    s_aux: Tensor | None = None,
+    out: Tensor | None = None,
+    return_softmax_lse: bool = False,
+    q_descale: Tensor | None = None,
+    k_descale: Tensor | None = None,
+    v_descale: Tensor | None = None,
+    scheduler_metadata: Tensor | None = None,
+    num_splits: int = 0,
+    fa_version: int | None = None,
+    indices: Tensor | None = None,
+    block_indices: Tensor | None = None,
+    block_size: int | tuple[int, int] | None = None,
 ) -> Any:
     """`flash_attn_func` over packed (tokens, heads, dim) tensors; the LSE is (heads, tokens).
 
-    With `block_table`, `k` and `v` are (pages, page_size, heads, dim).
+    With `block_table`, `k` and `v` are (pages, page_size, heads, dim). `q_descale` is for FP8
+    queries, which are refused, and `fa_version` chooses among FlashAttention's own kernels.
     """
-    dropout = rate("dropout_p", dropout_p)
+    training = rate("dropout_p", dropout_p), flag("deterministic", deterministic)
     check_rank(3, q=q)
     check_rank(3 if block_table is None else 4, k=k, v=v)
-    check_rank(1, cu_seqlens_q=cu_seqlens_q, cu_seqlens_k=cu_seqlens_k)
+    check_rank(1, cu_seqlens_q=cu_seqlens_q)
+    if cu_seqlens_k is not None:
+        check_rank(1, cu_seqlens_k=cu_seqlens_k)
+    elif seqused_k is None or block_table is None:
+        raise ValueError("give cu_seqlens_k, or both seqused_k and block_table")
     scores = read_scores(softmax_scale, causal, window_size, softcap, alibi_slopes)
     longest = integer("max_seqlen_q", max_seqlen_q), integer("max_seqlen_k", max_seqlen_k)
-    lengths = cu_seqlens_q, cu_seqlens_k, *longest, block_table
-    return_lse = flag("return_attn_probs", return_attn_probs)
-    if needs_gradients(q, k, v, alibi_slopes) or dropout:
-        if block_table is None:
-            options = Scores(*scores), dropout, deterministic, (cu_seqlens_q, cu_seqlens_k), longest
-            return _returned(_train(q, k, v, return_lse, *options))
-        message = "a call with block_table has no backward pass and no dropout"
-        if dropout:
-            raise NotImplementedError(message)
-        compute = functools.partial(_varlen, q, k, v, return_lse, *scores, *lengths)
-        return _returned(autograd.Final.apply(message, compute, q, k, v, alibi_slopes))
-    return _returned(_varlen(q, k, v, return_lse, *scores, *lengths))
+    uncut = integer("num_splits", num_splits) == 1
+    lengths = cu_seqlens_q, cu_seqlens_k, seqused_k, block_table, *longest, uncut
+    with_probs = flag("return_attn_probs", return_attn_probs)
+    return_lse = flag("return_softmax_lse", return_softmax_lse) or with_probs
+    extras = key_lists(q, indices, block_indices, block_size).with_tensors(
+        sinks=s_aux,
+        k_scale=cache_scale("k_descale", k_descale, q, k),
+        v_scale=cache_scale("v_descale", v_descale, q, k),
+    )
+    arguments = q, k, v, return_lse, *training, *lengths, *scores
+    results = call(_attend_varlen, arguments, extras, score_mod, mask_mod, out, scheduler_metadata)
+    return _returned(results, with_probs)

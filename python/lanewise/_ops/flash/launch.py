@@ -8,20 +8,32 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from _lanewise import native
 from lanewise._core.launch import Names, Scalars
 from lanewise._core.specs import AttentionSpec, Aux, dtype_name
 from lanewise._ops.arguments import finite, flag, integer
+from lanewise._ops.flash.extras import Extras, after
+from lanewise._ops.flex.op import Layout, check_limits, layouts, named_scalars, strided_aux
 from lanewise._ops.padding import padded_inputs
 from lanewise._ops.settings import declared, split_scale, split_side
+from lanewise._trace.captured import readable
 
 Launch = Callable[[str, Mapping[str, Tensor | None], Scalars], None]
 
-# What errors call the keys of the spec.
+LONGEST = 2**29
+
+# What errors call the keys and tensors of the spec.
 KEYS = {
     "dtype": "q's dtype",
     "head_dim": "the padded head dim of q and k",
     "v_head_dim": "the padded head dim of v",
     "page_size": "the page size",
+    "key_block": "block_size",
+    "query_block": "block_size[0]",
+    "k_scale": "k_descale",
+    "v_scale": "v_descale",
+    "sinks": "s_aux",
+    "work_plan": "scheduler_metadata",
 }
 NAMES = Names(
     **KEYS, cu_seqlens_kv="cu_seqlens_k", kv_lens="cu_seqlens_k", max_seqlen_kv="max_seqlen_k"
@@ -38,16 +50,19 @@ class Scores(NamedTuple):
     slopes: Tensor | None
 
 
+SCORES = "float? scale, SymInt left, SymInt right, float softcap, Tensor? slopes"
+
+
 def read_scores(
     scale: float | None,
     causal: bool,
-    window_size: Sequence[int],
+    window_size: Sequence[int] | None,
     softcap: float,
     slopes: Tensor | None,
 ) -> tuple[float | None, int, int, float, Tensor | None]:
     """A caller's arguments as the fields of `Scores`."""
     try:
-        left, right = window_size
+        left, right = (-1, -1) if window_size is None else window_size
     except (TypeError, ValueError):
         raise ValueError(f"window_size must be (left, right); it is {window_size!r}") from None
     return (
@@ -97,7 +112,16 @@ def _spec(
     causal: bool,
     softcap: bool,
     alibi: bool,
+    fp8_cache: bool,
+    list_blocks: tuple[int, ...],
+    mods: tuple[str, str],
+    captured: tuple[Layout, ...],
+    scalar_counts: tuple[int, int],
 ) -> str:
+    check_limits(mods, len(captured) + alibi)
+    aux = {layout[0]: strided_aux(layout, strict=True) for layout in captured}
+    if alibi:  # An axis of size 1 broadcasts, so one row of slopes serves every sequence.
+        aux["alibi_slopes"] = Aux("f32", ("?", "?"))
     return AttentionSpec(
         dtype=dtype_name(dtype, "q"),
         head_dim=head_dim,
@@ -107,16 +131,21 @@ def _spec(
         scale=scale,
         causal=causal,
         window=window,
-        score_mod=score_text("softcap" if softcap else None, alibi, causal) or None,
-        # An axis of size 1 broadcasts, so one row of slopes serves every sequence.
-        aux={"alibi_slopes": Aux("f32", ("?", "?"))} if alibi else None,
-        scalars=declared(softcap and "softcap", scale, *window),
+        kv_dtype="e4m3" if fp8_cache else None,
+        query_block=list_blocks[0] if list_blocks else None,
+        key_block=list_blocks[1] if list_blocks else None,
+        score_mod=after(score_text("softcap" if softcap else None, alibi, causal), mods[0]) or None,
+        mask_mod=mods[1] or None,
+        aux=aux or None,
+        scalars=declared(softcap and "softcap", scale, *window)
+        | named_scalars([0] * scalar_counts[0], [0.0] * scalar_counts[1]),
     ).to_json()
 
 
-def new_results(q: Tensor, v: Tensor, return_lse: bool) -> list[Tensor]:
-    *tokens, _ = q.shape
-    out = q.new_empty(*tokens, v.shape[-1])
+def new_results(q: Tensor, v: Tensor, return_lse: bool, out: Tensor | None = None) -> list[Tensor]:
+    """`out` is the first of them, if a launch can write it."""
+    if out is None or out.shape[-1] % 8 or not native.has_rows(out):
+        out = q.new_empty(*q.shape[:-1], v.shape[-1])
     if not return_lse:
         return [out]
     return [out, q.new_empty((*q.shape[:-3], q.shape[-2], q.shape[-3]), dtype=torch.float32)]
@@ -135,6 +164,7 @@ def attend(
     scalars: Scalars,
     scores: Scores,
     return_lse: bool,
+    extras: Extras,
 ) -> list[Tensor]:
     """The output and, if asked for, the LSE. Rank 3 queries are packed. Adds to `scalars`."""
     scale, left, right, softcap, slopes = scores
@@ -143,8 +173,14 @@ def attend(
     ahead = split_side("window_right", right, scalars) if right else None
     window = split_side("window_left", left, scalars), ahead
     q, k, v = padded_inputs(q, k, v)
-    results = new_results(q, v, return_lse)
-    tensors = {"q": q, "k": k, "v": v, "out": results[0], **lengths}
+    given = extras.named()
+    results = new_results(q, v, return_lse, given.get("out"))
+    captured = {f"t{n}": readable(tensor, q.device) for n, tensor in enumerate(extras.captured)}
+    tensors = {**given, **captured, **lengths, "q": q, "k": k, "v": v, "out": results[0]}
+    if "sinks" in given:
+        tensors["sinks"] = given["sinks"].float().contiguous()
+    if "indices" in given and given["indices"].stride(-1) != 1:
+        tensors["indices"] = given["indices"].contiguous()
     if return_lse:
         tensors["lse"] = results[1]
     alibi = False
@@ -155,9 +191,14 @@ def attend(
     if softcap > 0:
         scalars["softcap"] = softcap
     widths = q.shape[-1], v.shape[-1]
-    form = stated, window, right == 0, softcap > 0, alibi
-    spec = _spec(q.dtype, *widths, q.dim() == 3, page_size, *form)
-    launch(spec, tensors, scalars)
+    if page_size is None and q.dim() == 4:  # A dense batch is planned from its shapes.
+        tensors.pop("work_plan", None)
+    form = stated, window, right == 0, softcap > 0, alibi, "k_scale" in given
+    mods = (extras.score_mod, extras.mask_mod), layouts(captured)
+    counts = len(extras.ints), len(extras.floats)
+    blocks = tuple(extras.list_blocks)
+    spec = _spec(q.dtype, *widths, q.dim() == 3, page_size, *form, blocks, *mods, counts)
+    launch(spec, tensors, scalars | named_scalars(extras.ints, extras.floats))
     if v_width % 8:
         results[0] = results[0][..., :v_width].clone(memory_format=torch.contiguous_format)
     if return_lse:

@@ -1,4 +1,4 @@
-"""flex_attention under torch.compile. Importing this module imports Dynamo.
+"""Mods under torch.compile. Importing this module imports Dynamo.
 
 Dynamo cannot follow the tracer, and an op cannot take a function. But it captures the function
 given to a higher-order operator as a graph, with what it closes over as inputs and under guards.
@@ -18,6 +18,8 @@ from torch import Tensor
 from torch.fx import GraphModule, Interpreter, Node
 from torch.overrides import TorchFunctionMode
 
+from lanewise._ops.flash.extras import ROUTES, Extras
+from lanewise._ops.flash.launch import new_results
 from lanewise._ops.flex.op import outputs
 from lanewise._ops.flex.route import attend_with_mods
 from lanewise._torch.calls import needs_gradients
@@ -42,12 +44,21 @@ def _argument(query: Tensor, name: str) -> Tensor:
     return query.new_empty((), dtype=torch.float32 if name == "score" else torch.int64)
 
 
-@_marker
-def _attend(query: Tensor, key: Tensor, value: Tensor, with_lse: bool, *rest: Any) -> list[Tensor]:
-    results, score = outputs(query, value, with_lse), rest[1][0]
-    if needs_gradients(query, key, value, score if isinstance(score, Tensor) else None):
+def _following(results: list[Tensor], *sources: object) -> list[Tensor]:
+    if needs_gradients(*(source for source in sources if isinstance(source, Tensor))):
         return [result.requires_grad_().clone() for result in results]
     return results
+
+
+@_marker
+def _attend(returned: Any, q: Tensor, k: Tensor, v: Tensor, lse: bool, *_: Any) -> list[Tensor]:
+    return _following(outputs(q, v, lse), q, k, v, returned[0])
+
+
+@_marker
+def _serve(returned: Any, route: str, extras: Any, *arguments: Any) -> list[Tensor]:
+    q, _, v, with_lse = arguments[:4]
+    return _following(new_results(q, v, with_lse), returned[0], *extras[0], *arguments)
 
 
 def _parts(key: object) -> tuple[object, ...]:
@@ -99,15 +110,18 @@ class _Replay(Interpreter):  # type: ignore[misc]
         args: Any = self.fetch_args_kwargs_from_env(n)[0]
         if n.target is operator.getitem and any(map(_is_point, _parts(args[1]))):
             return self._tape.record("getitem", args, {})
-        if n.target not in (_argument, _attend):
+        if n.target not in (_argument, _attend, _serve):
             return super().run_node(n)
         if n.target is _argument:
             return self._tape.argument(args[1])
-        query, key, value, with_lse, scale, returned, lists, block_size = args
         score, mask, blocks = (
             None if result is None else self._tape.finish(result, line, is_mask=position > 0)
-            for position, result in enumerate(returned)
+            for position, result in enumerate(args[0])
         )
+        if n.target is _serve:
+            mods = mods_of_tape(self._tape, (score, mask, None), (), False)
+            return ROUTES[args[1]](Extras(*args[2]).with_mods(mods), *args[3:])
+        query, key, value, with_lse, scale, lists, block_size = args[1:]
         mods = mods_of_tape(self._tape, (score, mask, blocks), block_size, len(lists) > 2)
         blocking = list(lists), list(block_size)
         return attend_with_mods(query, key, value, with_lse, scale, mods, *blocking)
@@ -121,6 +135,23 @@ def _run(graph: GraphModule, *operands: Any) -> Any:
 _trace_mods = define_graph_operator("lanewise_trace_mods", _run, _IndexByShape)
 
 
+def _results_of(mods: Functions, query: Tensor) -> list[object]:
+    returned: list[object] = []
+    for position, mod in enumerate(mods):
+        names = ("b", "h", "q", "kv") if position else ("score", "b", "h", "q", "kv")
+        returned.append(None if mod is None else mod(*[_argument(query, name) for name in names]))
+    return returned
+
+
+def serve(route: str, mods: Functions, extras: Extras, arguments: tuple[Any, ...]) -> list[Tensor]:
+    """Calls a route of FlashAttention's functions."""
+
+    def body(q: Tensor) -> tuple[Tensor, ...]:
+        return tuple(_serve(_results_of(mods, q), route, extras[:3], q, *arguments[1:]))
+
+    return list(_trace_mods(body, arguments[0]))
+
+
 def attend(
     query: Tensor,
     key: Tensor,
@@ -132,15 +163,8 @@ def attend(
     block_size: tuple[int, ...],
 ) -> Sequence[Tensor]:
     def body(query: Tensor) -> tuple[Tensor, ...]:
-        returned: list[object] = []
-        for position, mod in enumerate(mods):
-            names = ("b", "h", "q", "kv") if position else ("score", "b", "h", "q", "kv")
-            if mod is None:
-                returned.append(None)
-                continue
-            arguments = [_argument(query, name) for name in names]
-            returned.append(mod(*arguments))
-        return tuple(_attend(query, key, value, with_lse, scale, returned, lists, block_size))
+        returned = _results_of(mods, query)
+        return tuple(_attend(returned, query, key, value, with_lse, scale, lists, block_size))
 
     results: Sequence[Tensor] = _trace_mods(body, query)
     return results
