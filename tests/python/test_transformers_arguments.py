@@ -168,7 +168,7 @@ STARTS = torch.tensor([0, LENGTH, 2 * LENGTH, 3 * LENGTH])
     [
         ({"output_attentions": True}, "output_attentions"),
         ({"head_mask": torch.ones(2, 4)}, "head_mask"),
-        ({"indices": torch.ones(3, LENGTH, 2).int()}, "indices"),
+        ({"indices": torch.ones(2, LENGTH, 2).int()}, "indices"),
         ({"new_bias": torch.ones(4)}, "the argument new_bias, which LlamaAttention passes"),
         ({"new_biases": [(torch.ones(4),)]}, "the argument new_biases"),
         ({"cu_seq_lens_q": STARTS}, "need cu_seq_lens_k"),

@@ -13,8 +13,6 @@ _REFUSED = {
     "output_attentions": "eager",
     "head_mask": "eager",
     "layer_head_mask": "eager",
-    "indices": "sdpa",
-    "block_indices": "sdpa",
 }
 
 # A model hands down every keyword argument that it has no use for. These are what tokenizers,

@@ -10,6 +10,7 @@ from lanewise._ops.arguments import finite, flag, integer, rate
 from lanewise._torch.calls import autocast_dtype, needs_gradients
 from lanewise.integrations.transformers.arguments import eager_parameters, refuse_unknown
 from lanewise.integrations.transformers.batching import read_step
+from lanewise.integrations.transformers.key_lists import as_mask, read_lists
 from lanewise.integrations.transformers.mask import Band, LazyMask, band_of
 from lanewise.integrations.transformers.op import attend, attend_packed
 from lanewise.integrations.transformers.training import train, train_packed
@@ -139,6 +140,8 @@ def attention(
     position_bias: Tensor | None = None,
     cu_seq_lens_q: Tensor | None = None,
     cu_seq_lens_k: Tensor | None = None,
+    indices: Tensor | None = None,
+    block_indices: Tensor | None = None,
     **others: Any,
 ) -> tuple[Tensor, None]:
     """An entry of AttentionInterface. A model passes on all of its own keyword arguments too."""
@@ -150,12 +153,14 @@ def attention(
     scale = _scale(module, scaling, query)
     cap = None if softcap is None else finite("softcap", softcap) or None
     sinks = _sinks(s_aux, sinks, query)
+    lists, block = read_lists(module, indices, block_indices, query, key)
 
     longest_kv = others.get("max_length_k")
     batched = others.get("read_index") is not None
     if batched:
-        if position_bias is not None:
-            raise ValueError("Lanewise cannot honour position_bias in continuous batching")
+        if position_bias is not None or lists is not None:
+            name = "position_bias" if lists is None else "key lists"
+            raise ValueError(f"Lanewise cannot honour {name} in continuous batching")
         given = {**others, "cu_seq_lens_k": cu_seq_lens_k}
         key, value, cu_seq_lens_k, longest_kv, sliding_window = read_step(module, key, value, given)
         attention_mask, is_causal = None, True
@@ -167,7 +172,7 @@ def attention(
     reach: _Reach = (None, None)
     if attention_mask is not None:
         band, dense = _split_mask(attention_mask, query, key)
-    elif starts is not None or not eager_parameters(type(module)):
+    elif starts is not None or lists is not None or not eager_parameters(type(module)):
         # An eager function masks nothing without a mask, whatever its layer's `is_causal` says.
         causal = getattr(module, "is_causal", False) if is_causal is None else is_causal
         reach = _reach(flag("is_causal", causal), sliding_window)
@@ -185,15 +190,18 @@ def attention(
     if (dtype := autocast_dtype(query)) is not None:  # Rotary embeddings come out in float32.
         query, key, value = query.to(dtype), key.to(dtype), value.to(dtype)
     common = (query, key, value, scale, cap, sinks)
-    if starts is not None and attention_mask is None and position_bias is None:
+    if starts is not None and attention_mask is None and position_bias is None and lists is None:
         longest_q = _hint("max_length_q", others.get("max_length_q", others.get("max_seqlen_q")))
         hints = longest_q, _hint("max_length_k", longest_kv)
         packed = (*common, *reach, *starts, *hints, batched)
         return train_packed(dropout, *packed) if trains else attend_packed(*packed), None
     band = band or _implied_band(query, key, reach)
     bounds: Sequence[Any] = _NO_BOUNDS if band is None else band[:-1]
-    arguments: Sequence[Any] = (*common, dense, position_bias, *bounds, *(starts or ()))
-    return train(dropout, *arguments) if trains else attend(*arguments), None
+    if trains and lists is not None:
+        dense = as_mask(lists, block, dense, query, key)
+    arguments: Sequence[Any] = (*common, dense, position_bias, *bounds, *(starts or (None, None)))
+    listed: Sequence[Any] = lists, block
+    return train(dropout, *arguments) if trains else attend(*arguments, *listed), None
 
 
 def paged_attention(*args: Any, **kwargs: Any) -> tuple[Tensor, None]:

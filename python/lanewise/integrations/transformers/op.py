@@ -36,6 +36,7 @@ def _spec(
     scale: float | str,
     aux: tuple[tuple[str, torch.dtype, int], ...],
     scalars: tuple[str, ...],
+    key_block: int | None,
 ) -> str:
     """Holds no length, offset or window size, so that generation never compiles again."""
     score, mask = mod_texts({name: kind for name, kind, _ in aux}, {x: x for x in scalars})
@@ -45,6 +46,7 @@ def _spec(
         head_dim=head_dim,
         v_head_dim=v_head_dim,
         scale=scale,
+        key_block=key_block,
         mask_mod=mask or None,
         score_mod=score or None,
         aux={
@@ -65,6 +67,7 @@ def _launch(
     aux: dict[str, Tensor],
     numbers: dict[str, float | None],
     hints: dict[str, int] | None = None,
+    key_block: int | None = None,
 ) -> Tensor:
     """Takes heads before tokens, and gives tokens before heads. With `hints`, rows are packed."""
     batch, heads, q_len, head_dim = query.shape
@@ -89,7 +92,8 @@ def _launch(
     scalars = {name: number for name, number in numbers.items() if number is not None}
     layout = "bhsd" if hints is None else "packed"
     stated = split_scale(scale, head_dim, scalars)
-    spec = _spec(layout, q.dtype, q.shape[-1], v.shape[-1], stated, kinds, tuple(scalars))
+    widths = q.shape[-1], v.shape[-1]
+    spec = _spec(layout, q.dtype, *widths, stated, kinds, tuple(scalars), key_block)
     by_head = None if sinks is None or lse is not None else sinks.float().contiguous()
     given = {"q": q, "k": k, "v": v, "sinks": by_head, **written, **lengths, **aux}
     _NAMES.launch(spec, given, scalars | hints if hints else scalars)
@@ -136,6 +140,8 @@ def attend(
     blind_lens: Tensor | None = None,
     q_starts: Tensor | None = None,
     kv_starts: Tensor | None = None,
+    lists: Tensor | None = None,
+    key_block: int = 1,
 ) -> Tensor:
     """The arguments from `shift` to `blind_lens` are a Band. An axis of size 1 broadcasts."""
     wrong = misplaced(q_starts, kv_starts, query, key)
@@ -149,7 +155,8 @@ def attend(
         lowered=lowered,
     )
     numbers = {"left": left, "right": right, "cap": cap}
-    out = _launch(query, key, value, scale, sinks, {"kv_lens": stop}, aux, numbers)
+    lengths, block = {"kv_lens": stop, "indices": lists}, None if lists is None else key_block
+    out = _launch(query, key, value, scale, sinks, lengths, aux, numbers, None, block)
     if blind is not None and sinks is None and out.numel() and key.shape[2]:
         _average_for(blind, blind_lens, value, out)
     return out if wrong is None or wrong.is_cpu else out.masked_fill_(wrong, torch.nan)
