@@ -10,8 +10,28 @@ Val wordAddress(KernelBuilder &k, const Cuts &cuts, const Val &core, int word) {
   return k.wideArgument(cuts.address) + (core * Cuts::recordBytes).u64() + 4 * word;
 }
 
-void write(KernelBuilder &k, const Cuts &cuts, const Val &core, Cuts::Record record) {
+/// How many queries a gang takes at once, and how many of each one's query blocks.
+struct Gang {
+  Gang(KernelBuilder &k, const Reach &reach, const Val &cores) {
+    const auto suits = [&](const Val &size) {
+      return k.flag(k.target.lanes > 1) & (size <= lw::maxGang) & (cores % size <= cores / 32);
+    };
+    const Val headBlocks = clamp(k.intArgument(reach.headBlocks()), 1, lw::maxGang + 1);
+    blocks = select(suits(headBlocks), headBlocks, 1);
+    const Val all =
+        clamp(k.intArgument(reach.packedQueries ? "1" : reach.tokens), 1, lw::maxGang + 1);
+    queries = select(suits(headBlocks * all) & (blocks == headBlocks), all, 1);
+  }
+
+  Val size() const { return queries * blocks; }
+
+  Val queries, blocks;
+};
+
+void write(KernelBuilder &k, const Cuts &cuts, const Gang &gang, const Val &core,
+           Cuts::Record record) {
   record[lw::CutBatch] = select(core == 0, 0, record[lw::CutBatch]);
+  record[lw::CutParts] = select(core == 0, gang.size() - 1, record[lw::CutParts]);
   for (int word = 0; word < lw::CutWords; ++word)
     k.write(wordAddress(k, cuts, core, word), record[word]);
 }
@@ -35,14 +55,15 @@ std::pair<Val, Val> addUp(KernelBuilder &k, const Val &cost) {
   return {before, total};
 }
 
-/// A thread's run of the query tokens. Long and short sequences then take the threads equally long.
-/// Where there are threads to spare, a team of them has each token, and takes its cuts in turn.
+/// A thread's run of the query tokens, of which `together` count as one. Long and short sequences
+/// then take the threads equally long. Where there are threads to spare, a team of them has each
+/// token, and takes its cuts in turn.
 class TokenRun {
 public:
-  TokenRun(KernelBuilder &k, const Reach &reach)
-      : k(k), reach(reach), batches(k.intArgument(reach.batches)) {
-    const Val tokens = k.intArgument(reach.tokens);
-    const Val all = reach.packedQueries ? clamp(offsetOf(batches), 0, tokens) : batches * tokens;
+  TokenRun(KernelBuilder &k, const Reach &reach, const Val &together)
+      : k(k), reach(reach), together(together), batches(k.intArgument(reach.batches)) {
+    const Val tokens = k.intArgument(reach.tokens) / together;
+    all = reach.packedQueries ? clamp(offsetOf(batches), 0, tokens) : batches * tokens;
     const Val share = ceilDiv(all, threadsOf(k.target));
     team = max(threadsOf(k.target) / max(all, 1), 1);
     member = k.threadId() % team;
@@ -58,17 +79,22 @@ public:
     k.loop([&] { return going & (batch < batches); },
            [&] {
              const MlaSequence sequence = reach.at(k, batch);
-             const Val start = reach.packedQueries ? sequence.qStart : batch * sequence.qRows;
-             k.forRange(max(begin - start, 0), min(end - start, sequence.qRows), 1, [&](Val q) {
-               const PerSource<Visible> seen = reach.visible(k, sequence, q);
-               body(sequence.batch, q, seen[0].blocks() + seen[1].blocks());
+             const Val rows = sequence.qRows / together;
+             const Val start = reach.packedQueries ? sequence.qStart : batch * rows;
+             k.forRange(max(begin - start, 0), min(end - start, rows), 1, [&](Val q) {
+               Var most = k.i32(0);
+               k.forRange(q * together, (q + 1) * together, 1, [&](const Val &each) {
+                 const PerSource<Visible> seen = reach.visible(k, sequence, each);
+                 most = max(most, seen[0].blocks() + seen[1].blocks());
+               });
+               body(sequence.batch, q, most);
              });
-             going = start + sequence.qRows < end;
+             going = start + rows < end;
              batch = batch + 1;
            });
   }
 
-  Val team, member;
+  Val all, team, member;
 
 private:
   Val offsetOf(const Val &batch) const {
@@ -81,8 +107,16 @@ private:
 
   KernelBuilder &k;
   const Reach &reach;
-  Val batches, begin, end, firstBatch;
+  Val together, batches, begin, end, firstBatch;
 };
+
+/// A cut costs a second load of the queries, partial results and their merge. So where the blocks
+/// may all be equal, a core takes a little more than its share if that leaves them whole.
+Val quotaOf(const Val &total, const Val &blocks, const Val &cores) {
+  const Val each = total / max(blocks, 1), whole = ceilDiv(blocks, cores) * each;
+  const Val pays = (each * blocks == total) & (whole <= total / cores + 1);
+  return max(select(pays, whole, ceilDiv(total, cores)), 1);
+}
 
 } // namespace
 
@@ -90,14 +124,16 @@ void Cuts::buildKernel(mlir::ModuleOp variant, const Reach &reach, const Formula
                        const Target &target) const {
   KernelBuilder k(variant, "plan_mla", target, threadsOf(target), wanted);
   k.make<tile::AllowNextOp>();
-  const TokenRun run(k, reach);
-  const Val headBlocks = k.intArgument(reach.headBlocks());
+  const Gang gang(k, reach, k.intArgument(cores));
+  const TokenRun run(k, reach, gang.queries);
+  const Val headBlocks = k.intArgument(reach.headBlocks()) / gang.blocks;
   const Val zero = k.i32(0);
 
   Var own = k.i64(0);
   run.forEach([&](Val, Val, Val keys) { own = own + (keys + 1).u64() * headBlocks.u64(); });
   const auto [before, total] = addUp(k, select(run.member == run.team - 1, own, 0));
-  const Val quota = max(ceilDiv(total, k.wideArgument(cores)), 1);
+  const Val quota =
+      quotaOf(total, run.all.u64() * headBlocks.u64(), (k.intArgument(cores) / gang.size()).u64());
   const Val step = min(quota, 1 << 30).i32(); // The same wherever a block has two cuts.
 
   Var core = ceilDiv(before, quota).i32() + run.member;
@@ -111,7 +147,7 @@ void Cuts::buildKernel(mlir::ModuleOp variant, const Reach &reach, const Formula
                const Val earlier = max(ahead.i32() - 2, 0) / step;
                record[lw::CutFirst] = select(inside, core - earlier - 1, 0);
                record[lw::CutParts] = select(inside, earlier + (keys - ahead.i32()) / step + 2, 0);
-               write(k, *this, core, record);
+               write(k, *this, gang, core, record);
                core = core + run.team;
                ahead = ahead + quota * run.team.u64();
              });
@@ -120,22 +156,28 @@ void Cuts::buildKernel(mlir::ModuleOp variant, const Reach &reach, const Formula
   });
   k.forRange(ceilDiv(total, quota).i32() + k.threadId(), k.intArgument(cores) + 1,
              threadsOf(target), [&](Val idle) {
-               write(k, *this, idle, {k.intArgument(reach.batches), zero, zero, zero, zero});
+               write(k, *this, gang, idle, {k.intArgument(reach.batches), zero, zero, zero, zero});
              });
 }
 
-Cuts::Record Cuts::read(KernelBuilder &k, const Reach &reach, const Val &core) const {
+Val Cuts::gang(KernelBuilder &k) const {
+  const Val others = k.fetch(wordAddress(k, *this, k.i32(0), lw::CutParts), k.getI32Type());
+  return clamp(others, 0, min(k.intArgument(cores), lw::maxGang) - 1) + 1;
+}
+
+Cuts::Record Cuts::read(KernelBuilder &k, const Reach &reach, const Val &index,
+                        const Val &gang) const {
   Record record;
   for (int word = 0; word < lw::CutWords; ++word)
-    record[word] = k.fetch(wordAddress(k, *this, core, word), k.getI32Type());
-  const Val count = k.intArgument(cores);
+    record[word] = k.fetch(wordAddress(k, *this, index, word), k.getI32Type());
+  const Val count = k.intArgument(cores) / gang;
   const Val batches = k.intArgument(reach.batches);
   // A plan for fewer sequences than there are leaves the rest to the last core.
-  const Val last = core == count;
+  const Val last = index >= count;
   record[lw::CutBatch] = select(last, batches, clamp(record[lw::CutBatch], 0, batches));
   record[lw::CutBlock] = clamp(record[lw::CutBlock], 0, lw::maxRows);
   record[lw::CutKeys] = clamp(record[lw::CutKeys], 0, allKeys);
-  record[lw::CutFirst] = clamp(record[lw::CutFirst], 0, max(core - 1, 0));
+  record[lw::CutFirst] = clamp(record[lw::CutFirst], 0, max(index - 1, 0));
   record[lw::CutParts] = min(record[lw::CutParts], count - record[lw::CutFirst]);
   return record;
 }

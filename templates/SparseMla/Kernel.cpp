@@ -8,6 +8,7 @@
 
 #include "dialects/Tile/Launch.h"
 #include "templates/Kit/Feeds/Loader.h"
+#include "templates/Kit/Ir/Lanes.h"
 #include "templates/Kit/Merging/Results.h"
 #include "templates/Kit/Softmax/Scaling.h"
 #include "templates/SparseMla/Contents.h"
@@ -55,9 +56,9 @@ public:
                           shrink);
   }
 
-  OnlineSoftmax::Totals finish() {
+  OnlineSoftmax::Totals finish(const Val &lostPages) {
     if (!k.target.synchronous)
-      softmax.poisonIf(!piece.sound);
+      softmax.poisonIf((!piece.sound) | lostPages);
     Val sinks = sinksOf(k, piece, k.perRow(type));
     if (highest) // An infinite sink then gives an output of 0.
       sinks = k.map({sinks}, [](const Vals &x) { return select(x[0] > 0x1p127, 0x1p127, x[0]); });
@@ -92,22 +93,22 @@ public:
 
   void runSerially() const {
     k.make<tile::AwaitPriorOp>();
-    if (!k.target.synchronous) {
-      fillLostLatent(k, pieces, schedule.scorers(k.target));
-      k.sync();
-    }
     forEachPiece([&](const Piece &piece) {
       Scorer scorer(k, op, piece, schedule);
       Var out = k.fill(k.tileType(schedule.rows, pieces.out.cols), 0);
+      Var lost = k.i32(0);
       gatherQuery(piece);
       forEachTile(piece, [&](const LatentTile &tile, Val) {
         tile.gather(buffers.latents);
+        if (!k.target.synchronous)
+          k.forRange(laneId(k), schedule.cols, k.target.lanes,
+                     [&](const Val &col) { lost = lost | tile.isLost(col).i32(); });
         const Val weights =
             scorer.weigh(k.matmulTransposed(buffers.query, buffers.latents), tile, operand,
                          [&](const Val &by) { out = scaleRows(k, out, by); });
         out = k.matmul(weights, buffers.latents, out);
       });
-      const OnlineSoftmax::Totals totals = scorer.finish();
+      const OnlineSoftmax::Totals totals = scorer.finish(acrossLanes(k, lost, max) != 0);
       storeOutput(piece, out, totals.factor);
       storeRowResults(piece, totals.lse, scorer);
     });
@@ -160,7 +161,7 @@ private:
   void forEachTile(const Piece &piece, function_ref<void(const LatentTile &, Val)> body) const {
     const Val tiles = tilesOf(piece, schedule.cols);
     k.forRange(k.i32(0), tiles, 1, [&](Val done) {
-      const Val index = select((piece.q & 1) == 1, tiles - 1 - done, done);
+      const Val index = select((piece.turn & 1) == 1, tiles - 1 - done, done);
       body(LatentTile(k, pieces, piece, schedule.cols, index), done);
     });
   }
@@ -230,7 +231,7 @@ private:
     });
     k.when(holdsBack & (tiles > 0), [&] { handOver(weights); });
 
-    const OnlineSoftmax::Totals totals = scorer.finish();
+    const OnlineSoftmax::Totals totals = scorer.finish(k.flag(false));
     weights.acquire();
     k.put(totals.factor, weights.stageOf(buffers.factors));
     handOver(weights);

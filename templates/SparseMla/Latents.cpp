@@ -23,7 +23,7 @@ Val own(const Val &compressed, function_ref<Val(size_t)> of) {
 Val tilesOf(const Piece &piece, int cols) { return ceilDiv(placesOf(piece), cols); }
 
 void fillLostLatent(KernelBuilder &k, const Pieces &pieces, int threads) {
-  if (pieces.reach.layout != lw::CacheLayout::Paged)
+  if (!pieces.hasLostLatent())
     return;
   // All ones are NaN in every float type.
   const int words = pieces.q.cols * tile::bytesOf(pieces.q.element) / 4;
@@ -81,7 +81,7 @@ Val LatentTile::kv(const Val &col, bool mixed) const {
   return select(at.seen, at.index + select(at.compressed, piece.kvLen, 0), -1);
 }
 
-Access LatentTile::latentOf(const Val &col, bool scales) const {
+LatentTile::Latent LatentTile::latentOf(const Val &col, bool scales) const {
   const Type word = k.getI32Type();
   const Type wide = k.getI64Type();
   const lw::CacheLayout layout = pieces.reach.layout;
@@ -118,25 +118,23 @@ Access LatentTile::latentOf(const Val &col, bool scales) const {
   }
   const Val address =
       source("{0}_kv.address", wide) + offset * (format ? 1 : tile::bytesOf(pieces.q.element));
-  if (layout != lw::CacheLayout::Paged || k.target.synchronous)
-    return {address, at.seen & inCache};
-  return {select(inCache, address, pieces.lostLatent(k)), at.seen};
+  return {address, at.seen & inCache, at.seen & !inCache};
 }
 
 void LatentTile::gatherQuantised(const Val &buffer, const lw::QuantisedLatent &format) const {
   constexpr int plainCols = lw::QuantisedLatent::plainCols, exponentShift = 23, nanExponent = 255;
   const int run = k.target.lanes == 1 ? plainCols : 8, narrowCols = format.cols - plainCols;
   tile::GatherOp plain = k.gather(buffer, pieces.q.element, run, [&](Val key, Val col) {
-    const Access latent = latentOf(key);
-    return Access{latent.address + format.plainOffset + (col * 2).u64(), latent.valid};
+    const Latent latent = latentOf(key);
+    return Access{latent.address + format.plainOffset + (col * 2).u64(), latent.seen};
   });
   plain.setFirstCol(narrowCols);
   plain.setCols(plainCols);
   k.gather(buffer, k.getType<Float8E4M3FNType>(), run, [&](Val key, Val col) {
-     const Access latent = latentOf(key);
+     const Latent latent = latentOf(key);
      // A key that is not seen takes its scale from an address that is always there.
      const Val scales =
-         select(latent.valid, latentOf(key, /*scales=*/true).address, k.wideArgument("q.address"));
+         select(latent.seen, latentOf(key, /*scales=*/true).address, k.wideArgument("q.address"));
      const Val index = (col / format.scaledCols).u64();
      Val scale;
      if (format.rowHasScales()) {
@@ -146,15 +144,20 @@ void LatentTile::gatherQuantised(const Val &buffer, const lw::QuantisedLatent &f
        scale = select(exponent == nanExponent, -1, exponent << exponentShift).as(k.getF32Type());
      }
      return Access{.address = latent.address + col.u64(),
-                   .valid = latent.valid,
-                   .scale = select(latent.valid, scale, 0.0)};
+                   .valid = latent.seen,
+                   .scale = select(latent.seen, scale, select(latent.lost, NAN, 0.0))};
    }).setCols(narrowCols);
 }
 
 void LatentTile::gather(const Val &buffer) const {
   if (pieces.quantised)
     return gatherQuantised(buffer, *pieces.quantised);
-  gatherRows(k, buffer, pieces.q, [&](Val col) { return latentOf(col); });
+  gatherRows(k, buffer, pieces.q, [&](Val col) -> Access {
+    const Latent latent = latentOf(col);
+    if (!k.target.roles || !pieces.hasLostLatent())
+      return {latent.address, latent.seen};
+    return {select(latent.lost, pieces.lostLatent(k), latent.address), latent.seen | latent.lost};
+  });
 }
 
 } // namespace lanewise

@@ -7,7 +7,7 @@ namespace lanewise {
 /// How many tiles of `cols` places a piece has: the original source's, then the compressed one's.
 Val tilesOf(const Piece &piece, int cols);
 
-/// Fills `Pieces::lostLatent`, where a kernel can read it. All of a block's `threads` take part.
+/// Fills `Pieces::lostLatent`, where a kernel has one. All of a block's `threads` take part.
 void fillLostLatent(KernelBuilder &k, const Pieces &pieces, int threads);
 
 /// One tile of a piece's latents: which key each column is, and where that key lies.
@@ -17,8 +17,9 @@ public:
              const Val &index);
 
   /// A key that is not seen is not read, and its row of the buffer is zeros. One whose page is
-  /// outside the cache gives NaN.
+  /// outside the cache gives NaN where there are roles. Elsewhere, ask `isLost`.
   void gather(const Val &buffer) const;
+  Val isLost(const Val &col) const { return latentOf(col).lost; }
 
   /// Whether every column is surely seen.
   Val isFull() const;
@@ -35,8 +36,13 @@ private:
     Val seen;
   };
 
-  /// The address of a column's latent, or with `scales` that of a quantised one's first scale.
-  Access latentOf(const Val &col, bool scales = false) const;
+  struct Latent {
+    Val address;
+    Val seen, lost; ///< Not both: a lost key would be seen, but its page is outside the cache.
+  };
+
+  /// A column's latent, or with `scales` a quantised one's first scale.
+  Latent latentOf(const Val &col, bool scales = false) const;
   void gatherQuantised(const Val &buffer, const lw::QuantisedLatent &format) const;
 
   Key key(const Val &col, bool mixed) const;

@@ -34,8 +34,7 @@ Pieces::Pieces(lw::SparseMlaOp op)
   cuts.cores =
       formatv("(metadata.given ? metadata.size[0] - 1 : min(cores, {0}))", lw::maxPlanCores);
   const Formula rows = formatv("({0} > 1 ? 2 * {0} * {1} : 0)", cuts.cores, slotRows);
-  const int lostBytes =
-      reach.layout == lw::CacheLayout::Paged ? q.cols * tile::bytesOf(q.element) : 0;
+  const int lostBytes = hasLostLatent() ? q.cols * tile::bytesOf(q.element) : 0;
   lostOffset = formatv("{0} * {1}", rows, 4 * out.cols);
   lseOffset = formatv("{0} + {1}", lostOffset, lostBytes);
   planOffset = formatv("{0} * {1} + {2}", rows, 4 * out.cols + lseBytes(), lostBytes);
@@ -85,14 +84,18 @@ Piece Pieces::pieceOf(ContentCheck &check, const MlaSequence &sequence, const Va
 
 /// Each piece reads the range's end and its sequence anew, so that no register holds them.
 void Pieces::forEach(KernelBuilder &k, llvm::function_ref<void(const Piece &)> body) const {
-  const Cuts::Record from = cuts.read(k, reach, k.blockId());
+  const Cuts::Record from = [&] {
+    const Val gang = cuts.gang(k);
+    return cuts.read(k, reach, k.blockId() / gang, gang);
+  }();
   const Val batches = k.intArgument(reach.batches);
   Var batch = from[lw::CutBatch];
   Var block = from[lw::CutBlock];
   Var first = from[lw::CutKeys];
   k.loop([&] { return batch < batches; },
          [&] {
-           const Cuts::Record to = cuts.read(k, reach, k.blockId() + 1);
+           const Val gang = cuts.gang(k), index = k.blockId() / gang;
+           const Cuts::Record to = cuts.read(k, reach, index + 1, gang);
            ContentCheck check(k);
            const MlaSequence sequence = reach.at(check, batch);
            const Val blocks = sequence.qRows * k.intArgument(reach.headBlocks());
@@ -100,13 +103,16 @@ void Pieces::forEach(KernelBuilder &k, llvm::function_ref<void(const Piece &)> b
            const Val before =
                (batch < to[lw::CutBatch]) | (inLastBatch & (block < to[lw::CutBlock]));
            const Val cut = inLastBatch & (block == to[lw::CutBlock]) & (to[lw::CutKeys] > 0);
-           const Val own = block;
-           const Val more = block + 1 < blocks;
+           const Val turn = min(block, blocks / gang);
+           const Val own = select(turn == block, (turn - index) * gang + k.blockId(), blocks);
+           const Val more = (turn + 1) * gang < blocks;
            batch = select(before, batch + (!more).i32(), batches);
            block = select(more, block + 1, 0);
            k.when((before | cut) & (own < blocks), [&] {
-             body(pieceOf(check, sequence, own, first,
-                          select(before, Cuts::allKeys, to[lw::CutKeys])));
+             Piece piece = pieceOf(check, sequence, own, first,
+                                   select(before, Cuts::allKeys, to[lw::CutKeys]));
+             piece.turn = turn;
+             body(piece);
            });
            first = k.i32(0);
          });
@@ -149,24 +155,30 @@ void Pieces::buildMerge(mlir::ModuleOp variant, const Target &target) const {
   KernelBuilder k(variant, "merge_mla", target, warps * target.lanes,
                   formatv("{0} ? ({1} - 1) * {2} : 0", hasWork, cuts.cores, blocksPerCut));
   k.make<tile::AwaitPriorOp>();
-  const Cuts::Record cut = cuts.read(k, reach, k.blockId() / blocksPerCut + 1);
+  const Val gang = cuts.gang(k), core = k.blockId() / blocksPerCut;
+  const Val before = core / gang, member = core - before * gang;
+  const Cuts::Record cut = cuts.read(k, reach, before + 1, gang);
   const Val first = cut[lw::CutFirst];
   const Val parts = cut[lw::CutParts];
   k.when((parts > 1) & (cut[lw::CutBatch] < k.intArgument(reach.batches)), [&] {
     const MlaSequence sequence = reach.at(k, cut[lw::CutBatch]);
-    const Work work = workOf(k, sequence, cut[lw::CutBlock]);
-    const Val exists = cut[lw::CutBlock] < sequence.qRows * k.intArgument(reach.headBlocks());
+    const Val block = cut[lw::CutBlock].u64() * gang.u64() + member.u64();
+    const Work work = workOf(k, sequence, block.i32());
+    const Val exists = block < (sequence.qRows * k.intArgument(reach.headBlocks())).u64();
     const Val perRow = mergeTasks(k, out.cols, parts);
-    const Val warp = (k.blockId() - first * blocksPerCut) * warps + k.threadId() / target.lanes;
-    k.forRange(
-        warp, select(exists, (work.rowEnd - work.rowBegin) * perRow, 0),
-        (parts - 1) * (blocksPerCut * warps), [&](Val task) {
-          const Val index = task / perRow;
-          auto part = [&](Val i) { return slot(k, 2 * (first + i) + (i == 0).i32(), index); };
-          mergeParts(k, work, index, out, lse, parts, part, task - index * perRow);
-          if (!statistics.empty())
-            k.when(task == index * perRow, [&] { mergeStatistics(k, work, index, parts, part); });
-        });
+    const Val warp = ((before - first - core) * blocksPerCut + k.blockId()) * warps +
+                     k.threadId() / target.lanes;
+    k.forRange(warp, select(exists, (work.rowEnd - work.rowBegin) * perRow, 0),
+               (parts - 1) * (blocksPerCut * warps), [&](Val task) {
+                 const Val index = task / perRow;
+                 auto part = [&](Val i) {
+                   return slot(k, 2 * ((first + i) * gang + member) + (i == 0).i32(), index);
+                 };
+                 mergeParts(k, work, index, out, lse, parts, part, task - index * perRow);
+                 if (!statistics.empty())
+                   k.when(task == index * perRow,
+                          [&] { mergeStatistics(k, work, index, parts, part); });
+               });
   });
 }
 

@@ -16,6 +16,7 @@ struct Piece : Work {
   Val q;
   PerSource<Val> start, begin, end;
   PerSource<Visible> visible;
+  Val turn;    ///< Counts its gang's runs of blocks in the sequence.
   Val skipped; ///< The block's rows before its own, where a kernel takes them a few at a time.
   Val sound;   ///< Whether the lengths of its sequence and its lists lie in their tensors.
 };
@@ -37,6 +38,7 @@ public:
     return statisticBeside(part(k, piece, index), which);
   }
   /// What a key reads whose page is outside the cache. Every block fills it before its roles start.
+  bool hasLostLatent() const { return reach.layout == lw::CacheLayout::Paged && !quantised; }
   Val lostLatent(KernelBuilder &k) const { return k.wideArgument("workspace + " + lostOffset); }
   void buildMerge(mlir::ModuleOp variant, const Target &target) const;
 

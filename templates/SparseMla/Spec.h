@@ -34,12 +34,16 @@ constexpr std::array statisticNames = {"key_lse", "max_logits"};
 
 /// A plan's query block is one query with up to `planHeads` heads, and its key block `planKeys`
 /// keys of one source. A plan is for up to `maxPlanCores` cores.
-constexpr int planHeads = 64, planKeys = 128, maxPlanCores = 4096;
+constexpr int planHeads = 64, planKeys = 128, maxPlanCores = 4096, maxGang = 8;
 
 /// The words of a plan's record c, which says where core c starts and core c - 1 ends. `CutBlock`
 /// counts a sequence's query blocks, and `CutKeys` a query block's key blocks, the original ones
 /// first. Where that is not 0 the query block is shared by the `CutParts` cores from `CutFirst` on;
 /// otherwise both are 0. The first record is all 0, and the last is (batch, 0, 0, 0, 0).
+///
+/// On a GPU, a gang of up to `maxGang` adjacent cores may take as many adjacent query blocks at
+/// once, one each, so that L2 serves all but the first read of a latent. The records then count
+/// gangs and such runs of blocks, and the first one's `CutParts` is a gang's size less 1.
 enum CutWord { CutBatch, CutBlock, CutKeys, CutFirst, CutParts, CutWords };
 
 } // namespace lanewise::lw

@@ -86,7 +86,7 @@ TEST_P(MlaPlan, RandomCallsKeepTheRulesAndEqualTheCpus) {
       expectMatch(planning);
       const Plan plan(planning["metadata"]);
       merges += plan.merges().size();
-      if (onGpu())
+      if (onGpu() && plan.gang == 1)
         EXPECT_TRUE(plan.cuts == planOnCpu(call, cores).second.cuts) << keys;
     }
   }
@@ -195,6 +195,30 @@ TEST_P(SmallMlaPlan, PlansAndRuns) {
   call.tensors["metadata"] = planning["metadata"];
   EXPECT_FALSE(Plan(call["metadata"]).merges().empty());
   expectMatch(call);
+}
+
+TEST_P(SmallMlaPlan, GangsTakeHeadsAndQueriesTogether) {
+  for (const auto [heads, queries, cores] : {std::array{70, 1, 6}, {3, 3, 9}, {70, 2, 8}}) {
+    Case call(mlaSpec("f16", 128, R"("layout_q": "BSND", "layout_kv": "BSND", "ori_mask_mode": 3)"),
+              {1, heads, 1, queries, 385});
+    Case planning = caseOf({call.spec, call.tensors}, cores);
+    expectMatch(planning);
+    const Plan plan(planning["metadata"]);
+    EXPECT_EQ(plan.gang, onGpu() ? (heads > 64 ? 2 : 1) * queries : 1);
+    EXPECT_FALSE(plan.merges().empty());
+    call.tensors["metadata"] = planning["metadata"];
+    expectMatch(call);
+  }
+}
+
+TEST(MlaPlanRules, EqualBlocksStayWholeWhereThatCostsLittle) {
+  const Spec spec = parseSpec(mlaSpec("f16", 128, planKeySets()[1]), "spec");
+  const auto merges = [&](int64_t batch) {
+    const PlanCall call(spec, harness::randomMlaOutline(spec, {batch, 64, 1, 1, 3000}, 0));
+    return planOnCpu(call, 66).second.merges().size();
+  };
+  EXPECT_EQ(merges(64), 0);
+  EXPECT_GT(merges(50), 0);
 }
 
 // The model faults at any access outside the tensors and the workspace.

@@ -82,12 +82,15 @@ int64_t PlanWork::keyBlocksBefore(const PlanPoint &point) const {
 }
 
 Plan::Plan(const reference::View &metadata) {
-  for (int64_t c = 0; c < metadata.shape[0]; ++c) {
+  const int64_t all = metadata.shape[0] - 1;
+  gang += std::clamp<int64_t>(metadata.integer({0, lw::CutParts}), 0, all - 1);
+  for (int64_t c = 0; c <= all / gang; ++c) {
     auto word = [&](lw::CutWord index) { return metadata.integer({c, index}); };
     cuts.push_back({{word(lw::CutBatch), word(lw::CutBlock), word(lw::CutKeys)},
                     word(lw::CutFirst),
                     word(lw::CutParts)});
   }
+  cuts[0].parts -= gang - 1;
 }
 
 int64_t Plan::load(const PlanWork &work, int64_t core) const {

@@ -19,8 +19,9 @@ struct PlanPoint {
 /// A call's query blocks. Each costs 1 for each key block, and 1 more with its first.
 class PlanWork {
 public:
-  /// Of the arguments of a "sparse_mla_metadata" launch that has accepted them.
-  PlanWork(const Spec &spec, const Tensors &tensors, const Scalars &scalars);
+  /// Of the arguments of a "sparse_mla_metadata" launch that has accepted them. For gangs of
+  /// cores, a block is a run of `gang` query blocks, and costs as much as the dearest of them.
+  PlanWork(const Spec &spec, const Tensors &tensors, const Scalars &scalars, int64_t gang = 1);
 
   int64_t batch() const { return std::ssize(firstBlocks) - 1; }
   int64_t queryBlocks() const { return firstBlocks.back(); }
@@ -53,7 +54,7 @@ struct PlanMerge {
   bool operator==(const PlanMerge &) const = default;
 };
 
-/// The records of a `metadata` tensor.
+/// The records of a `metadata` tensor. Where cores work in gangs, each gang counts as one.
 struct Plan {
   explicit Plan(const reference::View &metadata);
 
@@ -64,6 +65,7 @@ struct Plan {
 
   /// Core c has the work from cut c up to cut c + 1.
   std::vector<PlanMerge> cuts;
+  int64_t gang = 1;
 };
 
 /// Names the first breach of these rules, or gives "": the cores cover every block once, each cut

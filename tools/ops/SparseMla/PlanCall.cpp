@@ -103,7 +103,7 @@ const HostTensor &PlanCall::addMetadata(int64_t cores) {
   return addTensor(tensors, "metadata", DType::I32, {cores + 1, lw::CutWords});
 }
 
-PlanWork::PlanWork(const Spec &spec, const Tensors &tensors, const Scalars &scalars) {
+PlanWork::PlanWork(const Spec &spec, const Tensors &tensors, const Scalars &scalars, int64_t gang) {
   const reference::MlaCall call(spec, outlineOf(spec, tensors, scalars), scalars);
   reference::CheckReport report;
   specified = reference::checkIndices(call, report);
@@ -111,7 +111,7 @@ PlanWork::PlanWork(const Spec &spec, const Tensors &tensors, const Scalars &scal
 
   const int64_t headBlocks = blocksOf(call.qHeads, lw::planHeads);
   for (int64_t b = 0; b < call.batch; ++b) {
-    firstBlocks.push_back(firstBlocks.back() + call.sequence(b).qSpan * headBlocks);
+    firstBlocks.push_back(firstBlocks.back() + blocksOf(call.sequence(b).qSpan * headBlocks, gang));
     if (firstBlocks.back() > maxQueryBlocks)
       throw badInput("the call is too large to list: it has more than 2^26 query blocks");
     for (int64_t q = 0; headBlocks > 0 && q < call.sequence(b).qSpan; ++q) {
@@ -119,8 +119,11 @@ PlanWork::PlanWork(const Spec &spec, const Tensors &tensors, const Scalars &scal
       for (MlaSource source : reference::mlaSources)
         if (const auto [first, last] = call.range(source, b, q); first < last)
           cost += blocksOf(call.listLength(source, b, q).value_or(last - first), lw::planKeys);
-      for (int64_t block = 0; block < headBlocks; ++block)
-        costs.push_back(costs.back() + cost);
+      for (int64_t block = q * headBlocks; block < (q + 1) * headBlocks; ++block) {
+        if (block % gang == 0)
+          costs.push_back(costs.back());
+        costs.back() = std::max(costs.back(), costs.end()[-2] + cost);
+      }
     }
   }
 }

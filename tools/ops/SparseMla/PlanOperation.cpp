@@ -64,13 +64,14 @@ public:
   reference::CheckReport check(const Spec &spec, const Tensors &, const Tensors &after,
                                const Scalars &scalars,
                                const reference::CheckOptions &) const override {
-    const PlanWork work(spec, after, scalars);
+    const Plan plan(after.at("metadata"));
+    const PlanWork work(spec, after, scalars, plan.gang);
     reference::CheckReport report{.rows = work.queryBlocks(), .inputFaults = work.inputFaults};
     report.subject = "the plan of " + counted(report.rows, "query block", "query blocks");
     if (!work.specified)
       return report;
     report.rowsChecked = report.rows;
-    if (std::string fault = findPlanFault(work, Plan(after.at("metadata"))); !fault.empty())
+    if (std::string fault = findPlanFault(work, plan); !fault.empty())
       report.mismatches.push_back(fault);
     return report;
   }
