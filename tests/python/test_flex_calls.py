@@ -181,7 +181,7 @@ def test_errors_name_the_captured_variable():
 
 def test_errors_name_the_argument():
     q, k, v = inputs("cpu")
-    wide, many = torch.zeros(2, 2, 48, 300), [torch.zeros(2) for _ in range(17)]
+    wide, many = torch.zeros(2, 2, 48, 600), [torch.zeros(2) for _ in range(17)]
 
     def long(count):
         return lambda s, b, h, q, kv: functools.reduce(lambda x, _: F.gelu(x), range(count), s)

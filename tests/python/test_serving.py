@@ -143,7 +143,7 @@ def test_a_plan_is_shared_and_never_stale(device):
 @pytest.mark.parametrize("shape", [(), (2,), (4, 2)])
 def test_an_fp8_cache(device, shape):
     step = Step(device)
-    scales = [(torch.rand(shape, device=device) + 0.5) / 64 for _ in "kv"]
+    scales = [(torch.rand(shape, device=device) + 1) / 64 for _ in "kv"]
     caches = []
     for rows, scale in zip((step.ks, step.vs), scales, strict=True):
         by_row = scale.expand(4, 2)[:, :, None]

@@ -212,7 +212,7 @@ def test_number_that_only_the_eager_function_knows(monkeypatch):
         (lambda q, k, v: (q[0], k, v), {}, "^query, key and value must have 4 axes"),
         (lambda q, k, v: (q, k.half(), v), {}, "^key must"),
         (lambda q, k, v: (q, k, v[:, :, :5]), {}, "^value must have key's length"),
-        (lambda q, k, v: (q, k, v.repeat(1, 1, 1, 17)), {}, "^the head size of value must"),
+        (lambda q, k, v: (q, k, v.repeat(1, 1, 1, 33)), {}, "^the head size of value must"),
     ],
 )
 def test_errors_name_the_argument(change, options, message):

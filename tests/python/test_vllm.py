@@ -1,7 +1,7 @@
 """Runs vllm_cpu/engine_cases.py, in which vLLM's own engine serves models on our CPU kernels.
 
 Run as a program, this installs vLLM beside the environment's own packages, with only those of its
-dependencies that the engine imports.
+dependencies that the engine imports. Given a file's name, it then has record_steps.py write it.
 """
 
 import os
@@ -9,6 +9,7 @@ import re
 import shutil
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -49,27 +50,28 @@ def declare_plugins(folder):
     (folder / "plugin.py").write_text("def name():\n    return 'cpu_platform.Platform'\n")
 
 
-def test_engine(tmp_path):
-    if not FOLDER.is_dir():
-        pytest.skip(f"vLLM {RELEASE} is not installed; run {Path(__file__).name} for that")
-    declare_plugins(tmp_path)
-    folders = FOLDER, tmp_path, HERE / "vllm_cpu", os.environ.get("PYTHONPATH")
+def run_beside_vllm(scratch, *arguments):
+    declare_plugins(scratch)
+    folders = FOLDER, scratch, HERE / "vllm_cpu", os.environ.get("PYTHONPATH")
     environment = {
         "PYTHONPATH": os.pathsep.join(map(str, filter(None, folders))),
         "CUDA_VISIBLE_DEVICES": "-1",
-        "VLLM_CACHE_ROOT": str(tmp_path),
-        "VLLM_CONFIG_ROOT": str(tmp_path),
+        "VLLM_CACHE_ROOT": str(scratch),
+        "VLLM_CONFIG_ROOT": str(scratch),
+        "VLLM_CPU_OMP_THREADS_BIND": "nobind",
         "VLLM_ENABLE_V1_MULTIPROCESSING": "0",
         "VLLM_HOST_IP": "127.0.0.1",
         "VLLM_NO_USAGE_STATS": "1",
     }
+    command = [sys.executable, *arguments]
+    return subprocess.run(command, env=os.environ | environment, capture_output=True, text=True)
+
+
+def test_engine(tmp_path):
+    if not FOLDER.is_dir():
+        pytest.skip(f"vLLM {RELEASE} is not installed; run {Path(__file__).name} for that")
     cases = HERE / "vllm_cpu" / "engine_cases.py"
-    result = subprocess.run(
-        [sys.executable, "-m", "pytest", "-q", "-rs", "--tb=short", cases],
-        env=os.environ | environment,
-        capture_output=True,
-        text=True,
-    )
+    result = run_beside_vllm(tmp_path, "-m", "pytest", "-q", "-rs", "--tb=short", cases)
     assert result.returncode == 0, result.stdout + result.stderr
     if skipped := re.search("^SKIPPED .*", result.stdout, re.MULTILINE):
         pytest.skip(f"the other cases passed, but: {skipped[0]}")
@@ -79,5 +81,10 @@ def test_docs_name_this_release():
     assert re.findall(r"vLLM (\d\S*\d)", (ROOT / "docs" / "serving.md").read_text()) == [RELEASE]
 
 
-if __name__ == "__main__" and not FOLDER.is_dir():
-    install()
+if __name__ == "__main__":
+    if not FOLDER.is_dir():
+        install()
+    if sys.argv[1:]:
+        with tempfile.TemporaryDirectory() as folder:
+            run = run_beside_vllm(Path(folder), HERE / "vllm_cpu" / "record_steps.py", sys.argv[1])
+        sys.exit(run.stderr if run.returncode else 0)

@@ -3,6 +3,8 @@
 PyTorch stands in for the few compiled helpers that the engine calls around attention.
 """
 
+import itertools
+
 import torch
 from vllm.platforms.cpu import CpuPlatform
 from vllm.platforms.interface import DeviceCapability
@@ -21,6 +23,26 @@ def map_slots(starts, positions, table, slots, page_size):
     slots[: len(rows)] = table[rows, places // page_size] * page_size + places % page_size
 
 
+def accept_greedily(out, ends, drafts, best, bonus, *_):
+    for row, (first, end) in enumerate(itertools.pairwise([0, *ends.tolist()])):
+        agreed = int((drafts[first:end] == best[first:end]).cumprod(0).sum())
+        out[row, : agreed + 1] = torch.cat([best[first:end], bonus[row].view(1)])[: agreed + 1]
+
+
+def expand(out, values, ends, old, new):
+    out[:] = values.where(values != old, new).repeat_interleave(ends.diff(prepend=ends[:1] * 0))
+
+
+for name in ("sample_recovered_tokens", "rejection_random_sample"):  # Only the warm-up is random.
+    setattr(torch.ops._C, name + "_kernel_impl", lambda *_: None)
+define("expand_kernel_impl(Tensor(a!) a, Tensor b, Tensor c, int d, int e) -> ()", expand)
+for name in ("silu_and_mul", "gelu_tanh_and_mul"):  # Layers look these up, and then use PyTorch's.
+    library.define(name + "() -> ()")
+define(
+    "rejection_greedy_sample_kernel_impl(Tensor(a!) a, Tensor b, Tensor c, Tensor d, Tensor e, "
+    "Tensor? f, int g) -> ()",
+    accept_greedily,
+)
 define("init_cpu_memory_env(int[] nodes) -> ()", lambda nodes: None)
 define(
     "compute_slot_mapping_kernel_impl(Tensor a, Tensor b, Tensor c, Tensor(a!) d, int e) -> ()",

@@ -1,6 +1,7 @@
 """vLLM's engine on Lanewise, against Transformers. test_vllm.py sets its environment up."""
 
 import contextlib
+import functools
 
 import pytest
 import torch
@@ -9,6 +10,7 @@ import user_mods
 from vllm import LLM, SamplingParams
 from vllm.distributed import cleanup_dist_env_and_memory
 from vllm.model_executor.layers.attention import mla_attention
+from vllm.model_executor.models import deepseek_v2, llama, registry
 
 import lanewise
 from _lanewise import native
@@ -78,6 +80,11 @@ def serve(folder, **options):
         return generate(llm, PROMPTS)
 
 
+@pytest.fixture(autouse=True)
+def inspect_models_in_this_process(monkeypatch):
+    monkeypatch.setattr(registry, "_run_in_subprocess", lambda function: function())
+
+
 @pytest.fixture
 def specs(monkeypatch):
     """Each spec that has been launched."""
@@ -119,7 +126,18 @@ def test_smollm2_gives_transformers_tokens(specs):
 )
 def test_built_in_mods(config, tmp_path):
     model = saved(config, tmp_path)
+    for layer in model.modules():
+        if hasattr(layer, "gelu_impl"):  # vLLM's Bloom has the exact one.
+            layer.gelu_impl = torch.nn.GELU()
     assert largest_error(serve(tmp_path), lambda ids: model(ids).logits) < 1e-4
+
+
+def test_speculative_tokens(tmp_path):
+    model = saved(hf.LlamaConfig(**GROUPED), tmp_path)
+    drafts = {"method": "custom_class", "model": "user_mods.Echo", "num_speculative_tokens": 3}
+    results = serve(tmp_path, speculative_config=drafts)
+    assert user_mods.Echo.calls > 0
+    assert largest_error(results, lambda ids: model(ids).logits) < 1e-4
 
 
 def test_an_fp8_cache(tmp_path):
@@ -137,6 +155,21 @@ def test_an_fp8_cache(tmp_path):
     hf.AttentionInterface.register("rounding", rounding)
     model.set_attn_implementation("rounding")
     assert largest_error(results, lambda ids: model(ids).logits) < 1e-3
+
+
+def test_sinks(tmp_path, monkeypatch):
+    model, sinks = saved(hf.LlamaConfig(**GROUPED), tmp_path), torch.arange(4.0)
+    monkeypatch.setattr(llama, "Attention", functools.partial(llama.Attention, sinks=sinks))
+
+    def sinking(module, q, k, v, *_, **__):
+        scores = q @ k.repeat_interleave(2, 1).mT / 4
+        scores = scores + torch.full(scores.shape[2:], -torch.inf).triu(1)
+        total = scores.logsumexp(-1, keepdim=True).logaddexp(sinks[:, None, None])
+        return ((scores - total).exp() @ v.repeat_interleave(2, 1)).transpose(1, 2), None
+
+    hf.AttentionInterface.register("sinking", sinking)
+    model.set_attn_implementation("sinking")
+    assert largest_error(serve(tmp_path), lambda ids: model(ids).logits) < 1e-4
 
 
 @pytest.mark.parametrize("ranks", [1, 2])
@@ -175,6 +208,12 @@ def test_bad_settings_are_named(tmp_path, settings, message):
         serve(tmp_path, additional_config={"lanewise": settings})
 
 
+class Unpinned(torch.overrides.TorchFunctionMode):
+    def __torch_function__(self, function, types, args=(), kwargs=None):
+        kept = {key: value for key, value in (kwargs or {}).items() if key != "pin_memory"}
+        return args[0] if function is torch.Tensor.pin_memory else function(*args, **kept)
+
+
 def test_mla(tmp_path, specs, monkeypatch):
     def gather(src_cache, dst, block_table, cu_seq_lens, token_to_seq, num_tokens, seq_starts, **_):
         rows = token_to_seq[:num_tokens].long()
@@ -192,9 +231,40 @@ def test_mla(tmp_path, specs, monkeypatch):
         **TINY, num_key_value_heads=4, q_lora_rank=32, first_k_dense_replace=2
     )
     model = saved(config, tmp_path)
-    with engine(tmp_path, skip_tokenizer_init=True) as llm:
+    with engine(tmp_path, skip_tokenizer_init=True) as llm, Unpinned():
         compiled = set(specs)
         results = generate(llm, PROMPTS)
     assert largest_error(results, lambda ids: model(ids).logits) < 1e-3
     assert any("sparse_mla" in spec for spec in compiled)
     assert all('"merge"' in spec for spec in specs - compiled)
+
+
+class EveryThirdKey(torch.nn.Module):
+    """Stands in for vLLM's indexer, which has only GPU kernels."""
+
+    def __init__(self, _, config, hidden, rank, quantisation, cache, lists, *args, **kwargs):
+        super().__init__()
+        self.topk_indices_buffer, self.topk_tokens = lists, config.index_topk
+
+    def forward(self, hidden, compressed, positions, rotary):
+        keys = positions[:, None] - 3 * torch.arange(self.topk_tokens)
+        self.topk_indices_buffer[: len(keys)] = keys.clamp(min=-1)
+
+
+def test_sparse_mla(tmp_path, specs, monkeypatch):
+    monkeypatch.setattr(deepseek_v2, "Indexer", EveryThirdKey)
+    config = hf.DeepseekV3Config(
+        **TINY, num_key_value_heads=4, q_lora_rank=32, first_k_dense_replace=2, index_topk=12
+    )
+    model = saved(config, tmp_path)
+
+    def logits(ids):
+        back = torch.arange(ids.shape[1])[:, None] - torch.arange(ids.shape[1])
+        hidden = (back < 0) | (back % 3 > 0) | (back >= 3 * config.index_topk)
+        return model(ids, attention_mask=torch.where(hidden, -torch.inf, 0)[None, None]).logits
+
+    with engine(tmp_path, skip_tokenizer_init=True, block_size=64) as llm:
+        compiled = set(specs)
+        results = generate(llm, PROMPTS)
+    assert largest_error(results, logits) < 1e-3
+    assert specs == compiled

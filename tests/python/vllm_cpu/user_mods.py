@@ -1,4 +1,4 @@
-"""Mods, as a user of vLLM would write them."""
+"""Mods and a drafter, as a user of vLLM would write them."""
 
 
 def mask(b, h, q, kv):
@@ -7,3 +7,19 @@ def mask(b, h, q, kv):
 
 def score(score, b, h, q, kv):
     return score + 0.2 * (q % 3) * (kv % 2)
+
+
+class Echo:
+    """Drafts a request's last token three times."""
+
+    calls = 0
+
+    def __init__(self, config):
+        pass
+
+    def load_model(self, target):
+        pass
+
+    def propose(self, sampled, *_, **__):
+        Echo.calls += 1
+        return [tokens[-1:] * 3 for tokens in sampled]

@@ -13,7 +13,7 @@ def register() -> None:
 
 
 def __getattr__(name: str) -> type:
-    """vLLM takes one class for each name, but MLA models need a class of their own."""
+    """vLLM takes one class for each name, but MLA models need classes of their own."""
     if name != "Backend":
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     from vllm.config import get_current_vllm_config_or_none
@@ -21,8 +21,10 @@ def __getattr__(name: str) -> type:
     config = get_current_vllm_config_or_none()
     if config is not None and config.model_config is not None and config.model_config.use_mla:
         from lanewise.integrations.vllm.mla import LanewiseMlaBackend
+        from lanewise.integrations.vllm.sparse_mla import LanewiseSparseBackend
 
-        return LanewiseMlaBackend
+        listed = hasattr(config.model_config.hf_text_config, "index_topk")
+        return LanewiseSparseBackend if listed else LanewiseMlaBackend
     from lanewise.integrations.vllm.attention import LanewiseBackend
 
     return LanewiseBackend

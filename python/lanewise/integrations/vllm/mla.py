@@ -64,6 +64,22 @@ class LanewisePrefill(MLAPrefillBackend):  # type: ignore[misc]
         )
 
 
+def adopt_layer(heads: int) -> None:
+    """Is called while vLLM builds an MLA layer, which chooses its prompts' back end next."""
+    if LayerMods(heads).functions:
+        raise NotImplementedError("an MLA model takes no mask_mod and no score_mod")
+    settings = get_current_vllm_config().attention_config
+    if settings.mla_prefill_backend is None:
+        register_mla_prefill_backend(MLAPrefillBackendEnum.CUSTOM, f"{__name__}.LanewisePrefill")
+        settings.mla_prefill_backend = MLAPrefillBackendEnum.CUSTOM
+
+
+def write_latents(compressed: Tensor, rotary: Tensor, cache: Tensor, slots: Tensor) -> None:
+    if cache.dim() == 3:  # It has no shape until vLLM has measured its memory.
+        halves = cache[:, :, None].split([compressed.shape[-1], rotary.shape[-1]], -1)
+        reshape_and_cache_flash(compressed[:, None], rotary, halves[0], halves[1], slots.flatten())
+
+
 @dataclass
 class LanewiseDecode(MLACommonDecodeMetadata):  # type: ignore[misc]
     plan: FlashMLASchedMeta
@@ -94,15 +110,7 @@ class LanewiseMlaImpl(MLACommonImpl):  # type: ignore[misc]
 
     def __init__(self, **layer: Any) -> None:
         super().__init__(**layer)
-        if LayerMods(self.num_heads).functions:
-            raise NotImplementedError("an MLA model takes no mask_mod and no score_mod")
-        # The layer chooses its prompts' back end next.
-        settings = get_current_vllm_config().attention_config
-        if settings.mla_prefill_backend is None:
-            register_mla_prefill_backend(
-                MLAPrefillBackendEnum.CUSTOM, f"{__name__}.LanewisePrefill"
-            )
-            settings.mla_prefill_backend = MLAPrefillBackendEnum.CUSTOM
+        adopt_layer(self.num_heads)
 
     def warm_up(self, dtype: torch.dtype, device: torch.device) -> None:
         """Compiles the kernels, which serve every later step, by calls of no tokens."""
@@ -122,11 +130,7 @@ class LanewiseMlaImpl(MLACommonImpl):  # type: ignore[misc]
     def do_kv_cache_update(
         self, kv_c_normed: Tensor, k_pe: Tensor, kv_cache: Tensor, slot_mapping: Tensor, *_: object
     ) -> None:
-        if kv_cache.dim() == 3:  # It has no shape until vLLM has measured its memory.
-            halves = kv_cache[:, :, None].split([self.kv_lora_rank, self.qk_rope_head_dim], -1)
-            reshape_and_cache_flash(
-                kv_c_normed[:, None], k_pe, halves[0], halves[1], slot_mapping.flatten()
-            )
+        write_latents(kv_c_normed, k_pe, kv_cache, slot_mapping)
 
     def _decode(
         self, q: Tensor, cache: Tensor, table: Tensor, lengths: Tensor, plan: FlashMLASchedMeta
