@@ -25,6 +25,7 @@ TITLES = {
     "chunked": "Chunked prefill",
     "state": "State update",
     "mla": "Sparse MLA",
+    "vllm": "vLLM's steps, replayed",
     "flash_mla": "MLA decode and sparse prefill",
     "cpu": "CPU",
     "latency": "A new mod's first result",
@@ -48,6 +49,7 @@ PEER_NAMES = {
 COMPARISONS = {
     "gym": [(OURS, "flex", "masks"), (OURS, "flex", "score mods")],
     "backward": [(OURS, FASTEST, ""), (DETERMINISTIC, "fa4_deterministic", "")],
+    "vllm": [(OURS, "fa3", ""), (OURS, "flex", "")],
     "mods": [(OURS, "flex", ""), (OURS, "cudnn", "")],
     "host": [("lanewise sdpa", "sdpa", ""), ("lanewise flex", "flex", "")],
 }

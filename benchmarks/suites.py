@@ -4,6 +4,7 @@ import random
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 import torch
 
@@ -12,6 +13,7 @@ from .attention import Attention
 from .backward import FlashBackward, FlexBackward, GymBackward
 from .batch import Batch
 from .devices import LOAD_SECONDS
+from .engine import EngineStep, recorded_steps
 from .flash import Flash
 from .flash_mla import FlashMla
 from .generate import Generate
@@ -226,6 +228,25 @@ def serving_suites(shrink: int) -> dict[str, Suite]:
     }
 
 
+def vllm_suite(shrink: int) -> Suite:
+    def row(step: dict[str, Any], masked: bool) -> EngineStep:
+        q, kv = (
+            [max(n // shrink, 1) for n in step[key][::shrink]] for key in ("q_lens", "kv_lens")
+        )
+        name = (
+            f"step {step['step']}: {sum(step['q_lens'])} tokens of {len(step['q_lens'])} requests"
+        )
+        return EngineStep("masked " * masked + name, Batch(q, kv, 32, 8, 128, 16), masked)
+
+    steps = recorded_steps()
+    rows = [row(step, False) for step in steps] + [row(step, True) for step in steps[1::4]]
+    about = (
+        "bf16, 32/8 heads, D=128, pages of 16; one layer's call in steps of vLLM's engine; the mask "
+        "keeps 4 first keys and a window of 512"
+    )
+    return Suite(about, ("fa3", "flex"), rows)
+
+
 def state_suite(shrink: int) -> Suite:
     rows = [
         StateUpdate(f"T={tokens} B={batch} {name}", max(1, batch // shrink), tokens, storage)
@@ -353,6 +374,7 @@ def suites(shrink: int, saved_activations: Path | None = None) -> dict[str, Suit
         "scaling": scaling_suite(shrink),
         "untuned": untuned_suite(shrink),
         **serving_suites(shrink),
+        "vllm": vllm_suite(shrink),
         "state": state_suite(shrink),
         "mla": mla_suite(shrink),
         "flash_mla": flash_mla_suite(shrink),

@@ -114,6 +114,7 @@ TARGETS = {
         cost(results.LEARNT, "causal", 1.25),
     ],
     "paged": [AHEAD, ratio("lowest", 0.98)],
+    "vllm": [ratio("mean", 1, "fa3"), ratio("mean", 1.5, "flex")],
     "grid": [AHEAD, ratio("lowest", 0.95)],
     "mods": [
         ratio("mean", 2, "flex"),
