@@ -5,13 +5,13 @@ lw.attention f64 bhsd attributes {head_dim = 64 : i32, v_head_dim = 64 : i32, sc
 
 // -----
 
-// expected-error @+1 {{op head_dim must be a multiple of 8 from 8 to 256, but is 60}}
+// expected-error @+1 {{op head_dim must be a multiple of 8 from 8 to 512, but is 60}}
 lw.attention bf16 bhsd attributes {head_dim = 60 : i32, v_head_dim = 64 : i32, scale = 1.0 : f64}
 
 // -----
 
-// expected-error @+1 {{v_head_dim must be a multiple of 8 from 8 to 256, but is 512}}
-lw.attention bf16 bhsd attributes {head_dim = 64 : i32, v_head_dim = 512 : i32, scale = 1.0 : f64}
+// expected-error @+1 {{v_head_dim must be a multiple of 8 from 8 to 512, but is 520}}
+lw.attention bf16 bhsd attributes {head_dim = 64 : i32, v_head_dim = 520 : i32, scale = 1.0 : f64}
 
 // -----
 

@@ -40,7 +40,7 @@ lw.append f16 bshd {head_dim = 64 : i32, v_head_dim = 64 : i32, scale = 1.0}
 
 // -----
 
-// expected-error @+1 {{head_dim must be a multiple of 8 from 8 to 256, but is 4}}
+// expected-error @+1 {{head_dim must be a multiple of 8 from 8 to 512, but is 4}}
 lw.merge f32 {head_dim = 4 : i32}
 
 // -----

@@ -47,6 +47,7 @@ func.func @claims(%counter: i64, %turn: i32) attributes {tile.threads = 256 : i3
   tile.roles attributes {threads = array<i32: 128, 32>, registers = array<i32: 0, 0>} {
     tile.take %p[%turn] {for_matmul} : !gathered
     %ticket = tile.claim %counter, %turn
+    tile.write %counter, %ticket : i32
     tile.yield
   }, {
     %ticket = tile.claim %counter, %turn
