@@ -1,4 +1,5 @@
-// Reverse mode over a score mod. Kinks have PyTorch's derivatives.
+// Reverse mode over a mod. Kinks have PyTorch's derivatives.
+#include "compiler/Analysis/Mods.h"
 #include "compiler/Analysis/Passes.h"
 #include "dialects/Lw/Masks.h"
 #include "templates/Kit/Ir/Emitter.h"
@@ -129,28 +130,36 @@ private:
   Adjoint own; ///< Of the op in hand.
 };
 
+LogicalResult differentiate(Block &mod, ArrayAttr learnt) {
+  auto inputs = llvm::filter_to_vector(ValueRange(mod.getArguments()),
+                                       [](Value argument) { return argument.getType().isF32(); });
+  for (lw::AuxLoadOp load : mod.getOps<lw::AuxLoadOp>())
+    if (llvm::is_contained(learnt, load.getTensorAttr())) {
+      inputs.push_back(load);
+      load->setAttr(lw::derivativeAttr,
+                    Builder(load).getI32IntegerAttr(static_cast<int>(inputs.size())));
+    }
+  ReverseSweep sweep(mod, inputs);
+  if (sweep.unknown)
+    return sweep.unknown->emitOpError("has no derivative");
+  Operation *yield = mod.getTerminator();
+  for (const Value input : inputs)
+    yield->insertOperands(yield->getNumOperands(), sweep.derivativeBy(input));
+  return success();
+}
+
 struct Differentiate : impl::DifferentiateBase<Differentiate> {
   void runOnOperation() override {
-    Builder b(&getContext());
     for (lw::Backward op : getOperation().getOps<lw::Backward>()) {
-      Region &mod = cast<lw::Attends>(*op).getScore();
-      if (mod.empty() || op->hasAttr(lw::differentiatedAttr))
+      if (op->hasAttr(lw::differentiatedAttr))
         continue;
-      SmallVector<Value> inputs = {mod.getArgument(lw::Score)};
-      for (lw::AuxLoadOp load : mod.getOps<lw::AuxLoadOp>())
-        if (llvm::is_contained(op.getLearnt(), load.getTensorAttr())) {
-          inputs.push_back(load);
-          load->setAttr(lw::derivativeAttr, b.getI32IntegerAttr(static_cast<int>(inputs.size())));
-        }
-      ReverseSweep sweep(mod.front(), inputs);
-      if (sweep.unknown) {
-        sweep.unknown->emitOpError("has no derivative");
-        return signalPassFailure();
+      for (const Mod &mod : modsOf(op)) {
+        if (!mod.form || mod.form->isMask || mod.region->empty())
+          continue;
+        if (failed(differentiate(mod.region->front(), op.getLearnt())))
+          return signalPassFailure();
+        op->setAttr(lw::differentiatedAttr, UnitAttr::get(&getContext()));
       }
-      Operation *yield = mod.front().getTerminator();
-      for (const Value input : inputs)
-        yield->insertOperands(yield->getNumOperands(), sweep.derivativeBy(input));
-      op->setAttr(lw::differentiatedAttr, b.getUnitAttr());
     }
   }
 };

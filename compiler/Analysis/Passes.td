@@ -1,9 +1,9 @@
 include "mlir/Pass/PassBase.td"
 
 def Differentiate : Pass<"lw-differentiate", "::mlir::ModuleOp"> {
-  let summary = "Has the score mod of a backward op yield its derivatives too";
+  let summary = "Has the mods of a backward op, but for a mask, yield their derivatives too";
   let description = [{
-    They are found in reverse mode: by the score, and then by each load of a learnt tensor, which
+    They are found in reverse mode: by each float argument, and then by each load of a learnt tensor, which
     gains `lw.derivative`. `score * t[h]` becomes:
     ```mlir
     %0 = lw.aux_load @t[%h] {lw.derivative = 2 : i32} : (i64) -> f32

@@ -21,6 +21,8 @@ void swapUses(Value first, Value second) {
 struct TransposeMods : impl::TransposeModsBase<TransposeMods> {
   void runOnOperation() override {
     for (const lw::Backward op : getOperation().getOps<lw::Backward>()) {
+      if (!isa<lw::Attends>(*op))
+        continue;
       for (const Mod &mod : modsOf(op))
         if (mod.form && !mod.region->empty())
           for (const auto &[ofQueries, ofKeys] :

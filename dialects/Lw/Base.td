@@ -81,8 +81,8 @@ def Lw_Attends : OpInterface<"Attends"> {
 def Lw_Backward : OpInterface<"Backward"> {
   let cppNamespace = "::lanewise::lw";
   let description = [{
-    An `Attends` that gives gradients. It walks queries for each tile of keys, and needs the
-    derivatives of its score mod: by the score, and by each load of a `learnt` tensor.
+    An op that gives gradients. It needs the derivatives of each mod that is no mask: by its floats,
+    and by each load of a `learnt` tensor. One that `Attends` walks queries for each tile of keys.
   }];
   let methods = [Lw_Getter<"::mlir::ArrayAttr", "getLearnt">];
 }

@@ -175,6 +175,17 @@ LogicalResult verifyLaunched(Operation *op) {
   return success();
 }
 
+LogicalResult verifyLearnt(Backward op) {
+  for (const FlatSymbolRefAttr name : op.getLearnt().getAsRange<FlatSymbolRefAttr>()) {
+    auto aux = SymbolTable::lookupNearestSymbolFrom<AuxOp>(op->getParentOp(), name);
+    if (!aux || !isa<FloatType>(aux.getElement()) || llvm::count(op.getLearnt(), name) > 1)
+      return op.emitOpError("learns ") << name << ", which must be an lw.aux of floats, named once";
+    if (SymbolTable::lookupSymbolIn(aux->getParentOp(), "d_" + name.getValue().str()))
+      return op.emitOpError("learns ") << name << ", but its gradient's name is taken";
+  }
+  return success();
+}
+
 LogicalResult verifyDropout(Operation *op, Attribute rate) {
   if (const auto name = dyn_cast_or_null<FlatSymbolRefAttr>(rate))
     return verifyScalarOf<FloatAttr>(op, "dropout", name, "f32");
@@ -210,7 +221,9 @@ LogicalResult verifyMods(Operation *op) {
     arguments.append(form.floats.size(), b.getF32Type());
     SmallVector<Type> yields = {form.isMask ? Type(b.getI1Type()) : b.getF32Type()};
     if (!form.isMask && !region.empty() && op->hasAttr(differentiatedAttr))
-      yields.resize(std::max(2U, region.front().back().getNumOperands()), b.getF32Type());
+      yields.resize(
+          std::max<size_t>(1 + form.floats.size(), region.front().back().getNumOperands()),
+          b.getF32Type());
     if (failed(verifyMod(region, form.region, arguments, yields)))
       return failure();
   }

@@ -14,6 +14,7 @@ llvm::LogicalResult verifyFloat(mlir::Operation *op, llvm::StringRef name, mlir:
 llvm::LogicalResult verifyCount(mlir::Operation *op, llvm::StringRef name, mlir::IntegerAttr count,
                                 int most);
 llvm::LogicalResult verifyScale(mlir::Operation *op, mlir::Attribute scale);
+llvm::LogicalResult verifyLearnt(Backward op);
 llvm::LogicalResult verifyDropout(mlir::Operation *op, mlir::Attribute rate);
 llvm::LogicalResult verifyWindowSide(mlir::Operation *op, llvm::StringRef key,
                                      mlir::Attribute side);

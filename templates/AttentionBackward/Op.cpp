@@ -15,28 +15,17 @@ Operation *AttentionBackwardOp::fromSpec(OpBuilder &builder, Location loc, const
   const auto setting = [&](const KeyForm &key) {
     return settingAttr(builder, spec, key, builder.getI64Type());
   };
-  SmallVector<Attribute> learnt;
-  for (const std::string &name : learntTensors(spec))
-    learnt.push_back(FlatSymbolRefAttr::get(builder.getContext(), name));
   return create(builder, loc, elementType(builder, spec[key::dtype]), spec[key::headDim],
                 spec[key::vHeadDim], setting(key::scale), CacheAttrs(builder, spec).layout,
                 setting(key::windowLeft),
                 dyn_cast_or_null<FlatSymbolRefAttr>(setting(key::windowRight)),
-                setting(key::dropout), builder.getArrayAttr(learnt), spec[key::deterministic]);
+                setting(key::dropout), learntAttr(builder, spec), spec[key::deterministic]);
 }
 
 const OpMods *AttentionBackwardOp::getMods() { return ops::attention_backward::form.mods; }
 
 LogicalResult AttentionBackwardOp::verify() {
-  Operation *module = (*this)->getParentOp();
-  for (const FlatSymbolRefAttr name : getLearnt().getAsRange<FlatSymbolRefAttr>()) {
-    auto aux = SymbolTable::lookupNearestSymbolFrom<AuxOp>(module, name);
-    if (!aux || !isa<FloatType>(aux.getElement()) || llvm::count(getLearnt(), name) > 1)
-      return emitOpError("learns ") << name << ", which must be an lw.aux of floats, named once";
-    if (SymbolTable::lookupSymbolIn(aux->getParentOp(), "d_" + name.getValue().str()))
-      return emitOpError("learns ") << name << ", but its gradient's name is taken";
-  }
-  return success(succeeded(verifyRows(*this)) &&
+  return success(succeeded(verifyLearnt(*this)) && succeeded(verifyRows(*this)) &&
                  succeeded(verifyHeadDim(*this, "v_head_dim", getVHeadDimAttr())) &&
                  succeeded(verifyAttention(*this)));
 }

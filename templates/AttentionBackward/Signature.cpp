@@ -65,12 +65,7 @@ void lw::AttentionBackwardOp::addArguments(Signature &signature, const Target &t
   dSinks.require("sinks.given", "must not be given without sinks");
   dSinks.requireSize(0, queries.heads());
   dSinks.requireUnitLastStride();
-  for (const auto name : getLearnt().getAsRange<mlir::FlatSymbolRefAttr>()) {
-    auto aux = mlir::SymbolTable::lookupNearestSymbolFrom<AuxOp>(*this, name);
-    addGradient(signature, name.getValue().str(), DType::F32,
-                static_cast<int>(aux.getShape().size()))
-        .requireDense("must be row-major and dense");
-  }
+  addLearntGradients(signature, *this);
   addLengthHints(signature);
   requireSettings(signature, *this);
 }

@@ -16,11 +16,8 @@ constexpr auto arguments =
 constexpr lw::OpMods mods{modForms, lw::scoreNames, lw::scoreAxes, arguments};
 
 std::optional<OpForm::Fault> settle(Spec &spec) {
-  for (const std::string &name : learntTensors(spec))
-    if (const std::string gradient = "d_" + name;
-        spec.aux.contains(gradient) || spec.scalars.contains(gradient))
-      return {{"aux", "the gradient of '" + name + "' is called '" + gradient +
-                          "', so nothing else may be"}};
+  if (const auto fault = settleGradientNames(spec))
+    return fault;
   spec.set(kvDType, spec.stated(dtype));
   return settleDropout(spec);
 }

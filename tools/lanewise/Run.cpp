@@ -27,8 +27,9 @@ void printReport(const reference::CheckReport &report, const Spec &spec) {
   std::cout << counted(report.rows, "row", "rows") << ", against float64\n";
   for (const reference::OutputError &gradient : report.gradients)
     std::cout << "  " << gradient.name << "  error " << rounded(gradient.error) << ", tolerance "
-              << rounded(gradient.tolerance) << " (plain " << nameOf(spec[key::dtype])
-              << " attention's error is " << rounded(gradient.plain) << ")\n";
+              << rounded(gradient.tolerance) << " (plain " << nameOf(spec[key::dtype]) << ' '
+              << spec.op->name.substr(0, spec.op->name.rfind("_backward")) << "'s error is "
+              << rounded(gradient.plain) << ")\n";
   if (!report.measured)
     return;
   std::cout << "  out  error " << rounded(report.outError) << ", tolerance "

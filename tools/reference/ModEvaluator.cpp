@@ -73,7 +73,10 @@ void ModEvaluator::run(const Row &row, std::span<const int64_t> keys, const doub
 void ModEvaluator::run(const ChannelRun &channels, size_t count) {
   evaluate(count, Precision::Float64, [&](const Node &node, Values &result) {
     if (node.type == Node::Type::Real)
-      std::copy_n(node.name == "z" ? channels.z : channels.input, lanes, result.reals.begin());
+      std::copy_n(node.name == "z"   ? channels.z
+                  : node.name == "v" ? channels.v
+                                     : channels.input,
+                  lanes, result.reals.begin());
     else if (node.name == "d")
       std::iota(result.integers.begin(), result.integers.end(), channels.d);
     else if (node.name == "b")

@@ -13,11 +13,11 @@ enum class Precision { Float64, Float32 };
 /// Towards zero; saturates, and NaN gives 0.
 int64_t truncate(double value);
 
-/// A run of one token's channels from `d` on, in a state update.
+/// A run of one token's channels from `d` on, in a state update or a scan.
 struct ChannelRun {
   int64_t b = 0, t = 0, h = 0, d = 0;
-  const double *input = nullptr; ///< `dt` or `y`, for each lane.
-  const double *z = nullptr;
+  const double *input = nullptr; ///< The mod's first float, for each lane.
+  const double *z = nullptr, *v = nullptr;
 };
 
 /// Evaluates a mod for a run of one row's keys or one token's channels, a node at a time. For one
@@ -48,8 +48,8 @@ public:
   Bounded bounded(size_t lane, double inputError, double tanhError = 0);
   bool hasTanh() const;
 
-  /// The derivative by the score, or else by what the node `load` read, in the lane that `bounded`
-  /// was last given. At a kink that is in doubt, the error spans both sides.
+  /// The derivative by the score, or else by what the node `load` read or names, in the lane that
+  /// `bounded` was last given. At a kink that is in doubt, the error spans both sides.
   Bounded derivative(std::optional<size_t> load = {});
   /// The row-major place of the element that the node `load` read.
   int64_t placeOf(size_t load, size_t lane) const;

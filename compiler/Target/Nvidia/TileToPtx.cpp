@@ -46,7 +46,8 @@ struct TileToPtx : impl::TileToPtxBase<TileToPtx> {
 
 void NvidiaLowering::begin() {
   constexpr int registerFile = 65536;
-  launchRegisters = registerFile / threads;
+  const auto residents = kernel->getAttrOfType<IntegerAttr>(tile::launch::residents);
+  launchRegisters = registerFile / threads / (residents ? static_cast<int>(residents.getInt()) : 1);
   thread = e.fold<ptx::ThreadIdOp>();
   warp = uniform(thread / lanes);
   shared = e.fold<ptx::SharedBaseOp>();

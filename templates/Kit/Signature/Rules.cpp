@@ -1,5 +1,6 @@
 #include "templates/Kit/Signature/Rules.h"
 
+#include "dialects/Lw/Lw.h"
 #include "templates/Kit/Ir/Settings.h"
 
 #include "llvm/Support/FormatVariadic.h"
@@ -125,6 +126,20 @@ void addInteger(Signature &signature, const std::string &name, int64_t most, int
        llvm::formatv("{0}.value >= 0 && {0}.value <= {1} && {0}.value % {2} == 0", name, most,
                      step),
        "must be " + kind + "from 0 to " + to_string(most)});
+}
+
+void addLearntGradients(Signature &signature, mlir::Operation *op) {
+  for (auto symbol :
+       mlir::cast<lw::Backward>(op).getLearnt().getAsRange<mlir::FlatSymbolRefAttr>()) {
+    auto aux = mlir::SymbolTable::lookupNearestSymbolFrom<lw::AuxOp>(op, symbol);
+    const std::string name = symbol.getValue().str();
+    const int rank = static_cast<int>(aux.getShape().size());
+    const Tensor gradient(signature,
+                          {"d_" + name, DType::F32, rank, /*optional=*/false, /*written=*/true});
+    for (int axis = 0; axis < rank; ++axis)
+      gradient.requireSize(axis, {llvm::formatv("{0}.size[{1}]", name, axis), name + "'s size"});
+    gradient.requireDense("must be row-major and dense");
+  }
 }
 
 void requireScale(Signature &signature, mlir::Attribute scale) {

@@ -62,6 +62,9 @@ Tensor addIndices(Signature &signature, const std::string &name, int rank, bool 
 void addInteger(Signature &signature, const std::string &name, int64_t most, int step = 1,
                 int64_t fallback = 0);
 
+/// Declares `d_NAME` for each tensor that a backward op learns.
+void addLearntGradients(Signature &signature, mlir::Operation *op);
+
 /// These bound the scalar that an op's attribute names. A stated number needs no check.
 void requireScale(Signature &signature, mlir::Attribute scale);
 void requireWindowSide(Signature &signature, mlir::Attribute side);

@@ -35,6 +35,13 @@ Attribute settingAttr(Builder &builder, const Spec &spec, const KeyForm &key, Ty
   return integer ? builder.getIntegerAttr(type, *integer) : Attribute();
 }
 
+ArrayAttr learntAttr(Builder &builder, const Spec &spec) {
+  SmallVector<Attribute> learnt;
+  for (const std::string &name : learntTensors(spec))
+    learnt.push_back(FlatSymbolRefAttr::get(builder.getContext(), name));
+  return builder.getArrayAttr(learnt);
+}
+
 // The two enums list the layouts in one order.
 CacheAttrs::CacheAttrs(Builder &builder, const Spec &spec)
     : layout(static_cast<lw::Layout>(spec[key::layout])) {

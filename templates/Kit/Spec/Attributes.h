@@ -12,6 +12,9 @@ mlir::Type elementType(mlir::Builder &builder, DType dtype);
 mlir::Attribute settingAttr(mlir::Builder &builder, const Spec &spec, const KeyForm &key,
                             mlir::Type type = {});
 
+/// The names of `learntTensors`.
+mlir::ArrayAttr learntAttr(mlir::Builder &builder, const Spec &spec);
+
 /// Those that say how K and V are held.
 struct CacheAttrs {
   CacheAttrs(mlir::Builder &builder, const Spec &spec);

@@ -41,25 +41,38 @@ std::vector<ModText> withBuiltInMasks(const Spec &spec, const lw::ModForm &mod) 
   return texts;
 }
 
-std::vector<std::string> learntTensors(const Spec &spec) {
+bool mentions(const std::string &mod, const std::string &name) {
   std::string words = ",";
   bool inComment = false;
-  for (const char letter : spec[key::scoreMod]) {
+  for (const char letter : mod) {
     inComment = letter == '#' || (inComment && letter != '\n');
     words += !inComment && lw::isNameCharacter(letter) ? letter : ',';
   }
+  return (words + ",").find("," + name + ",") != std::string::npos;
+}
+
+std::vector<std::string> learntTensors(const Spec &spec) {
+  std::string mods;
+  for (const lw::ModForm &mod : spec.op->mods->forms)
+    mods += mod.isMask ? "" : spec.textOf(mod) + "\n";
   std::vector<std::string> learnt;
   for (const auto &[name, tensor] : spec.aux) {
-    const auto isIn = [&](const std::string &list) {
-      return list.find("," + name + ",") != std::string::npos;
-    };
     const bool isFloat =
         std::ranges::count(std::array{DType::F16, DType::BF16, DType::F32, DType::F64},
                            tensor.dtype) > 0;
-    if (isFloat && isIn(words + ",") && !isIn("," + spec[frozen]))
+    if (isFloat && mentions(mods, name) && !mentions(spec[frozen], name))
       learnt.push_back(name);
   }
   return learnt;
+}
+
+std::optional<OpForm::Fault> settleGradientNames(const Spec &spec) {
+  for (const std::string &name : learntTensors(spec))
+    if (const std::string gradient = "d_" + name;
+        spec.aux.contains(gradient) || spec.scalars.contains(gradient))
+      return {{"aux", "the gradient of '" + name + "' is called '" + gradient +
+                          "', so nothing else may be"}};
+  return {};
 }
 
 } // namespace lanewise

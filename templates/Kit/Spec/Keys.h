@@ -81,7 +81,11 @@ std::optional<OpForm::Fault> settleDropout(Spec &spec);
 /// The built-in masks, as the mods that they are shorthand for, come before the user's.
 std::vector<ModText> withBuiltInMasks(const Spec &spec, const lw::ModForm &mod);
 
-/// The float tensors that the score mod reads and that are not frozen, in order.
+/// Whether a mod's text has a name, outside its comments.
+bool mentions(const std::string &mod, const std::string &name);
+
+/// The float tensors that a mod other than a mask reads and that are not frozen, in order.
 std::vector<std::string> learntTensors(const Spec &spec);
+std::optional<OpForm::Fault> settleGradientNames(const Spec &spec);
 
 } // namespace lanewise

@@ -47,8 +47,8 @@ TEST(Spec, ReadsEveryKey) {
   EXPECT_EQ(normalise(spec),
             R"({"aux":{"t":{"dtype":"f32","offset":"?*4","shape":["?*8",3],"strides":["?",0]}},)"
             R"("causal":true,"dropout":null,"dtype":"bf16","head_dim":64,)"
-            R"("kv_dtype":"bf16","layout":"bshd",)"
-            R"("mask_mod":"q < n","op":"attention","page_size":null,)"
+            R"("key_block":null,"kv_dtype":"bf16","layout":"bshd",)"
+            R"("mask_mod":"q < n","op":"attention","page_size":null,"query_block":null,)"
             R"("scalars":{"n":1,"x":1.0},"scale":-2.0,"score_mod":"score * x",)"
             R"("v_head_dim":128,"window":[7,null]})");
   EXPECT_EQ(normalise(parseSpec(normalise(spec), "again")), normalise(spec));
@@ -146,21 +146,23 @@ TEST(Spec, PointsAtMalformedJson) {
 TEST(Spec, RefusesWrongRequiredKeys) {
   const std::string op = R"({"op": "attention", )";
   const std::string dim = op + R"("dtype": "f16", "head_dim": )";
-  const std::string rule = "head_dim: must be a multiple of 8 from 8 to 256, but is ";
+  const std::string rule = "head_dim: must be a multiple of 8 from 8 to 512, but is ";
   const Cases cases = {
       {"[]", "a spec must be an object, but is a list of 0"},
       {"{}", "missing key 'op'"},
-      {R"({"op": "atention"})", "op: must be 'attention', 'attention_backward', 'append', 'merge', "
-                                "'state_update', 'sparse_mla' or "
-                                "'sparse_mla_metadata', but is 'atention'; "
-                                "did you mean 'attention'?"},
+      {R"({"op": "atention"})",
+       "op: must be 'attention', 'attention_backward', 'append', "
+       "'cache_write', 'causal_conv', 'causal_conv_backward', 'merge', 'scan', 'scan_backward', "
+       "'state_update', 'sparse_mla' or "
+       "'sparse_mla_metadata', but is 'atention'; "
+       "did you mean 'attention'?"},
       {op + R"("head_dim": 8})", "missing key 'dtype'"},
       {op + R"("dtype": "e4m3"})", "dtype: must be 'f16', 'bf16' or 'f32', but is 'e4m3'"},
       {op + R"("dtype": 16})", "dtype: must be 'f16', 'bf16' or 'f32', but is 16"},
       {op + R"("dtype": "f16"})", "missing key 'head_dim'"},
       {dim + "0}", rule + "0"},
       {dim + "60}", rule + "60"},
-      {dim + "264}", rule + "264"},
+      {dim + "520}", rule + "520"},
       {dim + "64.5}", rule + "64.5"},
       {dim + "4294967360}", rule + "4294967360"},
       {dim + R"("64"})", rule + "the string '64'"}};
@@ -173,7 +175,7 @@ TEST(Spec, RefusesWrongOptionalKeys) {
       {{R"("casual": true)", "unknown key 'casual'; did you mean 'causal'?"},
        {R"("causal\u001b": true)", R"(unknown key 'causal\x1b'; did you mean 'causal'?)"},
        {R"("causal": 1)", "causal: must be true or false, but is 1"},
-       {R"("v_head_dim": -8)", "v_head_dim: must be a multiple of 8 from 8 to 256, but is -8"},
+       {R"("v_head_dim": -8)", "v_head_dim: must be a multiple of 8 from 8 to 512, but is -8"},
        {R"("scale": 1e39)", "scale: must be a number that is finite in float32, but is 1e+39"},
        {R"("layout": "thd")", "layout: must be 'bhsd', 'bshd' or 'packed', but is 'thd'"},
        {R"("page_size": 0)", "page_size: must be an integer from 1 to 1048576, but is 0"},

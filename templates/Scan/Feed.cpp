@@ -1,0 +1,55 @@
+#include "templates/Scan/Feed.h"
+
+#include "dialects/Tile/Launch.h"
+
+namespace lanewise {
+
+size_t ScanFeed::add(int rows, int cols, mlir::Type element) {
+  buffers.push_back(k.alloc(stages, rows, cols, element));
+  return buffers.size() - 1;
+}
+
+void ScanFeed::run(int residents, Emitter::Body load, Emitter::Body work) {
+  if (!k.target.roles)
+    return work();
+  const int workers = chunkThreads(k.target);
+  ring.emplace(k, k.getType<tile::PipelineType>(stages, loaders, workers, 0, /*gathers=*/true));
+  const int moves = residents > 1 && k.target.movesRegisters;
+  if (moves)
+    k.getBlock()->getParentOp()->setAttr(tile::launch::residents, k.getI32IntegerAttr(residents));
+  k.roles({{workers, 216 * moves, work}, {loaders, 40 * moves, load}});
+}
+
+Vals ScanFeed::current() const {
+  return llvm::map_to_vector<4>(
+      buffers, [&](const Val &first) { return ring ? ring->stageOf(first) : first; });
+}
+
+void ScanFeed::fill(const Turn &turn, const Vals &into) const {
+  for (const auto &[source, buffer] : llvm::zip_first(turn, into))
+    if (source)
+      source->gather(k, buffer);
+}
+
+void ScanFeed::send(const Turn &turn) {
+  ring->acquire();
+  fill(turn, current());
+  ring->commit();
+  ring->advance();
+}
+
+void ScanFeed::use(const Turn &turn, llvm::function_ref<void(const Vals &)> body) {
+  if (!ring) {
+    k.sync();
+    fill(turn, buffers);
+    return body(buffers);
+  }
+  // Both matmuls and the threads themselves read the buffers.
+  for (const bool forMatmul : {false, true})
+    ring->take(forMatmul);
+  body(current());
+  ring->release();
+  ring->advance();
+}
+
+} // namespace lanewise

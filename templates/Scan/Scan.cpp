@@ -1,0 +1,178 @@
+#include "templates/Scan/Scan.h"
+
+#include "templates/Kit/Planning/Planner.h"
+
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "llvm/Support/FormatVariadic.h"
+
+#include <numeric>
+
+using namespace mlir;
+
+namespace lanewise {
+namespace {
+
+int sliceWidth(int whole) {
+  int width = chunkSize;
+  while (whole % width != 0)
+    width -= 8;
+  return width;
+}
+
+Val isPacked(KernelBuilder &k) { return k.intArgument("cu_seqlens.given") != 0; }
+
+Val chunksInEachRow(KernelBuilder &k, const Scan &scan) {
+  return k.intArgument(llvm::formatv("ceildiv({0}, {1})", scan.tokens, chunkSize));
+}
+
+} // namespace
+
+Val inverseNorm(const Val &squares) {
+  return squares.emitter().fold<math::RsqrtOp>(squares + normEpsilon);
+}
+
+void RowSource::gather(KernelBuilder &k, const Val &buffer) const {
+  const int bytes = tile::bytesOf(element), room = tile::shapeOf(buffer.type()).col;
+  const int run = k.target.lanes == 1 ? std::gcd(cols, room) : tile::Swizzle::chunkBytes / bytes;
+  k.gather(buffer, element, run, [&](Val index, Val col) {
+    const Access start = row(index);
+    return Access{start.address + (col * bytes).u64(),
+                  room > cols ? start.valid & (col < cols) : start.valid};
+  });
+}
+
+void Scan::layOut() {
+  Builder b(dtype.getContext());
+  const Type f32 = b.getF32Type();
+  operand = target.halfMatmul ? dtype : f32;
+  fine = target.halfMatmul ? b.getF16Type() : f32;
+  depth = static_cast<int>(llvm::alignTo(keyDim, 16));
+  keyWidth = sliceWidth(keyDim);
+  valueWidth = sliceWidth(valueDim);
+  slots = llvm::formatv("(cu_seqlens.given ? {0} / {1} + {2} : {2} * ceildiv({0}, {1}))", tokens,
+                        chunkSize, rows);
+  records = slots + " * " + heads;
+
+  const auto add = [&](Part part, bool wanted, int height, int cols, Type element) {
+    parts[static_cast<size_t>(part)] = {recordBytes, cols, element};
+    if (wanted)
+      recordBytes += static_cast<int>(llvm::alignTo(height * cols * tile::bytesOf(element), 128));
+  };
+  add(Part::Columns, true, static_cast<int>(Column::Count), chunkSize, f32);
+  add(Part::Decays, byChannel, 1, keyDim, f32);
+  add(Part::Inverse, delta, chunkSize, chunkSize, operand);
+  add(Part::Scores, byChannel, chunkSize, chunkSize, operand);
+  add(Part::Overlaps, byChannel && delta && backward, chunkSize, chunkSize, operand);
+  add(Part::DecayedQueries, byChannel, chunkSize, keyDim, operand);
+  add(Part::KeysFromStart, byChannel && delta, chunkSize, keyDim, operand);
+  add(Part::KeysToEnd, byChannel, chunkSize, keyDim, operand);
+  add(Part::DOut, backward, chunkSize, valueDim, operand);
+  for (const Part part : {Part::Updates, Part::DUpdates})
+    add(part, backward, valueDim, chunkSize, operand);
+  for (const Part part : {Part::States, Part::DStates})
+    add(part, backward, valueDim, keyDim, operand);
+  for (const Part part : {Part::DQueries, Part::DKeys})
+    add(part, backward, chunkSize, keyDim, dtype);
+}
+
+ScanRow Scan::row(ContentCheck &check, const Val &index) const {
+  KernelBuilder &k = check.k;
+  Var start = k.i32(0), length = k.intArgument(tokens);
+  k.when(isPacked(k),
+         [&] { std::tie(start, length) = spanOf(check, "cu_seqlens", index, tokens); });
+  return {index,
+          select(isPacked(k), 0, index),
+          start,
+          length,
+          check.passes(),
+          select(isPacked(k), start / chunkSize + index, index * chunksInEachRow(k, *this))};
+}
+
+ScanRow Scan::row(KernelBuilder &k, const Val &index) const {
+  ContentCheck check(k);
+  return row(check, index);
+}
+
+void Scan::inSlot(KernelBuilder &k, const Val &slot,
+                  function_ref<void(const ScanRow &, const Val &)> body) const {
+  Var index = slot / chunksInEachRow(k, *this);
+  k.when(isPacked(k), [&] {
+    index = lastReached(k, k.intArgument(rows), [&](const Val &at) {
+      const Val start = k.read(entryAddress(k, "cu_seqlens", at), k.getI32Type());
+      return clamp(start, 0, k.intArgument(tokens)) / chunkSize + at <= slot;
+    });
+  });
+  const ScanRow owner = row(k, index);
+  k.when(isBelow(slot - owner.firstSlot, owner.chunks()),
+         [&] { body(owner, slot - owner.firstSlot); });
+}
+
+Chunk::Chunk(KernelBuilder &k, const Scan &scan, const ScanRow &row, const Val &index,
+             const Val &head)
+    : k(k), scan(scan), row(row), head(head), first(index * chunkSize),
+      count(min(row.length - first, chunkSize)),
+      record(k.wideArgument("workspace") +
+             ((row.firstSlot + index) * k.intArgument(scan.heads) + head).u64() *
+                 scan.recordBytes) {}
+
+Val Chunk::address(const RowTensor &tensor, const Val &ofHead, const Val &token) const {
+  return tensor.address(k, row.batch, ofHead, row.start + first + min(token, count - 1));
+}
+
+RowSource Chunk::tokens(const std::string &name, Type element, const Val &firstCol,
+                        int cols) const {
+  const Val start = address(scan.tensor(name, element, cols), head, k.i32(0)) +
+                    (firstCol * tile::bytesOf(element)).u64();
+  const Val stride = k.wideArgument(llvm::formatv("{0}.stride[1] * {0}.bytes", name));
+  return {element, cols, [start, stride, count = count](Val token) {
+            return Access{start + token.u64() * stride, token < count};
+          }};
+}
+
+RowSource Chunk::grouped(const std::string &name, const Val &firstCol, int cols) const {
+  Chunk shared = *this;
+  shared.head = scan.keyHead(k, head);
+  return shared.tokens(name, scan.dtype, firstCol, cols);
+}
+
+Val Chunk::address(Part part, const Val &index, const Val &col) const {
+  const Scan::Matrix &matrix = scan.parts[static_cast<size_t>(part)];
+  return record + ((index * matrix.cols + col) * tile::bytesOf(matrix.element)).u64() +
+         matrix.offset;
+}
+
+RowSource Chunk::block(Part part, const Val &firstRow, int rows, const Val &firstCol,
+                       int cols) const {
+  const Scan::Matrix &matrix = scan.parts[static_cast<size_t>(part)];
+  const int stride = matrix.cols * tile::bytesOf(matrix.element);
+  return {matrix.element, cols, [start = address(part, firstRow, firstCol), stride, rows](Val at) {
+            return Access{start + (at * stride).u64(),
+                          rows == chunkSize ? at.emitter().flag(true) : at < rows};
+          }};
+}
+
+RowSource Chunk::whole(Part part) const {
+  return block(part, k.i32(0), part == Part::Decays ? 1 : chunkSize, k.i32(0),
+               scan.parts[static_cast<size_t>(part)].cols);
+}
+
+RowSource Chunk::channels(Part part, const Val &slice) const {
+  return block(part, slice * scan.valueWidth, scan.valueWidth, k.i32(0),
+               scan.parts[static_cast<size_t>(part)].cols);
+}
+
+Val Chunk::read(Column column, Type line) const {
+  const bool down = tile::shapeOf(line).col == 1;
+  const Val start = address(Part::Columns, k.i32(static_cast<int>(column)), k.i32(0));
+  return k.map(line, {}, [&](Val at, Val col, const Vals &) {
+    return Vals{k.read(start + ((down ? at : col) * 4).u64(), k.getF32Type())};
+  })[0];
+}
+
+void Chunk::write(Column column, const Val &perRow) const {
+  k.store(perRow, k.getF32Type(), 1, [&](Val token) {
+    return Access{address(Part::Columns, k.i32(static_cast<int>(column)), token), k.flag(true)};
+  });
+}
+
+} // namespace lanewise

@@ -1,0 +1,46 @@
+// A slice of one head's state between a tile and its slot.
+#pragma once
+
+#include "templates/Scan/Scan.h"
+
+namespace lanewise {
+
+/// The slots of one sequence. One outside its tensor is read as zeros, and is not written.
+class StateSlots {
+public:
+  StateSlots(ContentCheck &check, const Scan &scan, const ScanRow &row);
+
+  Val source;
+  /// Where the last state goes or, for a speculative row, that after token `column`.
+  Val destination(const Val &column) const;
+  Val speculative;
+  Val sound; ///< Whether the row's lengths and counts lie in their tensors.
+
+private:
+  KernelBuilder &k;
+  Val index;
+};
+
+class StateSlice {
+public:
+  StateSlice(KernelBuilder &k, const Scan &scan, const Val &head, const Val &slice)
+      : k(k), scan(scan), head(head), slice(slice) {}
+
+  /// It has a row for each value channel.
+  mlir::Type type() const { return k.tileType(chunkSize, scan.depth); }
+  /// NaN unless `sound`.
+  Val load(const std::string &tensor, const Val &slot, const Val &sound) const;
+  void store(const Val &state, const std::string &tensor, const Val &slot, const Val &sound) const;
+
+  /// Reads dense rows of floats into a tile of this type, with zeros around them.
+  Val read(const Val &start, mlir::Type element, int rows, int rowStride, int colStride) const;
+
+private:
+  Val startIn(const std::string &tensor, const Val &slot) const;
+
+  KernelBuilder &k;
+  const Scan &scan;
+  Val head, slice;
+};
+
+} // namespace lanewise
