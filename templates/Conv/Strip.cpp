@@ -4,6 +4,7 @@
 #include "templates/Kit/Ir/Vectors.h"
 #include "templates/Kit/Planning/Planner.h"
 
+#include "mlir/Dialect/Arith/IR/Arith.h"
 #include "llvm/Support/FormatVariadic.h"
 
 using namespace mlir;
@@ -27,6 +28,11 @@ Vals floatsOf(const Vals &stored) {
 }
 
 } // namespace
+
+Val sigmoid(const Val &x) {
+  Emitter &e = x.emitter();
+  return e.fold<arith::DivFOp>(e.f32(1), 1.0 + exp(-x), arith::FastMathFlags::afn);
+}
 
 Formula Conv::strips() const {
   return llvm::formatv("(cu_seqlens.given ? ({0} > 0) * (x.size[1] / {1} + {0}) : {0} * {2})", rows,

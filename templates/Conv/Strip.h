@@ -80,7 +80,7 @@ private:
   std::optional<Var> sequence, age;    ///< Of the latest token.
 };
 
-inline Val sigmoid(const Val &x) { return 1.0 / (1.0 + exp(-x)); }
+Val sigmoid(const Val &x);
 
 void buildConvForward(mlir::ModuleOp variant, const Conv &conv);
 void buildConvBackward(mlir::ModuleOp variant, const Conv &conv);

@@ -28,8 +28,8 @@ Carrier::Carrier(KernelBuilder &k, const Scan &scan, int stages, Direction direc
   add(Input::Gates, hasOutput && scan.takesZ, chunkSize);
   add(Input::DOut, reversed || (hasOutput && scan.backward), chunkSize);
   add(Input::Inverse, scan.delta, chunkSize);
-  add(Input::Scores, scores && scan.byChannel, chunkSize);
-  if (scores || hasOutput)
+  add(Input::Scores, scores && scan.keepsScores(), chunkSize);
+  if ((scores || hasOutput) && !inputs.contains(Input::Scores))
     scratch = newBuffer(scan.operand);
   if (k.target.lanes == 1) // It has no wait to hide, and reads the rest where they lie.
     return;
@@ -40,7 +40,7 @@ Carrier::Carrier(KernelBuilder &k, const Scan &scan, int stages, Direction direc
       columns[which] = feed.add(1, chunkSize, k.getF32Type());
   };
   for (const Column which : {Column::High, Column::Low})
-    addColumn(which, !scan.byChannel && scores);
+    addColumn(which, scores && !scan.keepsScores());
   for (const Column which : {Column::FromStart, Column::ToEnd, Column::Whole})
     addColumn(which, !scan.byChannel);
   addColumn(Column::KeyNorm, scan.normalises);
@@ -122,7 +122,7 @@ Val Carrier::decayed(const Val &state) {
 }
 
 Val Carrier::shareScores() {
-  if (scan.byChannel)
+  if (scan.keepsScores())
     return buffer(Input::Scores);
   const Val started = k.matmul(buffer(Input::Queries), transposed(buffer(Input::KeysOut)));
   const Val weights = map({decayBetween({column(Column::High, true), column(Column::Low, true),
@@ -135,6 +135,8 @@ Val Carrier::shareScores() {
 
 Val Carrier::advance(const Val &state, const Chunk &of, const Val &slice, const Vals &held) {
   chunk = &of, buffers = held;
+  if (inputs.contains(Input::Scores)) // The output is not stored until they have been used.
+    scratch = buffer(Input::Scores);
   if (scan.backward && !silent)
     of.channels(direction == Direction::Forward ? Part::States : Part::DStates, slice)
         .store(k, state);

@@ -17,8 +17,8 @@ namespace lanewise {
 namespace {
 
 Formula segmentsOf(const Scan &scan, const ScanSchedule &schedule) {
-  // The first kernel does about twice the third's work, so fewer segments would gain nothing.
-  constexpr int least = 4, most = 32, shortest = 8;
+  // With Φ, the first kernel does about twice the third's work, so few segments gain nothing.
+  const int least = scan.delta ? 4 : 2, most = 32, shortest = 8;
   if (schedule.segments > 0)
     return std::to_string(schedule.segments);
   const Formula count =

@@ -1,7 +1,5 @@
 #include "templates/Scan/Feed.h"
 
-#include "dialects/Tile/Launch.h"
-
 namespace lanewise {
 
 size_t ScanFeed::add(int rows, int cols, mlir::Type element) {
@@ -16,7 +14,7 @@ void ScanFeed::run(int residents, Emitter::Body load, Emitter::Body work) {
   ring.emplace(k, k.getType<tile::PipelineType>(stages, loaders, workers, 0, /*gathers=*/true));
   const int moves = residents > 1 && k.target.movesRegisters;
   if (moves)
-    k.getBlock()->getParentOp()->setAttr(tile::launch::residents, k.getI32IntegerAttr(residents));
+    setResidents(k, residents);
   k.roles({{workers, 216 * moves, work}, {loaders, 40 * moves, load}});
 }
 

@@ -45,7 +45,7 @@ Val rawGate(KernelBuilder &k, const Scan &scan, const Val &batch, const Val &hea
   if (!scan.decays)
     return k.f32(0);
   const Val start = scan.tensor("g", scan.gType, 1).address(k, batch, head, token);
-  return k.read(start + (channel * tile::bytesOf(scan.gType)).u64(), scan.gType).f32();
+  return k.read(start + channel.i64() * tile::bytesOf(scan.gType), scan.gType).f32();
 }
 
 Val rawStep(KernelBuilder &k, const Scan &scan, const Val &batch, const Val &head,

@@ -15,13 +15,16 @@ public:
         diagonal(querySquares) {}
 
   void run() {
+    // These reads travel while the queries and keys do.
     const Val steps = ScanMod::stepOf(chunk).apply(line);
+    const Val gates =
+        scan.byChannel ? Val() : ScanMod::gateOf(chunk).apply(line, {}, logTwoOfDecay);
+    if (scan.byChannel)
+      k.forRange(k.i32(0), scan.keySlices(), 1, [&](const Val &slice) { takeChannels(slice); });
+    else if (scan.delta || scan.normalises)
+      takeHead();
     chunk.write(Column::Step, steps);
-    Vals logs;
-    if (!scan.byChannel)
-      logs = sumLogDecays();
-    if (scan.byChannel || scan.delta || scan.normalises)
-      k.forRange(k.i32(0), scan.keySlices(), 1, [&](const Val &slice) { takeKeySlice(slice); });
+    const Vals logs = scan.byChannel ? Vals() : sumLogDecays(gates);
 
     const Val queryNorms = times(norms(querySquares), k.map(line, {}, [&](Val, Val, const Vals &) {
       return Vals{scan.scale.value(k)};
@@ -29,26 +32,31 @@ public:
     const Val keyNorms = norms(keySquares);
     chunk.write(Column::QueryNorm, queryNorms);
     chunk.write(Column::KeyNorm, keyNorms);
-    const Val ofKeys = scan.normalises ? across(keyNorms) : k.fill(k.perCol(square), 1);
+    const Val stepsOfKeys = times(keyNorms, steps);
+    if (!scan.keepsScores())
+      return;
     if (scan.byChannel)
-      chunk.whole(Part::Scores)
-          .store(k,
-                 map({scores, diagonal, queryNorms, ofKeys}, [](Val row, Val col, const Vals &x) {
-                   return select(row == col, x[1], x[0]) * x[2] * x[3];
-                 }));
+      scores = map({scores, diagonal},
+                   [](Val row, Val col, const Vals &x) { return select(row == col, x[1], x[0]); });
+    else
+      weighPairs(decayBetween({logs[0], logs[1], across(logs[0]), across(logs[1])}));
+    if (scan.normalises)
+      weighPairs(across(keyNorms));
+    chunk.whole(Part::Scores).store(k, times(scores, queryNorms));
     if (!scan.delta)
       return;
-    Val lower = map({overlaps, keyNorms, ofKeys}, [](Val row, Val col, const Vals &x) {
-      return select(col < row, x[0] * x[1] * x[2], 0.0);
-    });
-    if (!scan.byChannel)
-      lower = times(lower, decayBetween({logs[0], logs[1], across(logs[0]), across(logs[1])}));
-    else if (scan.backward)
-      chunk.whole(Part::Overlaps).store(k, lower);
-    chunk.whole(Part::Inverse).store(k, invert(times(lower, steps)));
+    const Val lower = masked(overlaps, [](Val row, Val col) { return col < row; });
+    if (scan.byChannel && scan.backward)
+      chunk.whole(Part::Overlaps).store(k, times(lower, keyNorms));
+    chunk.whole(Part::Inverse).store(k, invert(times(lower, stepsOfKeys)));
   }
 
 private:
+  void weighPairs(const Val &weights) {
+    scores = times(scores, weights);
+    overlaps = times(overlaps, weights);
+  }
+
   /// A value for each row, as one for each column.
   Val across(const Val &perRow) const {
     const Val turned = k.transpose(perRow);
@@ -61,9 +69,8 @@ private:
   }
 
   /// With decay by head. Gives `High` and `Low`.
-  Vals sumLogDecays() const {
+  Vals sumLogDecays(const Val &own) const {
     constexpr double grain = 0x1.8p15; // Adding it rounds to a multiple of 2^-8.
-    const Val own = ScanMod::gateOf(chunk).apply(line, {}, logTwoOfDecay);
     const Vals parts = k.map(line, {own}, [](Val, Val, const Vals &x) {
       const Val high = (x[0] + grain) - grain;
       return Vals{high, x[0] - high};
@@ -84,26 +91,32 @@ private:
     return sums;
   }
 
-  void takeKeySlice(const Val &slice) {
-    const auto gathered = [&](const char *name, Var &squares) {
-      const Val buffer = newBuffer(scan.operand);
-      chunk.grouped(name, slice * scan.keyWidth, scan.keyWidth).gather(k, buffer);
-      if (scan.normalises) {
+  /// So many columns of the queries and of the keys, in buffers of so many.
+  std::pair<Val, Val> gather(const Val &firstCol, int cols, int room) {
+    const Val queries = k.alloc(1, chunkSize, room, scan.operand);
+    const Val keys = k.alloc(1, chunkSize, room, scan.operand);
+    chunk.grouped("q", firstCol, cols).gather(k, queries);
+    chunk.grouped("k", firstCol, cols).gather(k, keys);
+    if (scan.normalises)
+      for (auto [buffer, squares] : {std::pair(queries, &querySquares), {keys, &keySquares}}) {
         const Val values = k.load(buffer);
-        squares = plus(squares, rowDots(values, values));
+        *squares = plus(*squares, rowDots(values, values));
       }
-      return buffer;
-    };
-    k.sync();
-    const Val keys = gathered("k", keySquares);
-    const Val queries = scan.normalises || scan.byChannel ? gathered("q", querySquares) : Val();
-    if (scan.byChannel)
-      takeChannels(slice, queries, keys);
-    else if (scan.delta)
-      overlaps = product(keys, transposed(keys), overlaps);
+    return {queries, keys};
   }
 
-  void takeChannels(const Val &slice, const Val &queries, const Val &keys) {
+  void takeHead() {
+    const auto [queries, keys] = gather(k.i32(0), scan.keyDim, scan.depth);
+    if (!scan.delta)
+      return;
+    const Val started = k.matmul(queries, transposed(keys));
+    overlaps = product(keys, transposed(keys));
+    scores = k.wait(started);
+  }
+
+  void takeChannels(const Val &slice) {
+    k.sync();
+    const auto [queries, keys] = gather(slice * scan.keyWidth, scan.keyWidth, chunkSize);
     const Val own = ScanMod::gateOf(chunk, slice).apply(square, {}, logTwoOfDecay);
     const Val logs = newBuffer(scan.fine);
     share(own, logs);
@@ -162,6 +175,8 @@ private:
 
 void buildChunkPreparation(ModuleOp variant, const Scan &scan) {
   KernelBuilder k(variant, "scan_prepare", scan.target, chunkThreads(scan.target), scan.records);
+  if (scan.delta && !scan.byChannel)
+    setResidents(k, 4);
   const Val heads = k.intArgument(scan.heads);
   scan.inSlot(k, k.blockId() / heads, [&](const ScanRow &row, const Val &index) {
     const Chunk chunk(k, scan, row, index, k.blockId() % heads);

@@ -61,7 +61,7 @@ void Scan::layOut() {
   add(Part::Columns, true, static_cast<int>(Column::Count), chunkSize, f32);
   add(Part::Decays, byChannel, 1, keyDim, f32);
   add(Part::Inverse, delta, chunkSize, chunkSize, operand);
-  add(Part::Scores, byChannel, chunkSize, chunkSize, operand);
+  add(Part::Scores, keepsScores(), chunkSize, chunkSize, operand);
   add(Part::Overlaps, byChannel && delta && backward, chunkSize, chunkSize, operand);
   add(Part::DecayedQueries, byChannel, chunkSize, keyDim, operand);
   add(Part::KeysFromStart, byChannel && delta, chunkSize, keyDim, operand);
@@ -121,11 +121,11 @@ Val Chunk::address(const RowTensor &tensor, const Val &ofHead, const Val &token)
 
 RowSource Chunk::tokens(const std::string &name, Type element, const Val &firstCol,
                         int cols) const {
-  const Val start = address(scan.tensor(name, element, cols), head, k.i32(0)) +
+  const Val start = scan.tensor(name, element, cols).address(k, row.batch, head, k.i32(0)) +
                     (firstCol * tile::bytesOf(element)).u64();
   const Val stride = k.wideArgument(llvm::formatv("{0}.stride[1] * {0}.bytes", name));
-  return {element, cols, [start, stride, count = count](Val token) {
-            return Access{start + token.u64() * stride, token < count};
+  return {element, cols, [start, stride, from = row.start + first, count = count](Val token) {
+            return Access{start + (from + token).u64() * stride, token < count};
           }};
 }
 
@@ -165,7 +165,7 @@ Val Chunk::read(Column column, Type line) const {
   const bool down = tile::shapeOf(line).col == 1;
   const Val start = address(Part::Columns, k.i32(static_cast<int>(column)), k.i32(0));
   return k.map(line, {}, [&](Val at, Val col, const Vals &) {
-    return Vals{k.read(start + ((down ? at : col) * 4).u64(), k.getF32Type())};
+    return Vals{k.read(start + (down ? at : col).i64() * 4, k.getF32Type())};
   })[0];
 }
 

@@ -38,7 +38,7 @@ enum class Part {
   Columns,
   Decays,         ///< By channel: the whole chunk's.
   Inverse,        ///< T
-  Scores,         ///< By channel: P
+  Scores,         ///< P, where `keepsScores`
   Overlaps,       ///< By channel: A, without the steps.
   DecayedQueries, ///< By channel: these three are times the decay from the start, or to the end.
   KeysFromStart,
@@ -88,6 +88,8 @@ public:
     return {name, element, cols, 0, 2, 1};
   }
   Val keyHead(KernelBuilder &k, const Val &head) const { return head / k.intArgument(group); }
+  /// Whether P is found for all chunks at once. Otherwise no kernel but one reads `q` and `k`.
+  bool keepsScores() const { return byChannel || delta; }
   int keySlices() const { return keyDim / keyWidth; }
   int valueSlices() const { return valueDim / valueWidth; }
   int bytesOfRecord() const { return recordBytes; }

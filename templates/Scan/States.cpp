@@ -87,7 +87,7 @@ Val StateSlice::read(const Val &start, Type element, int rows, int rowStride, in
     const Val inRow = rows < chunkSize ? min(row, rows - 1) : row;
     const Val inCol = cols < scan.depth ? min(col, cols - 1) : col;
     const Val address =
-        start + (inRow * (rowStride * bytes)).u64() + (inCol * (colStride * bytes)).u64();
+        start + inRow.i64() * (rowStride * bytes) + inCol.i64() * (colStride * bytes);
     return Vals{select((inRow == row) & (inCol == col), k.read(address, element).f32(), 0.0)};
   })[0];
   if (rows < chunkSize || cols < scan.depth)
@@ -105,16 +105,31 @@ Val StateSlice::load(const std::string &tensor, const Val &slot, const Val &soun
   return state;
 }
 
+/// A map finds a thread's addresses as one base plus constants, so they take no registers.
+void StateSlice::scatter(const Val &state, const Val &start) const {
+  const int bytes = tile::bytesOf(scan.stateType);
+  const Val places = k.map(type(), {}, [&](Val row, Val col, const Vals &) {
+    return Vals{start + row.i64() * bytes + col.i64() * (scan.valueDim * bytes)};
+  })[0];
+  auto op = k.make<tile::StoreOp>(state, places, scan.stateType, scan.keyDim);
+  k.inBlock(op.getBody(), {k.getI32Type(), k.getI32Type(), k.getI64Type()}, [&](const Vals &at) {
+    k.make<tile::YieldOp>(
+        valuesOf({at[2], scan.valueWidth < chunkSize ? at[0] < scan.valueWidth : k.flag(true)}));
+  });
+}
+
 void StateSlice::store(const Val &state, const std::string &tensor, const Val &slot,
                        const Val &sound) const {
   const int rows = scan.vFirst ? scan.valueWidth : scan.keyDim;
   const int stride = (scan.vFirst ? scan.keyDim : scan.valueDim) * tile::bytesOf(scan.stateType);
   k.when(sound & hasSlot(k, tensor, slot), [&] {
     const Val start = startIn(tensor, slot);
+    if (!scan.vFirst && k.target.lanes > 1)
+      return scatter(state, start);
     const Val stored = scan.vFirst ? state : k.transpose(state);
     const bool padded = rows < tile::shapeOf(stored.type()).row;
     k.store(stored, scan.stateType, scan.vFirst ? scan.keyDim : scan.valueWidth, [&](Val at) {
-      return Access{start + (at * stride).u64(), padded ? at < rows : k.flag(true)};
+      return Access{start + at.i64() * stride, padded ? at < rows : k.flag(true)};
     });
   });
 }

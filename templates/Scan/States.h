@@ -36,6 +36,7 @@ public:
   Val read(const Val &start, mlir::Type element, int rows, int rowStride, int colStride) const;
 
 private:
+  void scatter(const Val &state, const Val &start) const;
   Val startIn(const std::string &tensor, const Val &slot) const;
 
   KernelBuilder &k;

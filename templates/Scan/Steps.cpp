@@ -20,7 +20,7 @@ public:
   /// Stores the token's output, and gives the state after it.
   Val advance(Val state) const {
     const Type keys = k.perCol(state.type()), values = k.perRow(state.type());
-    const Val key = unit("k", keys), query = unit("q", keys), value = readValues("v", values);
+    const Val key = unit("k", keys), value = readValues("v", values);
     if (scan.decays)
       state = times(state, decay(scan.byChannel ? keys : values));
     Val update = value;
@@ -37,7 +37,7 @@ public:
     state =
         map({state, update, key}, [](Val, Val, const Vals &x) { return fma(x[1], x[2], x[0]); });
 
-    const Val y = map({rowDots(state, query)},
+    const Val y = map({rowDots(state, unit("q", keys))},
                       [&](Val, Val, const Vals &x) { return x[0] * scan.scale.value(k); });
     const Val out = mod(scan.output, tile::Along::Rows, [&](Val at, Val) {
                       return ScanMod::Place{token, channelOf(at), k.flag(true)};
@@ -62,7 +62,7 @@ private:
 
   Val addressOf(const char *tensor, const Val &ofHead, const Val &channel) const {
     return scan.tensor(tensor, scan.dtype, 1).address(k, row.batch, ofHead, row.start + token) +
-           (channel * tile::bytesOf(scan.dtype)).u64();
+           channel.i64() * tile::bytesOf(scan.dtype);
   }
 
   Val readValues(const char *tensor, Type line) const {
@@ -71,12 +71,20 @@ private:
     })[0];
   }
 
+  /// A GPU thread has adjacent channels, which then share a load and a register.
+  Val readKeyChannel(const char *tensor, const Val &channel) const {
+    const Val keyHead = scan.keyHead(k, head);
+    if (k.target.lanes == 1 || scan.dtype.isF32())
+      return k.read(addressOf(tensor, keyHead, channel), scan.dtype).f32();
+    const Val pair = k.read(addressOf(tensor, keyHead, channel & -2), k.getI32Type());
+    return (pair >> (channel & 1) * 16).to(k.getI16Type()).as(scan.dtype).f32();
+  }
+
   /// The query or the key, normalised if the scan does that.
   Val unit(const char *tensor, Type line) const {
     const Val raw = k.map(line, {}, [&](Val, Val col, const Vals &) {
       const Val channel = keyChannelOf(col);
-      const Val stored = k.read(addressOf(tensor, scan.keyHead(k, head), channel), scan.dtype);
-      return Vals{select(channel == col, stored.f32(), 0.0)};
+      return Vals{select(channel == col, readKeyChannel(tensor, channel), 0.0)};
     })[0];
     if (!scan.normalises)
       return raw;
@@ -103,6 +111,8 @@ private:
 void buildScanSteps(ModuleOp variant, const Scan &scan) {
   KernelBuilder k(variant, "scan_steps", scan.target, chunkThreads(scan.target),
                   llvm::formatv("{0} * {1} * {2}", scan.rows, scan.heads, scan.valueSlices()));
+  if (scan.depth <= 2 * chunkSize)
+    setResidents(k, 3);
   const Val slice = k.blockId() % scan.valueSlices(), pair = k.blockId() / scan.valueSlices();
   const Val heads = k.intArgument(scan.heads), head = pair % heads;
   ContentCheck check(k);

@@ -1,6 +1,7 @@
 // Steps on tiles that a scan's kernels share.
 #pragma once
 
+#include "dialects/Tile/Launch.h"
 #include "templates/Scan/Scan.h"
 
 namespace lanewise {
@@ -10,12 +11,18 @@ inline int chunkThreads(const Target &target) {
   return target.lanes == 1 ? 1 : chunkSize / target.groupRows * target.groupThreads;
 }
 
+/// Has the assembler leave a core the registers for so many blocks of the kernel.
+inline void setResidents(KernelBuilder &k, int blocks) {
+  k.getBlock()->getParentOp()->setAttr(tile::launch::residents, k.getI32IntegerAttr(blocks));
+}
+
 /// Halving a chunk so many times leaves single tokens.
 constexpr int chunkLevels = 6;
 
 /// Whether tokens `later` and `earlier` are in the two halves of one run of `2 << level` tokens.
 inline Val areSplitAt(const Val &level, const Val &later, const Val &earlier) {
-  return (((later ^ earlier) >> level) == 1) & (later > earlier);
+  const Val half = 1 << level;
+  return isBelow(earlier - (later & -(2 * half)), later & half);
 }
 
 class ScanTiles {

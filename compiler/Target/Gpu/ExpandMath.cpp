@@ -53,6 +53,8 @@ Val divide(const MathUnit &unit, arith::DivFOp op, const Val &x, const Val &y) {
     if (std::isnormal(inverse) && (loose || known.getExactInverse(nullptr)))
       return e.fold<arith::MulFOp>(x, e.f32(inverse), op.getFastmath());
   }
+  if (bitEnumContainsAll(op.getFastmath(), arith::FastMathFlags::afn))
+    return x * unit.rcp(y);
   // The unit flushes subnormal inputs and results, so extreme divisors are brought nearer to 1.
   const Val size = abs(y);
   const Val factor = select(size > 0x1p126, 0.25, select(size < 0x1p-126, 0x1p24, 1.0));

@@ -8,6 +8,15 @@ namespace {
 
 using tile::Swizzle;
 
+constexpr int fewPasses = 4;
+
+bool isBesideTma(tile::GatherOp op) {
+  return op->getParentOfType<tile::RolesOp>() &&
+         op->getParentOfType<tile::RolesOp>()
+             .walk([](tile::TmaLoadOp) { return WalkResult::interrupt(); })
+             .wasInterrupted();
+}
+
 bool readsMemory(tile::GatherOp op) {
   return llvm::any_of(op.getBody().front(), llvm::IsaPred<tile::ReadOp, tile::FetchOp>);
 }
@@ -71,18 +80,22 @@ void GpuLowering::gatherInLoop(tile::GatherOp op, const Deal &deal) {
   });
 }
 
-/// The threads that share rows each look up the row of one pass, all before the first copy, and
-/// hand the results round. So a table costs one read for each row, and one wait for them all.
-void GpuLowering::gatherUnrolled(tile::GatherOp op, const Deal &deal) {
+/// With `looksUp`, the threads that share rows each look up the row of one pass, all before the
+/// first copy, and hand the results round. So a table costs one read for each row, and one wait for
+/// them all.
+void GpuLowering::gatherUnrolled(tile::GatherOp op, const Deal &deal, bool looksUp) {
   const Swizzle &buffer = deal.buffer;
   const std::optional<int64_t> stride = columnStride(op.getBody());
   Region rowPart;
-  splitOffRowPart(op.getBody(), rowPart);
-  Unroller rowUnroller(e, rowPart, outer);
-  std::vector<Vals> lookedUp;
-  for (int first = 0; first < buffer.rows; first += threads) {
-    const Val row = deal.within(deal.firstRow + deal.firstRun * deal.down + first, first + threads);
-    lookedUp.push_back(rowUnroller.build({first, 0}, {{row, true, false}}));
+  std::vector<Vals> lookedUp(llvm::divideCeil(buffer.rows, threads));
+  if (looksUp) {
+    splitOffRowPart(op.getBody(), rowPart);
+    Unroller rowUnroller(e, rowPart, outer);
+    for (int first = 0; first < buffer.rows; first += threads) {
+      const Val row =
+          deal.within(deal.firstRow + deal.firstRun * deal.down + first, first + threads);
+      lookedUp[first / threads] = rowUnroller.build({first, 0}, {{row, true, false}});
+    }
   }
   awaitBuffer();
 
@@ -130,7 +143,9 @@ void GpuLowering::gather(tile::GatherOp op) {
   }
   // Where a copy engine does most of the work, a plain gather is rare and a loop keeps it small.
   if (wholeChunks && (widens(op) || readsMemory(op) || !target.tma))
-    gatherUnrolled(op, deal);
+    gatherUnrolled(op, deal, /*looksUp=*/true);
+  else if (wholeChunks && !isBesideTma(op) && deal.buffer.rows <= fewPasses * deal.down)
+    gatherUnrolled(op, deal, /*looksUp=*/false);
   else
     gatherInLoop(op, deal);
 }

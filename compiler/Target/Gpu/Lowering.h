@@ -130,7 +130,7 @@ private:
 
   struct Deal;
   void gatherInLoop(tile::GatherOp op, const Deal &deal);
-  void gatherUnrolled(tile::GatherOp op, const Deal &deal);
+  void gatherUnrolled(tile::GatherOp op, const Deal &deal, bool looksUp);
 
   tile::SharedAllocator allocator;
 };

@@ -150,6 +150,53 @@ class StateUpdateSpec(_Shaped):
 
 
 @dataclass(frozen=True, kw_only=True)
+class _Scanned(_Shaped):
+    head_dim: int
+    decay: str
+    update: str
+    v_head_dim: int | None = None
+    qk_l2norm: bool | None = None
+    scale: float | str | None = None
+    g_dtype: DType | None = None
+    beta_dtype: DType | None = None
+    state_dtype: DType | None = None
+    state_v_first: bool | None = None
+    gate_mod: str | None = None
+    step_mod: str | None = None
+    output_mod: str | None = None
+    aux: Mapping[str, Aux] | None = None
+    scalars: Mapping[str, int | float] | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class ScanSpec(_Scanned):
+    op = "scan"
+
+
+@dataclass(frozen=True, kw_only=True)
+class ScanBackwardSpec(_Scanned):
+    op = "scan_backward"
+    frozen: Sequence[str] | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Convolved(_Shaped):
+    width: int
+    weight_dtype: DType | None = None
+    silu: bool | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class CausalConvSpec(_Convolved):
+    op = "causal_conv"
+
+
+@dataclass(frozen=True, kw_only=True)
+class CausalConvBackwardSpec(_Convolved):
+    op = "causal_conv_backward"
+
+
+@dataclass(frozen=True, kw_only=True)
 class SparseMlaSpec(_Shaped, _Reach):
     op = "sparse_mla"
     head_dim: int

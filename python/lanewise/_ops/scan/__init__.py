@@ -1,0 +1,1 @@
+"""Scans, and the causal convolution that comes before them."""
