@@ -121,7 +121,7 @@ class EngineStep:
 
             serving = replace(serving, mods=Mods(mask=keeps))
         problem = serving.problem(device, cache_bytes)
-        inputs = []
+        inputs: list[Tensors] = []
         for each in problem.inputs:  # A token's key and value lie side by side in vLLM's cache.
             k, v = torch.cat([each["k"], each["v"]], -1).chunk(2, -1)
             inputs.append({**each, "k": k, "v": v})

@@ -23,6 +23,7 @@ TITLES = {
     "packed": "Packed prefill",
     "decode": "Paged decode",
     "chunked": "Chunked prefill",
+    "scan": "Scans",
     "state": "State update",
     "mla": "Sparse MLA",
     "vllm": "vLLM's steps, replayed",
@@ -40,6 +41,7 @@ PEER_NAMES = {
     "flashmla": "FlashMLA",
     "flash": "FlashAttention-2",
     "mamba": "mamba-ssm",
+    "fla": "FLA",
     "flex": "FlexAttention",
     "cudnn": "cuDNN",
     "sdpa": "PyTorch's SDPA",
@@ -49,6 +51,7 @@ PEER_NAMES = {
 COMPARISONS = {
     "gym": [(OURS, "flex", "masks"), (OURS, "flex", "score mods")],
     "backward": [(OURS, FASTEST, ""), (DETERMINISTIC, "fa4_deterministic", "")],
+    "scan": [(OURS, "fla", "forward passes"), (OURS, "fla", "backward passes")],
     "vllm": [(OURS, "fa3", ""), (OURS, "flex", "")],
     "mods": [(OURS, "flex", ""), (OURS, "cudnn", "")],
     "host": [("lanewise sdpa", "sdpa", ""), ("lanewise flex", "flex", "")],

@@ -17,6 +17,7 @@ PACKAGES = (
     ("fa4", "FlashAttention", "flash_attn.cute", "flash-attn-4"),
     ("flashinfer", "FlashInfer", "flashinfer", "flashinfer-python"),
     ("flashmla", "FlashMLA of vLLM", "vllm", "vllm"),
+    ("scan", "FLA", "fla", "fla-core"),
     ("mamba", "mamba-ssm", "mamba_ssm", "mamba-ssm"),
     (("gym", "backward_mods"), "Attention Gym", "attn_gym", "attn-gym"),
     ("cpu", "Transformers", "transformers", "transformers"),

@@ -46,6 +46,7 @@ FASTEST = "fastest"
 SCORE_MOD = "score mod: "  # Starts the names of the gym's rows that are not masks.
 # Patterns of the names of rows.
 GROUPS = {"": "", "masks": f"(?!{SCORE_MOD})", "score mods": SCORE_MOD}
+GROUPS |= {"forward passes": "forward", "backward passes": "backward"}
 # Headings of `figures`.
 FLOOR, ERROR, WORKSPACE = "floor / ours", "error / plain", "workspace, MB"
 EMPTY_LAUNCH = "an empty launch, µs"

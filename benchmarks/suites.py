@@ -20,6 +20,7 @@ from .generate import Generate
 from .mla import SparseMla
 from .mods import CAUSAL, LEARNT_TABLE, MODS, PACKED_DOCUMENT, PLAIN
 from .results import BLOCK_MASK, DETERMINISTIC, LEARNT, OURS, WITH_BACKWARD
+from .scan import Convolution, Scan
 from .serving import Serving
 from .state import STORAGES, StateUpdate
 from .state_peers import ALGORITHMS, PEERS
@@ -241,10 +242,42 @@ def vllm_suite(shrink: int) -> Suite:
     steps = recorded_steps()
     rows = [row(step, False) for step in steps] + [row(step, True) for step in steps[1::4]]
     about = (
-        "bf16, 32/8 heads, D=128, pages of 16; one layer's call in steps of vLLM's engine; the mask "
-        "keeps 4 first keys and a window of 512"
+        "bf16, 32/8 heads, D=128, pages of 16; one layer's call in steps of vLLM's engine; the "
+        "mask keeps 4 first keys and a window of 512"
     )
     return Suite(about, ("fa3", "flex"), rows)
+
+
+def scan_suite(shrink: int) -> Suite:
+    layers = {
+        "Gated DeltaNet": ("gated_delta_rule", 32, 128),
+        "KDA": ("kda", 32, 128),
+        "Mamba-2": ("simple_gla", 64, 64),
+    }
+    rows: list[Workload] = [
+        Scan(
+            f"{direction} {title}, {batch} of {tokens}",
+            layer,
+            (max(batch // shrink, 1), tokens // shrink, max(heads // shrink, 1)),
+            (128, width),
+            direction == "backward",
+        )
+        for direction in ("forward", "backward")
+        for title, (layer, heads, width) in layers.items()
+        for batch, tokens in ((1, 8192), (8, 2048))
+    ]
+    tokens = 1, 8192 // shrink, max(8192 // shrink, 64)
+    rows += [
+        Scan("forward Gated DeltaNet, 1 of 65536, H=4", "gated_delta_rule", (1, 65536 // shrink, 4)),
+        Scan("step of Gated DeltaNet, 128 rows", "gated_delta_rule", (max(128 // shrink, 1), 1, 32)),
+        Convolution("convolution, 8192 channels", tokens),
+        Convolution("convolution's backward pass", tokens, True),
+    ]
+    about = (
+        "bf16, with float32 gates; H=32 and D=128, but Mamba-2's form is `chunk_simple_gla` with H=64 "
+        "and V=64; the convolution has 8,192 tokens"
+    )
+    return Suite(about, ("fla",), rows)
 
 
 def state_suite(shrink: int) -> Suite:
@@ -375,6 +408,7 @@ def suites(shrink: int, saved_activations: Path | None = None) -> dict[str, Suit
         "untuned": untuned_suite(shrink),
         **serving_suites(shrink),
         "vllm": vllm_suite(shrink),
+        "scan": scan_suite(shrink),
         "state": state_suite(shrink),
         "mla": mla_suite(shrink),
         "flash_mla": flash_mla_suite(shrink),

@@ -131,6 +131,13 @@ TARGETS = {
     "packed": [AHEAD, *(cost(f"{UNEVEN}, {mod}", UNEVEN, 1.1) for mod in ("alibi", "document"))],
     "decode": [AHEAD, copies("past 500 MB", least_bytes=500e6)],
     "chunked": [AHEAD],
+    "scan": [
+        ratio("mean", 2, group="forward passes"),
+        ratio("mean", 1.7, group="backward passes"),
+        *(ratio("lowest", 1.2, group=f"{way} passes") for way in ("forward", "backward")),
+        copies("of a step", "step"),
+        copies("of the convolution", "convolution"),
+    ],
     "state": [AHEAD, copies("at T=1 B=256", "T=1 B=256 ")],
     "mla": [
         most(f"time of '{name}' over the floor", figure(results.FLOOR, -1), 1.4, "x", f"{name}$")

@@ -10,6 +10,7 @@ struct ScanSchedule : ScheduleBasics {
   int stages = 1;    ///< Of chunks on their way to a block that carries a state.
   int residents = 1; ///< Of such blocks on a core.
   int segments = 0;  ///< Into which each sequence is cut; 0 leaves it to the launch's sizes.
+  int preparers = 3; ///< The blocks on a core that find a chunk's T, with decay by head.
   int gradientStages = 1, gradientResidents = 1;
 
   static llvm::ArrayRef<Field<ScanSchedule>> fields();
@@ -25,7 +26,7 @@ void buildScanClear(mlir::ModuleOp variant, const Scan &scan,
 void buildScanSteps(mlir::ModuleOp variant, const Scan &scan);
 
 /// Finds, for all chunks at once, what does not depend on the state.
-void buildChunkPreparation(mlir::ModuleOp variant, const Scan &scan);
+void buildChunkPreparation(mlir::ModuleOp variant, const Scan &scan, const ScanSchedule &schedule);
 
 enum class Direction { Forward, Reverse };
 

@@ -38,11 +38,12 @@ public:
     if (scan.byChannel)
       scores = map({scores, diagonal},
                    [](Val row, Val col, const Vals &x) { return select(row == col, x[1], x[0]); });
-    else
+    scores = times(scores, queryNorms);
+    if (!scan.byChannel)
       weighPairs(decayBetween({logs[0], logs[1], across(logs[0]), across(logs[1])}));
     if (scan.normalises)
       weighPairs(across(keyNorms));
-    chunk.whole(Part::Scores).store(k, times(scores, queryNorms));
+    chunk.whole(Part::Scores).store(k, scores);
     if (!scan.delta)
       return;
     const Val lower = masked(overlaps, [](Val row, Val col) { return col < row; });
@@ -173,10 +174,10 @@ private:
 
 } // namespace
 
-void buildChunkPreparation(ModuleOp variant, const Scan &scan) {
+void buildChunkPreparation(ModuleOp variant, const Scan &scan, const ScanSchedule &schedule) {
   KernelBuilder k(variant, "scan_prepare", scan.target, chunkThreads(scan.target), scan.records);
   if (scan.delta && !scan.byChannel)
-    setResidents(k, 4);
+    setResidents(k, schedule.preparers);
   const Val heads = k.intArgument(scan.heads);
   scan.inSlot(k, k.blockId() / heads, [&](const ScanRow &row, const Val &index) {
     const Chunk chunk(k, scan, row, index, k.blockId() % heads);

@@ -20,6 +20,8 @@ std::string faultOf(const ScanSchedule &s) {
   if (std::min(s.residents, s.gradientResidents) < 1 ||
       std::max(s.residents, s.gradientResidents) > 2)
     return "residents and gradient_residents must be 1 or 2";
+  if (s.preparers < 1 || s.preparers > 4)
+    return "preparers must be from 1 to 4";
   return s.segments < 0 || s.segments > 64 ? "segments must be from 0 to 64" : "";
 }
 
@@ -67,6 +69,7 @@ ArrayRef<Field<ScanSchedule>> ScanSchedule::fields() {
   static const std::vector<Field<S>> table = {{"stages", &S::stages},
                                               {"residents", &S::residents},
                                               {"segments", &S::segments},
+                                              {"preparers", &S::preparers},
                                               {"gradient_stages", &S::gradientStages},
                                               {"gradient_residents", &S::gradientResidents}};
   return table;
@@ -99,7 +102,7 @@ void lw::ScanOp::buildVariant(ModuleOp variant, DictionaryAttr schedule, const T
     buildScanSteps(variant, scan);
     return tile::launch::setOnVariant(variant, chosen.guard.formula(), "0", "a token at a time");
   }
-  buildChunkPreparation(variant, scan);
+  buildChunkPreparation(variant, scan, chosen);
   buildCarry(variant, scan, chosen, Direction::Forward);
   describeChunks(variant, scan, chosen);
 }
@@ -113,7 +116,7 @@ void lw::ScanBackwardOp::buildVariant(ModuleOp variant, DictionaryAttr schedule,
     learnt.push_back(SymbolTable::lookupNearestSymbolFrom<AuxOp>((*this)->getParentOp(), name));
   buildScanCheck(variant, scan);
   buildScanClear(variant, scan, learnt);
-  buildChunkPreparation(variant, scan);
+  buildChunkPreparation(variant, scan, chosen);
   buildCarry(variant, scan, chosen, Direction::Forward);
   buildCarry(variant, scan, chosen, Direction::Reverse);
   buildChunkGradients(variant, scan, chosen);

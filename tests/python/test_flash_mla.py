@@ -17,7 +17,7 @@ def _seed():
 
 
 def formula(q, latents, seen, dtype, scale, sinks=None):
-    """For (queries, heads, dim) over (queries, keys, dim): the output, the max logits and the LSE."""
+    """For (queries, heads, dim) over (queries, keys, dim): the output, max logits and LSE."""
     latents = latents.to(dtype).nan_to_num()
     scores = (q.to(dtype) @ latents.mT * scale).masked_fill(~seen[:, None], -math.inf)
     lse = scores.logsumexp(-1)

@@ -289,7 +289,7 @@ def test_what_is_not_implemented_is_named():
 
 
 def test_second_derivatives_and_unordered_sums_are_refused():
-    q, k, v, raw, beta = (t.requires_grad_() for t in operands("cpu"))
+    q, k, v, _, beta = (t.requires_grad_() for t in operands("cpu"))
     rates = torch.ones(4, requires_grad=True)
     out = lanewise.scan(q, k, v, beta, gate_mod="-rates[h] * abs(g)", aux={"rates": rates})[0]
     with pytest.raises(NotImplementedError, match="no second derivative"):

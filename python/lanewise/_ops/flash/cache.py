@@ -187,9 +187,9 @@ def _read(
 ) -> list[Tensor]:
     _check(q, k_cache, v_cache, slopes, seqlens, batch_idx, leftpad)
     seqlens = _vetted(k_cache, seqlens, batch_idx, leftpad, 0)
-    options = batch_idx, leftpad, table, Scores(scale, left, right, softcap, slopes), num_splits
-    inputs = q, k_cache, v_cache, seqlens
-    return _attend_to_cache(_NAMES.launch, *inputs, *options, Extras(*rest), return_lse)
+    inputs = q, k_cache, v_cache, seqlens, batch_idx, leftpad, table
+    scores = Scores(scale, left, right, softcap, slopes)
+    return _attend_to_cache(_NAMES.launch, *inputs, scores, num_splits, Extras(*rest), return_lse)
 
 
 def _as_pair(results: list[Tensor]) -> tuple[Tensor, Tensor]:

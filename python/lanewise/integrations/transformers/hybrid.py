@@ -19,11 +19,13 @@ from lanewise.integrations.transformers import register_transformers
 from lanewise.integrations.transformers.scans import IN_PLACE, STAND_INS
 
 _Model = TypeVar("_Model", bound=Module)
+_MARKS = "seq_idx", "cu_seq_lens_q", "position_ids"
 
 
 class _Running(threading.local):
     chosen = False
     seq_idx: Tensor | None = None
+    marks: Mapping[str, Any] | None = None  # On their way from a model's head to its base.
 
 
 _running = _Running()
@@ -43,8 +45,10 @@ class _Switch:
 def _sequence_ids(hidden: Tensor, given: Mapping[str, Any]) -> Tensor | None:
     """From any of the three ways in which Transformers marks a packed batch."""
     batch, length = hidden.shape[:2]
-    if length == 1 or given.get("seq_idx") is not None:
-        return None if length == 1 else given["seq_idx"]
+    if length == 1:
+        return None
+    if given.get("seq_idx") is not None:
+        return given["seq_idx"]
     if given.get("cu_seq_lens_q") is not None:
         tokens = torch.arange(batch * length, device=hidden.device)
         return torch.searchsorted(given["cu_seq_lens_q"], tokens, right=True).view(batch, length)
@@ -61,6 +65,21 @@ def _enter(block: Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None
 
 def _leave(*_: object) -> None:
     _running.chosen, _running.seq_idx = False, None
+
+
+def _note_marks(model: Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+    _running.marks = {name: kwargs[name] for name in _MARKS if name in kwargs}
+
+
+def _pass_marks_on(base: Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    marks, _running.marks = _running.marks or {}, None
+    return args, {**marks, **kwargs}
+
+
+def _is_new(module: Module) -> bool:
+    """Holds only the first time."""
+    seen, module._lanewise_chosen = hasattr(module, "_lanewise_chosen"), True
+    return not seen
 
 
 def _install_switches(layer: Module) -> bool:
@@ -90,11 +109,14 @@ def kernelize(model: _Model) -> _Model:
             f"{type(model).__name__} that calls the functions of Transformers 5.17; "
             'for attention alone, use attn_implementation="lanewise"'
         )
-    for block in blocks:
-        if not hasattr(block, "_lanewise_chosen"):
-            block._lanewise_chosen = True
-            block.register_forward_pre_hook(_enter, with_kwargs=True)
-            block.register_forward_hook(_leave, always_call=True)
+    for block in filter(_is_new, blocks):
+        block.register_forward_pre_hook(_enter, with_kwargs=True)
+        block.register_forward_hook(_leave, always_call=True)
+    # A model with no attention has no use for positions, and drops the marks of a packed batch.
+    drops_marks = "position_ids" not in inspect.signature(model.forward).parameters
+    if drops_marks and model.base_model is not model and _is_new(model):
+        model.register_forward_pre_hook(_note_marks, with_kwargs=True)
+        model.base_model.register_forward_pre_hook(_pass_marks_on, with_kwargs=True)
     if model._can_set_attn_implementation():
         model.set_attn_implementation("lanewise")
     return model

@@ -11,7 +11,7 @@ from lanewise._ops.flash.training import count_listed
 def read_lists(
     module: Any, indices: Tensor | None, block_indices: Tensor | None, query: Tensor, key: Tensor
 ) -> tuple[Tensor | None, int]:
-    """The lists as (batch, 1 or kv heads, queries, entries), and the keys that an entry stands for."""
+    """The lists as (batch, 1 or kv heads, queries, entries), and the keys in an entry."""
     if indices is not None and block_indices is not None:
         raise ValueError("give indices or block_indices, not both")
     name, lists = ("block_indices", block_indices) if indices is None else ("indices", indices)

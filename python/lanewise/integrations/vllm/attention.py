@@ -18,7 +18,6 @@ from vllm.v1.attention.backends.utils import get_kv_cache_layout
 
 from lanewise._ops.flash.dense import flash_attn_varlen_func
 from lanewise._ops.serving import new_plan, plan_bytes, reshape_and_cache_flash
-from lanewise._trace.tape import Mod
 from lanewise.integrations.vllm.mods import LayerMods
 
 _UNCACHED = AttentionType.ENCODER, AttentionType.ENCODER_ONLY
@@ -113,7 +112,7 @@ class LanewiseImpl(AttentionImpl):  # type: ignore[misc]
         self.kv_cache_dtype, self.attn_type, self.sinks = kv_cache_dtype, attn_type, sinks
         self.kv_sharing_target_layer_name = kv_sharing_target_layer_name
         self.user_mods = LayerMods(num_heads)
-        self.mods: dict[str, Mod] = {}
+        self.mods: dict[str, Any] = {}
 
     def _split(self, kv_cache: Tensor) -> tuple[Tensor, ...]:
         """K and V, as (pages, page_size, heads, dim)."""
