@@ -92,7 +92,8 @@ def main(shrink: int, activations: str | None, rows: list[list[str]]) -> None:
     for suite, row, peer, device in rows:
         (workload,) = (each for each in every[suite].workloads if each.name == row)
         problem = workload.problem(device, 0)
-        for make in (problem.peers[peer], *problem.functions.values()):
+        theirs = [problem.peers[peer]] if peer in problem.peers else []
+        for make in (*theirs, *problem.functions.values()):
             try:
                 call = make()
                 torch.cuda.empty_cache()  # Building a block mask takes gigabytes.
