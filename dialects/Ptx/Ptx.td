@@ -191,6 +191,11 @@ def Ptx_LdMatrixOp : Ptx_Op<"ldmatrix"> {
   let results = (outs Variadic<I32>:$words);
 }
 
+def Ptx_StMatrixOp : Ptx_Op<"stmatrix"> {
+  let summary = "`stmatrix.x4`: writes the words where `ldmatrix` would read them";
+  let arguments = (ins I32:$address, Variadic<I32>:$words, BoolAttr:$transposed);
+}
+
 def Ptx_CpAsyncOp : Ptx_Op<"cp_async"> {
   let summary = "Starts a copy of `bytes` to shared memory, or of zeros if `read` is 0 and not `bytes`";
   let arguments = (ins I32:$target, I64:$source, I32:$read, I32Attr:$bytes);

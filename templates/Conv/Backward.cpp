@@ -26,9 +26,10 @@ void walkBackward(Strip &strip) {
   const Val end = strip.first + strip.count;
   strip.start();
   strip.walk(
-      select(strip.count > 0, strip.count + reach, 0), "d_out", [&](const Strip::Token &token) {
+      select(strip.count > 0, strip.count + reach, 0), "d_out", strip.sound,
+      [&](const Strip::Token &token) {
         const Vals before = strip.convolve(token);
-        const Val own = token.exists & (token.index < end);
+        const Val own = token.holds(token.exists & (token.index < end));
         Vals complete;
         for (int c = 0; c < conv.run; ++c) {
           Val gradient = token.beside[c];
@@ -45,7 +46,7 @@ void walkBackward(Strip &strip) {
             return select(token.exists & (token.age >= back),
                           fma(gradient, strip.weight(back, c), sofar), sofar);
           };
-          complete.push_back(select(strip.sound, passed(reach), NAN));
+          complete.push_back(select(token.holds(strip.sound), passed(reach), NAN));
           for (int back = reach - 1; back >= 0; --back)
             pending[back][c] = passed(back);
         }

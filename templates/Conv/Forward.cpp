@@ -75,13 +75,14 @@ void buildConvForward(ModuleOp variant, const Conv &conv) {
       k.when(leads, [&] { value = initial.read(c, k.i32(back)); });
       return Val(value);
     });
-    strip.walk(strip.count, nullptr, [&](const Strip::Token &token) {
+    const Val usual = strip.sound & (slot >= 0);
+    strip.walk(strip.count, nullptr, usual, [&](const Strip::Token &token) {
       Vals out = strip.convolve(token);
-      const Val blank = select(strip.sound, 0.0, NAN),
-                real = token.exists & strip.sound & (slot >= 0);
+      const Val blank = select(strip.sound, 0.0, NAN), real = token.holds(token.exists & usual);
       for (Val &y : out)
         y = select(real, conv.silu ? y * sigmoid(y) : y, blank);
-      k.when(token.index < strip.tokens, [&] { strip.write("out", token.index, out); });
+      k.when(token.holds(token.index < strip.tokens),
+             [&] { strip.write("out", token.index, out); });
     });
     k.when(leads & strip.sound & final.exists, [&] { shiftState(strip, initial, final); });
   });

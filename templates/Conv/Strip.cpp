@@ -127,37 +127,61 @@ void Strip::start(function_ref<Val(int, int)> state) {
          });
 }
 
-void Strip::walk(const Val &steps, const char *beside, function_ref<void(const Token &)> body) {
-  k.forRange(first, first + steps, tokensAtOnce, [&](const Val &from) {
-    std::array<Vals, tokensAtOnce> inputs, others;
-    Vals sequences;
-    for (int i = 0; i < tokensAtOnce; ++i) {
-      const Val token = min(from + i, tokens - 1);
-      inputs[i] = readStored(k, address("x", token), conv.dtype, conv.run);
-      if (beside)
-        others[i] = readStored(k, address(beside, token), conv.dtype, conv.run);
-    }
+void Strip::walk(const Val &steps, const char *beside, const Val &usual,
+                 function_ref<void(const Token &)> body) {
+  // Each turn starts the next one's loads.
+  const auto readAhead = [&](const Val &from) {
+    Vals stored;
     for (int i = 0; i < tokensAtOnce; ++i)
-      sequences.push_back(sequenceOf(min(from + i, tokens - 1)));
-    for (int i = 0; i < tokensAtOnce; ++i) {
-      *age = select(sequences[i] == *sequence, *age + 1, 0);
-      *sequence = sequences[i];
-      Token token{from + i,
-                  {floatsOf(inputs[i])},
-                  *age,
-                  (from + i < tokens) & (sequences[i] >= 0),
-                  beside ? floatsOf(others[i]) : Vals()};
-      for (int back = 1; back < conv.width; ++back)
-        token.inputs.emplace_back(window[back - 1].begin(), window[back - 1].end());
-      // A token of another sequence stays out of every later one's reach too.
-      for (Vals &earlier : llvm::drop_begin(token.inputs))
-        for (Val &x : earlier)
-          x = select(token.age > &earlier - &token.inputs[1], x, 0.0);
-      body(token);
-      for (int back = 1; back < conv.width; ++back)
-        llvm::copy(token.inputs[back - 1], window[back - 1].begin());
-    }
+      for (const char *tensor : {"x", beside})
+        if (tensor)
+          stored.append(readStored(k,
+                                   address(tensor, min(from + i, min(first + steps, tokens) - 1)),
+                                   conv.dtype, conv.run));
+    return stored;
+  };
+  k.when(steps > 0, [&] {
+    const Vals opening = readAhead(first);
+    std::vector<Var> ahead(opening.begin(), opening.end());
+    k.forRange(first, first + steps, tokensAtOnce, [&](const Val &from) {
+      const Vals stored(ahead.begin(), ahead.end());
+      llvm::copy(readAhead(from + tokensAtOnce), ahead.begin());
+      Vals sequences;
+      Val plain = usual & (from + tokensAtOnce <= first + count) & (*age >= conv.width - 1) &
+                  (*sequence >= 0);
+      for (int i = 0; i < tokensAtOnce; ++i) {
+        sequences.push_back(sequenceOf(min(from + i, tokens - 1)));
+        plain = plain & (sequences[i] == *sequence);
+      }
+      const auto takeAll = [&](bool arePlain) {
+        ArrayRef<Val> rest = stored;
+        const size_t each = stored.size() / tokensAtOnce / (beside ? 2 : 1);
+        const auto next = [&] {
+          return floatsOf(Vals(std::exchange(rest, rest.drop_front(each)).take_front(each)));
+        };
+        for (int i = 0; i < tokensAtOnce; ++i) {
+          Token token{.index = from + i, .inputs = {next()}, .plain = arePlain};
+          token.beside = beside ? next() : Vals();
+          slide(token, sequences[i]);
+          body(token);
+        }
+      };
+      k.when(plain, [&] { takeAll(true); }, [&] { takeAll(false); });
+    });
   });
+}
+
+void Strip::slide(Token &token, const Val &ofSequence) {
+  *age = token.plain ? k.i32(conv.width) : select(ofSequence == *sequence, *age + 1, 0);
+  *sequence = ofSequence;
+  token.age = *age;
+  token.exists = token.holds((token.index < tokens) & (ofSequence >= 0));
+  // A token of another sequence stays out of every later one's reach too.
+  for (int back = 1; back < conv.width; ++back)
+    token.inputs.push_back(llvm::map_to_vector<4>(
+        window[back - 1], [&](const Val &x) { return select(token.age >= back, x, 0.0); }));
+  for (int back = 1; back < conv.width; ++back)
+    llvm::copy(token.inputs[back - 1], window[back - 1].begin());
 }
 
 Vals Strip::convolve(const Token &token) const {

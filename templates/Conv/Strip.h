@@ -44,13 +44,19 @@ public:
     Val age;                  ///< How many tokens of its sequence come before it, at least.
     Val exists;               ///< False past the end, and for padding.
     Vals beside;              ///< Of the tensor that the walk reads beside `x`.
+    /// Known to be the strip's own, in a `usual` walk, with a whole window of its own sequence.
+    bool plain;
+
+    /// For a condition that holds of any plain token.
+    Val holds(const Val &condition) const { return plain ? index.emitter().flag(true) : condition; }
   };
 
   /// Fills the window with what comes before the strip. `state` gives the input so many tokens
   /// before the sequence's first, for one of the run's channels.
   void start(llvm::function_ref<Val(int back, int channel)> state = nullptr);
   /// Slides it over `count` tokens.
-  void walk(const Val &count, const char *beside, llvm::function_ref<void(const Token &)> body);
+  void walk(const Val &count, const char *beside, const Val &usual,
+            llvm::function_ref<void(const Token &)> body);
   /// Before the activation.
   Vals convolve(const Token &token) const;
   /// What multiplies the input so many tokens back.
@@ -73,6 +79,8 @@ private:
 
   Vals readRun(const Val &at, mlir::Type element) const;
   Val sequenceOf(const Val &token) const;
+  /// Moves the window on to a token that has its own input, and gives it the rest.
+  void slide(Token &token, const Val &ofSequence);
 
   Val batch, offset;
   Vals weights, bias;

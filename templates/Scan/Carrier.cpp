@@ -29,8 +29,12 @@ Carrier::Carrier(KernelBuilder &k, const Scan &scan, int stages, Direction direc
   add(Input::DOut, reversed || (hasOutput && scan.backward), chunkSize);
   add(Input::Inverse, scan.delta, chunkSize);
   add(Input::Scores, scores && scan.keepsScores(), chunkSize);
-  if ((scores || hasOutput) && !inputs.contains(Input::Scores))
+  if (scores && !scan.keepsScores())
     scratch = newBuffer(scan.operand);
+  if (!silent)
+    squareWriter.emplace(k, scan, chunkSize, hasOutput);
+  if (!silent && scan.backward)
+    stateWriter.emplace(k, scan, scan.depth);
   if (k.target.lanes == 1) // It has no wait to hide, and reads the rest where they lie.
     return;
   if (scan.byChannel)
@@ -93,11 +97,7 @@ Val Carrier::buffer(Input input) const {
 
 Val Carrier::column(Column which, bool down) const {
   const Type line = down ? k.perRow(square) : k.perCol(square);
-  if (!scan.normalises && (which == Column::QueryNorm || which == Column::KeyNorm))
-    return k.map(line, {}, [&](Val, Val, const Vals &) {
-      return Vals{which == Column::QueryNorm ? scan.scale.value(k) : k.f32(1)};
-    })[0];
-  if (k.target.lanes == 1)
+  if (k.target.lanes == 1 || chunk->isConstant(which))
     return chunk->read(which, line);
   const Val &held = buffers[columns.at(which)];
   return down ? k.loadTransposed(held, line) : k.load(held, line);
@@ -135,11 +135,9 @@ Val Carrier::shareScores() {
 
 Val Carrier::advance(const Val &state, const Chunk &of, const Val &slice, const Vals &held) {
   chunk = &of, buffers = held;
-  if (inputs.contains(Input::Scores)) // The output is not stored until they have been used.
-    scratch = buffer(Input::Scores);
-  if (scan.backward && !silent)
-    of.channels(direction == Direction::Forward ? Part::States : Part::DStates, slice)
-        .store(k, state);
+  if (stateWriter)
+    stateWriter->store(
+        state, of.channels(direction == Direction::Forward ? Part::States : Part::DStates, slice));
   return direction == Direction::Forward ? forward(state, slice) : reverse(state, slice);
 }
 
@@ -168,7 +166,7 @@ Val Carrier::forward(const Val &state, const Val &slice) {
   if (scan.delta)
     updates = k.wait(updates);
   if (scan.backward && !silent)
-    chunk->channels(Part::Updates, slice).store(k, updates);
+    squareWriter->store(updates, chunk->channels(Part::Updates, slice));
 
   const Val added = narrow(times(updates, factor(Column::KeyNorm, Column::ToEnd)));
   if (needsY)
@@ -196,14 +194,15 @@ void Carrier::finishOutput(const Val &y, const Val &slice) const {
   const Vals floats = {y, loaded(Input::Gates, scan.takesZ),
                        loaded(Input::Values, !scan.output.getArgument(lw::ScanV).use_empty())};
   if (!scan.backward)
-    return storeTransposed(mod.apply(square, floats), scratch, chunk->valueSlice("out", slice));
+    return squareWriter->storeTransposed(mod.apply(square, floats),
+                                         chunk->valueSlice("out", slice));
   const Vals gradients = mod.pullBack(loaded(Input::DOut, true), floats);
   if (scalesY)
-    storeTransposed(gradients[0], scratch, dOutOf(*chunk, slice, true));
+    squareWriter->storeTransposed(gradients[0], dOutOf(*chunk, slice, true));
   if (scan.takesZ)
-    storeTransposed(gradients[1], scratch, chunk->valueSlice("d_z", slice));
+    squareWriter->storeTransposed(gradients[1], chunk->valueSlice("d_z", slice));
   if (OutputSlopes(scan).passesV)
-    storeTransposed(gradients[2], scratch, chunk->valueSlice("d_v", slice));
+    squareWriter->storeTransposed(gradients[2], chunk->valueSlice("d_v", slice));
 }
 
 Val Carrier::reverse(const Val &gradient, const Val &slice) {
@@ -225,7 +224,7 @@ Val Carrier::reverse(const Val &gradient, const Val &slice) {
     next = k.matmul(narrow(dKnown), buffer(Input::KeysIn), next);
   }
   if (!silent)
-    chunk->channels(Part::DUpdates, slice).store(k, dUpdates);
+    squareWriter->store(dUpdates, chunk->channels(Part::DUpdates, slice));
   return scan.delta ? k.wait(next) : next;
 }
 

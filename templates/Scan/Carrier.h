@@ -3,6 +3,7 @@
 
 #include "templates/Scan/Feed.h"
 #include "templates/Scan/Kernels.h"
+#include "templates/Scan/TileWriter.h"
 
 #include <map>
 
@@ -43,6 +44,7 @@ private:
   std::map<Input, size_t> inputs;
   std::map<Column, size_t> columns;
   Val scratch;
+  std::optional<TileWriter> squareWriter, stateWriter;
 
   // Of the chunk in hand.
   const Chunk *chunk = nullptr;

@@ -2,9 +2,11 @@
 //
 // The gradient of the log decay at token t sums the terms whose decay spans t. That is a sum over
 // the tokens from t on, of what ends at each less what starts there.
+#include "templates/Scan/ChannelDecays.h"
 #include "templates/Scan/Feed.h"
 #include "templates/Scan/Kernels.h"
 #include "templates/Scan/Mods.h"
+#include "templates/Scan/TileWriter.h"
 
 using namespace mlir;
 
@@ -82,7 +84,7 @@ class ChunkGradients : ScanTiles {
 public:
   ChunkGradients(const Chunk &chunk, ScanFeed &feed)
       : ScanTiles(chunk.k, chunk.scan), chunk(chunk), feed(feed), turns(chunk),
-        line(k.perRow(square)), steps(chunk.read(Column::Step, line)),
+        writer(k, scan, chunkSize), line(k.perRow(square)), steps(chunk.read(Column::Step, line)),
         queryNorms(chunk.read(Column::QueryNorm, line)),
         keyNorms(chunk.read(Column::KeyNorm, line)), dScores(newBuffer(scan.operand)),
         dOverlaps(scan.delta ? newBuffer(scan.operand) : Val()), dSteps(k.fill(line, 0)),
@@ -112,9 +114,6 @@ private:
     Var dDecay;                   ///< S·dS, summed along one axis.
   };
 
-  Val minus(const Val &a, const Val &b) const {
-    return map({a, b}, [](Val, Val, const Vals &x) { return x[0] - x[1]; });
-  }
   Val sumFromHereOn(const Val &terms) const {
     return k.scan(tile::Reduction::Sum, terms, tile::Along::Cols, /*reverse=*/true);
   }
@@ -133,8 +132,8 @@ private:
         const Val dUpdates = k.loadTransposed(in[1], square);
         dSteps = plus(dSteps, rowDots(dUpdates, k.load(in[0])));
         const Val dValues = times(dUpdates, steps);
-        chunk.valueSlice("d_v", v).store(
-            k, OutputSlopes(scan).passesV ? plus(dValues, k.load(in[2])) : dValues);
+        writer.store(OutputSlopes(scan).passesV ? plus(dValues, k.load(in[2])) : dValues,
+                     chunk.valueSlice("d_v", v));
       });
     });
     if (scan.byChannel && scan.delta)
@@ -143,14 +142,12 @@ private:
 
     const Type across = k.perCol(square);
     Val weights =
-        k.map(square, {chunk.read(Column::KeyNorm, across)}, [](Val row, Val col, const Vals &x) {
-          return Vals{select(col <= row, x[0], 0.0)};
-        })[0];
-    if (!scan.byChannel)
-      weights =
-          times(weights,
-                decayBetween({chunk.read(Column::High, line), chunk.read(Column::Low, line),
-                              chunk.read(Column::High, across), chunk.read(Column::Low, across)}));
+        scan.byChannel
+            ? masked(k.fill(square, 1), [](Val row, Val col) { return col <= row; })
+            : decayBetween({chunk.read(Column::High, line), chunk.read(Column::Low, line),
+                            chunk.read(Column::High, across), chunk.read(Column::Low, across)});
+    if (scan.normalises)
+      weights = times(weights, chunk.read(Column::KeyNorm, across));
     ofScores = times(times(ofScores, weights), queryNorms);
     share(ofScores, dScores);
     if (scan.delta) {
@@ -230,11 +227,10 @@ private:
 
   void finishChannels(const Val &c, const StateTerms &terms, const Val &queries, const Val &keys) {
     const ScanMod gate = ScanMod::gateOf(chunk, c);
-    const Val logs = newBuffer(scan.fine);
-    share(gate.apply(square, {}, logTwoOfDecay), logs);
+    const ChannelDecays decays(k, scan, gate.apply(square, {}, logTwoOfDecay));
 
-    Var dKeys = times(times(terms.dAdded, keyNorms), decayToEnd(logs));
-    const Val fromStart = decayFromStart(logs);
+    Var dKeys = times(times(terms.dAdded, keyNorms), decays.toEnd());
+    const Val fromStart = decays.fromStart();
     Var dQueries = times(times(terms.dQueries, queryNorms), fromStart);
     const Val added = times(dKeys, k.load(keys));
     const Val whole = k.map(k.perCol(square), {}, [&](Val, Val col, const Vals &) {
@@ -251,35 +247,27 @@ private:
       dKeys = minus(dKeys, times(dKnown, steps));
     }
 
-    const Val diagonal = rowSums(map({k.load(dScores)}, [](Val row, Val col, const Vals &x) {
-      return select(row == col, x[0], 0.0);
-    }));
-    dQueries = plus(dQueries, times(k.load(keys), diagonal));
-    dKeys = plus(dKeys, times(k.load(queries), diagonal));
-    const Val decayedQueries = newBuffer(scan.operand), decayedKeys = newBuffer(scan.operand);
-    k.forRange(k.i32(0), chunkLevels, 1, [&](const Val &level) {
-      const Val decay = decayToMiddle(logs, level);
-      share(times(decay, k.load(queries)), decayedQueries);
-      share(times(decay, k.load(keys)), decayedKeys);
-      const auto asLater = [&](const Val &pairs) {
-        return masked(k.load(pairs), [&](Val row, Val col) { return areSplitAt(level, row, col); });
-      };
-      const auto asEarlier = [&](const Val &pairs) {
-        return masked(k.loadTransposed(pairs, square),
-                      [&](Val row, Val col) { return areSplitAt(level, col, row); });
-      };
+    const Val laterSide = newBuffer(scan.operand), earlierKeys = newBuffer(scan.operand);
+    decays.forEachPass([&](const ChannelDecays::Pass &pass) {
+      share(times(pass.earlier, k.load(keys)), earlierKeys);
       // What a pair adds at its later token and takes at its earlier one are the same product.
-      const Val ofQueries = product(asLater(dScores), decayedKeys);
-      dQueries = plus(dQueries, times(ofQueries, decay));
-      net = plus(net, times(ofQueries, k.load(decayedQueries)));
-      Val ofKeys = product(asEarlier(dScores), decayedQueries);
+      const auto addPairs = [&](const Val &pairs, const Val &later, Var &dLater) {
+        share(times(pass.later, k.load(later)), laterSide);
+        const Val ofLater = product(
+            masked(k.load(pairs), [&](Val row, Val col) { return pass.pairsBack(row, col); }),
+            earlierKeys);
+        dLater = plus(dLater, times(ofLater, pass.later));
+        net = plus(net, times(ofLater, k.load(laterSide)));
+        const Val ofEarlier =
+            product(masked(k.loadTransposed(pairs, square),
+                           [&](Val row, Val col) { return pass.pairsOn(row, col); }),
+                    laterSide);
+        dKeys = plus(dKeys, times(ofEarlier, pass.earlier));
+        net = minus(net, times(ofEarlier, k.load(earlierKeys)));
+      };
+      addPairs(dScores, queries, dQueries);
       if (scan.delta)
-        ofKeys = product(asLater(dOverlaps), decayedKeys,
-                         product(asEarlier(dOverlaps), decayedKeys, ofKeys));
-      dKeys = plus(dKeys, times(ofKeys, decay));
-      net = map({net, ofKeys, k.load(decayedKeys)}, [&](Val row, Val, const Vals &x) {
-        return fma(x[1] * x[2], select((row >> level & 1) == 1, 1.0, -1.0), x[0]);
-      });
+        addPairs(dOverlaps, keys, dKeys);
     });
     keep(Part::DQueries, "d_q", c, dQueries);
     keep(Part::DKeys, "d_k", c, dKeys);
@@ -292,15 +280,17 @@ private:
     const Val firstCol = c * scan.keyWidth, partial = k.intArgument(needsGroupSums(scan)) != 0;
     const RowSource own = chunk.block(part, k.i32(0), chunkSize, firstCol, scan.keyWidth);
     const RowSource final = chunk.grouped(name, firstCol, scan.keyWidth);
-    k.store(gradient, scan.dtype, scan.keyWidth, [&](Val token) {
+    const auto either = [&](Val token) {
       return Access{select(partial, own.row(token).address, final.row(token).address),
                     chunk.has(token)};
-    });
+    };
+    writer.store(gradient, {scan.dtype, scan.keyWidth, either});
   }
 
   const Chunk &chunk;
   ScanFeed &feed;
   GradientTurns turns;
+  TileWriter writer;
   Type line;
   Val steps, queryNorms, keyNorms;
   Val dScores, dOverlaps; ///< Buffers, with the gradients of q·k and k·k.

@@ -1,6 +1,8 @@
 // A block takes one chunk of one head.
+#include "templates/Scan/ChannelDecays.h"
 #include "templates/Scan/Kernels.h"
 #include "templates/Scan/Mods.h"
+#include "templates/Scan/TileWriter.h"
 
 using namespace mlir;
 
@@ -11,8 +13,7 @@ class Preparation : ScanTiles {
 public:
   Preparation(KernelBuilder &k, const Scan &scan, const Chunk &chunk)
       : ScanTiles(k, scan), chunk(chunk), line(k.perRow(square)), overlaps(k.fill(square, 0)),
-        scores(overlaps), querySquares(k.fill(line, 0)), keySquares(querySquares),
-        diagonal(querySquares) {}
+        scores(overlaps), querySquares(k.fill(line, 0)), keySquares(querySquares) {}
 
   void run() {
     // These reads travel while the queries and keys do.
@@ -30,14 +31,14 @@ public:
       return Vals{scan.scale.value(k)};
     })[0]);
     const Val keyNorms = norms(keySquares);
-    chunk.write(Column::QueryNorm, queryNorms);
-    chunk.write(Column::KeyNorm, keyNorms);
-    const Val stepsOfKeys = times(keyNorms, steps);
+    if (scan.normalises) {
+      chunk.write(Column::QueryNorm, queryNorms);
+      chunk.write(Column::KeyNorm, keyNorms);
+    }
+    const Val minusSteps =
+        map({keyNorms, steps}, [](Val, Val, const Vals &x) { return -x[0] * x[1]; });
     if (!scan.keepsScores())
       return;
-    if (scan.byChannel)
-      scores = map({scores, diagonal},
-                   [](Val row, Val col, const Vals &x) { return select(row == col, x[1], x[0]); });
     scores = times(scores, queryNorms);
     if (!scan.byChannel)
       weighPairs(decayBetween({logs[0], logs[1], across(logs[0]), across(logs[1])}));
@@ -49,7 +50,7 @@ public:
     const Val lower = masked(overlaps, [](Val row, Val col) { return col < row; });
     if (scan.byChannel && scan.backward)
       chunk.whole(Part::Overlaps).store(k, times(lower, keyNorms));
-    chunk.whole(Part::Inverse).store(k, invert(times(lower, stepsOfKeys)));
+    chunk.whole(Part::Inverse).store(k, invert(times(lower, minusSteps)));
   }
 
 private:
@@ -119,47 +120,50 @@ private:
     k.sync();
     const auto [queries, keys] = gather(slice * scan.keyWidth, scan.keyWidth, chunkSize);
     const Val own = ScanMod::gateOf(chunk, slice).apply(square, {}, logTwoOfDecay);
-    const Val logs = newBuffer(scan.fine);
-    share(own, logs);
-    const auto keep = [&](Part part, int rows, const Val &tile) {
-      chunk.block(part, k.i32(0), rows, slice * scan.keyWidth, scan.keyWidth).store(k, tile);
+    const ChannelDecays decays(k, scan, own);
+    const auto rowsOf = [&](Part part, int rows) {
+      return chunk.block(part, k.i32(0), rows, slice * scan.keyWidth, scan.keyWidth);
     };
-    keep(Part::Decays, 1, k.map({colSums(own)}, [](const Vals &x) { return exp2(x[0]); }));
-    const Val fromStart = decayFromStart(logs);
-    keep(Part::DecayedQueries, chunkSize, times(fromStart, k.load(queries)));
+    rowsOf(Part::Decays, 1).store(k, k.map({colSums(own)}, [](const Vals &x) {
+      return exp2(x[0]);
+    }));
+    const TileWriter writer(k, scan, chunkSize);
+    const Val fromStart = decays.fromStart();
+    writer.store(times(fromStart, k.load(queries)), rowsOf(Part::DecayedQueries, chunkSize));
     if (scan.delta)
-      keep(Part::KeysFromStart, chunkSize, times(fromStart, k.load(keys)));
-    keep(Part::KeysToEnd, chunkSize, times(decayToEnd(logs), k.load(keys)));
-    diagonal = plus(diagonal, rowDots(k.load(queries), k.load(keys)));
+      writer.store(times(fromStart, k.load(keys)), rowsOf(Part::KeysFromStart, chunkSize));
+    writer.store(times(decays.toEnd(), k.load(keys)), rowsOf(Part::KeysToEnd, chunkSize));
 
     const Val decayedKeys = newBuffer(scan.operand);
-    k.forRange(k.i32(0), chunkLevels, 1, [&](const Val &level) {
-      const Val decay = decayToMiddle(logs, level);
-      share(times(decay, k.load(keys)), decayedKeys);
+    decays.forEachPass([&](const ChannelDecays::Pass &pass) {
+      share(times(pass.earlier, k.load(keys)), decayedKeys);
       const auto addPairs = [&](Var &sums, const Val &later) {
-        sums = map({sums, product(later, transposed(decayedKeys))},
-                   [&](Val row, Val col, const Vals &x) {
-                     return select(areSplitAt(level, row, col), x[0] + x[1], x[0]);
-                   });
+        sums =
+            map({sums, product(narrow(times(pass.later, k.load(later))), transposed(decayedKeys))},
+                [&](Val row, Val col, const Vals &x) {
+                  return select(pass.pairsBack(row, col), x[0] + x[1], x[0]);
+                });
       };
-      addPairs(scores, narrow(times(decay, k.load(queries))));
+      addPairs(scores, queries);
       if (scan.delta)
-        addPairs(overlaps, decayedKeys);
+        addPairs(overlaps, keys);
     });
   }
 
-  /// The inverse of I + `lower`, from those of its diagonal blocks, which double in size. Unlike a
+  /// The inverse of I − `lower`, from those of its diagonal blocks, which double in size. Unlike a
   /// power series, that stays accurate when keys repeat.
   Val invert(const Val &lower) const {
     const Val whole = newBuffer(scan.fine), blocks = newBuffer(scan.fine);
     k.put(k.convert(lower, scan.fine), whole);
     Var inverse = map({lower}, [&](Val row, Val col, const Vals &x) {
-      return select(areSplitAt(k.i32(0), row, col), -x[0], select(row == col, 1.0, 0.0));
+      return select((row ^ col) == 1, x[0], select(row == col, 1.0, 0.0));
     });
     k.forRange(k.i32(1), chunkLevels, 1, [&](const Val &level) {
       share(inverse, blocks);
-      const Val corners = map({product(blocks, whole)}, [&](Val row, Val col, const Vals &x) {
-        return select(areSplitAt(level, row, col), -x[0], 0.0);
+      // The product is 0 above the diagonal. Adjacent columns share a test.
+      const Val half = 1 << level;
+      const Val corners = masked(product(blocks, whole), [&](Val row, Val col) {
+        return (((row ^ half) ^ (col & -2)) & -half) == 0;
       });
       inverse = product(k.convert(corners, scan.fine), blocks, inverse);
     });
@@ -169,7 +173,7 @@ private:
   const Chunk &chunk;
   Type line;
   Var overlaps, scores; ///< Of keys with keys and of queries with keys, so far.
-  Var querySquares, keySquares, diagonal;
+  Var querySquares, keySquares;
 };
 
 } // namespace

@@ -162,6 +162,10 @@ RowSource Chunk::channels(Part part, const Val &slice) const {
 }
 
 Val Chunk::read(Column column, Type line) const {
+  if (isConstant(column))
+    return k.map(line, {}, [&](Val, Val, const Vals &) {
+      return Vals{column == Column::QueryNorm ? scan.scale.value(k) : k.f32(1)};
+    })[0];
   const bool down = tile::shapeOf(line).col == 1;
   const Val start = address(Part::Columns, k.i32(static_cast<int>(column)), k.i32(0));
   return k.map(line, {}, [&](Val at, Val col, const Vals &) {

@@ -149,6 +149,9 @@ struct Chunk {
   /// Of a part with a row for each value channel.
   RowSource channels(Part part, const Val &slice) const;
 
+  bool isConstant(Column column) const {
+    return !scan.normalises && (column == Column::QueryNorm || column == Column::KeyNorm);
+  }
   /// A column as a tile of one row, or of one column.
   Val read(Column column, mlir::Type line) const;
   void write(Column column, const Val &perRow) const;

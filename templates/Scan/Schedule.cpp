@@ -36,8 +36,12 @@ LogicalResult addChunks(Scheduler &scheduler, const Scan &scan) {
   for (int stages = target.roles ? 3 : 1; stages > 0; --stages)
     list.push_back({{"chunks"}, stages});
   for (ScanSchedule &candidate : list) {
-    if (target.roles)
-      candidate.gradientStages = target.movesRegisters ? 5 : scan.byChannel ? 1 : 2;
+    if (target.movesRegisters) {
+      candidate.gradientResidents = scan.byChannel ? 1 : 2;
+      candidate.gradientStages = scan.byChannel ? 5 : 3;
+    } else if (target.roles) {
+      candidate.gradientStages = scan.byChannel ? 1 : 2;
+    }
     // Joining segments takes a buffer that is the square of the keys' channels.
     if (scan.delta && scan.depth * scan.depth * tile::bytesOf(scan.operand) >= target.sharedBytes)
       candidate.segments = 1;

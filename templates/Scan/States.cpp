@@ -1,6 +1,7 @@
 #include "templates/Scan/States.h"
 
 #include "templates/Scan/Kernels.h"
+#include "templates/Scan/Tiles.h"
 
 #include <cmath>
 
@@ -63,6 +64,26 @@ void buildScanCheck(ModuleOp variant, const Scan &scan) {
   });
 }
 
+Type StateSlice::type() const {
+  using tile::Axis;
+  if (!streams)
+    return k.tileType(chunkSize, scan.depth);
+  constexpr int run = 4;
+  const int across = !scan.vFirst ? chunkSize / run : scan.depth % (8 * run) == 0 ? 8 : 4;
+  const int down = chunkThreads(k.target) / across;
+  tile::Layout layout;
+  if (scan.vFirst)
+    layout = {{{across, Axis::Col, run}, {down, Axis::Row, 1}},
+              {{run, Axis::Col, 1},
+               {scan.depth / run / across, Axis::Col, run * across},
+               {chunkSize / down, Axis::Row, down}}};
+  else
+    layout = {{{across, Axis::Row, run}, {down, Axis::Col, scan.depth / down}},
+              {{run, Axis::Row, 1}, {scan.depth / down, Axis::Col, 1}}};
+  std::erase_if(layout.values, [](const tile::Mode &mode) { return mode.size == 1; });
+  return k.tileType(layout);
+}
+
 Val StateSlice::startIn(const std::string &tensor, const Val &slot) const {
   const Val offset = slot.u64() * k.wideArgument(tensor + ".stride[0]") +
                      head.u64() * k.wideArgument(tensor + ".stride[1]") +
@@ -72,16 +93,19 @@ Val StateSlice::startIn(const std::string &tensor, const Val &slot) const {
 
 Val StateSlice::read(const Val &start, Type element, int rows, int rowStride, int colStride) const {
   const int cols = scan.keyDim, bytes = tile::bytesOf(element);
-  if (k.target.lanes == 1) { // Whole rows are vectors.
+  // A buffer makes whole rows vectors.
+  if (k.target.lanes == 1 || (streams && chunkSize * scan.depth * bytes < k.target.sharedBytes)) {
     const bool down = colStride > 1;
     const int height = down ? scan.depth : chunkSize, stride = std::max(rowStride, colStride);
-    const Val buffer = k.alloc(1, height, down ? chunkSize : scan.depth, k.getF32Type());
+    const Val buffer =
+        k.alloc(1, height, down ? chunkSize : scan.depth, streams ? element : k.getF32Type());
     RowSource{element, down ? rows : cols,
               [&](Val at) {
                 return Access{start + (at * (stride * bytes)).u64(), at < (down ? cols : rows)};
               }}
         .gather(k, buffer);
-    return down ? k.transpose(k.load(buffer)) : k.load(buffer);
+    return k.map({down ? k.loadTransposed(buffer, type()) : k.load(buffer, type())},
+                 [](const Vals &x) { return x[0].f32(); });
   }
   const Val values = k.map(type(), {}, [&](Val row, Val col, const Vals &) {
     const Val inRow = rows < chunkSize ? min(row, rows - 1) : row;
@@ -124,7 +148,7 @@ void StateSlice::store(const Val &state, const std::string &tensor, const Val &s
   const int stride = (scan.vFirst ? scan.keyDim : scan.valueDim) * tile::bytesOf(scan.stateType);
   k.when(sound & hasSlot(k, tensor, slot), [&] {
     const Val start = startIn(tensor, slot);
-    if (!scan.vFirst && k.target.lanes > 1)
+    if (!scan.vFirst && k.target.lanes > 1 && !streams)
       return scatter(state, start);
     const Val stored = scan.vFirst ? state : k.transpose(state);
     const bool padded = rows < tile::shapeOf(stored.type()).row;

@@ -23,11 +23,13 @@ private:
 
 class StateSlice {
 public:
-  StateSlice(KernelBuilder &k, const Scan &scan, const Val &head, const Val &slice)
-      : k(k), scan(scan), head(head), slice(slice) {}
+  /// One that no matmul takes is laid out so that it moves in whole cache lines.
+  StateSlice(KernelBuilder &k, const Scan &scan, const Val &head, const Val &slice,
+             bool forMatmul = true)
+      : k(k), scan(scan), head(head), slice(slice), streams(!forMatmul && k.target.lanes > 1) {}
 
   /// It has a row for each value channel.
-  mlir::Type type() const { return k.tileType(chunkSize, scan.depth); }
+  mlir::Type type() const;
   /// NaN unless `sound`.
   Val load(const std::string &tensor, const Val &slot, const Val &sound) const;
   void store(const Val &state, const std::string &tensor, const Val &slot, const Val &sound) const;
@@ -42,6 +44,7 @@ private:
   KernelBuilder &k;
   const Scan &scan;
   Val head, slice;
+  bool streams;
 };
 
 } // namespace lanewise

@@ -112,13 +112,13 @@ void buildScanSteps(ModuleOp variant, const Scan &scan) {
   KernelBuilder k(variant, "scan_steps", scan.target, chunkThreads(scan.target),
                   llvm::formatv("{0} * {1} * {2}", scan.rows, scan.heads, scan.valueSlices()));
   if (scan.depth <= 2 * chunkSize)
-    setResidents(k, 3);
+    setResidents(k, 4);
   const Val slice = k.blockId() % scan.valueSlices(), pair = k.blockId() / scan.valueSlices();
   const Val heads = k.intArgument(scan.heads), head = pair % heads;
   ContentCheck check(k);
   const ScanRow row = scan.row(check, pair / heads);
   const StateSlots slots(check, scan, row);
-  const StateSlice held(k, scan, head, slice);
+  const StateSlice held(k, scan, head, slice, /*forMatmul=*/false);
   Var state = held.load("initial_state", slots.source, slots.sound);
   // A row of no tokens still has one turn, to hand its state on.
   k.forRange(

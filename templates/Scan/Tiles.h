@@ -19,12 +19,6 @@ inline void setResidents(KernelBuilder &k, int blocks) {
 /// Halving a chunk so many times leaves single tokens.
 constexpr int chunkLevels = 6;
 
-/// Whether tokens `later` and `earlier` are in the two halves of one run of `2 << level` tokens.
-inline Val areSplitAt(const Val &level, const Val &later, const Val &earlier) {
-  const Val half = 1 << level;
-  return isBelow(earlier - (later & -(2 * half)), later & half);
-}
-
 class ScanTiles {
 public:
   ScanTiles(KernelBuilder &k, const Scan &scan)
@@ -35,6 +29,7 @@ public:
   Val map(llvm::ArrayRef<Val> inputs, Formula2D body) const;
   Val times(const Val &tile, const Val &factor) const;
   Val plus(const Val &tile, const Val &term) const;
+  Val minus(const Val &tile, const Val &term) const;
   /// `tile`, with zeros where `keeps` does not hold of the row and the column.
   Val masked(const Val &tile, llvm::function_ref<Val(Val, Val)> keeps) const;
   Val rowSums(const Val &tile) const {
@@ -53,20 +48,10 @@ public:
   Val newBuffer(mlir::Type element) const { return k.alloc(1, chunkSize, chunkSize, element); }
   /// Rounds `tile` into a buffer that matmuls may have read, and may read next.
   void share(const Val &tile, const Val &buffer) const;
-  /// Stores a square tile's transpose, by way of `buffer`.
-  void storeTransposed(const Val &tile, const Val &buffer, const RowSource &rows) const;
 
   /// The decay from each column's token to each row's, and 0 above the diagonal. The inputs are
   /// `High` and `Low` for each row, and then for each column.
   Val decayBetween(llvm::ArrayRef<Val> logs) const;
-  /// With decay by channel: each token's decay over the tokens of which `spans` holds, given it and
-  /// them. `logs` has the chunk's log decays in base 2. A sum of them cancels nothing.
-  Val decayOver(const Val &logs, llvm::function_ref<Val(Val, Val)> spans) const;
-  Val decayFromStart(const Val &logs) const;
-  Val decayToEnd(const Val &logs) const;
-  /// The decay between each token and the middle of its run of `2 << level` tokens. For two that
-  /// `areSplitAt` the level, the product of theirs is the decay between them. None is above 1.
-  Val decayToMiddle(const Val &logs, const Val &level) const;
 
   KernelBuilder &k;
   const Scan &scan;

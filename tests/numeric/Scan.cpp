@@ -115,6 +115,14 @@ TEST_P(Scan, GatesAtTheirLimits) {
   }
 }
 
+// Each side of where a pivot stops serving 64 tokens, and 16.
+TEST_P(Scan, ChannelGatesOfEachSteepness) {
+  for (const double log : {-1.25, -1.35, -5.1, -5.3})
+    expectBothPasses(64, kda, tokens(1, 1, 1, 100), [&](Case &call) {
+      call["g"].generate([&](const Dims &at, int64_t) { return at[3] % 2 == 0 ? log : -0.01; });
+    });
+}
+
 TEST_P(Scan, OneKeyRepeated) {
   for (const std::string &keys : {gatedDelta, kda})
     expectBothPasses(64, keys, tokens(1, 1, 1, 4096), [](Case &call) {

@@ -110,7 +110,11 @@ void GpuLowering::lower(tile::LoadOp op) {
 void GpuLowering::lower(tile::PutOp op) {
   writeTile(scalar(op.getBuffer()), layoutOf(op.getInput()),
             tile::bytesOf(op.getBuffer().getType().getElement()), partsOf(op.getInput()));
-  if (!isColumn(op.getBuffer()))
+  const bool threadsAloneRead =
+      op.getBuffer().getDefiningOp<tile::AllocOp>() &&
+      llvm::all_of(op.getBuffer().getUsers(),
+                   llvm::IsaPred<tile::PutOp, tile::LoadOp, tile::PickOp>);
+  if (!isColumn(op.getBuffer()) && !threadsAloneRead)
     fenceForMatmul();
 }
 

@@ -69,6 +69,8 @@ protected:
   // Layouts.cpp
   /// This thread's elements of the buffer at `base`, which has the layout's shape.
   virtual Vals readTile(const Val &base, const tile::Layout &layout, mlir::Type element);
+  /// `parts` are elements of so many bytes, or words of them.
+  virtual void writeTile(const Val &base, const tile::Layout &layout, int bytes, const Vals &parts);
 
   // Stores.cpp
   using Write = llvm::function_ref<void(const Val &address, llvm::ArrayRef<Val> values)>;
@@ -107,8 +109,6 @@ private:
   void lower(tile::ConvertLayoutOp op);
   /// True in one of the threads that hold copies of the same elements.
   Val isOwner(const tile::Layout &layout);
-  /// `parts` are elements of so many bytes, or words of them.
-  void writeTile(const Val &base, const tile::Layout &layout, int bytes, const Vals &parts);
   Vals shuffleLayout(mlir::Value input, const tile::Shuffles &plan);
 
   // Stores.cpp

@@ -17,7 +17,7 @@ struct Combiner {
   Val operator()(const Val &x, const Val &y) const {
     if (!x.exists() || !y.exists())
       return x.exists() ? x : y;
-    return kind == tile::Reduction::Max ? max(x, y) : x + y;
+    return kind == tile::Reduction::Max ? max(x, y) : fusibleSum(x, y);
   }
   double identity() const { return kind == tile::Reduction::Max ? -INFINITY : -0.0; }
   void addIf(Val &total, const Val &counts, const Val &x) const {

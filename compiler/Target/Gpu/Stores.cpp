@@ -45,8 +45,13 @@ void GpuLowering::forEachRun(tile::StoreOp op, int run, bool everyLane, Write wr
 }
 
 void GpuLowering::storeEach(tile::StoreOp op) {
-  forEachRun(op, 1, /*everyLane=*/false, [&](const Val &address, ArrayRef<Val> x) {
-    store(address, op.getElement().isF32() ? x[0] : pack(x, op.getElement())[0].to(e.getI16Type()));
+  const int adjacent = layoutOf(op.getInput()).runAlong(tile::Axis::Col);
+  const int run = !op.scatters() && adjacent % 4 == 0 && op.getCols() % 4 == 0 ? 4 : 1;
+  forEachRun(op, run, /*everyLane=*/false, [&](const Val &address, ArrayRef<Val> x) {
+    if (op.getElement().isF32())
+      return store(address, x);
+    const Vals words = pack(x, op.getElement());
+    store(address, run > 1 ? words : Vals{words[0].to(e.getI16Type())});
   });
 }
 

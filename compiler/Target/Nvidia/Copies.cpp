@@ -31,30 +31,51 @@ void NvidiaLowering::lower(tile::TmaLoadOp op) {
   });
 }
 
+Val NvidiaLowering::matrixOffset(const tile::Layout &layout, bool transposed,
+                                 const Val &col) const {
+  const auto [height, width] = layout.shape();
+  const Swizzle buffer{height, 2 * width};
+  const int down = (transposed ? width : height) / 16;
+  const Val lane = thread % lanes;
+  const Val firstRow = (down * lanes == layout.threadCount() ? warp : warp % down) * 16;
+  return transposed ? buffer.offset(lane / 16 * 8 + lane % 8 + col, (firstRow + (lane & 8)) * 2)
+                    : buffer.offset(firstRow + lane % 16, lane / 16 * 16 + 2 * col);
+}
+
 /// Where the layout is a matmul's left operand or its transpose, each ldmatrix brings 16 columns of
 /// the warp's 16 rows.
 Vals NvidiaLowering::readTile(const Val &base, const tile::Layout &layout, Type element) {
   const bool transposed = layout.runAlong(tile::Axis::Row) > 1;
   const tile::Layout operand = transposed ? layout.transposed() : layout;
-  const auto [rows, cols] = operand.shape();
-  const int across = groupsAcross(operand, /*operand=*/true);
-  if (tile::bytesOf(element) != 2 || across == 0 || cols % 16 != 0)
+  const int cols = operand.shape().col;
+  if (tile::bytesOf(element) != 2 || groupsAcross(operand, /*operand=*/true) == 0 || cols % 16 != 0)
     return GpuLowering::readTile(base, layout, element);
 
-  const Swizzle buffer{layout.shape().row, 2 * layout.shape().col};
-  const Val lane = thread % lanes;
-  const Val firstRow = (across == 1 ? warp : warp % (rows / 16)) * 16;
-  const Val row = transposed ? lane / 16 * 8 + lane % 8 : firstRow + lane % 16;
   Vals values;
   for (int col = 0; col < cols; col += 16) {
-    const Val offset = transposed ? buffer.offset(row + col, (firstRow + (lane & 8)) * 2)
-                                  : buffer.offset(row, lane / 16 * 16 + 2 * col);
+    const Val offset = matrixOffset(layout, transposed, e.i32(col));
     auto load =
         e.make<ptx::LdMatrixOp>(SmallVector<Type>(4, e.getI32Type()), base + offset, transposed);
     for (const Val &word : e.wrapAll(load.getResults()))
       values.append({extract(word, 0, element), extract(word, 1, element)});
   }
   return values;
+}
+
+void NvidiaLowering::writeTile(const Val &base, const tile::Layout &layout, int bytes,
+                               const Vals &parts) {
+  const bool transposed = layout.runAlong(tile::Axis::Row) > 1;
+  const tile::Layout result = transposed ? layout.transposed() : layout;
+  const auto [rows, cols] = result.shape();
+  const int across = groupsAcross(result);
+  if (!isHopper(target) || bytes != 2 || across == 0 || cols % (16 * across) != 0)
+    return GpuLowering::writeTile(base, layout, bytes, parts);
+
+  const Vals words = parts[0].type().isInteger(32) ? parts : join(parts, e.getI32Type());
+  const Val firstCol = across == 1 ? e.i32(0) : warp / (rows / 16) * (cols / across);
+  for (int col = 0; col < cols / across; col += 16)
+    e.make<ptx::StMatrixOp>(base + matrixOffset(layout, transposed, firstCol + col),
+                            valuesOf(ArrayRef(words).slice(col / 4, 4)), transposed);
 }
 
 void NvidiaLowering::lower(tile::PickOp op) {

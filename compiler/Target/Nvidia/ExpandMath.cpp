@@ -34,6 +34,14 @@ constexpr MathUnit unit = {.exp2 = approx<Function::Ex2>,
                            .cos = ofTurns<Function::Cos>,
                            .tanh = approx<Function::Tanh>};
 
+/// As a shift, it merges with the unpacking of a pair into one instruction.
+Val widenBf16(Emitter &e, Operation *op) {
+  auto widen = dyn_cast<arith::ExtFOp>(op);
+  if (!widen || !widen.getIn().getType().isBF16() || !widen.getType().isF32())
+    return {};
+  return (e.wrap(widen.getIn()).as(e.getI16Type()).i32() << 16).as(e.getF32Type());
+}
+
 struct ExpandNvidiaMath : impl::ExpandNvidiaMathBase<ExpandNvidiaMath> {
   using Base::Base;
 
@@ -41,8 +49,10 @@ struct ExpandNvidiaMath : impl::ExpandNvidiaMathBase<ExpandNvidiaMath> {
     const Target *chip = findChip(getOperation(), target);
     if (!chip)
       return signalPassFailure();
-    expandMath(getOperation(), unit,
-               [&](Emitter &e, Operation *op) { return expandE4m3(*chip, e, op); });
+    expandMath(getOperation(), unit, [&](Emitter &e, Operation *op) {
+      const Val widened = widenBf16(e, op);
+      return widened.exists() ? widened : expandE4m3(*chip, e, op);
+    });
   }
 };
 

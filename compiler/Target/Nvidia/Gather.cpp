@@ -5,6 +5,13 @@ using namespace mlir;
 
 namespace lanewise {
 
+Operation *NvidiaLowering::nextWithEffects(Operation *op) {
+  Operation *next = op->getNextNode();
+  while (isPure(next) && !next->hasTrait<OpTrait::IsTerminator>())
+    next = next->getNextNode();
+  return next;
+}
+
 void NvidiaLowering::awaitBuffer() {
   if (deferred)
     acquire(std::exchange(deferred, {}));
@@ -57,6 +64,8 @@ void NvidiaLowering::widenRuns(tile::GatherOp op, ArrayRef<Run> runs) {
 void NvidiaLowering::lower(tile::GatherOp op) {
   gather(op);
   const bool outsideRoles = barrier == 0;
+  if (outsideRoles && isa<tile::GatherOp>(nextWithEffects(op))) // They share one wait.
+    return;
   const bool waits = op.getBlocking() || outsideRoles;
   if (waits)
     e.make<ptx::CpAsyncWaitOp>();

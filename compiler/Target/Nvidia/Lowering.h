@@ -54,6 +54,11 @@ private:
   // Copies.cpp
   void lower(tile::TmaLoadOp op);
   Vals readTile(const Val &base, const tile::Layout &layout, mlir::Type element) override;
+  void writeTile(const Val &base, const tile::Layout &layout, int bytes,
+                 const Vals &parts) override;
+  /// What this lane names to `ldmatrix` or `stmatrix` for 16 columns of an accumulator's layout,
+  /// from `col` on. `transposed` says that the buffer has its transpose.
+  Val matrixOffset(const tile::Layout &layout, bool transposed, const Val &col) const;
   void lower(tile::PickOp op);
   void lower(tile::StoreOp op);
   void storeRow(tile::StoreOp op, const Vals &row, const Val &address, const Val &valid);
@@ -66,6 +71,8 @@ private:
   void lower(tile::LeaveOp op);
 
   // Gather.cpp
+  /// The block's terminator, if there is none.
+  static mlir::Operation *nextWithEffects(mlir::Operation *op);
   void lower(tile::GatherOp op);
   void awaitBuffer() override;
   size_t batchOfRuns(tile::GatherOp op) const override;

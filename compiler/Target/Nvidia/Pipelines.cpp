@@ -56,10 +56,7 @@ void NvidiaLowering::acquire(tile::AcquireOp op) {
 }
 
 void NvidiaLowering::lower(tile::AcquireOp op) {
-  Operation *next = op->getNextNode();
-  while (isPure(next) && !next->hasTrait<OpTrait::IsTerminator>())
-    next = next->getNextNode();
-  if (isa<tile::GatherOp>(next))
+  if (isa<tile::GatherOp>(nextWithEffects(op)))
     deferred = op;
   else
     acquire(op);

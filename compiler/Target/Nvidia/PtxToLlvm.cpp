@@ -110,6 +110,10 @@ std::string memoryText(Operation *op) {
         return formatv("ldmatrix.sync.aligned.m8n8.x4{0}.shared.b16 {1}, [$4];",
                        load.getTransposed() ? ".trans" : "", list(0, 4));
       })
+      .Case([](StMatrixOp store) {
+        return formatv("stmatrix.sync.aligned.m8n8.x4{0}.shared.b16 [$0], {1};",
+                       store.getTransposed() ? ".trans" : "", list(1, 4));
+      })
       .Case([](CpAsyncOp copy) {
         // A predicate costs no instruction, where a size costs several.
         return formatv("{{\n\t.reg .pred p;\n\tsetp.eq.u32 p, $2, 0;\n\t"

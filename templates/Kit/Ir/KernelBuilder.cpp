@@ -93,6 +93,10 @@ RankedTensorType KernelBuilder::tileType(int rows, int cols, int groupsAcross) c
   return RankedTensorType::get({rows, cols}, element, tile::LayoutAttr::get(context, layout));
 }
 
+RankedTensorType KernelBuilder::tileType(const tile::Layout &layout) const {
+  return laidOut(layout, Float32Type::get(context));
+}
+
 RankedTensorType KernelBuilder::perRow(Type tile) const {
   return reshaped(tile, {tile::shapeOf(tile).row, 1}, &tile::Layout::perRow);
 }

@@ -79,6 +79,7 @@ public:
   /// A tile's type, laid out as the target's matmul leaves it. So many matmul groups share
   /// each row, side by side.
   mlir::RankedTensorType tileType(int rows, int cols, int groupsAcross = 1) const;
+  mlir::RankedTensorType tileType(const tile::Layout &layout) const;
   /// The type with a value for each row of `tile`; and with one for each thread that shares a row.
   mlir::RankedTensorType perRow(mlir::Type tile) const;
   mlir::RankedTensorType perThread(mlir::Type tile, tile::Along along = tile::Along::Rows) const;

@@ -89,6 +89,13 @@ Val operator|(const Operand &lhs, const Operand &rhs) { return binary<arith::OrI
 Val operator^(const Operand &lhs, const Operand &rhs) { return binary<arith::XOrIOp>(lhs, rhs); }
 Val operator!(const Val &flag) { return flag ^ flag.emitter().flag(true); }
 
+Val fusibleSum(const Val &lhs, const Val &rhs) {
+  return lhs.emitter().fold<arith::AddFOp>(lhs, rhs, arith::FastMathFlags::contract);
+}
+Val fusibleProduct(const Val &lhs, const Val &rhs) {
+  return lhs.emitter().fold<arith::MulFOp>(lhs, rhs, arith::FastMathFlags::contract);
+}
+
 Val operator-(const Val &value) {
   return isa<FloatType>(value.type()) ? value.emitter().fold<arith::NegFOp>(value) : 0 - value;
 }

@@ -58,6 +58,9 @@ Val operator|(const Operand &lhs, const Operand &rhs);
 Val operator^(const Operand &lhs, const Operand &rhs);
 Val operator!(const Val &flag);
 Val operator-(const Val &value);
+/// Of floats. Where such a sum takes such a product, the two may be rounded once.
+Val fusibleSum(const Val &lhs, const Val &rhs);
+Val fusibleProduct(const Val &lhs, const Val &rhs);
 
 Val operator<(const Operand &lhs, const Operand &rhs);
 Val operator<=(const Operand &lhs, const Operand &rhs);

@@ -1,4 +1,4 @@
-// Loads of matrices, and asynchronous copies.
+// Loads and stores of matrices, and asynchronous copies.
 
 #include "tests/simulator/Nvidia/Multiprocessor.h"
 
@@ -22,6 +22,22 @@ Semantics loadMatrices(const Op &op) {
       for (int lane = 0; lane < lanes; ++lane)
         warp.out(m)[lane] = at(lane / 4, lane % 4 * 2) | at(lane / 4, lane % 4 * 2 + 1) << 16;
     }
+    return Step::Next;
+  };
+}
+
+Semantics storeMatrices(const Op &op) {
+  return [transposed = op.integer("transposed") != 0](Warp &warp) {
+    warp.requireConverged();
+    for (size_t m = 0; m + 1 < warp.current->in.size(); ++m)
+      for (size_t row = 0; row < 8; ++row) {
+        std::array<uint16_t, 8> line;
+        for (size_t col = 0; col < 8; ++col) {
+          const auto [r, c] = transposed ? std::pair(col, row) : std::pair(row, col);
+          line[col] = uint16_t(warp.in(1 + m)[4 * r + c / 2] >> c % 2 * 16);
+        }
+        warp.block.shared.write(warp.in(0)[8 * m + row], line.data(), 16);
+      }
     return Step::Next;
   };
 }
@@ -127,6 +143,7 @@ std::optional<uint64_t> rowAddress(const BoundMap &map, const std::vector<int64_
 
 void addMemoryOps(Decoders &d) {
   d["ptx.ldmatrix"] = loadMatrices;
+  d["ptx.stmatrix"] = storeMatrices;
   d["ptx.cp_async"] = copyAsync;
   d["ptx.cp_async_wait"] = always(eachThread(waitForCopies));
   d["ptx.tma_load"] = always(eachThread(tmaLoad));
