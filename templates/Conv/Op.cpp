@@ -82,14 +82,12 @@ struct ConvSchedule : ScheduleBasics {
   }
 };
 
-/// One variant moves vectors of `bytes`. The other takes any strides, and suits the state's layout.
-template <typename Op>
-LogicalResult scheduleConv(Scheduler &scheduler, Op op, int bytes,
-                           std::initializer_list<const char *> tensors) {
+/// One variant moves vectors. The other takes any strides, and suits the state's layout.
+LogicalResult scheduleConv(Scheduler &scheduler, std::initializer_list<const char *> tensors) {
   if (failed(scheduler.allow<ConvSchedule>()))
     return failure();
   const bool onCpu = scheduler.target.lanes == 1;
-  ConvSchedule wide{{"vectors"}, onCpu ? 8 : bytes / tile::bytesOf(op.getDtype())};
+  ConvSchedule wide{{"vectors"}, onCpu ? 8 : 4};
   scheduler.force(wide);
   if (failed(scheduler.choose<ConvSchedule>({wide}, [](const ConvSchedule &s) {
         return llvm::is_contained({2, 4, 8}, s.run) ? "" : "run must be 2, 4 or 8";
@@ -167,11 +165,11 @@ void lw::CausalConvBackwardOp::addArguments(Signature &signature, const Target &
 }
 
 LogicalResult lw::CausalConvOp::schedule(Scheduler &scheduler) {
-  return scheduleConv(scheduler, *this, 16, {"x", "out"});
+  return scheduleConv(scheduler, {"x", "out"});
 }
 
 LogicalResult lw::CausalConvBackwardOp::schedule(Scheduler &scheduler) {
-  return scheduleConv(scheduler, *this, 8, {"x", "d_out", "d_x"});
+  return scheduleConv(scheduler, {"x", "d_out", "d_x"});
 }
 
 void lw::CausalConvOp::buildVariant(ModuleOp variant, DictionaryAttr schedule,

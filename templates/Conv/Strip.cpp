@@ -12,9 +12,6 @@ using namespace mlir;
 namespace lanewise {
 namespace {
 
-/// The tokens whose loads are in flight together.
-constexpr int tokensAtOnce = 4;
-
 Formula stripsInEachRow(const Conv &conv) {
   return llvm::formatv("max(ceildiv(x.size[1], {0}), 1)", conv.length);
 }
@@ -130,6 +127,7 @@ void Strip::start(function_ref<Val(int, int)> state) {
 void Strip::walk(const Val &steps, const char *beside, const Val &usual,
                  function_ref<void(const Token &)> body) {
   // Each turn starts the next one's loads.
+  const int tokensAtOnce = conv.run == 4 && !beside ? 8 : 4;
   const auto readAhead = [&](const Val &from) {
     Vals stored;
     for (int i = 0; i < tokensAtOnce; ++i)

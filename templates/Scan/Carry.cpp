@@ -16,6 +16,8 @@ using llvm::formatv;
 namespace lanewise {
 namespace {
 
+constexpr int loaderRegisters = 48;
+
 Formula segmentsOf(const Scan &scan, const ScanSchedule &schedule) {
   // With Φ, the first kernel does about twice the third's work, so few segments gain nothing.
   const int least = scan.delta ? 4 : 2, most = 32, shortest = 8;
@@ -50,7 +52,8 @@ public:
     Carrier carrier(k, scan, schedule.stages, direction, /*silent=*/true);
     const auto task = [&] { return Task(*this, k, segments + " - 1", slices); };
     carrier.feed.run(
-        schedule.residents, [&] { load(task(), carrier); }, [&] { summarise(task(), carrier); });
+        schedule.residents, loaderRegisters, [&] { load(task(), carrier); },
+        [&] { summarise(task(), carrier); });
   }
 
   void buildJoin() const {
@@ -83,7 +86,8 @@ public:
     Carrier carrier(k, scan, schedule.stages, direction, /*silent=*/false);
     const auto task = [&] { return Task(*this, k, segments, scan.valueSlices()); };
     carrier.feed.run(
-        schedule.residents, [&] { load(task(), carrier); }, [&] { walk(task(), carrier); });
+        schedule.residents, loaderRegisters, [&] { load(task(), carrier); },
+        [&] { walk(task(), carrier); });
   }
 
 private:

@@ -15,8 +15,10 @@ ChannelDecays::ChannelDecays(KernelBuilder &k, const Scan &scan, const Val &logs
 }
 
 Val ChannelDecays::sums(function_ref<Val(Val, Val)> weight) const {
-  const Val weights =
-      k.map(square, {}, [&](Val row, Val col, const Vals &) { return Vals{weight(row, col)}; })[0];
+  // Were the weights known to be constant, they would leave the loops, and then the registers.
+  const Val zero = k.target.lanes > 1 ? k.shuffle(k.i32(0), k.i32(0)) : k.i32(0);
+  const Val weights = k.map(
+      square, {}, [&](Val row, Val col, const Vals &) { return Vals{weight(row + zero, col)}; })[0];
   return product(k.convert(weights, scan.fine), buffer);
 }
 
@@ -33,9 +35,10 @@ Val ChannelDecays::toEnd() const {
 }
 
 /// The pivot is where half of the run's log decay has passed.
-Val ChannelDecays::aroundPivot(const Val &run) const {
+Val ChannelDecays::aroundPivot(int run) const {
   return sums([&](Val own, Val other) {
-    return select(((own ^ other) & -run) == 0, select(other <= own, 0.5, -0.5), 0.0);
+    const Val weight = select(other <= own, 0.5, -0.5);
+    return run == chunkSize ? weight : select(((own ^ other) & -run) == 0, weight, 0.0);
   });
 }
 
@@ -50,6 +53,8 @@ Val ChannelDecays::isSteep(const Val &exponents) const {
 }
 
 Val ChannelDecays::Pass::pairsBack(const Val &laterToken, const Val &earlierToken) const {
+  if (isOnly())
+    return earlierToken <= laterToken;
   const Val first = laterToken & -max(2 * half, 1);
   return isBelow(earlierToken - first,
                  select(wholeRuns, laterToken - first + 1, laterToken & half));
@@ -60,12 +65,16 @@ Val ChannelDecays::Pass::pairsOn(const Val &earlierToken, const Val &laterToken)
 }
 
 void ChannelDecays::forEachPass(function_ref<void(const Pass &)> body) const {
+  const Val exponents = aroundPivot(chunkSize);
+  k.when(
+      isSteep(exponents), [&] { takeSteepPasses(body); },
+      [&] { body({powers(exponents, k.f32(1)), powers(exponents, k.f32(-1))}); });
+}
+
+void ChannelDecays::takeSteepPasses(function_ref<void(const Pass &)> body) const {
   // The first pass has whole runs of 2^levels tokens.
-  Var levels = k.i32(chunkLevels), exponents = aroundPivot(k.i32(chunkSize));
-  k.when(isSteep(exponents), [&] {
-    levels = k.i32(4), exponents = aroundPivot(k.i32(16));
-    k.when(isSteep(exponents), [&] { levels = k.i32(0), exponents = k.fill(square, 0); });
-  });
+  Var levels = k.i32(4), exponents = aroundPivot(16);
+  k.when(isSteep(exponents), [&] { levels = k.i32(0), exponents = k.fill(square, 0); });
   k.forRange(levels, chunkLevels + 1, 1, [&](const Val &level) {
     const Val half = (1 << level) >> 1, wholeRuns = level == levels;
     const Val own = exponents;

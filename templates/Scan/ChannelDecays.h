@@ -25,6 +25,8 @@ public:
     Val pairsBack(const Val &laterToken, const Val &earlierToken) const;
     Val pairsOn(const Val &earlierToken, const Val &laterToken) const;
 
+    bool isOnly() const { return !half.exists(); }
+
     Val half, wholeRuns; ///< Of a run; and whether it has all the pairs in runs of twice that.
   };
   /// Each pair, and each token with itself, is in one pass.
@@ -34,8 +36,10 @@ private:
   /// For each token, the sum of all tokens' logs, each times `weight` of the two.
   Val sums(llvm::function_ref<Val(Val own, Val other)> weight) const;
   Val powers(const Val &exponents, const Val &sign) const;
-  Val aroundPivot(const Val &run) const;
+  Val aroundPivot(int run) const;
   Val isSteep(const Val &exponents) const;
+
+  void takeSteepPasses(llvm::function_ref<void(const Pass &)> body) const;
 
   Val buffer;
 };

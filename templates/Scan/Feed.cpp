@@ -7,7 +7,7 @@ size_t ScanFeed::add(int rows, int cols, mlir::Type element) {
   return buffers.size() - 1;
 }
 
-void ScanFeed::run(int residents, Emitter::Body load, Emitter::Body work) {
+void ScanFeed::run(int residents, int loaderRegisters, Emitter::Body load, Emitter::Body work) {
   if (!k.target.roles)
     return work();
   const int workers = chunkThreads(k.target);
@@ -15,7 +15,8 @@ void ScanFeed::run(int residents, Emitter::Body load, Emitter::Body work) {
   const int moves = residents > 1 && k.target.movesRegisters;
   if (moves)
     setResidents(k, residents);
-  k.roles({{workers, 216 * moves, work}, {loaders, 40 * moves, load}});
+  k.roles(
+      {{workers, (256 - loaderRegisters) * moves, work}, {loaders, loaderRegisters * moves, load}});
 }
 
 Vals ScanFeed::current() const {

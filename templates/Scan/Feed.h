@@ -20,8 +20,9 @@ public:
   size_t add(int rows, int cols, mlir::Type element);
 
   /// Builds the rest of the kernel, of which a core is to hold `residents` blocks. `load` must call
-  /// `send` with the same turns, in order, as `work` passes to `use`.
-  void run(int residents, Emitter::Body load, Emitter::Body work);
+  /// `send` with the same turns, in order, as `work` passes to `use`. With two blocks, the
+  /// workers get the registers that the loaders leave.
+  void run(int residents, int loaderRegisters, Emitter::Body load, Emitter::Body work);
   void send(const Turn &turn);
   void use(const Turn &turn, llvm::function_ref<void(const Vals &buffers)> body);
 

@@ -253,15 +253,15 @@ private:
       // What a pair adds at its later token and takes at its earlier one are the same product.
       const auto addPairs = [&](const Val &pairs, const Val &later, Var &dLater) {
         share(times(pass.later, k.load(later)), laterSide);
-        const Val ofLater = product(
-            masked(k.load(pairs), [&](Val row, Val col) { return pass.pairsBack(row, col); }),
-            earlierKeys);
+        const auto backwards = [&](Val row, Val col) { return pass.pairsBack(row, col); };
+        const Val ofLater =
+            product(pass.isOnly() ? pairs : masked(k.load(pairs), backwards), earlierKeys);
         dLater = plus(dLater, times(ofLater, pass.later));
         net = plus(net, times(ofLater, k.load(laterSide)));
-        const Val ofEarlier =
-            product(masked(k.loadTransposed(pairs, square),
-                           [&](Val row, Val col) { return pass.pairsOn(row, col); }),
-                    laterSide);
+        const auto onwards = [&](Val row, Val col) { return pass.pairsOn(row, col); };
+        const Val ofEarlier = product(
+            pass.isOnly() ? transposed(pairs) : masked(k.loadTransposed(pairs, square), onwards),
+            laterSide);
         dKeys = plus(dKeys, times(ofEarlier, pass.earlier));
         net = minus(net, times(ofEarlier, k.load(earlierKeys)));
       };
@@ -303,23 +303,27 @@ private:
 } // namespace
 
 void buildChunkGradients(ModuleOp variant, const Scan &scan, const ScanSchedule &schedule) {
+  // A block that has a core to itself stays, so that its loads run on into the next chunk.
+  const bool stays = scan.target.roles && schedule.gradientResidents == 1;
   KernelBuilder k(variant, "scan_gradients", scan.target, ScanFeed::threads(scan.target),
-                  scan.target.roles ? "min(" + scan.records + ", cores * " +
-                                          std::to_string(schedule.gradientResidents) + ")"
-                                    : scan.records);
+                  stays ? "min(" + scan.records + ", cores)" : scan.records);
   ScanFeed feed(k, schedule.gradientStages);
   for (int tile = 0; tile < 3; ++tile)
     feed.add(chunkSize, chunkSize, scan.operand);
   const auto forEachChunk = [&](function_ref<void(const Chunk &)> body) {
     const Val heads = k.intArgument(scan.heads);
-    k.forRange(k.blockId(), k.intArgument(scan.records), k.blockCount(), [&](const Val &record) {
+    const auto take = [&](const Val &record) {
       scan.inSlot(k, record / heads, [&](const ScanRow &row, const Val &index) {
         body(Chunk(k, scan, row, index, record % heads));
       });
-    });
+    };
+    if (stays)
+      k.forRange(k.blockId(), k.intArgument(scan.records), k.blockCount(), take);
+    else
+      take(k.blockId());
   };
   feed.run(
-      schedule.gradientResidents,
+      schedule.gradientResidents, /*loaderRegisters=*/56,
       [&] { forEachChunk([&](const Chunk &chunk) { GradientTurns(chunk).sendAll(feed); }); },
       [&] { forEachChunk([&](const Chunk &chunk) { ChunkGradients(chunk, feed).run(); }); });
 }

@@ -10,7 +10,7 @@ struct ScanSchedule : ScheduleBasics {
   int stages = 1;    ///< Of chunks on their way to a block that carries a state.
   int residents = 1; ///< Of such blocks on a core.
   int segments = 0;  ///< Into which each sequence is cut; 0 leaves it to the launch's sizes.
-  int preparers = 4; ///< The blocks on a core that find a chunk's T, with decay by head.
+  int preparers = 1; ///< The blocks on a core that find a chunk's T, with decay by head.
   int gradientStages = 1, gradientResidents = 1;
 
   static llvm::ArrayRef<Field<ScanSchedule>> fields();

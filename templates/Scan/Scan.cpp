@@ -19,6 +19,11 @@ int sliceWidth(int whole) {
   return width;
 }
 
+/// A thread's rows are 16 apart, so they share the first sum.
+Val rowAddress(const Val &start, const Val &row, const Operand &stride) {
+  return (start + (row & 15).u64() * stride) + (row & -16).u64() * stride;
+}
+
 Val isPacked(KernelBuilder &k) { return k.intArgument("cu_seqlens.given") != 0; }
 
 Val chunksInEachRow(KernelBuilder &k, const Scan &scan) {
@@ -121,11 +126,12 @@ Val Chunk::address(const RowTensor &tensor, const Val &ofHead, const Val &token)
 
 RowSource Chunk::tokens(const std::string &name, Type element, const Val &firstCol,
                         int cols) const {
-  const Val start = scan.tensor(name, element, cols).address(k, row.batch, head, k.i32(0)) +
-                    (firstCol * tile::bytesOf(element)).u64();
+  const Val start =
+      scan.tensor(name, element, cols).address(k, row.batch, head, row.start + first) +
+      (firstCol * tile::bytesOf(element)).u64();
   const Val stride = k.wideArgument(llvm::formatv("{0}.stride[1] * {0}.bytes", name));
-  return {element, cols, [start, stride, from = row.start + first, count = count](Val token) {
-            return Access{start + (from + token).u64() * stride, token < count};
+  return {element, cols, [start, stride, count = count](Val token) {
+            return Access{rowAddress(start, token, stride), token < count};
           }};
 }
 
@@ -146,7 +152,7 @@ RowSource Chunk::block(Part part, const Val &firstRow, int rows, const Val &firs
   const Scan::Matrix &matrix = scan.parts[static_cast<size_t>(part)];
   const int stride = matrix.cols * tile::bytesOf(matrix.element);
   return {matrix.element, cols, [start = address(part, firstRow, firstCol), stride, rows](Val at) {
-            return Access{start + (at * stride).u64(),
+            return Access{rowAddress(start, at, stride),
                           rows == chunkSize ? at.emitter().flag(true) : at < rows};
           }};
 }

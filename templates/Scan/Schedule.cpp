@@ -36,6 +36,7 @@ LogicalResult addChunks(Scheduler &scheduler, const Scan &scan) {
   for (int stages = target.roles ? 3 : 1; stages > 0; --stages)
     list.push_back({{"chunks"}, stages});
   for (ScanSchedule &candidate : list) {
+    candidate.preparers = scan.normalises ? 3 : 4; // As many as then spill nothing.
     if (target.movesRegisters) {
       candidate.gradientResidents = scan.byChannel ? 1 : 2;
       candidate.gradientStages = scan.byChannel ? 5 : 3;

@@ -21,7 +21,8 @@ void TileWriter::fill(const Val &rounded) const {
 /// Eight threads take 128 bytes of a row.
 void TileWriter::drain(const RowSource &rows) const {
   constexpr int run = 8, across = 8;
-  const Val firstRow = k.threadId() / across, firstCol = k.threadId() % across * run;
+  const Val firstRow = k.threadId() % chunkThreads(k.target) / across,
+            firstCol = k.threadId() % across * run;
   const int room = tile::shapeOf(buffer.type()).col;
   for (int col = 0; col < rows.cols; col += run * across) {
     const Val own = firstCol + col;

@@ -103,9 +103,11 @@ void GpuLowering::gatherUnrolled(tile::GatherOp op, const Deal &deal, bool looks
   SmallVector<Run> batch;
   Unroller unroller(e, op.getBody(), outer);
   const Val firstLane = thread & (target.lanes - deal.across);
+  // With its range known, the offsets of the other rows can become constants.
+  const Val firstRow = looksUp ? deal.firstRow : deal.firstRow % deal.down;
   for (int first = 0; first < buffer.rows; first += deal.down) {
     SmallVector<Unroller::Term> arguments = {
-        {deal.within(deal.firstRow + first, first + deal.down), true, false}, {}};
+        {deal.within(firstRow + first, first + deal.down), true, false}, {}};
     for (const Val &value : lookedUp[first / threads])
       arguments.push_back({fromLane(value, firstLane + first % threads / deal.down), true, false});
     // Whole periods of rows and whole panels add constants, which cost no instruction.
