@@ -9,6 +9,31 @@ using namespace mlir;
 namespace lanewise {
 namespace {
 
+/// With decay by head. Gives `High` and `Low`.
+Vals sumLogDecays(const Chunk &chunk, const Val &own) {
+  KernelBuilder &k = chunk.k;
+  const ScanTiles tiles(k, chunk.scan);
+  constexpr double grain = 0x1.8p15; // Adding it rounds to a multiple of 2^-8.
+  const Vals parts = k.map(own.type(), {own}, [](Val, Val, const Vals &x) {
+    const Val high = (x[0] + grain) - grain;
+    return Vals{high, x[0] - high};
+  });
+  Vals sums;
+  for (const Val &part : parts)
+    sums.push_back(k.scan(tile::Reduction::Sum, part, tile::Along::Cols));
+  const Vals decays = k.map(
+      own.type(), {sums[0], sums[1], tiles.colSums(parts[0]), tiles.colSums(parts[1])},
+      [](Val, Val, const Vals &x) {
+        return Vals{exp2(x[0] + x[1]), exp2((x[2] - x[0]) + (x[3] - x[1])), exp2(x[2] + x[3])};
+      });
+  chunk.write(Column::High, sums[0]);
+  chunk.write(Column::Low, sums[1]);
+  chunk.write(Column::FromStart, decays[0]);
+  chunk.write(Column::ToEnd, decays[1]);
+  chunk.write(Column::Whole, decays[2]);
+  return sums;
+}
+
 class Preparation : ScanTiles {
 public:
   Preparation(KernelBuilder &k, const Scan &scan, const Chunk &chunk)
@@ -25,7 +50,7 @@ public:
     else if (scan.delta || scan.normalises)
       takeHead();
     chunk.write(Column::Step, steps);
-    const Vals logs = scan.byChannel ? Vals() : sumLogDecays(gates);
+    const Vals logs = scan.byChannel ? Vals() : sumLogDecays(chunk, gates);
 
     const Val queryNorms = times(norms(querySquares), k.map(line, {}, [&](Val, Val, const Vals &) {
       return Vals{scan.scale.value(k)};
@@ -68,29 +93,6 @@ private:
   Val norms(const Val &squares) const {
     return k.map({squares},
                  [&](const Vals &x) { return scan.normalises ? inverseNorm(x[0]) : k.f32(1); });
-  }
-
-  /// With decay by head. Gives `High` and `Low`.
-  Vals sumLogDecays(const Val &own) const {
-    constexpr double grain = 0x1.8p15; // Adding it rounds to a multiple of 2^-8.
-    const Vals parts = k.map(line, {own}, [](Val, Val, const Vals &x) {
-      const Val high = (x[0] + grain) - grain;
-      return Vals{high, x[0] - high};
-    });
-    Vals sums;
-    for (const Val &part : parts)
-      sums.push_back(k.scan(tile::Reduction::Sum, part, tile::Along::Cols));
-    const Vals decays = k.map(line, {sums[0], sums[1], colSums(parts[0]), colSums(parts[1])},
-                              [](Val, Val, const Vals &x) {
-                                return Vals{exp2(x[0] + x[1]), exp2((x[2] - x[0]) + (x[3] - x[1])),
-                                            exp2(x[2] + x[3])};
-                              });
-    chunk.write(Column::High, sums[0]);
-    chunk.write(Column::Low, sums[1]);
-    chunk.write(Column::FromStart, decays[0]);
-    chunk.write(Column::ToEnd, decays[1]);
-    chunk.write(Column::Whole, decays[2]);
-    return sums;
   }
 
   /// So many columns of the queries and of the keys, in buffers of so many.
@@ -176,16 +178,30 @@ private:
   Var querySquares, keySquares;
 };
 
+/// For a scan that needs nothing of its queries and keys here. One warp does that.
+void prepareColumns(const Chunk &chunk) {
+  const int lanes = chunk.k.target.lanes, each = chunkSize / lanes;
+  tile::Layout layout{.threads = {{lanes, tile::Axis::Row, each}}};
+  if (each > 1)
+    layout.values = {{each, tile::Axis::Row, 1}};
+  const Type line = chunk.k.tileType(layout);
+  const Val gates = ScanMod::gateOf(chunk).apply(line, {}, logTwoOfDecay);
+  chunk.write(Column::Step, ScanMod::stepOf(chunk).apply(line));
+  sumLogDecays(chunk, gates);
+}
+
 } // namespace
 
 void buildChunkPreparation(ModuleOp variant, const Scan &scan, const ScanSchedule &schedule) {
-  KernelBuilder k(variant, "scan_prepare", scan.target, chunkThreads(scan.target), scan.records);
+  const bool byWarp = !scan.keepsScores() && !scan.normalises && scan.target.lanes > 1;
+  KernelBuilder k(variant, "scan_prepare", scan.target,
+                  byWarp ? scan.target.lanes : chunkThreads(scan.target), scan.records);
   if (scan.delta && !scan.byChannel)
     setResidents(k, schedule.preparers);
   const Val heads = k.intArgument(scan.heads);
   scan.inSlot(k, k.blockId() / heads, [&](const ScanRow &row, const Val &index) {
     const Chunk chunk(k, scan, row, index, k.blockId() % heads);
-    Preparation(k, scan, chunk).run();
+    byWarp ? prepareColumns(chunk) : Preparation(k, scan, chunk).run();
   });
 }
 
