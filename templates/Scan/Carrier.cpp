@@ -29,10 +29,10 @@ Carrier::Carrier(KernelBuilder &k, const Scan &scan, int stages, Direction direc
   add(Input::DOut, reversed || (hasOutput && scan.backward), chunkSize);
   add(Input::Inverse, scan.delta, chunkSize);
   add(Input::Scores, scores && scan.keepsScores(), chunkSize);
-  if (scores && !scan.keepsScores())
+  if (scores ? !scan.keepsScores() : hasOutput && !TileWriter::isCheap(k.target))
     scratch = newBuffer(scan.operand);
   if (!silent)
-    squareWriter.emplace(k, scan, chunkSize, hasOutput);
+    squareWriter.emplace(k, scan, chunkSize);
   if (!silent && scan.backward)
     stateWriter.emplace(k, scan, scan.depth);
   if (k.target.lanes == 1) // It has no wait to hide, and reads the rest where they lie.
@@ -135,6 +135,8 @@ Val Carrier::shareScores() {
 
 Val Carrier::advance(const Val &state, const Chunk &of, const Val &slice, const Vals &held) {
   chunk = &of, buffers = held;
+  if (inputs.contains(Input::Scores)) // The output is not stored until they have been used.
+    scratch = buffer(Input::Scores);
   if (stateWriter)
     stateWriter->store(
         state, of.channels(direction == Direction::Forward ? Part::States : Part::DStates, slice));
@@ -160,7 +162,8 @@ Val Carrier::forward(const Val &state, const Val &slice) {
   } else {
     updates = times(updates, column(Column::Step));
   }
-  const Val kept = decayed(state);
+  // This fills the wait for a matmul that runs on its own.
+  const Val kept = k.target.asyncMatmul ? decayed(state) : Val();
   if (needsY)
     y = times(k.wait(y, scan.delta), factor(Column::QueryNorm, Column::FromStart));
   if (scan.delta)
@@ -171,11 +174,14 @@ Val Carrier::forward(const Val &state, const Val &slice) {
   const Val added = narrow(times(updates, factor(Column::KeyNorm, Column::ToEnd)));
   if (needsY)
     y = k.matmul(narrow(updates), transposed(scores), y);
+  if (!kept.exists()) {
+    if (hasOutput)
+      finishOutput(y, slice);
+    return k.matmul(added, buffer(Input::KeysOut), decayed(state));
+  }
   const Val next = k.matmul(added, buffer(Input::KeysOut), kept);
-  if (needsY)
-    y = k.wait(y, 1);
   if (hasOutput)
-    finishOutput(y, slice);
+    finishOutput(needsY ? k.wait(y, 1) : y, slice);
   return k.wait(next);
 }
 
@@ -194,15 +200,15 @@ void Carrier::finishOutput(const Val &y, const Val &slice) const {
   const Vals floats = {y, loaded(Input::Gates, scan.takesZ),
                        loaded(Input::Values, !scan.output.getArgument(lw::ScanV).use_empty())};
   if (!scan.backward)
-    return squareWriter->storeTransposed(mod.apply(square, floats),
+    return squareWriter->storeTransposed(mod.apply(square, floats), scratch,
                                          chunk->valueSlice("out", slice));
   const Vals gradients = mod.pullBack(loaded(Input::DOut, true), floats);
   if (scalesY)
-    squareWriter->storeTransposed(gradients[0], dOutOf(*chunk, slice, true));
+    squareWriter->storeTransposed(gradients[0], scratch, dOutOf(*chunk, slice, true));
   if (scan.takesZ)
-    squareWriter->storeTransposed(gradients[1], chunk->valueSlice("d_z", slice));
+    squareWriter->storeTransposed(gradients[1], scratch, chunk->valueSlice("d_z", slice));
   if (OutputSlopes(scan).passesV)
-    squareWriter->storeTransposed(gradients[2], chunk->valueSlice("d_v", slice));
+    squareWriter->storeTransposed(gradients[2], scratch, chunk->valueSlice("d_v", slice));
 }
 
 Val Carrier::reverse(const Val &gradient, const Val &slice) {

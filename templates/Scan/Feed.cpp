@@ -14,7 +14,7 @@ void ScanFeed::run(int residents, int loaderRegisters, Emitter::Body load, Emitt
   ring.emplace(k, k.getType<tile::PipelineType>(stages, loaders, workers, 0, /*gathers=*/true));
   const int moves = residents > 1 && k.target.movesRegisters;
   if (moves)
-    setResidents(k, residents);
+    k.setResidents(residents);
   k.roles(
       {{workers, (256 - loaderRegisters) * moves, work}, {loaders, loaderRegisters * moves, load}});
 }

@@ -201,7 +201,7 @@ private:
       });
     });
     feed.use(turns.keys(c), [&](const Vals &in) {
-      scan.byChannel ? finishChannels(c, terms, in[0], in[1]) : finishHead(c, terms, in[0], in[1]);
+      scan.byChannel ? finishChannels(c, terms, in) : finishHead(c, terms, in[0], in[1]);
     });
   }
 
@@ -225,7 +225,8 @@ private:
     keep(Part::DKeys, "d_k", c, product(transposed(dScores), queries, dKeys));
   }
 
-  void finishChannels(const Val &c, const StateTerms &terms, const Val &queries, const Val &keys) {
+  void finishChannels(const Val &c, const StateTerms &terms, const Vals &in) {
+    const Val &queries = in[0], &keys = in[1], &laterSide = in[2]; // The turn left the last empty.
     const ScanMod gate = ScanMod::gateOf(chunk, c);
     const ChannelDecays decays(k, scan, gate.apply(square, {}, logTwoOfDecay));
 
@@ -247,7 +248,7 @@ private:
       dKeys = minus(dKeys, times(dKnown, steps));
     }
 
-    const Val laterSide = newBuffer(scan.operand), earlierKeys = newBuffer(scan.operand);
+    const Val earlierKeys = newBuffer(scan.operand);
     decays.forEachPass([&](const ChannelDecays::Pass &pass) {
       share(times(pass.earlier, k.load(keys)), earlierKeys);
       // What a pair adds at its later token and takes at its earlier one are the same product.
@@ -303,8 +304,9 @@ private:
 } // namespace
 
 void buildChunkGradients(ModuleOp variant, const Scan &scan, const ScanSchedule &schedule) {
-  // A block that has a core to itself stays, so that its loads run on into the next chunk.
-  const bool stays = scan.target.roles && schedule.gradientResidents == 1;
+  // On Hopper, a block that has a core to itself stays, so that its loads run on into the next
+  // chunk.
+  const bool stays = scan.target.movesRegisters && schedule.gradientResidents == 1;
   KernelBuilder k(variant, "scan_gradients", scan.target, ScanFeed::threads(scan.target),
                   stays ? "min(" + scan.records + ", cores)" : scan.records);
   ScanFeed feed(k, schedule.gradientStages);

@@ -197,7 +197,7 @@ void buildChunkPreparation(ModuleOp variant, const Scan &scan, const ScanSchedul
   KernelBuilder k(variant, "scan_prepare", scan.target,
                   byWarp ? scan.target.lanes : chunkThreads(scan.target), scan.records);
   if (scan.delta && !scan.byChannel)
-    setResidents(k, schedule.preparers);
+    k.setResidents(schedule.preparers);
   const Val heads = k.intArgument(scan.heads);
   scan.inSlot(k, k.blockId() / heads, [&](const ScanRow &row, const Val &index) {
     const Chunk chunk(k, scan, row, index, k.blockId() % heads);

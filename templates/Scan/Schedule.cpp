@@ -41,7 +41,7 @@ LogicalResult addChunks(Scheduler &scheduler, const Scan &scan) {
       candidate.gradientResidents = scan.byChannel ? 1 : 2;
       candidate.gradientStages = scan.byChannel ? 5 : 3;
     } else if (target.roles) {
-      candidate.gradientStages = scan.byChannel ? 1 : 2;
+      candidate.gradientStages = scan.byChannel || scan.delta ? 1 : 2;
     }
     // Joining segments takes a buffer that is the square of the keys' channels.
     if (scan.delta && scan.depth * scan.depth * tile::bytesOf(scan.operand) >= target.sharedBytes)

@@ -112,7 +112,7 @@ void buildScanSteps(ModuleOp variant, const Scan &scan) {
   KernelBuilder k(variant, "scan_steps", scan.target, chunkThreads(scan.target),
                   llvm::formatv("{0} * {1} * {2}", scan.rows, scan.heads, scan.valueSlices()));
   if (scan.depth <= 2 * chunkSize)
-    setResidents(k, scan.normalises ? 3 : 4);
+    k.setResidents(scan.normalises ? 3 : 4);
   const Val slice = k.blockId() % scan.valueSlices(), pair = k.blockId() / scan.valueSlices();
   const Val heads = k.intArgument(scan.heads), head = pair % heads;
   ContentCheck check(k);

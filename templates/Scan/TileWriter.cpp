@@ -6,16 +6,9 @@ using namespace mlir;
 
 namespace lanewise {
 
-TileWriter::TileWriter(KernelBuilder &k, const Scan &scan, int cols, bool transposes)
-    : k(k), scan(scan) {
-  if (isCheap(k.target) || (transposes && k.target.lanes > 1))
+TileWriter::TileWriter(KernelBuilder &k, const Scan &scan, int cols) : k(k), scan(scan) {
+  if (isCheap(k.target))
     buffer = k.alloc(1, chunkSize, cols, scan.operand);
-}
-
-void TileWriter::fill(const Val &rounded) const {
-  k.sync();
-  k.put(rounded, buffer);
-  k.sync();
 }
 
 /// Eight threads take 128 bytes of a row.
@@ -40,21 +33,18 @@ void TileWriter::drain(const RowSource &rows) const {
 void TileWriter::store(const Val &tile, const RowSource &rows) const {
   if (!isCheap(k.target))
     return rows.store(k, tile);
-  fill(k.convert(tile, scan.operand));
+  ScanTiles(k, scan).share(tile, buffer);
   drain(rows);
 }
 
-void TileWriter::storeTransposed(const Val &tile, const RowSource &rows) const {
+void TileWriter::storeTransposed(const Val &tile, const Val &spare, const RowSource &rows) const {
   if (k.target.lanes == 1)
     return rows.store(k, k.transpose(tile));
-  const Val rounded = k.convert(tile, scan.operand);
-  if (isCheap(k.target)) {
-    fill(k.transpose(rounded));
-    return drain(rows);
-  }
-  fill(rounded);
+  if (isCheap(k.target))
+    return store(k.transpose(tile), rows);
+  ScanTiles(k, scan).share(tile, spare);
   rows.store(
-      k, k.map({k.loadTransposed(buffer, tile.type())}, [](const Vals &x) { return x[0].f32(); }));
+      k, k.map({k.loadTransposed(spare, tile.type())}, [](const Vals &x) { return x[0].f32(); }));
 }
 
 } // namespace lanewise

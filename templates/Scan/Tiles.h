@@ -1,7 +1,6 @@
 // Steps on tiles that a scan's kernels share.
 #pragma once
 
-#include "dialects/Tile/Launch.h"
 #include "templates/Scan/Scan.h"
 
 namespace lanewise {
@@ -9,11 +8,6 @@ namespace lanewise {
 /// The threads that hold a tile of `chunkSize` rows.
 inline int chunkThreads(const Target &target) {
   return target.lanes == 1 ? 1 : chunkSize / target.groupRows * target.groupThreads;
-}
-
-/// Has the assembler leave a core the registers for so many blocks of the kernel.
-inline void setResidents(KernelBuilder &k, int blocks) {
-  k.getBlock()->getParentOp()->setAttr(tile::launch::residents, k.getI32IntegerAttr(blocks));
 }
 
 /// Halving a chunk so many times leaves single tokens.

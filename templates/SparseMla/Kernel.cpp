@@ -129,10 +129,10 @@ public:
       return
           [&, step] { forEachPiece([&](const Piece &piece) { (this->*step)(piece, streams); }); };
     };
-    const int moves = k.target.movesRegisters;
+    const int moves = k.target.movesRegisters, scoring = schedule.cols < 64 ? 96 : 112;
     k.roles({{2 * group, 160 * moves, role(&MlaKernel::sum)},
-             {group, 112 * moves, role(&MlaKernel::score)},
-             {loaders, 80 * moves, role(&MlaKernel::load)}});
+             {group, scoring * moves, role(&MlaKernel::score)},
+             {loaders, (192 - scoring) * moves, role(&MlaKernel::load)}});
   }
 
 private:

@@ -154,6 +154,7 @@ void Pieces::buildMerge(mlir::ModuleOp variant, const Target &target) const {
   const int warps = mergeWarps(target);
   KernelBuilder k(variant, "merge_mla", target, warps * target.lanes,
                   formatv("{0} ? ({1} - 1) * {2} : 0", hasWork, cuts.cores, blocksPerCut));
+  k.setResidents(2);
   k.make<tile::AwaitPriorOp>();
   const Val gang = cuts.gang(k), core = k.blockId() / blocksPerCut;
   const Val before = core / gang, member = core - before * gang;

@@ -87,7 +87,7 @@ public:
         feed(k, op, schedule) {}
 
   void build() {
-    k.getBlock()->getParentOp()->setAttr(tile::launch::residents, k.getI32IntegerAttr(residents));
+    k.setResidents(residents);
     k.roles({{schedule.threads, 0, [&] { consume(); }}, {k.target.lanes, 0, [&] { produce(); }}});
   }
 

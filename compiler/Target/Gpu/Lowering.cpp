@@ -87,6 +87,9 @@ Val GpuLowering::reserve(Operation *op) {
   const int64_t offset = allocator.reserve(op, threads, target.lanes);
   if (!allocator.controlFits() && !std::exchange(failed, true))
     op->emitOpError("does not fit the shared memory that is kept for barriers");
+  if (allocator.bytes() > target.sharedBytes && !std::exchange(failed, true))
+    op->emitOpError("needs more than the target's ")
+        << target.sharedBytes << " bytes of shared memory";
   return shared + offset;
 }
 

@@ -14,6 +14,8 @@ void GpuLowering::forEachRun(tile::StoreOp op, int run, bool everyLane, Write wr
   const int bytes = tile::bytesOf(op.getElement());
   const int cols = static_cast<int>(op.getCols());
   const int lastOrigin = layout.ofThread(threads - 1).col;
+  // A shuffle keeps each tensor's address plus this from being hoisted, and spilled.
+  const Val own = op.getAdd() && !op.scatters() ? fromLane(col, thread % target.lanes) : col;
   e.when(everyLane ? e.flag(true) : isOwner(layout), [&] {
     Unroller unroller(e, op.getBody(), outer);
     llvm::MapVector<Value, SmallVector<std::pair<Val, ArrayRef<Val>>>> byCondition;
@@ -29,7 +31,7 @@ void GpuLowering::forEachRun(tile::StoreOp op, int run, bool everyLane, Write wr
       const Vals where = unroller.build(at, indices);
       const Val valid = lastOrigin + at.col < cols ? where[1] : where[1] & (col < cols - at.col);
       const Val address =
-          op.scatters() ? where[0] : where[0] + (col * bytes).u64() + at.col * bytes;
+          op.scatters() ? where[0] : where[0] + (own * bytes).u64() + at.col * bytes;
       const ArrayRef<Val> elements = ArrayRef(partsOf(op.getInput())).slice(value, run);
       if (everyLane)
         write(address, select(valid & isOwner(layout), elements[0], 0.0));

@@ -73,9 +73,14 @@ void NvidiaLowering::writeTile(const Val &base, const tile::Layout &layout, int 
 
   const Vals words = parts[0].type().isInteger(32) ? parts : join(parts, e.getI32Type());
   const Val firstCol = across == 1 ? e.i32(0) : warp / (rows / 16) * (cols / across);
-  for (int col = 0; col < cols / across; col += 16)
-    e.make<ptx::StMatrixOp>(base + matrixOffset(layout, transposed, firstCol + col),
-                            valuesOf(ArrayRef(words).slice(col / 4, 4)), transposed);
+  const Val first = base + matrixOffset(layout, transposed, firstCol);
+  for (int col = 0; col < cols / across; col += 16) {
+    // What follows from the first address takes no register of its own in a loop.
+    const Val address = transposed || across > 1
+                            ? base + matrixOffset(layout, transposed, firstCol + col)
+                            : beyond({rows, 2 * cols}, first, 0, 2 * col);
+    e.make<ptx::StMatrixOp>(address, valuesOf(ArrayRef(words).slice(col / 4, 4)), transposed);
+  }
 }
 
 void NvidiaLowering::lower(tile::PickOp op) {

@@ -59,6 +59,10 @@ Val KernelBuilder::addArgument(Type type, StringRef key, Attribute description) 
   return wrap(argument);
 }
 
+void KernelBuilder::setResidents(int blocks) {
+  function->setAttr(tile::launch::residents, getI32IntegerAttr(blocks));
+}
+
 Val KernelBuilder::argument(const Formula &formula, Type type) {
   if (int64_t literal = 0; type.isInteger() && !StringRef(formula).getAsInteger(10, literal))
     return constant(type, literal);

@@ -47,6 +47,8 @@ public:
 
   /// Comes before anything is built.
   void setThreads(int threads);
+  /// Has the assembler leave a core the registers for so many blocks of the kernel.
+  void setResidents(int blocks);
 
   /// The value of a formula at launch. Each distinct one becomes a kernel argument.
   Val argument(const Formula &formula, mlir::Type type);

@@ -40,8 +40,8 @@ func.func @shuffles() attributes {tile.threads = 128 : i32} {
 // CHECK-LABEL: @transposes
 // CHECK-SAME: tile.shared_bytes = 17408
 // CHECK: ptx.barrier
-// CHECK-COUNT-16: ptx.store {{.*}} : (i32, i32) -> ()
-// CHECK-NOT: ptx.store
+// CHECK-COUNT-4: ptx.stmatrix {{.*}}transposed = false
+// CHECK-NOT: ptx.st
 // CHECK: ptx.barrier
 // CHECK-COUNT-4: ptx.ldmatrix {{.*}}transposed = true
 func.func @transposes() attributes {tile.threads = 128 : i32} {
