@@ -104,7 +104,10 @@ class Scan:
         with torch.device(device):
             first = self.random_inputs()
             read = sum(t.nbytes for t in first.values())
-            inputs = [first, *(self.random_inputs() for _ in range(set_count(read, cache_bytes) - 1))]
+            inputs = [
+                first,
+                *(self.random_inputs() for _ in range(set_count(read, cache_bytes) - 1)),
+            ]
         states = self.shape[0] * self.shape[2] * math.prod(self.dims) * 4
 
         def sample(tensor: torch.Tensor) -> torch.Tensor:
@@ -113,7 +116,11 @@ class Scan:
         def results(dtype: torch.dtype) -> Sequence[torch.Tensor]:
             t = {name: sample(x).to(dtype).detach().requires_grad_() for name, x in first.items()}
             d_out, out = t.pop("d_out", None), recurrence(t, LAYERS[self.layer])
-            return torch.autograd.grad(out, list(t.values()), d_out) if self.backward else [out.detach()]
+            return (
+                torch.autograd.grad(out, list(t.values()), d_out)
+                if self.backward
+                else [out.detach()]
+            )
 
         def fla() -> Peer:
             return self.caller(import_gpu_peer(f"fla.ops.{self.layer}", first["q"]), inputs)
@@ -123,7 +130,9 @@ class Scan:
             inputs=inputs,
             outputs={},
             flop=2 * products * math.prod(self.shape) * math.prod(self.dims),
-            traffic=2 * read - first["v"].nbytes if self.backward else read + first["v"].nbytes + states,
+            traffic=2 * read - first["v"].nbytes
+            if self.backward
+            else read + first["v"].nbytes + states,
             peers={"fla": fla},
             error=error_of(results, sample),
             functions={OURS: partial(self.caller, lanewise, inputs)},
@@ -161,7 +170,7 @@ class Convolution:
             out = functional.silu(torch.conv1d(functional.pad(x.mT, (3, 0)), filters, groups=64)).mT
             if not self.backward:
                 return [out.detach()]
-            return torch.autograd.grad(out, x, inputs[0]["d_out"][..., -64:].to(dtype))
+            return [*torch.autograd.grad(out, x, inputs[0]["d_out"][..., -64:].to(dtype))]
 
         return Problem(
             inputs=inputs,

@@ -43,11 +43,15 @@ class Serving:
         paging = {"page_size": self.batch.page_size} if self.batch.page_size else {}
         return {**spec, "layout": "packed", **paging, **self.mods.spec}
 
-    def kept_scores(self, aux: Tensors, device: str) -> int:
-        """Of one head."""
+    def kept(self, aux: Tensors, device: str) -> tuple[int, int]:
+        """One head's scores, and the keys that some query sees."""
         assert self.mods.mask
-        places = (self.batch.positions(b, device) for b in range(len(self.batch.q_lens)))
-        return int(sum(self.mods.mask(aux, q[:, None], kv[None]).sum() for q, kv in places))
+        scores = keys = 0
+        for b in range(len(self.batch.q_lens)):
+            q, kv = self.batch.positions(b, device)
+            seen = self.mods.mask(aux, q[:, None], kv[None])
+            scores, keys = scores + int(seen.sum()), keys + int(seen.any(0).sum())
+        return scores, keys
 
     def problem(self, device: str, cache_bytes: int) -> Problem:
         batch = self.batch
@@ -57,14 +61,16 @@ class Serving:
             out = torch.empty(
                 sum(batch.q_lens), batch.q_heads, batch.head_dim, dtype=torch.bfloat16
             )
-        read = out.nbytes + 2 * sum(batch.kv_lens) * batch.kv_heads * batch.head_dim * out.itemsize
+        scores, keys = self.kept(aux, device)
+        key_bytes = 2 * batch.kv_heads * batch.head_dim * out.itemsize
+        read = out.nbytes + sum(batch.kv_lens) * key_bytes
         inputs, with_copies = batch.random_sets(set_count(read, cache_bytes), device)
         parts = list(sampled_halves(batch, self.mods.bind(aux), with_copies[0]))
         return Problem(
             inputs=[{**each, **aux} for each in inputs],
             outputs={"out": out},
-            flop=4 * batch.head_dim * batch.q_heads * self.kept_scores(aux, device),
-            traffic=read + out.nbytes,
+            flop=4 * batch.head_dim * batch.q_heads * scores,
+            traffic=keys * key_bytes + 2 * out.nbytes,
             peers=serving_peers(batch, self.mods, inputs[0]),
             error=sampled_error(parts, out.dtype),
             scalars={"max_seqlen_q": max(batch.q_lens), "max_seqlen_kv": max(batch.kv_lens)},

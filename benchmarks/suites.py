@@ -268,14 +268,18 @@ def scan_suite(shrink: int) -> Suite:
     ]
     tokens = 1, 8192 // shrink, max(8192 // shrink, 64)
     rows += [
-        Scan("forward Gated DeltaNet, 1 of 65536, H=4", "gated_delta_rule", (1, 65536 // shrink, 4)),
-        Scan("step of Gated DeltaNet, 128 rows", "gated_delta_rule", (max(128 // shrink, 1), 1, 32)),
+        Scan(
+            "forward Gated DeltaNet, 1 of 65536, H=4", "gated_delta_rule", (1, 65536 // shrink, 4)
+        ),
+        Scan(
+            "step of Gated DeltaNet, 128 rows", "gated_delta_rule", (max(128 // shrink, 1), 1, 32)
+        ),
         Convolution("convolution, 8192 channels", tokens),
         Convolution("convolution's backward pass", tokens, True),
     ]
     about = (
-        "bf16, with float32 gates; H=32 and D=128, but Mamba-2's form is `chunk_simple_gla` with H=64 "
-        "and V=64; the convolution has 8,192 tokens"
+        "bf16, with float32 gates; H=32 and D=128, but Mamba-2's form is `chunk_simple_gla` with "
+        "H=64 and V=64; the convolution has 8,192 tokens"
     )
     return Suite(about, ("fla",), rows)
 

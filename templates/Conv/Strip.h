@@ -54,8 +54,8 @@ public:
   /// Fills the window with what comes before the strip. `state` gives the input so many tokens
   /// before the sequence's first, for one of the run's channels.
   void start(llvm::function_ref<Val(int back, int channel)> state = nullptr);
-  /// Slides it over `count` tokens.
-  void walk(const Val &count, const char *beside, const Val &usual,
+  /// Slides it over `steps` tokens. With `usual` false, none is plain.
+  void walk(const Val &steps, const char *beside, const Val &usual,
             llvm::function_ref<void(const Token &)> body);
   /// Before the activation.
   Vals convolve(const Token &token) const;

@@ -15,8 +15,8 @@ public:
   Carrier(KernelBuilder &k, const Scan &scan, int stages, Direction direction, bool silent);
 
   /// Past the last slice, the chunk's values, or their gradients, count as zeros.
-  ScanFeed::Turn turnOf(const Chunk &chunk, const Val &slice) const;
-  Val advance(const Val &state, const Chunk &chunk, const Val &slice, const Vals &buffers);
+  ScanFeed::Turn turnOf(const Chunk &of, const Val &slice) const;
+  Val advance(const Val &state, const Chunk &of, const Val &slice, const Vals &held);
   /// What multiplied the state in the last `advance`, and broadcasts over it.
   Val lastDecay() const { return decay; }
 
@@ -25,7 +25,7 @@ public:
 private:
   enum class Input { Queries, KeysIn, KeysOut, Values, Gates, DOut, Inverse, Scores, Decays };
 
-  RowSource sourceOf(Input input, const Chunk &chunk, const Val &slice) const;
+  RowSource sourceOf(Input input, const Chunk &of, const Val &slice) const;
   Val buffer(Input input) const;
   /// For each column of a square tile, or with `down` for each row.
   Val column(Column which, bool down = false) const;

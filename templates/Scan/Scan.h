@@ -142,7 +142,7 @@ struct Chunk {
     return tokens(name, scan.dtype, slice * scan.valueWidth, scan.valueWidth);
   }
 
-  Val address(Part part, const Val &row, const Val &col) const;
+  Val address(Part part, const Val &index, const Val &col) const;
   /// Of a part: so many rows and columns, from these on.
   RowSource block(Part part, const Val &firstRow, int rows, const Val &firstCol, int cols) const;
   RowSource whole(Part part) const;

@@ -13,7 +13,7 @@ const std::string neighbours = R"("scalars": {"w": 300, "r": 9},
   "mask_mod": "abs(q_pos // w - kv // w) <= 1 and abs(q_pos % w - kv % w) <= r")";
 const std::string ofEachHead =
     R"j("mask_mod": "(kv // 100 + h + b) % 4 == 0 and kv % 7 != q % 3")j";
-const std::string documents =
+const std::string byDocument =
     R"("mask_mod": "t[b, kv] == t[b, kv_len - 1]", "aux": {"t": {"dtype": "i32", "shape": ["?", "?"]}})";
 
 /// NaN in keys that are loaded reaches the result even at a weight of 0.
@@ -38,7 +38,7 @@ TEST_P(SmallTileLists, TooSmallForAList) {
 }
 
 TEST_P(SmallTileLists, PagedDecodeSkipsByWhatItReads) {
-  Case call(sharpSpec(paged + ", " + documents), decode(2, 1, 1, {1500, 40}));
+  Case call(sharpSpec(paged + ", " + byDocument), decode(2, 1, 1, {1500, 40}));
   call["t"].generate([](const Dims &at, int64_t) { return at[1] >= 1408; });
   expectMatch(call);
 }
@@ -57,7 +57,7 @@ TEST_P(TileLists, EveryLayoutAndLength) {
 TEST_P(TileLists, ADecodeSkipsWhatAPrefillWould) {
   const std::string dense = R"("mask_mod": "t[b, q, kv] == 2",
     "aux": {"t": {"dtype": "u8", "shape": ["?", "?", "?"]}})";
-  for (const std::string &mask : {documents, dense})
+  for (const std::string &mask : {byDocument, dense})
     for (const std::string &layout : {causal, paged, packed}) {
       Case call(sharpSpec(layout + ", " + mask), decode(8, 8, 1, {6000, 300, 5000}));
       call["t"].generate([](const Dims &at, int64_t) { return at.back() >= 4500 ? 2 : 0; });

@@ -62,7 +62,7 @@ public:
       std::vector<Vector> states = {checkpoints.back()};
       std::vector<Token> tokens;
       for (int64_t t = first; t < std::min(first + checkpointEvery, sequence.length); ++t)
-        tokens.push_back(advance(states.emplace_back(Vector(states.back())), t));
+        tokens.push_back(advance(states.emplace_back(states.back()), t));
       for (int64_t i = std::ssize(tokens) - 1; i >= 0; --i)
         retreat(dState, first + i, tokens[i], states[i], states[i + 1]);
     }

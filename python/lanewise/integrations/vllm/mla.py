@@ -102,7 +102,7 @@ class LanewiseMlaBuilder(MLACommonMetadataBuilder):  # type: ignore[misc]
     def _build_decode(
         self, block_table_tensor: Tensor, seq_lens_device: Tensor, **_: object
     ) -> Any:
-        return LanewiseDecode(block_table_tensor, seq_lens_device, None, FlashMLASchedMeta())  # type: ignore[call-arg]
+        return LanewiseDecode(block_table_tensor, seq_lens_device, None, FlashMLASchedMeta())  # type: ignore[call-arg, unused-ignore]
 
 
 class LanewiseMlaImpl(MLACommonImpl):  # type: ignore[misc]
