@@ -87,7 +87,7 @@ def comparisons(suite: str, table: Table) -> Iterator[Comparison]:
         if found := {name: x for name, x in ratios.items() if re.match(GROUPS[group], name)}:
             peers = [each for each in table["peers"] if each in ran and peer in (each, FASTEST)]
             yield Comparison(
-                group=group,
+                group="deterministic" if column == DETERMINISTIC else group,
                 peers=distinct(map(peer_name, peers)),
                 mean=round(statistics.geometric_mean(found.values()), 2),
                 ratios={name: round(x, 2) for name, x in found.items()},
@@ -106,7 +106,7 @@ def brief(suite: str, table: Table) -> Brief:
 def titled(briefs: Mapping[str, Brief]) -> Iterator[tuple[str, Comparison, str]]:
     for suite, each in briefs.items():
         for found in each["comparisons"]:
-            yield f"{TITLES[suite]} {found['group']}".rstrip(), found, each["missing"]
+            yield ", ".join(filter(None, (TITLES[suite], found["group"]))), found, each["missing"]
 
 
 def devices(briefs: Mapping[str, Brief]) -> str:

@@ -26,7 +26,7 @@ std::vector<Round> roundsOf(const Spec &, bool cpu, bool) {
   const Round tiles = product(oneOf("rows", {32, 64, 128}), oneOf("cols", {32, 64, 128}));
   if (cpu)
     return {tiles};
-  return {product(tiles, oneOf("overlap", {0, 1})), oneOf("stages", {1, 2, 3}),
+  return {product(tiles, oneOf("overlap", {0, 1, 2})), oneOf("stages", {1, 2, 3}),
           oneOf("writers", {0, 1, 2})};
 }
 
