@@ -29,15 +29,28 @@ public:
     const Value real = realRowsAt(op);
     const bool lent = lendsRows(op.getRhs());
     b.pieces(result.rows, isa.matmulPanels * panelRows, [&](Value row, int64_t rows) {
-      const auto multiply = [&] {
-        b.pieces(result.cols, isa.matmulCols,
-                 [&](Value col, int64_t cols) { emitBlock({row, col, rows / panelRows, cols}); });
+      const auto multiply = [&](int64_t panels) {
+        b.pieces(result.cols, isa.matmulCols * (panels < rows / panelRows ? 2 : 1),
+                 [&](Value col, int64_t cols) { emitBlock({row, col, panels, cols}); });
       };
+      const auto whole = [&] { multiply(rows / panelRows); };
       if (!real)
-        return multiply();
+        return whole();
+      const bool inPlace = acc && scratch.shareSlot(op.getAcc(), op.getResult());
+      const auto firstPanel = [&] {
+        multiply(1);
+        if (!inPlace)
+          passOver(b.addi(row, panelRows), rows - panelRows);
+      };
+      const auto asNeeded = [&] {
+        if (rows == panelRows)
+          return whole();
+        b.branch(b.is(real, Emitter::Int::sgt, b.narrow(b.addi(row, panelRows))), whole,
+                 firstPanel);
+      };
       const Value spared = lent ? b.number(real.getType(), fewRows) : b.narrow(row);
-      b.branch(b.is(real, Emitter::Int::sgt, spared), multiply, [&] {
-        if (!acc || !scratch.shareSlot(op.getAcc(), op.getResult()))
+      b.branch(b.is(real, Emitter::Int::sgt, spared), asNeeded, [&] {
+        if (!inPlace)
           passOver(row, rows);
         if (lent)
           multiplyFewRows(b, op, scratch, real);
