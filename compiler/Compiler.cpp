@@ -124,6 +124,10 @@ std::string architectureOf(const std::string &target) {
   return createBackend(targetNamed(target))->architecture();
 }
 
+std::string describeAssembler(const std::string &target) {
+  return createBackend(targetNamed(target))->describeAssembler();
+}
+
 std::string toolchainOf(const std::string &target) {
   const std::string assembler = createBackend(targetNamed(target))->assembler();
   return assembler.empty() ? buildId() : buildId() + " " + assembler;

@@ -46,6 +46,9 @@ std::vector<Variant> compileTileText(const std::string &text, const Target &targ
 /// The architecture with the CPU features that its code may use: a part of a kernel's key.
 std::string architectureOf(const std::string &target);
 
+/// What would assemble the target's kernels, for people. It may run programs to ask them.
+std::string describeAssembler(const std::string &target);
+
 /// The compiler's build id and the assembler's version: what the cache adds to a kernel's key.
 std::string toolchainOf(const std::string &target);
 

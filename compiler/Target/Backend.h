@@ -32,6 +32,8 @@ public:
   /// The version of whatever `assemble` runs outside this library; empty if nothing. Every cache
   /// look-up asks, so it must start no process.
   virtual std::string assembler() const { return {}; }
+  /// The same for people, which may start one.
+  virtual std::string describeAssembler() const { return "built in"; }
 
   /// Adds the passes that take a variant's module, holding one kernel, from tile IR to ops of
   /// `arith`, `math`, `scf`, `vector`, `func` and `llvm`. They set `launch::sharedBytes`. A `math`

@@ -64,6 +64,8 @@ public:
   [[nodiscard]] virtual DLDevice id() const = 0;
   /// The maker's name for it: "NVIDIA H100 80GB HBM3".
   [[nodiscard]] virtual std::string name() const = 0;
+  /// "CUDA 13.0".
+  [[nodiscard]] virtual std::string driverVersion() const { return "none"; }
   /// What to compile for: the chosen target, or its best. Bad input for a card that has none.
   [[nodiscard]] virtual std::string target() const = 0;
   /// Whether it can load code that was compiled for `other`.

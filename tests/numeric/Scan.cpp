@@ -79,9 +79,9 @@ TEST_P(Scan, Float16) {
 }
 
 TEST_P(Scan, OddAndWideHeads) {
-  expectBothPasses(72, kda + R"(, "v_head_dim": 96)", tokens(1, 2, 1, 100));
-  const int widest = GetParam().device == "model_gfx942" ? 128 : 256;
-  expectBothPasses(widest, gatedDelta + R"(, "v_head_dim": 8)", tokens(1, 1, 1, 100));
+  const bool narrow = GetParam().device == "model_gfx942"; // It has the least shared memory.
+  expectBothPasses(narrow ? 56 : 72, kda + R"(, "v_head_dim": 96)", tokens(1, 2, 1, 100));
+  expectBothPasses(narrow ? 128 : 256, gatedDelta + R"(, "v_head_dim": 8)", tokens(1, 1, 1, 100));
   expectBothPasses(8, retNet + R"(, "v_head_dim": 512)", tokens(1, 1, 1, 100));
 }
 

@@ -44,6 +44,7 @@ def test_aux_has_a_tensors_keys():
 @pytest.mark.parametrize("kind", TYPES)
 def test_the_required_keys_suffice_and_are_needed(kind):
     values = {"dtype": "f32", "head_dim": 128, "dim": 8, "dstate": 16}
+    values |= {"decay": "head", "update": "delta", "width": 4}
     required = [field.name for field in dataclasses.fields(kind) if field.default is not None]
     spec = kind(**{name: values[name] for name in required})
     lanewise.compile(spec, "cpu")

@@ -75,6 +75,8 @@ struct BundleFlags {
 };
 int bundleCommand(const BundleFlags &flags);
 
+int doctorCommand(const LaunchFlags &flags);
+
 int cacheList();
 int cacheVerify();
 int cacheClear();

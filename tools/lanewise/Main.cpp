@@ -29,8 +29,12 @@ void addFlags(CLI::App &command, TargetFlags &flags) {
   addSchedule(command, flags.schedule);
 }
 
-void addDeviceAndInputs(CLI::App &command, LaunchFlags &flags) {
+void addDevice(CLI::App &command, LaunchFlags &flags) {
   command.add_option("--device", flags.device, "cpu, cuda[:N] or hip[:N]; by default a GPU if any");
+}
+
+void addDeviceAndInputs(CLI::App &command, LaunchFlags &flags) {
+  addDevice(command, flags);
   addSet(command, flags.set);
   command.add_option("--seed", flags.seed, "Seed of random inputs and of a check's sample");
 }
@@ -54,6 +58,9 @@ public:
     addPlan();
     addBundle();
     addCache();
+    addDevice(add(app, "doctor", "Describe a device, and check a kernel of each op on it",
+                  [this] { return doctorCommand(doctor); }),
+              doctor);
   }
 
   int execute(int argc, char **argv) {
@@ -168,6 +175,7 @@ private:
   TuneFlags tune;
   PlanFlags plan;
   BundleFlags bundle;
+  LaunchFlags doctor;
 };
 
 int fail(const char *message, bool isBadInput) {

@@ -41,6 +41,12 @@ public:
 
   std::string architecture() const override { return name; }
   std::string assembler() const override { return identifyPtxas(findAllPtxas()); }
+  std::string describeAssembler() const override {
+    std::string text;
+    for (const std::string &program : findAllPtxas())
+      text += program + " (" + releaseOf(program) + "), else ";
+    return text + "the driver";
+  }
 
   void addLowering(mlir::OpPassManager &passes) const override {
     passes.addPass(createExpandNvidiaMath({name}));

@@ -6,6 +6,7 @@
 #include "llvm/ADT/SmallString.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/FileSystem.h"
+#include "llvm/Support/FileUtilities.h"
 #include "llvm/Support/MemoryBuffer.h"
 #include "llvm/Support/Program.h"
 
@@ -82,6 +83,18 @@ std::string identifyPtxas(const std::vector<std::string> &programs) {
                               std::to_string(llvm::sys::toTimeT(status.getLastModificationTime())));
   }
   return llvm::join(names, " ");
+}
+
+std::string releaseOf(const std::string &program) {
+  llvm::SmallString<128> log;
+  if (const std::error_code error = fs::createTemporaryFile("lanewise-ptxas", "log", log))
+    throw failure("cannot make a temporary file for ptxas: " + error.message());
+  const llvm::FileRemover cleanUp(log);
+  llvm::sys::ExecuteAndWait(program, {program, "--version"}, std::nullopt,
+                            {StringRef(), log.str(), log.str()});
+  const std::string report = contentsOf(log.str().str());
+  const StringRef number = StringRef(report).split("release ").second.split(',').first;
+  return number.empty() ? "gives no version" : "release " + number.str();
 }
 
 bool runPtxas(const std::string &program, const std::string &ptx, std::string_view architecture,

@@ -16,6 +16,9 @@ std::vector<std::string> findAllPtxas();
 /// Tells these builds of the program from others, without running them.
 std::string identifyPtxas(const std::vector<std::string> &programs);
 
+/// "release 12.8", as the program says.
+std::string releaseOf(const std::string &program);
+
 /// Sets the kernel's cubin, registers and spills. Returns false if the program is of a release
 /// that does not know this PTX or this architecture, and throws Error for any other failure.
 bool runPtxas(const std::string &program, const std::string &ptx, std::string_view architecture,

@@ -26,6 +26,12 @@ public:
     return text.data();
   }
 
+  [[nodiscard]] std::string driverVersion() const override {
+    int number = 0;
+    driver().version(&number);
+    return "CUDA " + std::to_string(number / 1000) + "." + std::to_string(number % 1000 / 10);
+  }
+
   [[nodiscard]] std::string target() const override {
     for (const std::string_view candidate : targets)
       if ((chosen.empty() || chosen == candidate) && runs(candidate))

@@ -46,6 +46,7 @@ std::string explain(Result result);
 struct Driver : Api {
   using Api::Api;
 
+  Function<int *> version{library, "cuDriverGetVersion"};
   Function<int *, int> deviceGet{library, "cuDeviceGet"};
   Function<char *, int, int> deviceName{library, "cuDeviceGetName"};
   Function<int *, int, int> deviceAttribute{library, "cuDeviceGetAttribute"};

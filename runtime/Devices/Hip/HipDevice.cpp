@@ -64,6 +64,13 @@ public:
   [[nodiscard]] std::string name() const override { return properties.name.data(); }
   [[nodiscard]] int cores() const override { return properties.cores; }
 
+  [[nodiscard]] std::string driverVersion() const override {
+    int number = 0;
+    runtime().version(&number);
+    return "HIP " + std::to_string(number / 10'000'000) + "." +
+           std::to_string(number / 100'000 % 100);
+  }
+
   [[nodiscard]] std::string target() const override {
     if (!runs(onlyTarget))
       throw badInput(describe(id()) + " (" + name() + ") is a " + std::string(architecture()) +

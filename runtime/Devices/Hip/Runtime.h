@@ -25,6 +25,7 @@ struct Runtime : Api {
 
   Function<Properties *, int> properties{library, "hipGetDevicePropertiesR0600"};
   Function<int *> currentDevice{library, "hipGetDevice"};
+  Function<int *> version{library, "hipRuntimeGetVersion"};
   Function<int> setDevice{library, "hipSetDevice"};
   Function<Handle *, const void *> loadModule{library, "hipModuleLoadData"};
   Function<Handle, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, Handle,

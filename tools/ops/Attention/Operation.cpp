@@ -49,6 +49,11 @@ reference::Work listedWork(const reference::Call &call) {
 
 class Attention : public Operation {
 public:
+  std::string sampleKeys() const override {
+    return R"j("dtype": "bf16", "head_dim": 128, "causal": true,
+      "score_mod": "30 * tanh(score / 30)", "example": {"batch": 1, "q_heads": 2, "q_len": 300})j";
+  }
+
   ArgumentNames arguments(const Spec &spec) const override {
     ArgumentNames names = attentionArguments(spec);
     names.outputs = {"out", "lse"};

@@ -9,6 +9,11 @@ namespace {
 
 class AttentionBackward : public Operation {
 public:
+  std::string sampleKeys() const override {
+    return R"("dtype": "bf16", "head_dim": 128, "causal": true,
+      "example": {"batch": 1, "q_heads": 2, "q_len": 300})";
+  }
+
   ArgumentNames arguments(const Spec &spec) const override {
     ArgumentNames names = attentionArguments(spec);
     names.required.insert(names.required.end(), {"out", "lse", "d_out"});

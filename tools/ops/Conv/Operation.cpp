@@ -116,6 +116,8 @@ DenseTensors convolveAll(const Spec &spec, const Tensors &tensors,
 
 class CausalConv : public Operation {
 public:
+  std::string sampleKeys() const override { return R"("dtype": "bf16", "width": 4, "silu": true)"; }
+
   ArgumentNames arguments(const Spec &spec) const override {
     if (givesGradients(spec))
       return {{"x", "weight", "d_out"},

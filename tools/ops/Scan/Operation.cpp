@@ -46,6 +46,11 @@ void addGates(const Spec &spec, Dims shape, uint64_t seed, Tensors &tensors) {
 
 class Scan : public Operation {
 public:
+  std::string sampleKeys() const override {
+    return R"("dtype": "bf16", "head_dim": 128, "decay": "head", "update": "delta",
+      "example": {"batch": 1, "heads": 2, "q_len": 200})";
+  }
+
   ArgumentNames arguments(const Spec &spec) const override {
     ArgumentNames names{.required = differentiable(spec),
                         .optional = {"beta", "cu_seqlens", "initial_state"}};

@@ -10,6 +10,11 @@ using reference::argumentOf;
 
 class SparseMla : public PlannedOperation {
 public:
+  std::string sampleKeys() const override {
+    return R"("dtype": "bf16", "head_dim": 576, "layout_kv": "PA_BBND", "ori_mask_mode": 3,
+      "example": {"batch": 2, "q_heads": 64, "q_len": 1, "kv_len": 1000})";
+  }
+
   ArgumentNames arguments(const Spec &spec) const override {
     ArgumentNames names{.required = {"q"},
                         .optional = {"sinks", "metadata", "seqused_q", "cmp_residual_kv"},

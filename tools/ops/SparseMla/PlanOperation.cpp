@@ -26,6 +26,8 @@ PlanCall randomCall(Spec spec, Shape shape, const Scalars &scalars, uint64_t see
 
 class SparseMlaPlan : public PlannedOperation {
 public:
+  std::string sampleKeys() const override { return R"("ori_mask_mode": 3)"; }
+
   ArgumentNames arguments(const Spec &spec) const override {
     ArgumentNames names{.outputs = {"metadata"},
                         .scalars = {"num_heads_q", "batch_size", "max_seqlen_q",

@@ -7,6 +7,10 @@ namespace {
 
 class StateUpdate : public Operation {
 public:
+  std::string sampleKeys() const override {
+    return R"("dtype": "bf16", "dim": 64, "dstate": 128, "dt_softplus": true)";
+  }
+
   ArgumentNames arguments(const Spec &spec) const override {
     ArgumentNames names{.required = {"x", "state", "dt", "A", "B", "C"},
                         .optional = {"z", "D", "dt_bias", "state_batch_indices",

@@ -71,6 +71,10 @@ def _note_marks(model: Module, args: tuple[Any, ...], kwargs: dict[str, Any]) ->
     _running.marks = {name: kwargs[name] for name in _MARKS if name in kwargs}
 
 
+def _forget_marks(*_: object) -> None:
+    _running.marks = None
+
+
 def _pass_marks_on(base: Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     marks, _running.marks = _running.marks or {}, None
     return args, {**marks, **kwargs}
@@ -116,6 +120,7 @@ def kernelize(model: _Model) -> _Model:
     drops_marks = "position_ids" not in inspect.signature(model.forward).parameters
     if drops_marks and model.base_model is not model and _is_new(model):
         model.register_forward_pre_hook(_note_marks, with_kwargs=True)
+        model.register_forward_hook(_forget_marks, always_call=True)
         model.base_model.register_forward_pre_hook(_pass_marks_on, with_kwargs=True)
     if model._can_set_attn_implementation():
         model.set_attn_implementation("lanewise")

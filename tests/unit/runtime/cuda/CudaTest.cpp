@@ -351,6 +351,7 @@ TEST(Cuda, MovesMemoryAndFreesWhatItMakes) {
   {
     Device &device = Device::preferred();
     EXPECT_EQ(device.name(), "Mock 0");
+    EXPECT_EQ(device.driverVersion(), "CUDA 12.8");
     const std::shared_ptr<void> from = device.allocate(4), to = device.allocate(4);
     const std::unique_ptr<Stream> stream = device.newStream();
     std::string text = "abcd";

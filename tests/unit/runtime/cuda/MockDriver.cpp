@@ -71,6 +71,8 @@ CUresult cuGetErrorString(CUresult, const char **text) { return give(text, "mock
 CUresult cuDeviceGetCount(int *count) { return give(count, 3); }
 CUresult cuDeviceGet(CUdevice *device, int index) { return give(device, index); }
 
+CUresult cuDriverGetVersion(int *version) { return give(version, 12080); }
+
 CUresult cuDeviceGetName(char *name, int size, CUdevice device) {
   std::snprintf(name, size, "Mock %d", device);
   return CUDA_SUCCESS;

@@ -95,6 +95,7 @@ TEST(Hip, CapturesAFirstLaunchInAGraph) {
 
 TEST(Hip, NamesItsCardsAndTheirTarget) {
   EXPECT_EQ(Device::get("hip:1").name(), "Mock 1");
+  EXPECT_EQ(Device::get("hip:1").driverVersion(), "HIP 6.2");
   EXPECT_EQ(describe(Device::get({kDLROCM, 1}, "gfx942").id()), "hip:1");
   EXPECT_EQ(Device::get("hip").target(), "gfx942");
   EXPECT_NE(Device::preferred().target(), "cpu");

@@ -49,6 +49,7 @@ int hipGetLastError() { return std::exchange(state.lastError, 0); }
 const char *hipGetErrorName(int) { return "hipErrorMock"; }
 const char *hipGetErrorString(int) { return "mock failure"; }
 int hipGetDevice(int *card) { return give(card, state.current); }
+int hipRuntimeGetVersion(int *version) { return give(version, 60241134); }
 int hipSetDevice(int card) { return give(&state.current, card); }
 
 int hipGetDeviceCount(int *count) {
