@@ -70,6 +70,7 @@ def Lw_Attends : OpInterface<"Attends"> {
   }];
   let methods = [
     Lw_Getter<"::mlir::Type", "getDtype">, Lw_Getter<"std::optional<::mlir::Type>", "getKvDtype">,
+    Lw_Getter<"std::optional<::mlir::Type>", "getQDtype">,
     Lw_Getter<"uint32_t", "getHeadDim">, Lw_Getter<"uint32_t", "getVHeadDim">,
     Lw_Getter<"::lanewise::lw::Layout", "getLayout">,
     Lw_Getter<"std::optional<uint32_t>", "getPageSize">,

@@ -40,6 +40,13 @@ constexpr int maxNameLength = 64;
 constexpr std::string_view headDimRule = "a multiple of 8 from 8 to 512";
 constexpr bool isHeadDim(int64_t dim) { return dim >= 8 && dim <= 512 && dim % 8 == 0; }
 
+/// In FP8 a head dim is a multiple of this.
+constexpr int fp8HeadStep = 16;
+constexpr std::string_view scaleBlockRule = "a power of two from 64 to 65536";
+constexpr bool isScaleBlock(int64_t tokens) {
+  return tokens >= 64 && tokens <= 65536 && (tokens & (tokens - 1)) == 0;
+}
+
 /// None is reserved, so a new one breaks no spec: a declaration or a binding hides the name, and a
 /// call still means the function.
 constexpr auto modFunctions = std::to_array<std::string_view>(

@@ -161,7 +161,7 @@ def Ptx_AtomicAddOp : Ptx_Op<"atomic_add"> {
 }
 
 def Ptx_AddOp : Ptx_Op<"add"> {
-  let summary = "`red.global.add`, relaxed, of an `i64`, an `f32`, or on Hopper two adjacent `f32`s";
+  let summary = "`red.global.add`, relaxed, of an `i64`, an `f32`, or from sm_90 two adjacent `f32`s";
   let description = [{ Floats are rounded to nearest even, and subnormals flushed. }];
   let arguments = (ins I64:$address, Variadic<AnyTypeOf<[I64, F32]>>:$values);
 }
@@ -210,7 +210,12 @@ def Ptx_CpAsyncArriveOp : Ptx_Op<"cp_async_arrive"> {
 
 def Ptx_TmaLoadOp : Ptx_Op<"tma_load"> {
   let summary = "`cp.async.bulk.tensor`: starts a TMA tile's copy, which counts its bytes on `barrier`";
-  let arguments = (ins I32:$target, I32:$barrier, AnyType:$map, Variadic<I32>:$coordinates);
+  let description = [{
+    With `own_block` it names `shared::cta`, which takes PTX 8.6. Without, it names
+    `shared::cluster`, of which `sm_120` makes a system call.
+  }];
+  let arguments = (ins I32:$target, I32:$barrier, AnyType:$map, Variadic<I32>:$coordinates,
+                       UnitAttr:$own_block);
 }
 
 def Ptx_TmaStoreOp : Ptx_Op<"tma_store"> {
@@ -268,6 +273,9 @@ def Ptx_MmaOp : Ptx_Op<"mma", [AttrSizedOperandSegments]> {
         lhs[i] holds A[g + i % 2 * 8][t + h + i / 2 * 8]
         rhs[i] holds B[t + h + i * 8][g]
         acc[i] holds C[g + i / 2 * 8][t + i % 2], and so does result i
+
+    In e4m3 it is `m16n8k32`. Then t = lane % 4 * 4 in `lhs` and `rhs`, h counts a word's bytes, and
+    the 8 that moves along the depth is 16.
   }];
   let arguments = (ins TypeAttr:$element, Variadic<I32>:$lhs, Variadic<I32>:$rhs,
                        Variadic<F32>:$acc);
@@ -283,7 +291,7 @@ def Ptx_WgmmaOp : Ptx_Op<"wgmma", [AttrSizedOperandSegments]> {
     N is twice the number of results. Step i adds `rhs_steps[i]` to the descriptor `rhs`. `lhs` is
     likewise a descriptor with `lhs_steps`, or else four registers for each step. With no `acc` the
     chain starts from zero. `rhs_rows_are_depth` is the instruction's transpose bit for B, and
-    `lhs_rows_are_depth` that for an A in shared memory.
+    `lhs_rows_are_depth` that for an A in shared memory. In e4m3 a step is `k32`, and has neither.
   }];
   let arguments = (ins TypeAttr:$element, Variadic<AnyTypeOf<[I32, I64]>>:$lhs, I64:$rhs,
                        Variadic<F32>:$acc, DenseI32ArrayAttr:$lhs_steps,

@@ -50,6 +50,8 @@ inline Layout asRows(const Layout &layout, Along along) {
 /// The threads that run an op: those of its role, or else of its kernel.
 int threadsAt(mlir::Operation *op);
 
+inline bool isE4m3(mlir::Type scalar) { return llvm::isa<mlir::Float8E4M3FNType>(scalar); }
+
 /// The bytes that a scalar takes in memory.
 inline int bytesOf(mlir::Type scalar) {
   return static_cast<int>(scalar.getIntOrFloatBitWidth() + 7) / 8;

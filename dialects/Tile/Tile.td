@@ -218,9 +218,9 @@ def Tile_AnyOp : Tile_OnTilesOp<"any"> {
 }
 
 def Tile_ConvertOp : Tile_OnTilesOp<"convert", [Pure]> {
-  let summary = "Rounds a tile to the 16-bit type that a matmul takes";
+  let summary = "Rounds a tile to a type that a matmul takes. Past e4m3's range it gives ±448";
   let arguments = (ins Tile_FloatTile:$input);
-  let results = (outs 2DTensorOf<[F16, BF16]>:$result);
+  let results = (outs 2DTensorOf<[F16, BF16, F8E4M3FN]>:$result);
   let assemblyFormat = "$input attr-dict `:` type($input) `->` type($result)";
   let hasVerifier = 1;
 }
@@ -258,6 +258,9 @@ def Tile_MatmulOp : Tile_OnTilesOp<"matmul"> {
 
     `transposed` takes `rhs`'s transpose, and `lhs_transposed` that of an `lhs` that is a buffer.
     Each thread holds the same rows of the result as of an `lhs` that is a tile.
+
+    In e4m3, `rhs` is `transposed` and `lhs` is not. Beside an `lhs` that is a tile, `rhs` is what a
+    `tile.transpose_copy` wrote.
   }];
   let arguments = (ins AnyTypeOf<[Tile_Tile, Tile_Buffer]>:$lhs, Tile_Buffer:$rhs,
                        Optional<Tile_FloatTile>:$acc, UnitAttr:$transposed,
@@ -299,6 +302,20 @@ def Tile_PutOp : Tile_OnTilesOp<"put"> {
   let arguments = (ins Tile_Tile:$input, Tile_Buffer:$buffer);
   let assemblyFormat = [{
     $input `,` $buffer attr-dict `:` type($input) `,` qualified(type($buffer))
+  }];
+  let hasVerifier = 1;
+}
+
+def Tile_TransposeCopyOp : Tile_Op<"transpose_copy"> {
+  let summary = "Writes the transpose of a buffer of e4m3 numbers to another, as part of a turn";
+  let description = [{
+    Only a matmul whose `lhs` is a tile can read `to`: every 16 of its columns are in the order in
+    which that tile's registers hold them, which spares the threads an exchange. The whole role
+    takes part.
+  }];
+  let arguments = (ins Tile_Buffer:$from, Tile_Buffer:$to);
+  let assemblyFormat = [{
+    $from `,` $to attr-dict `:` qualified(type($from)) `,` qualified(type($to))
   }];
   let hasVerifier = 1;
 }

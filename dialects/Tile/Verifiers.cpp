@@ -157,6 +157,8 @@ LogicalResult MatmulOp::verify() {
                                            << rhs.col << " into " << getType();
   if (elementOf(getLhs().getType()) != getRhs().getType().getElement())
     return emitOpError("operands differ in element type");
+  if (isE4m3(getRhs().getType().getElement()) && (!getTransposed() || getLhsTransposed()))
+    return emitOpError("needs the rows of e4m3 operands to run along the depth");
   if (getAcc() && getAcc().getType() != getType())
     return emitOpError("accumulator and result differ in type");
   if (lhsIsTile && hasLayout(getLhs()) &&
@@ -169,6 +171,16 @@ LogicalResult LoadOp::verify() { return verifyAlike(*this, "result", getType(), 
 
 LogicalResult PutOp::verify() {
   return verifyAlike(*this, "input", getInput().getType(), getBuffer());
+}
+
+LogicalResult TransposeCopyOp::verify() {
+  const BufferType from = getFrom().getType(), to = getTo().getType();
+  if (!isE4m3(from.getElement()) || !isE4m3(to.getElement()) ||
+      shapeOf(from).transposed() != shapeOf(to))
+    return emitOpError("needs buffers of e4m3, each of the other's transposed shape");
+  if (from.getRows() % 32 != 0 || from.getCols() % 16 != 0)
+    return emitOpError("takes rows in multiples of 32, and columns in multiples of 16");
+  return success();
 }
 
 LogicalResult PickOp::verify() {

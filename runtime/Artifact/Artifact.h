@@ -112,7 +112,7 @@ struct Variant {
 };
 
 struct Artifact {
-  std::string target; ///< "sm_90a", "sm_80", "gfx942" or "cpu".
+  std::string target; ///< As "sm_90a", "gfx942" or "cpu".
   Signature signature;
   std::vector<Variant> variants; ///< The first whose guard holds runs.
   KernelRequest request;         ///< Kept by the cache, so that its kernels can be bundled.

@@ -1,9 +1,11 @@
 #include "runtime/Bundle/BundleTarget.h"
 
+#include "runtime/Artifact/CudaTarget.h"
 #include "runtime/Error.h"
 
 #include <algorithm>
 #include <cstdlib>
+#include <limits>
 
 namespace lanewise {
 namespace {
@@ -61,9 +63,12 @@ int fitOf(const BundleEntry &entry, const Device &device) {
     return level <= hostLevel() ? static_cast<int>(level) + 1 : 0;
   }
   if (target == device.target())
-    return 2;
+    return std::numeric_limits<int>::max();
   // A target that the user chose has no substitute.
-  return fromEnvironment("LANEWISE_CUDA_TARGET").empty() ? 1 : 0;
+  if (!fromEnvironment("LANEWISE_CUDA_TARGET").empty())
+    return 0;
+  const CudaTarget *other = findCudaTarget(target);
+  return other && other->isDefault ? 1 + static_cast<int>(cudaTargets.end() - other) : 1;
 }
 
 } // namespace lanewise

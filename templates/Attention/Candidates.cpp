@@ -101,7 +101,8 @@ public:
       s.cols = tensors.width <= 128 && target.asyncMatmul && !hasFunctionOfScore() && !hasLargeMask
                    ? 128
                    : 64;
-      s.loaders = target.roles ? 128 : 0;
+      s.transposers = transposers();
+      s.loaders = target.roles ? 128 - s.transposers : 0;
     }
     List list = smallerThan(s, prefix, {8, scheduler.isForced(prefix + "cols") ? 1 : 2});
     for (TileSchedule &each : list)
@@ -116,7 +117,7 @@ public:
   List narrow() const {
     const StringRef prefix = ops::attention::narrow.prefix;
     TileSchedule s{{"narrow"}, scheduler.forcedOr(prefix + "rows", 8)};
-    if (!target.swappedAccumulator || !tensors.geometry.paged() ||
+    if (!target.swappedAccumulator || tensors.isFp8() || !tensors.geometry.paged() ||
         tensors.width % target.groupRows != 0 || s.rows == 0 || wantsLists())
       return {};
     s.cols = std::max(tensors.depth, tensors.width) <= 128 ? 128 : 64;
@@ -130,6 +131,11 @@ public:
   }
 
 private:
+  int transposers() const { return tile::isE4m3(tensors.operand) ? 64 : 0; }
+
+  /// In FP8 the width is that of a slice of V.
+  int sumCols() const { return std::min(tensors.width, widestSums / 2); }
+
   bool isDense() const { return !tensors.geometry.packed() && !tensors.geometry.paged(); }
 
   bool isTallByDefault(const TileSchedule &s) const {
@@ -246,14 +252,14 @@ private:
     return target.tma && (s.staged.empty() || s.auxByTma) &&
            (!tensors.geometry.paged() || (tensors.geometry.pagesSuitTiles(128) &&
                                           scheduler.forcedOr("loaders", 0) <= target.lanes)) &&
-           !tensors.geometry.quantised();
+           !tensors.widens(tensors.k);
   }
 
   /// Three groups leave a consumer 160 registers and the producer 32.
   bool suitsThreeGroups(const TileSchedule &s) const {
     // Past 64 columns of output they take narrow tiles, which do not suit a long mod.
     const int widest = scheduler.isForced("cols") || hasFunctionOfScore() ? 64 : 128;
-    if (!tmaAlone(s) || s.listed || op.getDropout() || tensors.width > widest ||
+    if (!tmaAlone(s) || s.listed || op.getDropout() || tensors.isFp8() || tensors.width > widest ||
         !isSmall(op.getMask()) || !isSmall(op.getScore()))
       return false;
     if (isDense()) // Each row is a query of its own, so tall tiles fit short documents badly.
@@ -267,6 +273,8 @@ private:
   }
 
   int colsFor(const TileSchedule &s) const {
+    if (tensors.isFp8()) // A thread holds a tile's own sums too.
+      return sumCols() > 64 && (loadsInLoop(s) > 0 || stepsOnScore() > 16) ? 64 : 128;
     if ((tensors.width > 128 && loadsInLoop(s) > 0) || op.getDropout())
       return 64;
     if (tensors.width > 128) // A gathering producer has a cost for each tile.
@@ -281,9 +289,11 @@ private:
   void pipeline(TileSchedule &s) const {
     s.stages = s.auxStages = 2;
     s.overlap = s.pingPong = target.asyncMatmul;
-    s.loaders = tmaAlone(s) ? target.lanes : 128;
+    s.transposers = transposers();
+    s.loaders = tmaAlone(s) ? target.lanes : 128 - s.transposers;
     if (!target.movesRegisters) { // Every thread then has 168 registers, or with 64 rows 255.
-      s.rows = std::max(tensors.depth, tensors.width) <= 128 && s.staged.empty() ? 128 : 64;
+      const int sums = tensors.isFp8() ? 2 * sumCols() : tensors.width;
+      s.rows = std::max(tensors.depth, sums) <= 128 && s.staged.empty() ? 128 : 64;
       return;
     }
     s.rows = scheduler.forcedOr("rows", suitsThreeGroups(s) ? 192 : 128);
@@ -300,7 +310,19 @@ private:
   Count partition = Count::scalar("partition_size");
 };
 
-std::string faultOf(const TileSchedule &s, const Operands &tensors, bool masked,
+std::string faultOfFp8(const TileSchedule &s, lw::AttentionOp op, const Operands &tensors) {
+  if (const std::optional<uint32_t> block = op.getScaleBlock(); block && *block % s.cols != 0)
+    return "cols must divide scale_block";
+  if (!tile::isE4m3(tensors.operand))
+    return s.transposers == 0 ? "" : "transposers are for FP8 matmuls";
+  if (s.cols % 32 != 0 || s.swap)
+    return "FP8 matmuls need cols to be a multiple of 32, and no swap";
+  if ((s.transposers != 32 && s.transposers != 64) || s.loaders + s.transposers > 128)
+    return "transposers must be 32 or 64, and with the loaders at most 128";
+  return "";
+}
+
+std::string faultOf(const TileSchedule &s, lw::AttentionOp op, const Operands &tensors,
                     const Target &target) {
   const int maxRows = target.lanes > 1 ? 192 : 512;
   if (s.swap && (s.name != "narrow" || s.overlap))
@@ -314,20 +336,20 @@ std::string faultOf(const TileSchedule &s, const Operands &tensors, bool masked,
   if (std::min({s.stages, s.queryStages, s.auxStages}) < 1 || std::max(s.stages, s.auxStages) > 8 ||
       s.queryStages > 2)
     return "stages and aux_stages must be from 1 to 8, and query_stages 1 or 2";
-  if (target.roles ? s.loaders != 32 && s.loaders != 128 : s.loaders != 0)
-    return target.roles ? "loaders must be 32 or 128" : "loaders must be 0 on this target";
+  if (target.roles ? s.loaders != 32 && s.loaders != 64 && s.loaders != 128 : s.loaders != 0)
+    return target.roles ? "loaders must be 32, 64 or 128" : "loaders must be 0 on this target";
   if ((s.overlap || s.pingPong) && !target.asyncMatmul)
     return "overlap and baton need a target whose matmul is asynchronous";
   if (s.pingPong && (!s.overlap || s.rows == target.groupRows))
     return "baton needs overlap, and rows for two groups or more";
-  if (s.listed && (s.swap || !masked))
+  if (s.listed && (s.swap || op.getMask().empty()))
     return "tile_lists needs a mask, and no swap";
   if (s.ramp && (!target.roles || s.swap))
     return "ramp needs an NVIDIA target, and no swap";
   const bool needsPlan = tensors.geometry.packed() || tensors.geometry.paged() || !s.isPrefill();
   if (s.waves > 64 || (!s.planned() && needsPlan))
     return "waves must be from 1 to 64, or 0 for dense prefill";
-  return "";
+  return faultOfFp8(s, op, tensors);
 }
 
 } // namespace
@@ -340,7 +362,7 @@ LogicalResult lw::AttentionOp::schedule(Scheduler &scheduler) {
     return scheduleKeyLists(*this, scheduler);
   const Operands whole(*this, scheduler.target);
   const auto isWrong = [&](const TileSchedule &s) {
-    return faultOf(s, whole, !getMask().empty(), scheduler.target);
+    return faultOf(s, *this, whole, scheduler.target);
   };
   const auto sketch = [&](KernelBuilder &k, const TileSchedule &s) {
     Operands tensors = whole;
@@ -351,6 +373,8 @@ LogicalResult lw::AttentionOp::schedule(Scheduler &scheduler) {
     for (const Input input : {Input::Query, Input::Keys, Input::Values})
       loader.allocate(input);
     const Vals aux = loader.allocate(Input::Aux);
+    if (s.transposers > 0)
+      loader.allocateTransposed();
     if (s.swap) { // The lowering keeps the weights, and the warps' shares of a vote and two sums.
       k.alloc(1, s.rows, s.cols, tensors.operand);
       k.alloc(3, s.rows, k.target.lanes, k.getF32Type());
@@ -358,7 +382,8 @@ LogicalResult lw::AttentionOp::schedule(Scheduler &scheduler) {
     }
     // A consumer holds the output, a tile's scores and aux values, and the weights of the one
     // before.
-    k.fill(k.tileType(s.rows, tensors.width), 0);
+    for (int sums = tensors.isFp8() ? 2 : 1; sums > 0; --sums)
+      k.fill(k.tileType(s.rows, tensors.width), 0);
     k.convert(k.fill(k.tileType(s.rows, s.cols), 0), tensors.operand);
     for (const auto &[entry, buffer] : llvm::zip_equal(staged, aux))
       if (entry.isTile())

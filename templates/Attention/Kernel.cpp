@@ -1,6 +1,7 @@
 // The attention kernel: each piece of work is a tile of queries, which meets its live tiles of keys
 // one at a time under an online softmax.
 
+#include "templates/Attention/Descales.h"
 #include "templates/Attention/KeyLists.h"
 #include "templates/Attention/Scores.h"
 #include "templates/Kit/Softmax/Dropout.h"
@@ -28,12 +29,14 @@ public:
   Attend(KernelBuilder &k, lw::AttentionOp op, const Operands &tensors,
          const TileSchedule &schedule, ArrayRef<StagedValue> staged, Feed &feed, const Work &work)
       : k(k), tensors(tensors), schedule(schedule), feed(feed), work(work),
-        maskAloneStages(areOfMask(staged)),
+        maskAloneStages(areOfMask(staged)), hasScoreMod(!op.getScore().empty()),
         scaling(scalingOf(k, op, tensors, work, /*mayFold=*/true)),
         scoreType(k.tileType(schedule.rows, schedule.cols)),
         scoreMod(ScoreMod::create(k, op, work, schedule, staged, scaling)),
-        softmax(k, scoreType, scoreMod->scaleLeft()),
+        softmax(k, scoreType, scoreMod->scaleLeft(), tile::isE4m3(tensors.operand)),
         out(k.fill(k.tileType(schedule.rows, tensors.width), 0)), hasBits(k.flag(false)) {
+    if (tensors.isFp8())
+      descales.emplace(k, op, tensors, work, scoreType);
     if (op.getDropout())
       dropout.emplace(k, op.getDropoutAttr(), work.batch);
     if (schedule.listed) {
@@ -50,8 +53,9 @@ public:
     k.loop([&] { return more; },
            [&] {
              const KvTile tile = nextTile();
-             finishValues(
-                 startValues(weigh(scoresOf(k.wait(startScores(query)), tile), tile.begin)));
+             const Val factors = factorsAt(tile.begin);
+             const Scores scores = scoresOf(k.wait(startScores(query)), tile, factors);
+             finishValues(startValues(weigh(scores, tile.begin)), tile.begin);
              more = tile.more, lost = tile.lost;
            });
     softmax.poisonIf(lost);
@@ -63,26 +67,31 @@ public:
     const Val query = feed.take(Input::Query)[0];
     const KvTile first = nextTile();
     Var begin = first.begin, full = first.full, more = first.more, lost = first.lost;
+    Var factors = factorsAt(begin);
     Var products = k.wait(startScores(query));
     Var summing = k.flag(false);
+    Var ofTile = k.fill(out.type(), 0), gain = k.f32(0);
+    Var &started = descales ? ofTile : out;
     const Vals last = k.loopAndAHalf(
         [&] {
-          const Scores scores = scoresOf(products, {begin, full, more});
-          out = k.wait(out);
+          const Scores scores = scoresOf(products, {begin, full, more}, factors);
+          addValues(k.wait(started), gain);
           feed.releaseIf(Input::Values, summing);
           return Vals{more, weigh(scores, begin)};
         },
         [&](const Vals &weights) {
           const KvTile tile = nextTile();
+          if (descales)
+            gain = descales->ofValues(begin), factors = factorsAt(tile.begin);
           pingPong(tile::PingPongStep::Take);
-          const Val started = startScores(query);
-          out = startValues(weights[0]);
+          const Val next = startScores(query);
+          started = startValues(weights[0]);
           pingPong(tile::PingPongStep::Pass);
-          products = k.wait(started, 1);
+          products = k.wait(next, 1);
           begin = tile.begin, full = tile.full, more = tile.more, lost = tile.lost;
           summing = k.flag(true);
         });
-    finishValues(startValues(last[0]));
+    finishValues(startValues(last[0]), begin);
     softmax.poisonIf(lost);
   }
 
@@ -116,11 +125,21 @@ private:
 
   Val startScores(const Val &query) { return k.matmulTransposed(query, feed.take(Input::Keys)[0]); }
   Val startValues(const Val &weights) {
-    return k.matmul(weights, feed.take(Input::Values)[0], out);
+    const Val values = feed.take(Input::Values)[0];
+    if (schedule.transposers > 0)
+      return k.matmulTransposed(weights, values);
+    return k.matmul(weights, values, descales ? Val() : Val(out));
   }
 
-  void finishValues(const Val &product) {
-    out = k.wait(product);
+  /// An FP8 matmul's sums keep few bits, so each tile has its own, which join the output in f32.
+  void addValues(const Val &sums, const Val &gain) {
+    out =
+        descales ? k.map({sums, out}, [&](const Vals &x) { return fma(x[0], gain, x[1]); }) : sums;
+  }
+
+  void finishValues(const Val &product, const Val &begin) {
+    const Val gain = descales ? descales->ofValues(begin) : Val();
+    addValues(k.wait(product), gain);
     release(Input::Values);
   }
 
@@ -143,11 +162,21 @@ private:
     })[0];
   }
 
-  Scores scoresOf(const Val &products, const KvTile &tile) {
+  Val factorsAt(const Val &begin) const { return descales ? descales->ofScores(begin) : k.f32(1); }
+
+  Scores modify(const Val &products, const Val &begin, const Val &factors, const Vals &aux) const {
+    if (!descales)
+      return scoreMod->apply(products, begin, aux);
+    if (!hasScoreMod && scaling.isFolded() && k.target.halfMatmul)
+      return descales->folded(products, factors);
+    return scoreMod->apply(scaleRows(k, products, factors), begin, aux);
+  }
+
+  Scores scoresOf(const Val &products, const KvTile &tile, const Val &factors) {
     release(Input::Keys);
     feed.releaseIf(Input::Query, !tile.more);
     const Vals aux = maskAloneStages ? Vals() : feed.take(Input::Aux);
-    Scores modified = scoreMod->apply(products, tile.begin, aux);
+    Scores modified = modify(products, tile.begin, factors, aux);
     Var scores = modified.values;
     k.when(!tile.full, [&] {
       mask(scores, tile, maskAloneStages ? feed.take(Input::Aux) : aux);
@@ -190,6 +219,7 @@ private:
   Feed &feed;
   const Work &work;
   bool maskAloneStages; ///< Then only partial tiles have a turn of the aux pipeline.
+  bool hasScoreMod;
   Scaling scaling;
   Type scoreType;
   std::unique_ptr<ScoreMod> scoreMod;
@@ -200,6 +230,7 @@ private:
   std::optional<MaskBits> bits;
   Var hasBits;
   std::optional<Dropout> dropout;
+  std::optional<Descales> descales;
 };
 
 void buildKernel(ModuleOp variant, lw::AttentionOp op, const Operands &tensors,

@@ -9,6 +9,7 @@ def Lw_AttentionOp
     `f32`. `window_left` repeats the built-in window's left side: keys behind it may hold anything.
     `window_right` repeats its right side where that is a scalar, which a launch then checks.
     `page_size` makes K and V paged. `kv_dtype` is `f8E4M3FN`, or absent where they are of `dtype`.
+    So is `q_dtype`, which needs `kv_dtype`, and whose scales may differ every `scale_block` tokens.
     With `key_block`, each `query_block` queries attend to a list of blocks of so many keys.
 
     `-lw-mask-bounds` fills `bounds`, the mask over intervals. It takes the least and the greatest
@@ -21,7 +22,8 @@ def Lw_AttentionOp
                        OptionalAttr<FlatSymbolRefAttr>:$window_right,
                        OptionalAttr<I32Attr>:$page_size, OptionalAttr<TypeAttr>:$kv_dtype,
                        OptionalAttr<Lw_Setting<F64Attr>>:$dropout,
-                       OptionalAttr<I32Attr>:$key_block, OptionalAttr<I32Attr>:$query_block);
+                       OptionalAttr<I32Attr>:$key_block, OptionalAttr<I32Attr>:$query_block,
+                       OptionalAttr<TypeAttr>:$q_dtype, OptionalAttr<I32Attr>:$scale_block);
   let regions = (region MaxSizedRegion<1>:$mask, MaxSizedRegion<1>:$score,
                         MaxSizedRegion<1>:$bounds);
   let assemblyFormat = [{

@@ -1,5 +1,5 @@
 #include "dialects/Lw/Masks.h"
-#include "templates/Attention/Op.h"
+#include "templates/Attention/Descales.h"
 #include "templates/Kit/Planning/Planner.h"
 #include "templates/Kit/Signature/Attention.h"
 #include "templates/Kit/Signature/Sequences.h"
@@ -58,8 +58,11 @@ namespace lanewise {
 void lw::AttentionOp::addArguments(Signature &signature, const Target &target) {
   using namespace rules;
   const DType dtype = dtypeOf(getDtype());
-  const CacheFormat format = CacheFormat::of(*this);
-  const rules::Sequences queries(signature, target, getLayout(), {"q", dtype}, format.kWidth);
+  const Operands tensors(*this, target);
+  CacheFormat format = CacheFormat::of(*this);
+  format.hasOwnScales = tensors.isFp8();
+  const rules::Sequences queries(signature, target, getLayout(), {"q", dtypeOf(tensors.q.element)},
+                                 format.kWidth);
 
   const KvCache cache = addKeys(queries, format);
   const Tensor out =
@@ -67,12 +70,17 @@ void lw::AttentionOp::addArguments(Signature &signature, const Target &target) {
   out.requireSize(queries.headAxis, queries.heads());
   for (const Tensor *rows : {&queries.leader, &cache.k, &cache.v, &out})
     rows->requireTmaStrides(target);
+  if (tensors.isFp8()) {
+    for (const Tensor *rows : {&queries.leader, &cache.k, &cache.v})
+      rows->requireAlignedRows(target.rowAlignment);
+    Descales::declare(*this, queries, tensors);
+  }
   queries.addLse({.name = "lse", .optional = true, .written = true});
   addSinks(queries);
   if (const std::optional<uint32_t> block = getKeyBlock())
     addKeyLists(queries, cache, static_cast<int>(getQueryBlock().value_or(1)),
                 static_cast<int>(*block));
-  if (Operands(*this, target).takesWorkPlan) {
+  if (tensors.takesWorkPlan) {
     const Tensor plan = addPlan(signature, workPlan, /*written=*/true);
     plan.require(llvm::formatv("{0} >= {1} + {2} * ({3})", plan.size(0), Planner::headerBytes,
                                Planner::recordRoom, queries.batch().value),
@@ -91,7 +99,8 @@ void lw::AttentionOp::addArguments(Signature &signature, const Target &target) {
         .require("!" + kept.given(), "must not be given with " + kept.param.name);
   }
   addLengthHints(signature);
-  addInteger(signature, "partition_size", lw::maxExtent, lw::partitionStep);
+  addInteger(signature, "partition_size", lw::maxExtent,
+             static_cast<int>(getScaleBlock().value_or(lw::partitionStep)));
   if (getDropout())
     signature.checks.push_back(
         {"partition_size", "partition_size.value == 0", "must be 0 with dropout"});

@@ -5,9 +5,9 @@ namespace {
 
 using namespace key;
 
-constexpr auto keys =
-    listOf(dtype, headDim, vHeadDim, layout, pageSize, kvDType, aux, scalars, scale, causal,
-           windowLeft, windowRight, dropout, keyBlock, queryBlock, example, maskMod, scoreMod);
+constexpr auto keys = listOf(dtype, headDim, vHeadDim, layout, pageSize, kvDType, aux, scalars,
+                             scale, causal, windowLeft, windowRight, dropout, keyBlock, queryBlock,
+                             qDType, scaleBlock, example, maskMod, scoreMod);
 constexpr std::array modForms = {lw::maskMod, lw::scoreMod};
 constexpr auto arguments =
     names("q", "k", "v", "out", "lse", "sinks", "kv_lens", "block_table", "cu_seqlens_q",
@@ -15,7 +15,25 @@ constexpr auto arguments =
 constexpr lw::OpMods mods{modForms, lw::scoreNames, lw::scoreAxes, arguments};
 constexpr std::array ownFields = {decode, narrow};
 
+std::optional<OpForm::Fault> settleFp8(const Spec &spec) {
+  if (!isFp8(spec))
+    return spec[scaleBlock]
+               ? std::optional<OpForm::Fault>({"scale_block", "needs a q_dtype of 'e4m3'"})
+               : std::nullopt;
+  if (spec[kvDType] != DType::F8E4M3)
+    return {{"q_dtype", "is 'e4m3', so kv_dtype must be too"}};
+  if (spec[headDim] % lw::fp8HeadStep != 0 || spec[vHeadDim] % lw::fp8HeadStep != 0)
+    return {{"q_dtype", "is 'e4m3', so the head dims must be multiples of 16"}};
+  if (spec[keyBlock])
+    return {{"q_dtype", "cannot be 'e4m3' with key lists"}};
+  if (spec.aux.contains("q_scale") || spec.scalars.contains("q_scale"))
+    return {{"q_dtype", "takes the tensor 'q_scale', so nothing else may have that name"}};
+  return {};
+}
+
 std::optional<OpForm::Fault> settle(Spec &spec) {
+  if (std::optional<OpForm::Fault> fault = settleFp8(spec))
+    return fault;
   if (std::optional<OpForm::Fault> fault = settleDropout(spec))
     return fault;
   if (spec[queryBlock] && !spec[keyBlock])

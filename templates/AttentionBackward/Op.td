@@ -20,6 +20,7 @@ def Lw_AttentionBackwardOp : Lw_LaunchedOp<"attention_backward", ["getMods", "sc
   }];
   let extraClassDeclaration = [{
     std::optional<::mlir::Type> getKvDtype() { return {}; }
+    std::optional<::mlir::Type> getQDtype() { return {}; }
     std::optional<uint32_t> getPageSize() { return {}; }
   }];
 }

@@ -1,6 +1,7 @@
 #include "templates/Kit/Target.h"
 
 #include "dialects/Tile/Layout.h"
+#include "runtime/Artifact/CudaTarget.h"
 
 #include <array>
 
@@ -32,38 +33,45 @@ tile::Layout amdAccumulator(int rows, int cols) {
           .values = {{4, Axis::Col, 1}, {cols / 16, Axis::Col, 16}}};
 }
 
+/// One of NVIDIA's, which multiplies by `mma.sync`.
+constexpr Target withWarpMatmul(std::string_view name, int cacheMiB) {
+  const CudaTarget &chip = *findCudaTarget(name);
+  return {.name = name,
+          .lanes = 32,
+          .sharedBytes = chip.sharedBytes,
+          .cacheBytes = cacheMiB << 20,
+          .groupThreads = 32,
+          .groupRows = 16,
+          .matmulStep = 16,
+          .halfMatmul = true,
+          .fp8Matmul = chip.leastCapability >= 89,
+          .roles = true,
+          .tma = chip.leastCapability >= 90,
+          .rowAlignment = 16,
+          .accumulator = nvidiaAccumulator};
+}
+
+constexpr Target hopper() {
+  Target target = withWarpMatmul("sm_90a", 32);
+  target.groupThreads = 128;
+  target.groupRows = 64;
+  target.asyncMatmul = target.movesRegisters = true;
+  target.swappedAccumulator = hopperSwappedAccumulator;
+  return target;
+}
+
 } // namespace
 
 std::span<const Target> allTargets() {
-  static constexpr std::array<Target, 4> targets = {{
+  static constexpr std::array<Target, 9> targets = {{
       {.name = "cpu", .synchronous = true, .sharedBytes = 1 << 22},
-      {.name = "sm_90a",
-       .lanes = 32,
-       .sharedBytes = 227 * 1024,
-       .cacheBytes = 32 << 20,
-       .groupThreads = 128,
-       .groupRows = 64,
-       .matmulStep = 16,
-       .halfMatmul = true,
-       .asyncMatmul = true,
-       .roles = true,
-       .movesRegisters = true,
-       .tma = true,
-       .rowAlignment = 16,
-       .accumulator = nvidiaAccumulator,
-       .swappedAccumulator = hopperSwappedAccumulator},
-      // The least shared memory of any card that runs it.
-      {.name = "sm_80",
-       .lanes = 32,
-       .sharedBytes = 99 * 1024,
-       .cacheBytes = 16 << 20,
-       .groupThreads = 32,
-       .groupRows = 16,
-       .matmulStep = 16,
-       .halfMatmul = true,
-       .roles = true,
-       .rowAlignment = 16,
-       .accumulator = nvidiaAccumulator},
+      hopper(),
+      withWarpMatmul("sm_100", 64),
+      withWarpMatmul("sm_120", 24),
+      withWarpMatmul("sm_89", 16),
+      withWarpMatmul("a100", 24),
+      withWarpMatmul("sm_86", 4),
+      withWarpMatmul("sm_80", 16),
       // Each of a card's dies has an L2 cache of its own.
       {.name = "gfx942",
        .lanes = 64,

@@ -27,6 +27,8 @@ struct Target {
   int matmulStep = 1;
   /// Matmul takes 16-bit operands alone; otherwise it takes f32 alone.
   bool halfMatmul = false;
+  /// It takes e4m3 too, 32 deep, with rows that run along the depth. Its sums then keep few bits.
+  bool fp8Matmul = false;
   /// Matmul runs on while its threads do other work.
   bool asyncMatmul = false;
   /// A block can be split into roles joined by pipelines.

@@ -1,5 +1,6 @@
 #include "tests/numeric/Numeric.h"
 
+#include "tests/simulator/Devices.h"
 #include "tests/simulator/Model.h"
 #include "tests/support/Poison.h"
 #include "tools/harness/Launch.h"
@@ -13,8 +14,6 @@ namespace {
 constexpr uint64_t seed = 1;
 /// The public interface takes a GPU's target from here.
 constexpr const char *targetVariable = "LANEWISE_CUDA_TARGET";
-const std::map<std::string, std::string> modelTargets = {
-    {"model_sm90a", "sm_90a"}, {"model_sm80", "sm_80"}, {"model_gfx942", "gfx942"}};
 
 std::string describe(const Case &call) {
   std::string text = call.json;
@@ -25,6 +24,13 @@ std::string describe(const Case &call) {
     text += "\n  queries " + reference::toString(call.shape.qLens) + ", keys " +
             reference::toString(call.shape.kvLens);
   return text;
+}
+
+std::vector<Param> paramsOf(const std::vector<std::string> &devices) {
+  std::vector<Param> params;
+  for (const std::string &device : devices)
+    params.push_back({device});
+  return params;
 }
 
 /// Ends a test from inside a helper.
@@ -96,11 +102,13 @@ void NumericTest::SetUp() {
     GTEST_SKIP() << "there is no GPU that Lanewise has a target for";
   if (const char *target = std::getenv(targetVariable))
     savedTarget = target;
-  const bool sm80 = GetParam().device == "cuda_sm80";
-  if (sm80)
-    setenv(targetVariable, "sm_80", 1);
-  device = &Device::get(sm80 ? "cuda" : GetParam().device);
-  ASSERT_TRUE(!sm80 || Device::get(device->id()).target() == "sm_80");
+  const std::string target = simulator::targetOfDevice(GetParam().device);
+  if (!target.empty() && !Device::preferred().runs(target))
+    GTEST_SKIP() << "the GPU does not run " << target;
+  if (!target.empty())
+    setenv(targetVariable, target.c_str(), 1);
+  device = &Device::get(onGpu() ? "cuda" : "cpu");
+  ASSERT_TRUE(target.empty() || Device::get(device->id()).target() == target);
 }
 
 void NumericTest::TearDown() {
@@ -138,15 +146,16 @@ void NumericTest::afford(const Case &call) {
 
 void NumericTest::launchUnchecked(const Case &call) {
   harness::poisonOutputs(call.spec, call.tensors);
-  if (const auto model = modelTargets.find(GetParam().device); model != modelTargets.end()) {
+  if (!device) {
+    const std::string target = simulator::targetOfDevice(GetParam().device);
     const bool anyOrder = call.tensors.contains("d_q") && !call.spec[key::deterministic];
     if (hasBudget())
       afford(call);
     else if (!anyOrder)
-      return simulator::runInEveryOrder(call.json, model->second, call.tensors, call.scalars);
-    simulator::Model card(model->second, 3, static_cast<unsigned>(spent));
-    return simulator::runOnce(simulator::compileForModel(call.json, {model->second}), card,
-                              call.tensors, call.scalars);
+      return simulator::runInEveryOrder(call.json, target, call.tensors, call.scalars);
+    simulator::Model card(target, 3, static_cast<unsigned>(spent));
+    return simulator::runOnce(simulator::compileForModel(call.json, {target}), card, call.tensors,
+                              call.scalars);
   }
   harness::runOnce(CompiledKernel(call.json, device->id()), *device, call.tensors, call.scalars);
 }
@@ -255,13 +264,9 @@ reference::CheckReport expectRight(const Case &call, const harness::Tensors &bef
   return report;
 }
 
-std::vector<Param> realDevices() { return {{"cpu"}, {"cuda"}, {"cuda_sm80"}}; }
+std::vector<Param> realDevices() { return paramsOf(simulator::realDeviceNames()); }
 
-std::vector<Param> allDevices() {
-  std::vector<Param> params = realDevices();
-  params.insert(params.end(), {{"model_sm90a"}, {"model_sm80"}, {"model_gfx942"}});
-  return params;
-}
+std::vector<Param> allDevices() { return paramsOf(simulator::allDeviceNames()); }
 
 std::string nameOf(const testing::TestParamInfo<Param> &info) {
   return info.param.device + (info.param.label.empty() ? "" : "_" + info.param.label);

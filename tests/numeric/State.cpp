@@ -20,7 +20,8 @@ std::string withAlgorithm(const std::string &json, const std::string &algorithm)
 }
 
 std::vector<std::string> algorithmsOf(const Param &param) {
-  if (param.device == "cuda" || param.device == "model_sm90a")
+  if (param.device == "cuda" || param.device.ends_with("sm90a") ||
+      param.device.ends_with("sm100") || param.device.ends_with("sm120"))
     return {"simple", "vertical", "horizontal"};
   return {"simple"};
 }

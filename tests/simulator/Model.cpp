@@ -20,7 +20,8 @@ BoundMap bind(const TensorMap &map, const int64_t *&words) {
 }
 
 const InstructionSet &instructionSetOf(const std::string &target) {
-  return target == "gfx942" ? amd::instructionSet() : nvidia::instructionSet(target == "sm_90a");
+  const CudaTarget *chip = findCudaTarget(target);
+  return chip ? nvidia::instructionSet(*chip) : amd::instructionSet();
 }
 
 class ModelKernel final : public LoadedKernel {

@@ -12,8 +12,7 @@ namespace lanewise::simulator {
 /// is the host's, and all work is done when its call returns. It serves one thread at a time.
 class Model final : public Device {
 public:
-  /// `target` is "sm_90a", "sm_80" or "gfx942". Three cores give a launch all three orders of
-  /// warps.
+  /// `target` is a GPU's. Three cores give a launch all three orders of warps.
   explicit Model(std::string target, int cores = 3, unsigned seed = 0)
       : seed(seed), architecture(std::move(target)), coreCount(cores) {}
 

@@ -14,7 +14,7 @@ DType narrowType(Type::Kind kind) {
 }
 
 std::vector<float> tabulate(Type::Kind kind) {
-  std::vector<float> table(1 << 16);
+  std::vector<float> table(kind == E4M3 ? 1 << 8 : 1 << 16);
   for (Bits bits = 0; bits < table.size(); ++bits)
     table[bits] = float(toReal(kind, bits));
   return table;
@@ -40,8 +40,10 @@ Bits fromReal(Type::Kind kind, double value) {
   return bits;
 }
 
-const std::vector<float> &halves(Type::Kind kind) {
-  static const std::vector<float> f16 = tabulate(F16), bf16 = tabulate(BF16);
+const std::vector<float> &valuesOf(Type::Kind kind) {
+  static const std::vector<float> f16 = tabulate(F16), bf16 = tabulate(BF16), e4m3 = tabulate(E4M3);
+  if (kind == E4M3)
+    return e4m3;
   return kind == F16 ? f16 : bf16;
 }
 

@@ -26,7 +26,7 @@ double toReal(Type::Kind kind, Bits bits);
 /// Rounds to nearest even.
 Bits fromReal(Type::Kind kind, double value);
 
-/// Every value of F16 or BF16, by its bits.
-const std::vector<float> &halves(Type::Kind kind);
+/// Every value of F16, BF16 or E4M3, by its bits.
+const std::vector<float> &valuesOf(Type::Kind kind);
 
 } // namespace lanewise::simulator

@@ -65,6 +65,35 @@ TEST_P(Matmuls, LoadedLeftOperand) {
   });
 }
 
+/// Scores are rounded to e4m3, in which these are exact, and meet values that were transposed.
+TEST_P(Matmuls, ProductsInFp8) {
+  if (!target->fp8Matmul)
+    GTEST_SKIP() << target->name << " has no FP8 matmul";
+  const int rows = 64, keys = 160, depth = 160, width = 80;
+  const Elements query = [](int row, int col) {
+    return col == row * 37 % depth ? row % 3 - 1.5 : 0;
+  };
+  const Elements key = scattered(2, 5), value = scattered(3, 2);
+  const Elements s = product(query, turned(key), rows, keys, depth);
+  run(threadsOf(4), 1, [&](KernelBuilder &k) {
+    const mlir::Type e4m3 = k.getType<mlir::Float8E4M3FNType>();
+    const auto buffer = [&](int height, int cols, const Elements &elements) {
+      const std::string name = output("input", {height, cols}, DType::F8E4M3, nullptr, elements);
+      const Val filled = k.alloc(1, height, cols, e4m3);
+      k.gather(filled, e4m3, 16,
+               [&](Val row, Val col) { return Access{address(k, name, row, col), k.flag(true)}; });
+      return filled;
+    };
+    const Val qs = buffer(rows, depth, query), ks = buffer(keys, depth, key);
+    const Val scores = k.wait(k.matmulTransposed(qs, ks)), values = k.alloc(1, width, keys, e4m3);
+    expectTile(k, "scores", scores, s);
+    k.make<tile::TransposeCopyOp>(buffer(keys, width, value), values);
+    k.sync();
+    expectTile(k, "sums", k.wait(k.matmulTransposed(k.convert(scores, e4m3), values)),
+               product(s, value, rows, width, keys));
+  });
+}
+
 /// Scores by keys feed one product as they are, and others transposed or as the right operand.
 TEST_P(Matmuls, ProductsOfABackwardPass) {
   const int keys = dividesColumns() ? 128 : 64, queries = 64, dim = 64;

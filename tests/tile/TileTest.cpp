@@ -33,13 +33,12 @@ Elements scattered(int seed, int most) {
 }
 
 void TileTest::SetUp() {
-  static const std::map<std::string, std::string> models = {
-      {"model_sm90a", "sm_90a"}, {"model_sm80", "sm_80"}, {"model_gfx942", "gfx942"}};
-  if (GetParam().starts_with("cuda") && Device::preferred().id().device_type != kDLCUDA)
-    GTEST_SKIP() << "there is no NVIDIA GPU that Lanewise has a target for";
-  if (!models.contains(GetParam()))
-    device = GetParam() == "cuda_sm80" ? &Device::get("cuda", "sm_80") : &Device::get(GetParam());
-  target = findTarget(device ? device->target() : models.at(GetParam()));
+  const std::string named = simulator::targetOfDevice(GetParam());
+  if (GetParam().starts_with("cuda") && !Device::preferred().runs(named.empty() ? "sm_80" : named))
+    GTEST_SKIP() << "there is no NVIDIA GPU that runs the target";
+  if (!GetParam().starts_with("model"))
+    device = &Device::get(GetParam() == "cpu" ? "cpu" : "cuda", named);
+  target = findTarget(device ? device->target() : named);
 }
 
 mlir::Type TileTest::typeOf(KernelBuilder &k, const tile::Layout &layout) const {

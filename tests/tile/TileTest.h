@@ -4,6 +4,7 @@
 
 #include "runtime/Devices/Device.h"
 #include "templates/Kit/Ir/KernelBuilder.h"
+#include "tests/simulator/Devices.h"
 #include "tools/harness/HostTensor.h"
 
 #include <gtest/gtest.h>
@@ -70,9 +71,7 @@ private:
 };
 
 #define TILE_SUITE(Name)                                                                           \
-  INSTANTIATE_TEST_SUITE_P(                                                                        \
-      , Name,                                                                                      \
-      testing::Values("cpu", "cuda", "cuda_sm80", "model_sm90a", "model_sm80", "model_gfx942"),    \
-      [](const auto &info) { return info.param; })
+  INSTANTIATE_TEST_SUITE_P(, Name, testing::ValuesIn(simulator::allDeviceNames()),                 \
+                           [](const auto &info) { return info.param; })
 
 } // namespace lanewise

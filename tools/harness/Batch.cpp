@@ -67,6 +67,8 @@ Names batchInputs(const Spec &spec, bool appends) {
     names.emplace_back("cu_seqlens_kv");
   if (spec[key::kvDType] == DType::F8E4M3)
     names.insert(names.end(), {"k_scale", "v_scale"});
+  if (isFp8(spec))
+    names.emplace_back("q_scale");
   return names;
 }
 
@@ -111,10 +113,14 @@ Dims BatchBuilder::rowsOf(int64_t heads, int64_t length, const Dims &lengths) co
 void BatchBuilder::addTokens(const std::string &name, int64_t heads, int64_t dim) {
   Dims sizes = rowsOf(heads, shape.qLen, qLens);
   sizes.push_back(dim);
-  const HostTensor &tensor = addTensor(tensors, name, spec[key::dtype], sizes);
-  if (spec[key::layout] == Layout::Packed)
+  const HostTensor &tensor =
+      addTensor(tensors, name, spec[isFp8(spec) ? key::qDType : key::dtype], sizes);
+  const bool packed = spec[key::layout] == Layout::Packed;
+  if (isFp8(spec))
+    addScale(name, heads, packed ? sizes[0] : shape.qLen, packed);
+  if (packed)
     sizes[0] -= shape.spareTokens;
-  fillNormal(tensor.view(sizes, tensor.strides), seed, name);
+  fillNormal(tensor.view(sizes, tensor.strides), seed, name, isFp8(spec) ? e4m3Deviation : 1);
 }
 
 void addIndices(Tensors &tensors, const std::string &name, const Dims &values) {
@@ -136,11 +142,13 @@ void BatchBuilder::addCaches() {
   allocateCaches(spec[key::pageSize]
                      ? Dims{addBlockTable(), *spec[key::pageSize], shape.kvHeads}
                      : rowsOf(shape.kvHeads, std::max(shape.kvLen, longestKv()), kvLens));
+  const char *queries = appends ? "k_new" : "q";
   for (const std::string name : {"k", "v"}) {
     if (spec[key::kvDType] == DType::F8E4M3)
-      addScale(name + "_scale");
+      addScale(name, shape.kvHeads, reference::Call(spec, viewsOf(tensors), {}, queries).kvSize,
+               tensors.contains("cu_seqlens_kv"));
     if (uneven)
-      fillCache({spec, viewsOf(tensors), {}, appends ? "k_new" : "q"}, name);
+      fillCache({spec, viewsOf(tensors), {}, queries}, name);
     else
       fillNormal(tensors.at(name), seed, name,
                  spec[key::kvDType] == DType::F8E4M3 ? e4m3Deviation : 1);
@@ -182,10 +190,18 @@ void BatchBuilder::allocateCaches(const Dims &rows) {
   tensors["v"] = both.view(withWidth(spec[key::vHeadDim]), both.strides, spec[key::headDim]);
 }
 
-void BatchBuilder::addScale(const std::string &name) {
+void BatchBuilder::addScale(const std::string &rows, int64_t heads, int64_t tokens, bool packed) {
+  const std::string name = rows + "_scale";
+  Dims sizes = {shape.scalePerHead ? heads : 1};
+  if (const std::optional<int> block = spec[key::scaleBlock])
+    sizes = {packed ? 1 : shape.batch, sizes[0],
+             packed ? tokens / *block + shape.batch : (tokens + *block - 1) / *block};
+  else if (isFp8(spec))
+    sizes = {shape.scalePerHead ? shape.batch : 1, sizes[0], 1};
   RandomStream random(seed, name);
-  addTensor(tensors, name, DType::F32, {shape.scalePerHead ? shape.kvHeads : 1})
-      .generate([&](const Dims &, int64_t h) { return (0.5 + random.uniform(h)) / e4m3Deviation; });
+  addTensor(tensors, name, DType::F32, sizes).generate([&](const Dims &, int64_t place) {
+    return (0.5 + random.uniform(place)) / e4m3Deviation;
+  });
 }
 
 void BatchBuilder::fillCache(const reference::Call &call, const std::string &name) const {

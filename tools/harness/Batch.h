@@ -26,7 +26,9 @@ private:
   /// Gives the pages that the cache needs.
   int64_t addBlockTable();
   void allocateCaches(const Dims &rows);
-  void addScale(const std::string &name);
+  /// Of the tensor `rows`, whose sequences have at most `tokens`; or where it is packed, that many
+  /// in all.
+  void addScale(const std::string &rows, int64_t heads, int64_t tokens, bool packed);
   void fillCache(const reference::Call &call, const std::string &name) const;
   Dims rowsOf(int64_t heads, int64_t length, const Dims &lengths) const;
 

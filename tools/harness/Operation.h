@@ -35,6 +35,8 @@ public:
   /// For `lanewise doctor`: the JSON members of a typical spec, but for `op`. Every target must
   /// take it, and its check must be quick.
   virtual std::string sampleKeys() const { return R"("dtype": "bf16", "head_dim": 128)"; }
+  /// The same for each form of the op that takes other instructions, by a word for it.
+  virtual std::map<std::string, std::string> otherSamples() const { return {}; }
   /// The sizes that may be set, beside those of the spec's `example`. A name that ends in `_lens`
   /// takes a list.
   virtual Names moreSizes() const { return {"q_lens", "kv_lens"}; }

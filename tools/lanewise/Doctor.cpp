@@ -15,8 +15,8 @@ void printRow(std::string_view label, const std::string &text) {
   std::cout << std::left << std::setw(labelWidth) << label << text << '\n' << std::flush;
 }
 
-bool passesCheck(Device &device, const std::string &op, const harness::Operation &operation) {
-  const std::string text = R"({"op": ")" + op + "\", " + operation.sampleKeys() + "}";
+bool passesCheck(Device &device, const std::string &op, const std::string &keys) {
+  const std::string text = R"({"op": ")" + op + "\", " + keys + "}";
   const SpecFile file{text, parseSpec(text, op)};
   const Settings settings({}, {file});
   const harness::Scalars scalars = settings.randomScalars(file.spec);
@@ -41,17 +41,26 @@ int doctorCommand(const LaunchFlags &flags) {
   std::cout << '\n';
 
   bool allPassed = true;
-  for (const OpForm *op : allOps()) {
-    const harness::Operation *operation = harness::findOperation(*op);
-    std::string verdict = "has no reference";
+  const auto check = [&](const std::string &label, const std::string &op, const std::string &keys) {
+    std::string verdict;
     try {
-      if (operation)
-        verdict = passesCheck(device, std::string(op->name), *operation) ? "passed" : "FAILED";
+      verdict = passesCheck(device, op, keys) ? "passed" : "FAILED";
     } catch (const std::exception &error) {
       verdict = std::string("FAILED: ") + error.what();
     }
-    allPassed &= !verdict.starts_with("FAILED");
-    printRow(op->name, verdict);
+    allPassed &= verdict == "passed";
+    printRow(label, verdict);
+  };
+  for (const OpForm *op : allOps()) {
+    const std::string name(op->name);
+    const harness::Operation *operation = harness::findOperation(*op);
+    if (!operation) {
+      printRow(name, "has no reference");
+      continue;
+    }
+    check(name, name, operation->sampleKeys());
+    for (const auto &[form, keys] : operation->otherSamples())
+      check(std::string(name).append(" in ").append(form), name, keys);
   }
   return allPassed ? exitDone : exitFailed;
 }

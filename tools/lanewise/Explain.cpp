@@ -184,7 +184,7 @@ void print(const Explanation &explanation) {
   if (spec[key::pageSize])
     std::cout << ", pages of " << *spec[key::pageSize];
   if (spec[key::kvDType] == DType::F8E4M3)
-    std::cout << ", e4m3 cache";
+    std::cout << (isFp8(spec) ? ", e4m3 Q, K and V" : ", e4m3 cache");
   std::cout << ", for " << explanation.artifact->target << '\n';
   if (!explanation.tuning.empty())
     std::cout << "stored tuning: " << describeTuning(explanation.tuning) << '\n';

@@ -25,7 +25,7 @@ void addSet(CLI::App &command, Assignments &set) {
 
 void addFlags(CLI::App &command, TargetFlags &flags) {
   command.add_option("--target", flags.target,
-                     "sm_90a, sm_80, gfx942 or cpu; by default this machine's best");
+                     "as sm_90a, sm_80, gfx942 or cpu; by default this machine's best");
   addSchedule(command, flags.schedule);
 }
 

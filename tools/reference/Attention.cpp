@@ -74,10 +74,13 @@ RowAttention::RowAttention(const Spec &spec, const Views &tensors, const Mod &ma
     score.emplace(scoreMod, tensors);
 }
 
-RowResult RowAttention::attend(const Row &row, const std::byte *q, const Sequence &sequence) {
+RowResult RowAttention::attend(const Row &row, const std::byte *q, const Sequence &sequence,
+                               float qScale) {
   result = {};
   kept.clear();
-  query = loadVector(spec[key::dtype], q, spec[key::headDim]);
+  query = loadVector(spec[isFp8(spec) ? key::qDType : key::dtype], q, spec[key::headDim]);
+  for (float &element : query)
+    element *= qScale;
   auto [begin, end] =
       sequence.isChosen ? std::pair<int64_t, int64_t>(0, sequence.size()) : builtInRange(spec, row);
   constexpr int64_t step = blockKeys;
@@ -88,7 +91,10 @@ RowResult RowAttention::attend(const Row &row, const std::byte *q, const Sequenc
     key.dropout = dropout.factor(int64_t(key.kv));
   double sink = tensors.contains("sinks") ? tensors.at("sinks").get({row.h}) : -inf;
   softmax(sequence, sink);
-  plainSoftmax(sequence, float(sink));
+  if (isFp8(spec))
+    fp8Softmax(sequence, float(sink));
+  else
+    plainSoftmax(sequence, float(sink));
   return std::move(result);
 }
 
@@ -107,11 +113,14 @@ void RowAttention::scoreBlock(const Row &row, const Sequence &sequence, size_t f
   Block exact = scaledDots<double>(query, sequence, first, spec[key::scale]);
   Block plain = scaledDots<float>(query, sequence, first, spec[key::scale]);
   // Rounding errors of a sum of n products add up like a random walk: sqrt(n) steps, each at most
-  // an epsilon of sum |q k|, which is at most |q| |k|.
-  double drift = std::sqrt(query.size()) * epsilon32 * std::abs(spec[key::scale]) * normOf(query);
+  // an epsilon of sum |q k|, which is at most |q| |k|. An FP8 matmul's sums have 13 bits of
+  // fraction.
+  double drift = std::sqrt(query.size()) * (isFp8(spec) ? 0x1p-13 : epsilon32) *
+                 std::abs(spec[key::scale]) * normOf(query);
   Block drifted{};
   for (size_t lane : lanes) {
-    plain[lane] = roundToPrecision(spec[key::dtype], plain[lane]);
+    if (!isFp8(spec))
+      plain[lane] = roundToPrecision(spec[key::dtype], plain[lane]);
     drifted[lane] = exact[lane] + drift * sequence.keyNorm(first + lane);
   }
 
@@ -177,6 +186,20 @@ void RowAttention::plainSoftmax(const Sequence &sequence, float sink) {
   }
   for (float element : out)
     result.plainOut.push_back(roundTo(dtype, element));
+}
+
+void RowAttention::fp8Softmax(const Sequence &sequence, float sink) {
+  constexpr float gain = 256;
+  ExpSum<float> total(kept, &Key::plainScore, sink);
+  std::vector<float> out(spec[key::vHeadDim]);
+  if (total.sum != 0)
+    for (const Key &key : kept)
+      addScaled(out,
+                float(roundTo(DType::F8E4M3, gain * std::exp(key.plainScore - total.greatest))),
+                sequence.value(key.kv));
+  for (float element : out)
+    result.plainOut.push_back(
+        roundTo(spec[key::dtype], total.sum == 0 ? 0 : element / (gain * total.sum)));
 }
 
 } // namespace lanewise::reference

@@ -11,7 +11,7 @@ struct RowResult {
   double lse = 0;
   double uncancelled = 0; ///< A bound on the sums that give `out`, had their terms one sign.
   /// Plain attention in the spec's dtype: float32 arithmetic, with the scores, the probabilities
-  /// and the output rounded to the dtype.
+  /// and the output rounded to the dtype. In FP8 it is the baseline of docs/fp8.md.
   std::vector<double> plainOut;
   /// How far float32 rounding of the scores and of their sum can move `lse`.
   double lseBound = 0;
@@ -25,8 +25,8 @@ class RowAttention {
 public:
   RowAttention(const Spec &spec, const Views &tensors, const Mod &mask, const Mod &score);
 
-  /// `q` is the row's query.
-  RowResult attend(const Row &row, const std::byte *q, const Sequence &sequence);
+  /// The row's query is `q` times `qScale`.
+  RowResult attend(const Row &row, const std::byte *q, const Sequence &sequence, float qScale = 1);
 
 private:
   struct Key {
@@ -41,6 +41,7 @@ private:
   void noteStrayLoad(const ModEvaluator &mod, const Row &row, int64_t kv, size_t lane);
   void softmax(const Sequence &sequence, double sink);
   void plainSoftmax(const Sequence &sequence, float sink);
+  void fp8Softmax(const Sequence &sequence, float sink);
 
   const Spec &spec;
   const Views &tensors;

@@ -110,11 +110,30 @@ const View *CallArguments::find(const std::string &name) const {
   return found == tensors.end() ? nullptr : &found->second;
 }
 
-float Call::scaleOf(const std::string &cache, int64_t b, int64_t kvHead) const {
+float Call::scaleOf(const std::string &cache, int64_t b, int64_t kvHead, int64_t kv) const {
   if (spec[key::kvDType] != DType::F8E4M3)
     return 1;
   const View &scales = tensors.at(cache + "_scale");
+  if (isFp8(spec))
+    return descale(scales, b, kvHead,
+                   find("cu_seqlens_kv") ? std::optional(sequences[b].kvStart) : std::nullopt, kv);
   return float(scales.get({(b * kvHeads + kvHead) % scales.shape[0]}));
+}
+
+float Call::scaleOf(const Row &row) const {
+  if (!isFp8(spec))
+    return 1;
+  const View &scales = tensors.at("q_scale");
+  return descale(scales, row.b, scales.shape[1] == qHeads ? row.h : kvHeadOf(row),
+                 find("cu_seqlens_q") ? std::optional(row.qStart) : std::nullopt, row.q);
+}
+
+float Call::descale(const View &scales, int64_t b, int64_t head, std::optional<int64_t> start,
+                    int64_t token) const {
+  const int64_t block = spec[key::scaleBlock].value_or(1);
+  const auto on = [&](size_t axis, int64_t index) { return scales.shape[axis] == 1 ? 0 : index; };
+  return float(
+      scales.get({on(0, b), on(1, head), on(2, token / block + (start ? *start / block + b : 0))}));
 }
 
 std::byte *Call::unpaged(const View &tensor, int64_t b, int64_t head, int64_t token) const {

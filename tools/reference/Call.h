@@ -90,8 +90,10 @@ public:
   std::byte *out(const Row &row) const { return token(tensors.at("out"), row); }
   /// Null when the call has no such tensor.
   std::byte *lse(const Row &row, const std::string &name = "lse") const;
-  /// What the stored elements of the cache "k" or "v" are multiplied by.
-  float scaleOf(const std::string &cache, int64_t b, int64_t kvHead) const;
+  /// What the stored elements of the cache "k" or "v" are multiplied by, at key `kv`.
+  float scaleOf(const std::string &cache, int64_t b, int64_t kvHead, int64_t kv = 0) const;
+  /// The same of a row's query.
+  float scaleOf(const Row &row) const;
 
   int64_t kvHeads = 0;
   int64_t kvSize = 0; ///< The most keys that one row can have.
@@ -99,10 +101,15 @@ public:
 private:
   void readSizes();
   Row readSequence(int64_t b) const;
+  /// Of an FP8 call. `start` is the sequence's first token, where the tensor is packed.
+  float descale(const View &scales, int64_t b, int64_t head, std::optional<int64_t> start,
+                int64_t token) const;
   std::byte *unpaged(const View &tensor, int64_t b, int64_t head, int64_t token) const;
 
   const View *q, *blockTable;
   std::vector<Row> sequences;
 };
+
+inline float queryScaleOf(const Call &call, const Row &row) { return call.scaleOf(row); }
 
 } // namespace lanewise::reference

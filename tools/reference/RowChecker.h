@@ -1,6 +1,7 @@
 // Checks attention row by row. `AnyCall` is a Call or its like, beside which stand:
 //
 //     bool checkIndices(call, report)    notes faults; gives whether the result is specified
+//     float queryScaleOf(call, row)      what the row's query is multiplied by
 //     Sequence sequenceOf(call, row)     the keys that the row meets
 //     groupOf(call, row)                 equal for the rows that share those
 //     double rowCostOf(call)             1, or more where a sampled row shares them with no other
@@ -108,7 +109,8 @@ private:
       RowAttention attention(call.spec, call.tensors, mask, score);
       for (size_t i = tasks[t].begin; i < tasks[t].end; ++i) {
         Row row = call.row(rows[i]);
-        RowResult want = attention.attend(row, call.query(row), *shared->sequence);
+        RowResult want =
+            attention.attend(row, call.query(row), *shared->sequence, queryScaleOf(call, row));
         errors[i] = measure(row, want);
         strayLoads[i] = want.strayLoad;
       }
@@ -137,8 +139,9 @@ private:
     if (found == errors.end())
       return std::nullopt;
     Row row = call.row(rows[found - errors.begin()]);
-    return std::pair(row, RowAttention(call.spec, call.tensors, mask, score)
-                              .attend(row, call.query(row), sequenceOf(call, row)));
+    return std::pair(
+        row, RowAttention(call.spec, call.tensors, mask, score)
+                 .attend(row, call.query(row), sequenceOf(call, row), queryScaleOf(call, row)));
   }
 
   void findWrongOut() {

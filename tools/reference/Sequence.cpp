@@ -10,7 +10,7 @@ namespace {
 std::vector<float> loadCached(const Call &call, const std::string &name, const Row &row,
                               int64_t kv) {
   const View &cache = call.tensors.at(name);
-  const float scale = call.scaleOf(name, row.b, call.kvHeadOf(row));
+  const float scale = call.scaleOf(name, row.b, call.kvHeadOf(row), kv);
   const std::byte *slot = call.slot(cache, row.b, call.kvHeadOf(row), kv);
   if (!slot)
     return std::vector<float>(cache.shape.back());

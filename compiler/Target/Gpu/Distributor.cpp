@@ -120,17 +120,27 @@ Vals Distributor::join(ArrayRef<Val> elements, Type word) {
   return words;
 }
 
+int Distributor::placeInWords(int value, Type element) {
+  return tile::isE4m3(element) ? (value & ~6) | (value & 2) << 1 | (value & 4) >> 1 : value;
+}
+
 Vals Distributor::elementsOf(Value tile) {
   const Type element = tile::elementOf(tile.getType());
   if (scalar(tile).type() == element)
     return partsOf(tile);
   return llvm::map_to_vector<4>(llvm::seq(layoutOf(tile).valueCount()), [&](int value) {
-    return extract(partsOf(tile)[value / 2], value % 2, element);
+    const int place = placeInWords(value, element), each = 4 / tile::bytesOf(element);
+    return extract(partsOf(tile)[place / each], place % each, element);
   });
 }
 
 Vals Distributor::wordsOf(Value tile) {
-  return scalar(tile).type().isInteger(32) ? partsOf(tile) : join(partsOf(tile), e.getI32Type());
+  if (scalar(tile).type().isInteger(32))
+    return partsOf(tile);
+  Vals placed = partsOf(tile);
+  for (auto [value, element] : llvm::enumerate(partsOf(tile)))
+    placed[placeInWords(static_cast<int>(value), element.type())] = element;
+  return join(placed, e.getI32Type());
 }
 
 void Distributor::lowerScalar(Operation &op) {

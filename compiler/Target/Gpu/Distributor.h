@@ -39,9 +39,12 @@ protected:
   std::pair<Val, Val> originOf(const tile::Layout &layout) { return originOf(layout, thread); }
   std::pair<Val, Val> originOf(const tile::Layout &layout, Val index);
 
-  // The parts of a tile are its values in order; or if they have 16 bits, perhaps words of two.
+  // The parts of a tile are its values in order; or if they are narrow, perhaps words of them, as a
+  // matmul takes its left operand.
   Vals elementsOf(mlir::Value tile);
   Vals wordsOf(mlir::Value tile);
+  /// Where a value lies among those words. Four e4m3 numbers that share one share a row.
+  static int placeInWords(int value, mlir::Type element);
   /// The `index`th `element` of a word.
   static Val extract(const Val &word, int index, mlir::Type element);
   /// Narrow elements, side by side in integers of type `word`.

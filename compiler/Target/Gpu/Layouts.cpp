@@ -108,8 +108,9 @@ void GpuLowering::lower(tile::LoadOp op) {
 }
 
 void GpuLowering::lower(tile::PutOp op) {
-  writeTile(scalar(op.getBuffer()), layoutOf(op.getInput()),
-            tile::bytesOf(op.getBuffer().getType().getElement()), partsOf(op.getInput()));
+  const int bytes = tile::bytesOf(op.getBuffer().getType().getElement());
+  writeTile(scalar(op.getBuffer()), layoutOf(op.getInput()), bytes,
+            bytes == 1 ? elementsOf(op.getInput()) : partsOf(op.getInput()));
   const bool threadsAloneRead =
       op.getBuffer().getDefiningOp<tile::AllocOp>() &&
       llvm::all_of(op.getBuffer().getUsers(),
@@ -151,7 +152,7 @@ void GpuLowering::lower(tile::ConvertLayoutOp op) {
   const tile::Passage passage(op);
   const bool widened = passage.elementBytes > tile::bytesOf(element);
   const Type carried = widened ? e.getI16Type() : element;
-  Vals parts = partsOf(input);
+  Vals parts = tile::bytesOf(element) == 1 ? elementsOf(input) : partsOf(input);
   if (widened)
     for (Val &part : parts)
       part = part.as(e.getIntegerType(element.getIntOrFloatBitWidth())).to(carried);

@@ -52,16 +52,23 @@ StringRef GpuLowering::refusalOf(Operation &op) {
     if (bits < 8 || (bits == 8 && layoutOf(held).runAlong(tile::Axis::Col) % 2 != 0))
       return "needs runs of whole bytes, at least two,";
   }
+  auto convert = dyn_cast<tile::ConvertOp>(op);
+  const bool rounds = convert && tile::isE4m3(convert.getType().getElementType());
+  if (!target.fp8Matmul && (rounds || isa<tile::TransposeCopyOp>(op)))
+    return "needs FP8 matmuls, and there are none";
+  if (rounds && layoutOf(convert).valueCount() % 8 != 0)
+    return "rounds a thread's values to e4m3 in eights";
   auto matmul = dyn_cast<tile::MatmulOp>(op);
   if (!matmul)
     return {};
-  if (!isa<Float16Type, BFloat16Type>(matmul.getRhs().getType().getElement()))
+  const Type operand = matmul.getRhs().getType().getElement();
+  if (!isa<Float16Type, BFloat16Type>(operand) && !(target.fp8Matmul && tile::isE4m3(operand)))
     return "needs f16 or bf16 operands";
-  if (matmul.depth() % target.matmulStep != 0)
+  if (matmul.depth() * tile::bytesOf(operand) % (2 * target.matmulStep) != 0)
     return "needs a depth of whole instructions";
   const auto [rows, cols] = tile::shapeOf(matmul.getType());
   if (target.swappedAccumulator && layoutOf(matmul) == target.swappedAccumulator(rows, cols))
-    return {};
+    return tile::isE4m3(operand) ? "cannot swap e4m3 operands" : "";
   if (groupsAcross(layoutOf(matmul)) == 0)
     return "cannot give its result in that layout";
   if (!isa<tile::BufferType>(matmul.getLhs().getType()) &&

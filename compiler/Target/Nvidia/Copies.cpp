@@ -26,7 +26,8 @@ void NvidiaLowering::lower(tile::TmaLoadOp op) {
       at[0] = at[0] + panel * panelCols;
       e.make<ptx::TmaLoadOp>(scalar(op.getBuffer()) + (panel * buffer.panelStride() +
                                                        op.getFirstRow() * Swizzle::panelBytes),
-                             full, scalar(op.getMap()), valuesOf(at));
+                             full, scalar(op.getMap()), valuesOf(at),
+                             /*own_block=*/target.name != "sm_90a");
     }
   });
 }
@@ -68,7 +69,7 @@ void NvidiaLowering::writeTile(const Val &base, const tile::Layout &layout, int 
   const tile::Layout result = transposed ? layout.transposed() : layout;
   const auto [rows, cols] = result.shape();
   const int across = groupsAcross(result);
-  if (!isHopper(target) || bytes != 2 || across == 0 || cols % (16 * across) != 0)
+  if (!isSm90OrLater(target) || bytes != 2 || across == 0 || cols % (16 * across) != 0)
     return GpuLowering::writeTile(base, layout, bytes, parts);
 
   const Vals words = parts[0].type().isInteger(32) ? parts : join(parts, e.getI32Type());

@@ -60,13 +60,13 @@ Vals roundByUnit(const Vals &floats) {
 } // namespace
 
 std::array<Val, 2> widenE4m3(const Target &target, const Val &word, Type half) {
-  if (isHopper(target))
+  if (isSm90OrLater(target))
     return {widenByUnit(word, half), widenByUnit(word >> 16, half)};
   return {widenByBits(word, 0, half), widenByBits(word, 1, half)};
 }
 
 Val expandE4m3(const Target &target, Emitter &e, Operation *op) {
-  return expandE4m3(e, op, isHopper(target) ? RoundToE4m3(roundByUnit) : nullptr);
+  return expandE4m3(e, op, isSm90OrLater(target) ? RoundToE4m3(roundByUnit) : nullptr);
 }
 
 } // namespace lanewise

@@ -80,6 +80,10 @@ private:
   void copyRun(tile::GatherOp op, const Run &run);
   void widenRuns(tile::GatherOp op, llvm::ArrayRef<Run> runs);
 
+  // Fp8.cpp
+  void lower(tile::ConvertOp op);
+  void lower(tile::TransposeCopyOp op);
+
   // Matmul.cpp
   void lower(tile::MatmulOp op);
   void lower(tile::WaitOp op);

@@ -9,6 +9,11 @@ using tile::Swizzle;
 
 constexpr int stepDepth = 16;
 
+/// An instruction takes two e4m3 numbers in the place of one of 16 bits, and depths count places.
+int placesOf(tile::MatmulOp op) {
+  return op.depth() * tile::bytesOf(op.getRhs().getType().getElement()) / 2;
+}
+
 /// A descriptor counts bytes in sixteens. It holds the address in bits 0-13, the distance between
 /// panels in 16-29, that between groups of eight rows in 32-45, and the swizzle in 62-63.
 Val descriptor(const Val &address, const Swizzle &buffer) {
@@ -53,7 +58,7 @@ private:
 } // namespace
 
 Vals NvidiaLowering::multiplyByGroup(tile::MatmulOp op) {
-  const int depth = op.depth();
+  const int depth = placesOf(op);
   const auto [rows, cols] = tile::shapeOf(op.getType());
   const int down = rows / target.groupRows, across = groupsAcross(layoutOf(op));
   const Val group = warp / (target.groupThreads / lanes);
@@ -162,7 +167,7 @@ Vals NvidiaLowering::multiplyByWarp(tile::MatmulOp op) {
 
   Vals sums = op.getAcc() ? partsOf(op.getAcc()) : Vals(layoutOf(op).valueCount(), e.f32(0));
   const SmallVector<Type> fourFloats(4, e.getF32Type());
-  for (int at = 0; at < op.depth(); at += stepDepth) {
+  for (int at = 0; at < placesOf(op); at += stepDepth) {
     const SmallVector<Value> left =
         lhs ? valuesOf(lhsTransposed ? lhs->read(at, 0, true) : lhs->read(0, at, false))
             : valuesOf(ArrayRef(held).slice(at / 4, 4));

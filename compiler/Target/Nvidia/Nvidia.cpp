@@ -1,4 +1,5 @@
 #include "compiler/Target/Backend.h"
+#include "compiler/Target/Nvidia/Chip.h"
 #include "compiler/Target/Nvidia/Passes.h"
 #include "compiler/Target/Nvidia/Ptxas.h"
 
@@ -35,9 +36,18 @@ void markAssembly(llvm::CallInst &call) {
   call.addFnAttr(llvm::Attribute::WillReturn);
 }
 
+/// The earliest that has its instructions, so that most kernels need no more than CUDA 12.0.
+const char *versionOf(llvm::StringRef ptx) {
+  if (ptx.contains(".shared::cta.global"))
+    return "8.6";
+  if (ptx.contains("m16n8k32"))
+    return "8.4";
+  return ptx.contains("red.global.add.v2") ? "8.1" : "8.0";
+}
+
 class NvidiaBackend final : public Backend {
 public:
-  explicit NvidiaBackend(const Target &target) : name(target.name) {}
+  explicit NvidiaBackend(const Target &target) : name(target.name), chip(chipOf(target)) {}
 
   std::string architecture() const override { return name; }
   std::string assembler() const override { return identifyPtxas(findAllPtxas()); }
@@ -67,7 +77,7 @@ public:
       LLVMInitializeNVPTXAsmPrinter();
     });
     return std::unique_ptr<llvm::TargetMachine>(target.createTargetMachine(
-        triple, name, "+ptx80", {}, std::nullopt, std::nullopt, llvm::CodeGenOptLevel::Less));
+        triple, chip.ptx, "+ptx80", {}, std::nullopt, std::nullopt, llvm::CodeGenOptLevel::Less));
   }
 
   void prepare(llvm::Module &module, const Kernel &kernel) const override {
@@ -88,19 +98,16 @@ public:
         markAssembly(*call);
   }
 
-  /// Only a kernel that adds vectors asks for more than CUDA 12.0.
   std::string assembly(llvm::Module &module, llvm::TargetMachine &machine) const override {
     std::string ptx = Backend::assembly(module, machine);
-    if (const std::string least = ".version 8.0";
-        ptx.find("red.global.add.v2") != std::string::npos)
-      ptx.replace(ptx.find(least), least.size(), ".version 8.1");
-    return ptx;
+    const std::string least = ".version 8.0";
+    return ptx.replace(ptx.find(least), least.size(), std::string(".version ") + versionOf(ptx));
   }
 
   void assemble(llvm::Module &module, llvm::TargetMachine &machine, Kernel &kernel) const override {
     std::string ptx = assembly(module, machine);
     for (const std::string &program : findAllPtxas()) {
-      if (runPtxas(program, ptx, name, kernel)) {
+      if (runPtxas(program, ptx, chip.cubin, kernel)) {
         kernel.ptx = std::move(ptx);
         return;
       }
@@ -111,6 +118,7 @@ public:
 
 private:
   std::string name;
+  const CudaTarget &chip;
 };
 
 } // namespace

@@ -9,7 +9,7 @@ def ExpandNvidiaMath : Pass<"nvidia-expand-math", "::mlir::ModuleOp"> {
         math.exp %x   becomes   ptx.approx ex2 (%x * log2(e))
   }];
   let dependentDialects = ["::lanewise::ptx::PtxDialect"];
-  let options = [Option<"target", "target", "std::string", "\"sm_90a\"", "sm_90a or sm_80">];
+  let options = [Option<"target", "target", "std::string", "\"sm_90a\"", "one of NVIDIA's">];
 }
 
 def TileToPtx : Pass<"tile-to-ptx", "::mlir::ModuleOp"> {
@@ -19,7 +19,7 @@ def TileToPtx : Pass<"tile-to-ptx", "::mlir::ModuleOp"> {
     and a pipeline becomes a pair of mbarriers for each stage.
   }];
   let dependentDialects = ["::lanewise::ptx::PtxDialect"];
-  let options = [Option<"target", "target", "std::string", "\"sm_90a\"", "sm_90a or sm_80">];
+  let options = [Option<"target", "target", "std::string", "\"sm_90a\"", "one of NVIDIA's">];
 }
 
 def PtxToLlvm : Pass<"ptx-to-llvm", "::mlir::ModuleOp"> {

@@ -52,7 +52,7 @@ void NvidiaLowering::lower(tile::PipelineOp op) {
 /// A fresh barrier counts as past the phase before its first, so the first round does not wait.
 void NvidiaLowering::acquire(tile::AcquireOp op) {
   const Stage stage = stageOf(op.getPipeline(), op.getTurn());
-  e.make<ptx::MbarrierWaitOp>(stage.empty, stage.parity ^ 1, /*polls=*/!isHopper(target));
+  e.make<ptx::MbarrierWaitOp>(stage.empty, stage.parity ^ 1, /*polls=*/!isSm90OrLater(target));
 }
 
 void NvidiaLowering::lower(tile::AcquireOp op) {
@@ -78,9 +78,9 @@ void NvidiaLowering::lower(tile::CommitOp op) {
 
 void NvidiaLowering::lower(tile::TakeOp op) {
   const Stage stage = stageOf(op.getPipeline(), op.getTurn());
-  e.make<ptx::MbarrierWaitOp>(stage.full, stage.parity, /*polls=*/!isHopper(target));
+  e.make<ptx::MbarrierWaitOp>(stage.full, stage.parity, /*polls=*/!isSm90OrLater(target));
   // The producer cannot fence copies that land after its commit.
-  if (op.getForMatmul() && op.getPipeline().getType().getGathers())
+  if (target.asyncMatmul && op.getForMatmul() && op.getPipeline().getType().getGathers())
     fenceForMatmul();
   if (op.getNumResults() == 0)
     return;

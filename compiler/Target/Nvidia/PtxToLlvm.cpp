@@ -32,6 +32,12 @@ std::string list(size_t first, size_t count) {
 
 const char *nameOfHalf(Type element) { return element.isBF16() ? "bf16" : "f16"; }
 
+/// The depth and the types of a matrix instruction, with `between` them: "k16.f32.f16.f16", say.
+std::string productSuffix(Type element, const char *between = "") {
+  const bool fp8 = tile::isE4m3(element);
+  return formatv("k{0}{1}.f32.{2}.{2}", fp8 ? 32 : 16, between, fp8 ? "e4m3" : nameOfHalf(element));
+}
+
 /// ".shared.v2.b32", say.
 std::string accessSuffix(Value address, TypeRange values) {
   return formatv(".{0}{1}.b{2}", address.getType().isInteger(32) ? "shared" : "global",
@@ -43,7 +49,10 @@ std::string textOf(ptx::WgmmaOp op) {
   const size_t results = op.getNumResults();
   const size_t rhs = results + op.getLhs().size();
   const bool lhsIsShared = !op.getLhsSteps().empty();
-  const std::string lhsBit = lhsIsShared ? std::to_string(int{op.getLhsRowsAreDepth()}) + ", " : "";
+  std::string transposes;
+  if (!tile::isE4m3(op.getElement()))
+    transposes = (lhsIsShared ? ", " + std::to_string(int{op.getLhsRowsAreDepth()}) : "") + ", " +
+                 std::to_string(int{op.getRhsRowsAreDepth()});
   // A step never carries into a descriptor's high word, and a wide sum would cost twice as much.
   auto stepped = [](char name, size_t operand, int offset) {
     return formatv("mov.b64 {{low, high}, ${1};\n\tadd.s32 low, low, {2};\n\t"
@@ -57,12 +66,10 @@ std::string textOf(ptx::WgmmaOp op) {
     if (lhsIsShared)
       text += stepped('a', results, op.getLhsSteps()[step]);
     text += stepped('b', rhs, offset);
-    text +=
-        formatv("wgmma.mma_async.sync.aligned.m64n{0}k16.f32.{1}.{1} {2}, {3}, b, {4}, 1, 1, "
-                "{5}{6};\n\t",
-                2 * results, nameOfHalf(op.getElement()), list(0, results),
-                lhsIsShared ? "a" : list(results + 4 * step, 4),
-                step > 0 || !op.getAcc().empty() ? 1 : 0, lhsBit, op.getRhsRowsAreDepth() ? 1 : 0);
+    text += formatv("wgmma.mma_async.sync.aligned.m64n{0}{1} {2}, {3}, b, {4}, 1, 1{5};\n\t",
+                    2 * results, productSuffix(op.getElement()), list(0, results),
+                    lhsIsShared ? "a" : list(results + 4 * step, 4),
+                    step > 0 || !op.getAcc().empty() ? 1 : 0, transposes);
   }
   return text + "wgmma.commit_group.sync.aligned;\n\t}";
 }
@@ -123,9 +130,10 @@ std::string memoryText(Operation *op) {
       .Case([](CpAsyncWaitOp) { return "cp.async.wait_all;"; })
       .Case([](CpAsyncArriveOp) { return "cp.async.mbarrier.arrive.shared.b64 [$0];"; })
       .Case([](TmaLoadOp copy) {
-        return formatv("cp.async.bulk.tensor.{0}d.shared::cluster.global.mbarrier::complete_tx::"
+        return formatv("cp.async.bulk.tensor.{0}d.shared::{2}.global.mbarrier::complete_tx::"
                        "bytes [$0], [$2, {1}], [$1];",
-                       copy.getCoordinates().size(), list(3, copy.getCoordinates().size()));
+                       copy.getCoordinates().size(), list(3, copy.getCoordinates().size()),
+                       copy.getOwnBlock() ? "cta" : "cluster");
       })
       .Case([](TmaStoreOp copy) {
         return formatv("cp{0}.async.bulk.tensor.{1}d.global.shared::cta{2}.tile.bulk_group "
@@ -195,9 +203,9 @@ std::string textOf(Operation *op) {
         return formatv("prmt.b32 $0, $1, $2, {0:x};", permute.getSelector());
       })
       .Case([](MmaOp product) {
-        return formatv("mma.sync.aligned.m16n8k16.row.col.f32.{0}.{0}.f32 {1}, {2}, {3}, {4};",
-                       nameOfHalf(product.getElement()), list(0, 4), list(4, 4), list(8, 2),
-                       list(10, 4));
+        return formatv("mma.sync.aligned.m16n8{0}.f32 {1}, {2}, {3}, {4};",
+                       productSuffix(product.getElement(), ".row.col"), list(0, 4), list(4, 4),
+                       list(8, 2), list(10, 4));
       })
       .Case([](WgmmaOp product) { return textOf(product); })
       .Case([](WgmmaWaitOp wait) {

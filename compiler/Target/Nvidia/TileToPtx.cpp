@@ -58,7 +58,7 @@ bool NvidiaLowering::lowerForTarget(Operation &op) {
   return TypeSwitch<Operation *, bool>(&op)
       .Case<RolesOp, PingPongOp, AllowNextOp, AwaitPriorOp, PipelineOp, AcquireOp, CommitOp, TakeOp,
             ReleaseOp, TmaLoadOp, GatherOp, PickOp, StoreOp, TmaStoreOp, AwaitStoresOp, EnterOp,
-            LeaveOp, MatmulOp, WaitOp>([&](auto typed) {
+            LeaveOp, MatmulOp, WaitOp, ConvertOp, TransposeCopyOp>([&](auto typed) {
         lower(typed);
         return true;
       })
@@ -68,6 +68,8 @@ bool NvidiaLowering::lowerForTarget(Operation &op) {
 StringRef NvidiaLowering::refusalOf(Operation &op) {
   if (!target.tma && isa<tile::TmaLoadOp, tile::TmaStoreOp, tile::AwaitStoresOp>(op))
     return "needs TMA, and there is none";
+  if (isa<tile::TransposeCopyOp>(op) && !llvm::isPowerOf2_32(tile::threadsAt(&op)))
+    return "needs a power of two of threads";
   const StringRef reason = GpuLowering::refusalOf(op);
   auto matmul = dyn_cast<tile::MatmulOp>(op);
   if (!reason.empty() || !matmul || isSwapped(matmul))
@@ -124,24 +126,24 @@ void NvidiaLowering::syncThreads() {
 }
 
 void NvidiaLowering::fenceForMatmul() {
-  if (target.asyncMatmul)
+  if (target.tma)
     e.make<ptx::FenceProxyOp>();
 }
 
 Val NvidiaLowering::leader() {
-  if (!isHopper(target))
+  if (!isSm90OrLater(target))
     return thread == 0;
   const Val elected = e.fold<ptx::ElectOp>();
   return threads == lanes ? elected : elected & (warp == 0);
 }
 
 void NvidiaLowering::lower(tile::AllowNextOp /*op*/) {
-  if (isHopper(target))
+  if (isSm90OrLater(target))
     e.make<ptx::LaunchDependentsOp>();
 }
 
 void NvidiaLowering::lower(tile::AwaitPriorOp /*op*/) {
-  if (!isHopper(target))
+  if (!isSm90OrLater(target))
     return;
   e.make<ptx::GridWaitOp>();
   kernel->setAttr(tile::launch::startsEarly, e.getUnitAttr());

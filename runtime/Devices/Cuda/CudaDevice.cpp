@@ -1,6 +1,7 @@
 #include "runtime/Devices/Cuda/CudaDevice.h"
 
-#include <algorithm>
+#include "runtime/Artifact/CudaTarget.h"
+
 #include <map>
 #include <mutex>
 
@@ -8,8 +9,9 @@ namespace lanewise {
 namespace cuda {
 namespace {
 
-/// Best first.
-constexpr std::array<std::string_view, 2> targets = {"sm_90a", "sm_80"};
+std::string dotted(int capability) {
+  return std::to_string(capability / 10) + "." + std::to_string(capability % 10);
+}
 
 class CudaDevice final : public GpuDevice {
 public:
@@ -33,21 +35,26 @@ public:
   }
 
   [[nodiscard]] std::string target() const override {
-    for (const std::string_view candidate : targets)
-      if ((chosen.empty() || chosen == candidate) && runs(candidate))
-        return std::string(candidate);
-    throw badInput(describe(id()) + " (" + name() + ") has compute capability " +
-                   std::to_string(attribute(capabilityMajor)) + "." +
-                   std::to_string(attribute(capabilityMinor)) + ", but " +
-                   (chosen == "sm_90a" ? "sm_90a needs 9.0 (Hopper)"
-                                       : "Lanewise's GPU kernels need 8.0 (Ampere) or later"));
+    for (const CudaTarget &candidate : cudaTargets)
+      if ((chosen.empty() ? candidate.isDefault : chosen == candidate.name) && runs(candidate.name))
+        return std::string(candidate.name);
+    const CudaTarget &wanted = chosen.empty() ? cudaTargets.back() : *findCudaTarget(chosen);
+    const std::string card = describe(id()) + " (" + name() + ")";
+    const std::string needs =
+        chosen.empty() ? "Lanewise's GPU kernels need " : std::string(chosen) + " needs ";
+    if (hasInstructionsOf(wanted))
+      throw badInput(card + " gives a block " + std::to_string(attribute(mostSharedBytes) / 1024) +
+                     " KiB of shared memory, but " + needs +
+                     std::to_string(wanted.sharedBytes / 1024));
+    throw badInput(card + " has compute capability " + dotted(capability()) + ", but " + needs +
+                   dotted(wanted.leastCapability) +
+                   (wanted.mostCapability == anyLater ? " or later" : ""));
   }
 
   [[nodiscard]] bool runs(std::string_view other) const override {
-    const int major = attribute(capabilityMajor);
-    if (other == "sm_90a")
-      return major == 9 && attribute(capabilityMinor) == 0;
-    return other == "sm_80" && major >= 8;
+    const CudaTarget *target = findCudaTarget(other);
+    return target && hasInstructionsOf(*target) &&
+           attribute(mostSharedBytes) >= target->sharedBytes;
   }
 
   [[nodiscard]] int cores() const override { return attribute(multiprocessorCount); }
@@ -76,6 +83,15 @@ private:
     int value = 0;
     driver().deviceAttribute(&value, which, handle);
     return value;
+  }
+
+  [[nodiscard]] int capability() const {
+    return 10 * attribute(capabilityMajor) + attribute(capabilityMinor);
+  }
+
+  [[nodiscard]] bool hasInstructionsOf(const CudaTarget &target) const {
+    const int own = capability();
+    return own >= target.leastCapability && own <= target.mostCapability;
   }
 
   /// A context takes time and memory to make, so asking about a card makes none.
@@ -110,7 +126,8 @@ Devices findDevices() {
       cards.push_back(std::make_unique<CudaDevice>(i, target));
   };
   add({});
-  std::ranges::for_each(targets, add);
+  for (const CudaTarget &target : cudaTargets)
+    add(target.name);
   return devices;
 }
 
@@ -122,9 +139,13 @@ Device &cudaDevice(int index, std::string_view target) {
   // Never destroyed, so that a caller's static destructors may still use a device.
   static const auto &byTarget = *new auto(cuda::findDevices());
   const auto found = byTarget.find(target);
-  if (found == byTarget.end())
-    throw badInput("unknown GPU target '" + std::string(target) +
-                   "'; expected sm_90a or sm_80 (LANEWISE_CUDA_TARGET sets the default)");
+  if (found == byTarget.end()) {
+    std::string names;
+    for (const CudaTarget &known : cudaTargets)
+      names += " " + std::string(known.name);
+    throw badInput("unknown GPU target '" + std::string(target) + "'; expected one of" + names +
+                   " (LANEWISE_CUDA_TARGET sets the default)");
+  }
   const auto &devices = found->second;
   if (index < 0 || static_cast<size_t>(index) >= devices.size())
     throw badInput("no GPU " + describe({kDLCUDA, index}) + ": the driver reports " +

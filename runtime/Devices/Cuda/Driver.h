@@ -11,6 +11,7 @@ using namespace gpu;
 
 // CUdevice_attribute.
 constexpr int multiprocessorCount = 16, capabilityMajor = 75, capabilityMinor = 76;
+constexpr int mostSharedBytes = 97;
 // CUfunction_attribute.
 constexpr int maxDynamicSharedBytes = 8;
 // CUlaunchAttributeID.

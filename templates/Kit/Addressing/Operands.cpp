@@ -35,6 +35,11 @@ Operands::Operands(lw::Attends op, const Target &target, bool transposed)
                     !SymbolTable::lookupSymbolIn(op->getParentOp(), workPlan)),
       windowLeft(transposed ? std::nullopt : windowSide(op.getWindowLeftAttr())),
       transposed(transposed), sliceCols(v.cols) {
+  q.element = op.getQDtype().value_or(q.element);
+  if (isFp8() && target.fp8Matmul) {
+    operand = q.element;
+    depth = llvm::alignTo(q.cols, 2 * target.matmulStep);
+  }
   if (transposed)
     q.otherTokens = std::exchange(k, q).tokens();
 }
@@ -42,8 +47,8 @@ Operands::Operands(lw::Attends op, const Target &target, bool transposed)
 void Operands::sliceValues(const Target &target) {
   if (target.lanes == 1)
     return;
-  slices = llvm::divideCeilSigned(v.cols, widestSums);
-  sliceCols = llvm::alignTo(v.cols / slices, 8);
+  slices = llvm::divideCeilSigned(v.cols, isFp8() ? widestSums / 2 : widestSums);
+  sliceCols = llvm::alignTo(llvm::divideCeilSigned(v.cols, slices), isFp8() ? 16 : 8);
   width = llvm::alignTo(sliceCols, target.matmulStep);
 }
 

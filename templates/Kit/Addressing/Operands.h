@@ -25,11 +25,15 @@ struct Operands {
   Formula longestKeys() const;
   /// Of one token of one kv head, K and V together.
   int keyBytes() const { return (k.cols + v.cols) * tile::bytesOf(k.element); }
+  /// Whether Q is of e4m3, as K and V then are.
+  bool isFp8() const { return tile::isE4m3(q.element); }
+  /// Whether a tensor's elements change on their way to a buffer, which TMA cannot do.
+  bool widens(const RowTensor &tensor) const { return tensor.element != operand; }
   /// Keys before this one are behind every query's window.
   Val firstKey(KernelBuilder &builder, const Sequence &sequence) const;
 
-  /// Has the output computed in as few slices of its columns as leave each `widestSums` or fewer.
-  /// `width` is then a slice's.
+  /// Has the output computed in as few slices of its columns as leave each `widestSums` or fewer,
+  /// or in FP8, which keeps two tiles of sums, half that. `width` is then a slice's.
   void sliceValues(const Target &target);
   /// That slice of `v` or `out`. Slices are equally wide, so the last may overlap the one before.
   RowTensor sliceOf(const RowTensor &tensor, const Val &slice) const;

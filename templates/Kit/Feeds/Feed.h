@@ -25,7 +25,8 @@ public:
   virtual ~Feed() = default;
 
   /// Builds the whole kernel. `compute` asks `hasTiles` once. If so it takes and releases the query
-  /// once, and after each `nextTile` the keys, the aux tiles if they are needed, and the values.
+  /// once, and after each `nextTile` the keys, the aux tiles if they are needed, and the values,
+  /// which come transposed where the schedule has `transposers`.
   virtual void run(Compute compute) = 0;
   virtual Val hasTiles() = 0;
   virtual KvTile nextTile() = 0;

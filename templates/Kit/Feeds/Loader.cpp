@@ -6,7 +6,7 @@ namespace lanewise {
 
 tile::GatherOp gatherRows(KernelBuilder &k, const Val &buffer, const RowTensor &tensor,
                           llvm::function_ref<Access(Val)> row) {
-  constexpr int gpuRun = 8;
+  const int gpuRun = tile::isE4m3(tile::elementOf(buffer.type())) ? 16 : 8;
   const int cols = tensor.cols, bytes = tile::bytesOf(tensor.element);
   const bool padded = tile::shapeOf(buffer.type()).col > cols;
   return k.gather(buffer, tensor.element, k.target.lanes == 1 ? cols : gpuRun,
@@ -40,6 +40,10 @@ Vals Loader::allocate(Input input) const {
                   input == Input::Values ? tensors.width : tensors.depth, tensors.operand)};
 }
 
+Val Loader::allocateTransposed() const {
+  return k.alloc(transposedStages, tensors.width, schedule.cols, tensors.operand);
+}
+
 Val Loader::needsAux(const KvTile &tile) const {
   if (staged.empty())
     return k.flag(false);
@@ -49,15 +53,13 @@ Val Loader::needsAux(const KvTile &tile) const {
 bool Loader::gathers(Input input) const {
   if (input == Input::Aux)
     return !schedule.staged.empty() && !schedule.auxByTma;
-  if (!k.target.tma)
+  if (!k.target.tma || tensors.widens(input == Input::Query ? tensors.q : tensors.k))
     return true;
   if (input == Input::Query)
     return schedule.planned(); // Its rows cover several heads.
-  if (!tensors.geometry.paged())
-    return tensors.geometry.quantised();
-  // A prefill's tiles start at multiples of their width. A whole group is there to gather.
-  return tensors.geometry.quantised() || !schedule.isPrefill() ||
-         schedule.loaders > k.target.lanes || !tensors.geometry.pagesSuitTiles(schedule.cols);
+  // A prefill's tiles start at multiples of their width. Several warps are there to gather.
+  return tensors.geometry.paged() && (!schedule.isPrefill() || schedule.loaders > k.target.lanes ||
+                                      !tensors.geometry.pagesSuitTiles(schedule.cols));
 }
 
 void Loader::checkPages(ContentCheck &check, const Work &work, const KvTile &tile) const {

@@ -25,6 +25,9 @@ public:
   int stagesOf(Input input) const;
   /// The first stage of each buffer that `input` needs.
   Vals allocate(Input input) const;
+  /// The first stage of the transposed values, where the schedule has `transposers`.
+  Val allocateTransposed() const;
+  static constexpr int transposedStages = 2;
   bool stagesAux() const { return !staged.empty(); }
   /// Whether a tile has a turn of the aux pipeline.
   Val needsAux(const KvTile &tile) const;

@@ -1,5 +1,6 @@
 // Where there are roles, the dispatchers pick the work and bring its queries, and the producer
 // finds its live tiles and brings those. They alone decide, and their decisions travel as messages.
+// An FP8 matmul needs its values transposed, which a further role does between two pipelines.
 
 #include "templates/Kit/Feeds/Feed.h"
 #include "templates/Kit/Masks/MaskAids.h"
@@ -13,7 +14,13 @@ public:
       : Parts(parts), dispatchers(schedule.dispatchers(k.target)) {
     open(Input::Query, order.words() + 1);
     open(Input::Keys, 2);
-    open(Input::Values, 0);
+    open(Input::Values, schedule.transposers > 0 ? 1 : 0);
+    if (schedule.transposers > 0)
+      transposed.emplace(
+          k,
+          k.getType<tile::PipelineType>(Loader::transposedStages, schedule.transposers,
+                                        schedule.consumers(k.target), 0, /*gathers=*/false),
+          Vals{loader.allocateTransposed()});
     if (loader.stagesAux())
       open(Input::Aux, 0);
     if (dispatchers > 0)
@@ -27,13 +34,14 @@ public:
     const auto consumer = [&] { consume(compute); };
     const auto dispatcher = [&] { dispatch(); };
     const auto follower = [&] { follow(); };
-    const Role consumers{schedule.consumers(k.target), registers.consumer, consumer};
+    const auto transposer = [&] { transposeValues(); };
+    llvm::SmallVector<Role> roles = {{schedule.consumers(k.target), registers.consumer, consumer}};
     if (orders)
-      k.roles({consumers,
-               {schedule.loaders, registers.producer, follower},
-               {dispatchers, registers.producer, dispatcher}});
-    else
-      k.roles({consumers, {schedule.loaders, registers.producer, dispatcher}});
+      roles.push_back({schedule.loaders, registers.producer, follower});
+    roles.push_back({orders ? dispatchers : schedule.loaders, registers.producer, dispatcher});
+    if (transposed)
+      roles.push_back({schedule.transposers, registers.producer, transposer});
+    k.roles(roles);
   }
 
   Val hasTiles() override {
@@ -51,17 +59,18 @@ public:
   }
 
   Vals take(Input input) override {
-    if (!stream(input))
+    const std::optional<Stream> &from = consumed(input);
+    if (!from)
       return {};
     if (input == Input::Values || input == Input::Aux) // The others came with their messages.
-      stream(input)->ring.take(/*forMatmul=*/input == Input::Values);
-    return stream(input)->stage();
+      from->ring.take(/*forMatmul=*/input == Input::Values);
+    return from->stage();
   }
 
   void releaseIf(Input input, const Val &condition) override {
-    if (!stream(input))
+    if (!consumed(input))
       return;
-    Ring &ring = stream(input)->ring;
+    Ring &ring = consumed(input)->ring;
     k.when(condition, [&] { ring.release(); });
     if (input != Input::Query) // Its turn lasts as long as the work.
       ring.advanceIf(condition);
@@ -84,12 +93,17 @@ private:
   };
 
   std::optional<Stream> &stream(Input input) { return streams[static_cast<size_t>(input)]; }
+  std::optional<Stream> &consumed(Input input) {
+    return input == Input::Values && transposed ? transposed : stream(input);
+  }
 
   void open(Input input, int words) {
     const int producers = input == Input::Query && dispatchers > 0 ? dispatchers : schedule.loaders;
-    const auto type =
-        k.getType<tile::PipelineType>(loader.stagesOf(input), producers,
-                                      schedule.consumers(k.target), words, loader.gathers(input));
+    const int consumers = input == Input::Values && schedule.transposers > 0
+                              ? schedule.transposers
+                              : schedule.consumers(k.target);
+    const auto type = k.getType<tile::PipelineType>(loader.stagesOf(input), producers, consumers,
+                                                    words, loader.gathers(input));
     stream(input).emplace(k, type, loader.allocate(input));
   }
 
@@ -129,7 +143,10 @@ private:
                full = tile.full;
              });
              auto sendValues = [&](const Val &begin) {
-               k.when(begin >= 0, [&] { send(Input::Values, work, {begin}); });
+               k.when(begin >= 0, [&] {
+                 send(Input::Values, work, {begin},
+                      [&] { return transposed ? Vals{k.i32(1)} : Vals(); });
+               });
              };
              if (schedule.overlap)
                sendValues(owed);
@@ -160,6 +177,26 @@ private:
     if (orders)
       orders->tell(finished);
     queries.tell(finished);
+    if (!orders)
+      dismissTransposers();
+  }
+
+  void dismissTransposers() {
+    if (transposed)
+      stream(Input::Values)->ring.tell({k.i32(0)});
+  }
+
+  void transposeValues() {
+    Stream &from = *stream(Input::Values), &to = *transposed;
+    k.loop([&] { return from.ring.take(/*forMatmul=*/false)[0] != 0; },
+           [&] {
+             to.ring.acquire();
+             k.make<tile::TransposeCopyOp>(from.stage()[0], to.stage()[0]);
+             to.ring.commit();
+             from.ring.release();
+             to.ring.advance();
+             from.ring.advance();
+           });
   }
 
   void forEachMessage(Ring &ring, Compute body) {
@@ -181,6 +218,7 @@ private:
       orders->release();
       sendTiles(work);
     });
+    dismissTransposers();
   }
 
   void consume(Compute compute) {
@@ -191,6 +229,7 @@ private:
 
   int dispatchers;
   std::array<std::optional<Stream>, allInputs.size()> streams;
+  std::optional<Stream> transposed;
   std::optional<Ring> orders; ///< From the dispatchers to the producer.
 };
 

@@ -29,7 +29,7 @@ void storeResults(KernelBuilder &k, const Operands &tensors,
                   llvm::function_ref<RowResult(Val)> partAt, const Work &work,
                   const OnlineSoftmax &softmax, const Val &out) {
   OnlineSoftmax::Totals totals = softmax.finish(sinksOf(k, work, k.perRow(out.type())));
-  if (tensors.geometry.quantised()) {
+  if (tensors.geometry.quantised() && !tensors.isFp8()) { // FP8's sums have their scales already.
     const Val scale = tensors.sequences.scaleOf(k, "v_scale", work.batch, work.kvHead);
     totals.factor = k.map({totals.factor}, [&](const Vals &x) { return x[0] * scale; });
   }

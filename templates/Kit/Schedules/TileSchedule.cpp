@@ -22,7 +22,8 @@ ArrayRef<Field<TileSchedule>> TileSchedule::fields() {
                                               {"ramp", &S::ramp},
                                               {"backwards", &S::backwards},
                                               {"swap", &S::swap},
-                                              {"waves", &S::waves}};
+                                              {"waves", &S::waves},
+                                              {"transposers", &S::transposers}};
   return table;
 }
 
@@ -31,6 +32,8 @@ std::string TileSchedule::describe() const {
   if (loaders > 0)
     text += llvm::formatv(", {0} K/V stages, {1} Q stages, {2} loading threads", stages,
                           queryStages, loaders);
+  if (transposers > 0)
+    text += llvm::formatv(", FP8 matmuls, {0} transposing threads", transposers);
   if (overlap)
     text += ", softmax under the next matmul";
   if (pingPong)

@@ -13,16 +13,17 @@ struct TileSchedule : ScheduleBasics {
   int stages = 1;
   int queryStages = 1;
   int auxStages = 1;
-  int loaders = 0;   ///< Threads of the producer role; 0 where there are no roles.
-  int overlap = 0;   ///< Whether a tile's softmax runs under the matmul of the tile before.
-  int pingPong = 0;  ///< Whether matmul groups take turns.
-  int staging = 0;   ///< Whether the mods' values may travel through shared memory.
-  int auxByTma = 0;  ///< Whether the copy engine brings the loads that travel as tiles.
-  int listed = 0;    ///< Whether a kernel first lists the mask's live tiles, with their bits.
-  int ramp = 0;      ///< Whether a score mod may take this form; see ScoreMod.
-  int backwards = 0; ///< Whether the last keys come first, unless the mask reads tensors.
-  int swap = 0;      ///< Whether the keys are the matmuls' left operand, which suits few rows.
-  int waves = 0;     ///< The most pieces that the planner cuts for each core; 0 for no planner.
+  int loaders = 0;     ///< Threads of the producer role; 0 where there are no roles.
+  int transposers = 0; ///< Threads that transpose the values, for an FP8 matmul.
+  int overlap = 0;     ///< Whether a tile's softmax runs under the matmul of the tile before.
+  int pingPong = 0;    ///< Whether matmul groups take turns.
+  int staging = 0;     ///< Whether the mods' values may travel through shared memory.
+  int auxByTma = 0;    ///< Whether the copy engine brings the loads that travel as tiles.
+  int listed = 0;      ///< Whether a kernel first lists the mask's live tiles, with their bits.
+  int ramp = 0;        ///< Whether a score mod may take this form; see ScoreMod.
+  int backwards = 0;   ///< Whether the last keys come first, unless the mask reads tensors.
+  int swap = 0;        ///< Whether the keys are the matmuls' left operand, which suits few rows.
+  int waves = 0;       ///< The most pieces that the planner cuts for each core; 0 for no planner.
   /// The loads that travel as tiles, by their place in `auxLoadsOf`.
   std::vector<int> staged;
 
@@ -43,15 +44,17 @@ struct TileSchedule : ScheduleBasics {
     return target.lanes > 1 ? groups(target) * target.groupThreads : 1;
   }
   /// Threads of a role that picks the work and loads its queries, a whole piece ahead. They are the
-  /// warps that the producer leaves of its group. With none, the producer does that too.
+  /// warps that the others leave of the producer's group. With none, the producer does that too.
   int dispatchers(const Target &target) const {
-    if (loaders == 0 || loaders >= target.groupThreads)
+    const int spare = target.groupThreads - loaders - transposers;
+    if (loaders == 0 || spare <= 0)
       return 0;
-    return planned() ? target.groupThreads - loaders : target.lanes;
+    return planned() ? spare : target.lanes;
   }
   /// Of the whole block. The producer role is padded to a whole group.
   int threads(const Target &target) const {
-    return consumers(target) + static_cast<int>(llvm::alignTo(loaders, target.groupThreads));
+    return consumers(target) +
+           static_cast<int>(llvm::alignTo(loaders + transposers, target.groupThreads));
   }
 };
 

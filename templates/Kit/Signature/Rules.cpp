@@ -75,12 +75,15 @@ void Tensor::requireBoundedSizes() const {
 }
 
 void Tensor::requireRows(const Size &width, const Target &target) const {
-  const int last = param.rank - 1, bytes = bytesOf(param.dtype);
-  requireSize(last, width);
+  requireSize(param.rank - 1, width);
   requireUnitLastStride();
   requireForwardStrides();
   // An 8-bit row is widened to 16 bits as it is read, so half the bytes make one run.
-  const int step = target.rowAlignment / std::max(bytes, 2);
+  requireAlignedRows(bytesOf(param.dtype) == 1 ? target.rowAlignment / 2 : target.rowAlignment);
+}
+
+void Tensor::requireAlignedRows(int multiple) const {
+  const int last = param.rank - 1, bytes = bytesOf(param.dtype), step = multiple / bytes;
   if (step <= 1)
     return;
   const std::string alignment = to_string(step * bytes);

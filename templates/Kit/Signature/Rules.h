@@ -42,6 +42,8 @@ public:
 
   /// Makes this a tensor of rows of `width` elements that `target` can load and store.
   void requireRows(const Size &width, const Target &target) const;
+  /// Each row starts at a multiple of so many bytes; 0 for no rule.
+  void requireAlignedRows(int multiple) const;
   /// Keeps the strides within what a copy engine takes, if `target` has one.
   void requireTmaStrides(const Target &target) const;
   /// Bounds each size, and the product, called `product`, of all but the last.

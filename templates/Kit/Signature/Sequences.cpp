@@ -125,7 +125,7 @@ KvCache addKvCache(const Sequences &sequences, const CacheFormat &format, Access
   if (paged || !sequences.packed())
     addIndices(signature, "kv_lens", 1, /*optional=*/!paged && !written)
         .requireSize(0, sequences.batch());
-  if (format.dtype == DType::F8E4M3)
+  if (format.dtype == DType::F8E4M3 && !format.hasOwnScales)
     for (const char *name : {"k_scale", "v_scale"})
       addScale(signature, name, heads, sequences.batch().value);
   return cache;

@@ -55,6 +55,7 @@ struct CacheFormat {
   DType dtype = DType::BF16;
   Size kWidth, vWidth;
   std::optional<int> pageSize;
+  bool hasOwnScales = false; ///< Whether the op declares those of an e4m3 cache itself.
 };
 
 enum class Access { Read, Write };

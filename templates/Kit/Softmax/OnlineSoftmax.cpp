@@ -17,9 +17,21 @@ constexpr double slack = 12;
 /// this size that is under 2^-10 of a weight; past it, the row max is subtracted first.
 constexpr double fusedLimit = 0x1p14;
 
+/// The doublings by which e4m3 weights are raised.
+constexpr double e4m3Lift = 8;
+
+bool isTile(const Val &value) { return llvm::isa<mlir::RankedTensorType>(value.type()); }
+
 /// `values` times `factor`, plus `offsets`.
 Val assembled(KernelBuilder &k, const Val &values, const Val &factor, const Val &offsets) {
+  if (isTile(factor))
+    return k.map({values, factor, offsets}, [](const Vals &x) { return fma(x[0], x[1], x[2]); });
   return k.map({values, offsets}, [&](const Vals &x) { return fma(x[0], factor, x[1]); });
+}
+
+Val times(KernelBuilder &k, const Val &factor, const Val &scalar) {
+  return isTile(factor) ? k.map({factor}, [&](const Vals &x) { return x[0] * scalar; })
+                        : factor * scalar;
 }
 
 } // namespace
@@ -28,8 +40,8 @@ Val scaleRows(KernelBuilder &k, const Val &tile, const Val &factors) {
   return k.map({tile, factors}, [](const Vals &x) { return x[0] * x[1]; });
 }
 
-OnlineSoftmax::OnlineSoftmax(KernelBuilder &k, mlir::Type scores, const Scale &scale)
-    : k(k), scale(scale), toLog2(scale.times(k, std::numbers::log2e)),
+OnlineSoftmax::OnlineSoftmax(KernelBuilder &k, mlir::Type scores, const Scale &scale, bool inE4m3)
+    : k(k), scale(scale), inE4m3(inE4m3), toLog2(scale.times(k, std::numbers::log2e)),
       rowMax(k.fill(k.perRow(scores), minusInfinity)), base(k.fill(rowMax.type(), 0)),
       sum(k.fill(k.perThread(scores), 0)), unsettled(k.flag(true)) {}
 
@@ -70,11 +82,11 @@ void OnlineSoftmax::settle(Weighing &tile, const Val &highest, const Val &due, c
                 select(shifts, x[0], 0.0)};
   });
   unsettled = k.any(rows[0]);
-  base = rows[1];
+  base = inE4m3 ? k.map({rows[1]}, [](const Vals &x) { return x[0] + e4m3Lift; }) : rows[1];
   k.when(k.any(rows[2]), [&] {
     if (tile.offsets) { // They go in first, so that the row max is exactly one of the values.
       tile.values = assembled(k, tile.values, *tile.factor, *tile.offsets);
-      *tile.factor = k.f32(1);
+      *tile.factor = isTile(*tile.factor) ? k.fill(rowMax.type(), 1) : k.f32(1);
       *tile.offsets = k.fill(sum.type(), 0);
     }
     tile.values = k.map({tile.values, rows[3]}, [](const Vals &x) { return x[0] - x[1]; });
@@ -82,10 +94,11 @@ void OnlineSoftmax::settle(Weighing &tile, const Val &highest, const Val &due, c
 }
 
 Vals OnlineSoftmax::weigh(const Weighing &tile, mlir::Type element) const {
-  const Val weights = k.map({tile.offsets ? assembled(k, tile.values, *tile.factor * toLog2,
-                                                      assembled(k, *tile.offsets, toLog2, base))
-                                          : assembled(k, tile.values, toLog2, base)},
-                            [](const Vals &x) { return exp2(x[0]); });
+  const Val weights =
+      k.map({tile.offsets ? assembled(k, tile.values, times(k, *tile.factor, toLog2),
+                                      assembled(k, *tile.offsets, toLog2, base))
+                          : assembled(k, tile.values, toLog2, base)},
+            [](const Vals &x) { return exp2(x[0]); });
   return {k.convert(weights, element), k.reduce(tile::Reduction::Sum, weights, sum.type())};
 }
 
@@ -116,7 +129,8 @@ Vals OnlineSoftmax::weighHopefully(Weighing &tile, mlir::Type element, Shrink sh
 Vals OnlineSoftmax::weighWarily(Weighing &tile, mlir::Type element, Shrink shrink) {
   const Val highest = highestOf(tile);
   const Val due = k.map({highest, rowMax}, [&](const Vals &x) {
-    return ((x[0] - x[1]) * toLog2 > slack) | isLarge(x[1]); // NaN while a row has only -inf.
+    return ((x[0] - x[1]) * toLog2 > (inE4m3 ? 0 : slack)) |
+           isLarge(x[1]); // NaN while a row has only -inf.
   });
   k.when(k.any(due), [&] { settle(tile, highest, due, k.flag(false), shrink); });
   return weigh(tile, element);
@@ -141,8 +155,8 @@ Val OnlineSoftmax::absorb(const Scores &scores, mlir::Type element, Shrink shrin
   if (!k.target.halfMatmul) // Weights far above 1 would cost f32 results their last bits.
     weighed = weighExactly(scores.values, shrink);
   else
-    weighed = scores.mayClimb ? weighWarily(tile, element, shrink)
-                              : weighHopefully(tile, element, shrink);
+    weighed = scores.mayClimb || inE4m3 ? weighWarily(tile, element, shrink)
+                                        : weighHopefully(tile, element, shrink);
   sum = k.map({sum, weighed[1]}, [](const Vals &x) { return x[0] + x[1]; });
   return weighed[0];
 }
@@ -159,7 +173,7 @@ OnlineSoftmax::Totals OnlineSoftmax::finish(const Val &sinks) const {
     const Val scaledMax = x[0] * scale.value(k);
     const Val higher = max(scaledMax, x[2]);
     const Val top = select(higher == minusInfinity, 0.0, higher);
-    const Val share = exp(scaledMax - top);
+    const Val share = inE4m3 ? exp(scaledMax - top) * std::exp2(-e4m3Lift) : exp(scaledMax - top);
     const Val all = fma(x[1], share, exp(x[2] - top));
     return Vals{select(all == 0.0, 0.0, share / all), top + log(all)};
   });

@@ -11,7 +11,7 @@ constexpr double minusInfinity = -std::numeric_limits<double>::infinity();
 Val scaleRows(KernelBuilder &k, const Val &tile, const Val &factors);
 
 /// A tile's scores are `values`. Or, where the other two exist, they are `values` times a positive
-/// `factor`, plus an offset for each thread and row.
+/// `factor`, which may be one for each row, plus an offset for each thread and row.
 struct Scores {
   Val values, factor, offsets;
   bool mayClimb = false; ///< Whether one tile after another may well be far above the last.
@@ -20,8 +20,9 @@ struct Scores {
 /// Softmax over a row's tiles one at a time, of scores that are yet to be multiplied by `scale`.
 class OnlineSoftmax {
 public:
-  /// The scale is a moderate one.
-  OnlineSoftmax(KernelBuilder &k, mlir::Type scores, const Scale &scale);
+  /// The scale is a moderate one. With `inE4m3`, a row's greatest weight so far is always 256: that
+  /// rounds exactly, and leaves the others the most range.
+  OnlineSoftmax(KernelBuilder &k, mlir::Type scores, const Scale &scale, bool inE4m3 = false);
 
   /// Takes the factor by which each row of the output so far must shrink.
   using Shrink = llvm::function_ref<void(const Val &)>;
@@ -60,6 +61,7 @@ private:
 
   KernelBuilder &k;
   Scale scale;
+  bool inE4m3;
   Val toLog2;
   Var rowMax;    ///< What each row's weights are relative to: its maximum, or not far below.
   Var base;      ///< What makes a scaled score relative to the row max.

@@ -41,6 +41,13 @@ constexpr bool isHeadDim(int64_t dim, const Spec &) { return lw::isHeadDim(dim);
 
 inline constexpr Key<DType> dtype{{.name = "dtype", .type = Type::DType, .choices = floatTypes}};
 inline constexpr Key<DType> kvDType{{"kv_dtype", Type::DType, sameAs<dtype>, cacheTypes}};
+inline constexpr Key<DType> qDType{{"q_dtype", Type::DType, sameAs<dtype>, cacheTypes}};
+inline constexpr Key<std::optional<int>> scaleBlock{
+    {.name = "scale_block",
+     .type = Type::Integer,
+     .fallback = absent,
+     .accepts = [](int64_t tokens, const Spec &) { return lw::isScaleBlock(tokens); },
+     .rule = lw::scaleBlockRule}};
 inline constexpr Key<int> headDim{
     {.name = "head_dim", .type = Type::Integer, .accepts = isHeadDim, .rule = lw::headDimRule}};
 inline constexpr Key<int> vHeadDim{{.name = "v_head_dim",
@@ -72,6 +79,9 @@ inline constexpr KeyForm example{"example", Type::Example, absent, sequenceSizes
 } // namespace lanewise::key
 
 namespace lanewise {
+
+/// Whether Q, K and V are all of e4m3.
+inline bool isFp8(const Spec &spec) { return spec[key::qDType] == DType::F8E4M3; }
 
 inline bool hasDropout(const Spec &spec) {
   return !std::holds_alternative<std::monostate>(spec.stated(key::dropout));

@@ -80,3 +80,13 @@ func.func @f() attributes {tile.threads = 128 : i32} {
 func.func @f(%b: !tile.buffer<64, 16, f16>) attributes {tile.threads = 128 : i32} {
   return
 }
+
+// -----
+
+func.func @f() attributes {tile.threads = 64 : i32} {
+  %a = tile.alloc {stages = 1 : i32} : !tile.buffer<64, 16, f8E4M3FN>
+  %b = tile.alloc {stages = 1 : i32} : !tile.buffer<16, 64, f8E4M3FN>
+  // expected-error @below {{'tile.transpose_copy' op needs FP8 matmuls, and there are none on sm_80}}
+  tile.transpose_copy %a, %b : !tile.buffer<64, 16, f8E4M3FN>, !tile.buffer<16, 64, f8E4M3FN>
+  return
+}

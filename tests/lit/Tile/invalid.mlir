@@ -206,3 +206,20 @@ func.func @f(%b: !tile.buffer<8, 64, f32>, %i: i32) {
   %0 = tile.pick %b[%i, %i] : !tile.buffer<8, 64, f32> -> vector<8xf32>
   return
 }
+
+// -----
+
+func.func @f(%a: !tile.buffer<64, 16, f8E4M3FN>) {
+  // expected-error @below {{each of the other's transposed shape}}
+  tile.transpose_copy %a, %a : !tile.buffer<64, 16, f8E4M3FN>, !tile.buffer<64, 16, f8E4M3FN>
+  return
+}
+
+// -----
+
+func.func @f(%a: !tile.buffer<64, 64, f8E4M3FN>) {
+  // expected-error @below {{needs the rows of e4m3 operands to run along the depth}}
+  %0 = tile.matmul %a, %a
+      : (!tile.buffer<64, 64, f8E4M3FN>, !tile.buffer<64, 64, f8E4M3FN>) -> tensor<64x64xf32>
+  return
+}

@@ -37,7 +37,7 @@ Matrix unpack(const Warp &warp, int firstOperand, const std::vector<float> &tabl
 Semantics multiply(const Op &op) {
   if (op.integers("operandSegmentSizes") != std::vector<int64_t>{2, 2, 4} || op.results.size() != 4)
     fault("v_mfma takes 2, 2 and 4 registers, and gives 4 (line ", op.line, ")");
-  return [&table = halves(parseType(op.attribute("element")).kind)](Warp &warp) {
+  return [&table = valuesOf(parseType(op.attribute("element")).kind)](Warp &warp) {
     warp.requireConverged();
     const Matrix a = unpack(warp, 0, table), b = unpack(warp, 2, table);
     for (int i = 0; i < side; ++i) {

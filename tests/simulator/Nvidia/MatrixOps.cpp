@@ -12,45 +12,62 @@ constexpr int rows = 16, depth = 16;
 /// How many of a warp's wgmmas keep their results for a wait to pass on.
 constexpr size_t keptProducts = 16;
 
-/// One step of the depth: lhs[row][k] and rhs[k][col], row-major.
+/// One step of the depth: lhs[row][k] and rhs[k][col], row-major. Each k is a place of 16 bits,
+/// which holds one number or two of e4m3.
 struct Operands {
-  explicit Operands(int cols) : cols(cols), rhs(size_t{depth} * cols) {}
+  Operands(Type::Kind kind, int cols) : kind(kind), cols(cols), rhs(size_t{depth} * cols) {}
 
+  Type::Kind kind;
   int cols;
-  std::array<double, size_t{rows} * depth> lhs{};
-  std::vector<double> rhs;
+  std::array<uint16_t, size_t{rows} * depth> lhs{};
+  std::vector<uint16_t> rhs;
 };
 
 /// Four registers, one after another: rows 0-7 and then 8-15 of columns 0-7, then of 8-15.
-void unpackLhs(const Bits *registers, const std::vector<float> &table, Operands &to) {
+void unpackLhs(const Bits *registers, Operands &to) {
   for (int i = 0; i < 4; ++i)
     for (int lane = 0; lane < lanes; ++lane)
       for (int half = 0; half < 2; ++half)
         to.lhs[(lane / 4 + i % 2 * 8) * depth + i / 2 * 8 + lane % 4 * 2 + half] =
-            table[registers[i * lanes + lane] >> 16 * half & 0xFFFF];
+            uint16_t(registers[i * lanes + lane] >> 16 * half);
 }
 
-/// Tensor cores add a step's products and the accumulator at once, and round towards zero.
-Bits truncated(double sum) {
+/// Tensor cores add a step's products and the accumulator at once, and round towards zero. In e4m3
+/// they keep 13 bits of fraction, as Ada's and Hopper's are known to.
+Bits truncated(double sum, Type::Kind kind) {
   const auto nearest = float(sum);
-  return bitsOf(nearest) - Bits{std::abs(nearest) > std::abs(sum) && std::isfinite(nearest)};
+  const Bits bits =
+      bitsOf(nearest) - Bits{std::abs(nearest) > std::abs(sum) && std::isfinite(nearest)};
+  return kind == Type::Kind::E4M3 ? bits & ~lowBits(10) : bits;
 }
 
 /// Register i of lane l is row l / 4 + 8 * (i / 2 % 2), column 8 * (i / 4) + 2 * (l % 4) + i % 2.
 void accumulate(const Operands &from, Bits *registers) {
-  for (int row = 0; row < rows; ++row)
-    for (int first = 0; first < from.cols; first += 8) {
+  const std::vector<float> &table = valuesOf(from.kind);
+  const int each = from.kind == Type::Kind::E4M3 ? 2 : 1;
+  const auto number = [&](uint16_t place, int part) -> double {
+    return table[each == 1 ? place : place >> 8 * part & 0xFF];
+  };
+  for (int first = 0; first < from.cols; first += 8) {
+    std::array<std::array<double, 8>, 2 * size_t{depth}> rhs;
+    for (int k = 0; k < each * depth; ++k)
+      for (int col = 0; col < 8; ++col)
+        rhs[k][col] = number(from.rhs[k % depth * from.cols + first + col], k / depth);
+    for (int row = 0; row < rows; ++row) {
       std::array<double, 8> sums{};
-      for (int k = 0; k < depth; ++k)
+      for (int k = 0; k < each * depth; ++k) {
+        const double lhs = number(from.lhs[row * depth + k % depth], k / depth);
 #pragma GCC unroll 8
         for (int col = 0; col < 8; ++col)
-          sums[col] += from.lhs[row * depth + k] * from.rhs[k * from.cols + first + col];
+          sums[col] += lhs * rhs[k][col];
+      }
       for (int col = 0; col < 8; ++col) {
         Bits &value =
             registers[(first / 2 + row / 8 * 2 + col % 2) * lanes + row % 8 * 4 + col / 2];
-        value = truncated(sums[col] + toFloat(value));
+        value = truncated(sums[col] + toFloat(value), from.kind);
       }
     }
+  }
 }
 
 /// A matrix in shared memory. Its unit is the chunk: 8 elements along the major axis.
@@ -111,18 +128,17 @@ Bits redeem(const WarpState &state, Bits value) {
 void complete(Warp &warp, const WarpState &state, Product &product) {
   for (Bits &value : product.values)
     value = redeem(state, value);
-  const std::vector<float> &table = halves(product.element);
-  auto readChunk = [&](uint32_t address, double *to, int stride) {
+  auto readChunk = [&](uint32_t address, uint16_t *to, int stride) {
     std::array<uint16_t, 8> elements;
     warp.block.shared.endRead(address, elements.data());
     for (int i = 0; i < 8; ++i)
-      to[i * stride] = table[elements[i]];
+      to[i * stride] = elements[i];
   };
   const int cols = product.cols;
-  Operands operands(cols);
+  Operands operands(product.element, cols);
   for (int step = 0; step < product.steps; ++step) {
     if (product.lhsChunks.empty())
-      unpackLhs(&product.lhs[step * 4 * lanes], table, operands);
+      unpackLhs(&product.lhs[step * 4 * lanes], operands);
     else
       for (int i = 0; i < 2 * rows; ++i)
         readChunk(product.lhsChunks[step * 2 * rows + i],
@@ -155,6 +171,8 @@ Semantics issueProduct(const Op &op) {
                       op.has("lhs_rows_are_depth")};
   if (shape.cols % 8 != 0 || shape.cols > 256)
     fault("no wgmma has ", shape.cols, " columns (line ", op.line, ")");
+  if (shape.element == Type::Kind::E4M3 && (shape.rhsIsTransposed || shape.lhsIsTransposed))
+    fault("wgmma transposes no e4m3 operand (line ", op.line, ")");
   return [=](Warp &warp) {
     warp.requireConverged();
     Product product = shape;
@@ -197,14 +215,13 @@ Semantics waitForProducts(const Op &op) {
 Semantics multiply(const Op &op) {
   if (op.operands.size() != 10 || op.results.size() != 4)
     fault("mma.sync takes 4, 2 and 4 registers, and gives 4 (line ", op.line, ")");
-  return [&table = halves(parseType(op.attribute("element")).kind)](Warp &warp) {
+  return [kind = parseType(op.attribute("element")).kind](Warp &warp) {
     warp.requireConverged();
-    Operands operands(8);
-    unpackLhs(copyOperands(warp, 0, 4).data(), table, operands);
+    Operands operands(kind, 8);
+    unpackLhs(copyOperands(warp, 0, 4).data(), operands);
     for (int k = 0; k < depth; ++k)
       for (int col = 0; col < 8; ++col)
-        operands.rhs[k * 8 + col] =
-            table[warp.in(4 + k / 8)[col * 4 + k % 8 / 2] >> k % 2 * 16 & 0xFFFF];
+        operands.rhs[k * 8 + col] = uint16_t(warp.in(4 + k / 8)[col * 4 + k % 8 / 2] >> k % 2 * 16);
     std::vector<Bits> values = copyOperands(warp, 6, 4);
     accumulate(operands, values.data());
     for (size_t i = 0; i < 4; ++i)

@@ -55,7 +55,7 @@ Step unpackE4m3(Warp &warp) {
 
 Semantics fmaPairs(const Op &op) {
   return [kind = parseType(op.attribute("element")).kind](Warp &warp) {
-    const std::vector<float> &table = halves(kind);
+    const std::vector<float> &table = valuesOf(kind);
     auto half = [&](int lane, int shift) {
       auto operand = [&](int i) -> double { return table[warp.in(i)[lane] >> shift & 0xFFFF]; };
       return toHalf(kind, operand(0) * operand(1) + operand(2)) << shift;

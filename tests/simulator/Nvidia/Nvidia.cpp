@@ -5,23 +5,27 @@
 namespace lanewise::simulator::nvidia {
 namespace {
 
-InstructionSet build(bool hopper) {
+InstructionSet build(const CudaTarget &target) {
   InstructionSet set{
       .lanes = lanes,
-      .sharedBytes = (hopper ? 227 : 163) * 1024,
+      .sharedBytes = target.sharedBytes,
       .takePromises = {"ptx.wgmma", "ptx.wgmma_wait"},
       .makeUnits = [](const Block &block) { return std::make_unique<Multiprocessor>(block); }};
   for (auto *add : {addArithmetic, addDataOps, addWarpOps, addNumberOps, addMemoryOps, addBarriers,
                     addMatrixOps, addStoreOps})
     add(set.decoders);
   addThreadOps(set.decoders, "ptx");
-  if (!hopper)
-    for (const char *name :
-         {"ptx.elect", "ptx.setmaxnreg", "ptx.tma_load", "ptx.fence_proxy", "ptx.mbarrier_expect",
-          "ptx.wgmma", "ptx.wgmma_wait", "ptx.launch_dependents", "ptx.grid_wait", "ptx.pack_e4m3",
-          "ptx.unpack_e4m3", "ptx.tma_store", "ptx.bulk_commit", "ptx.bulk_wait",
-          "ptx.fence_global_proxy"})
-      set.decoders.erase(name);
+  const auto needs = [&](bool has, std::initializer_list<const char *> names) {
+    if (!has)
+      for (const char *name : names)
+        set.decoders.erase(name);
+  };
+  needs(target.ptx == "sm_90a", {"ptx.setmaxnreg", "ptx.wgmma", "ptx.wgmma_wait"});
+  needs(target.leastCapability >= 90,
+        {"ptx.elect", "ptx.stmatrix", "ptx.tma_load", "ptx.fence_proxy", "ptx.mbarrier_expect",
+         "ptx.launch_dependents", "ptx.grid_wait", "ptx.tma_store", "ptx.bulk_commit",
+         "ptx.bulk_wait", "ptx.fence_global_proxy"});
+  needs(target.leastCapability >= 89, {"ptx.pack_e4m3", "ptx.unpack_e4m3"});
   return set;
 }
 
@@ -62,9 +66,11 @@ void Multiprocessor::finish() const {
   }
 }
 
-const InstructionSet &instructionSet(bool hopper) {
-  static const InstructionSet ampere = build(false), all = build(true);
-  return hopper ? all : ampere;
+const InstructionSet &instructionSet(const CudaTarget &target) {
+  static std::map<std::string_view, InstructionSet> sets;
+  if (!sets.contains(target.name))
+    sets.emplace(target.name, build(target));
+  return sets.at(target.name);
 }
 
 } // namespace lanewise::simulator::nvidia

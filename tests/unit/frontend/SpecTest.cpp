@@ -44,13 +44,14 @@ TEST(Spec, ReadsEveryKey) {
   EXPECT_EQ(spec.scalars.at("n"), Number(int64_t{1}));
   EXPECT_EQ(spec.scalars.at("x"), Number(1.0));
   EXPECT_EQ(spec.example.at("q_len"), 1000);
-  EXPECT_EQ(normalise(spec),
-            R"({"aux":{"t":{"dtype":"f32","offset":"?*4","shape":["?*8",3],"strides":["?",0]}},)"
-            R"("causal":true,"dropout":null,"dtype":"bf16","head_dim":64,)"
-            R"("key_block":null,"kv_dtype":"bf16","layout":"bshd",)"
-            R"("mask_mod":"q < n","op":"attention","page_size":null,"query_block":null,)"
-            R"("scalars":{"n":1,"x":1.0},"scale":-2.0,"score_mod":"score * x",)"
-            R"("v_head_dim":128,"window":[7,null]})");
+  EXPECT_EQ(
+      normalise(spec),
+      R"({"aux":{"t":{"dtype":"f32","offset":"?*4","shape":["?*8",3],"strides":["?",0]}},)"
+      R"("causal":true,"dropout":null,"dtype":"bf16","head_dim":64,)"
+      R"("key_block":null,"kv_dtype":"bf16","layout":"bshd",)"
+      R"("mask_mod":"q < n","op":"attention","page_size":null,"q_dtype":"bf16","query_block":null,)"
+      R"("scalars":{"n":1,"x":1.0},"scale":-2.0,"scale_block":null,"score_mod":"score * x",)"
+      R"("v_head_dim":128,"window":[7,null]})");
   EXPECT_EQ(normalise(parseSpec(normalise(spec), "again")), normalise(spec));
 }
 
@@ -182,6 +183,13 @@ TEST(Spec, RefusesWrongOptionalKeys) {
        {R"("page_size": 1048577)",
         "page_size: must be an integer from 1 to 1048576, but is 1048577"},
        {R"("kv_dtype": "f32")", "kv_dtype: must be 'bf16' or 'e4m3', but is 'f32'"},
+       {R"("q_dtype": "e4m3")", "q_dtype: is 'e4m3', so kv_dtype must be too"},
+       {R"("q_dtype": "e4m3", "kv_dtype": "e4m3", "v_head_dim": 72)",
+        "q_dtype: is 'e4m3', so the head dims must be multiples of 16"},
+       {R"("q_dtype": "e4m3", "kv_dtype": "e4m3", "scalars": {"q_scale": 1})",
+        "q_dtype: takes the tensor 'q_scale', so nothing else may have that name"},
+       {R"("scale_block": 64)", "scale_block: needs a q_dtype of 'e4m3'"},
+       {R"("scale_block": 96)", "scale_block: must be a power of two from 64 to 65536, but is 96"},
        {R"("rotary": "halves")", "the key 'rotary' belongs to op 'append', not to 'attention'"},
        {R"("scale": "s")",
         "scale: must be a number, or the name of one of the spec's scalars, but is the string 's'"},

@@ -54,6 +54,11 @@ public:
       "score_mod": "30 * tanh(score / 30)", "example": {"batch": 1, "q_heads": 2, "q_len": 300})j";
   }
 
+  std::map<std::string, std::string> otherSamples() const override {
+    return {
+        {"FP8", sampleKeys() + R"(, "q_dtype": "e4m3", "kv_dtype": "e4m3", "scale_block": 128)"}};
+  }
+
   ArgumentNames arguments(const Spec &spec) const override {
     ArgumentNames names = attentionArguments(spec);
     names.outputs = {"out", "lse"};

@@ -9,6 +9,7 @@
 namespace lanewise::reference {
 
 /// Only the latents that the row's query attends to, which all of its heads share.
+inline float queryScaleOf(const MlaCall &, const Row &) { return 1; }
 Sequence sequenceOf(const MlaCall &call, const Row &row);
 /// As for attention.
 CheckReport checkMla(const MlaCall &call, const CheckOptions &options = {});

@@ -1,3 +1,4 @@
+#include "runtime/Artifact/CudaTarget.h"
 #include "runtime/Devices/Cuda/Driver.h"
 #include "runtime/Devices/Gpu/Modules.h"
 #include "runtime/Launch/Executable.h"
@@ -192,7 +193,7 @@ TEST(Cuda, EncodesNoMapForAnEmptyGrid) {
 
 TEST(Cuda, PicksTheBestTargetUnlessToldOtherwise) {
   EXPECT_EQ(Device::get("cuda:0").target(), "sm_90a");
-  EXPECT_EQ(Device::get("cuda:2").target(), "sm_80");
+  EXPECT_EQ(Device::get("cuda:2").target(), "a100");
   EXPECT_EQ(Device::get({kDLCUDA, 0}, "sm_80").target(), "sm_80");
   EXPECT_TRUE(fails([] { Device::get("cuda:2", "sm_90a"); }, "has compute capability 8.0"));
   EXPECT_TRUE(fails([] { Device::get("cpu", "sm_80"); }, "cannot run the target 'sm_80'"));
@@ -204,6 +205,32 @@ TEST(Cuda, PicksTheBestTargetUnlessToldOtherwise) {
   setenv("LANEWISE_CUDA_TARGET", "sm_75", 1);
   EXPECT_TRUE(fails([] { Device::preferred(); }, "unknown GPU target 'sm_75'"));
   unsetenv("LANEWISE_CUDA_TARGET");
+}
+
+TEST(Cuda, GivesEachCardTheTargetsThatItHasTheInstructionsAndTheMemoryFor) {
+  const MockCard usual = mock().lastCard;
+  for (const auto &[card, best, all] : std::vector<std::tuple<MockCard, std::string, std::string>>{
+           {{8, 0, 163}, "a100", "a100 sm_80 "},
+           {{8, 6, 99}, "sm_86", "sm_86 sm_80 "},
+           {{8, 7, 163}, "a100", "a100 sm_86 sm_80 "},
+           {{8, 9, 99}, "sm_89", "sm_89 sm_86 sm_80 "},
+           {{9, 0, 227}, "sm_90a", "sm_90a sm_100 sm_120 sm_89 a100 sm_86 sm_80 "},
+           {{10, 3, 227}, "sm_89", "sm_100 sm_120 sm_89 a100 sm_86 sm_80 "},
+           {{12, 0, 99}, "sm_89", "sm_120 sm_89 sm_86 sm_80 "}}) {
+    mock().lastCard = card;
+    std::string runs;
+    for (const CudaTarget &target : cudaTargets)
+      runs += Device::get("cuda:2").runs(target.name) ? std::string(target.name) + " " : "";
+    EXPECT_EQ(runs, all);
+    EXPECT_EQ(Device::get("cuda:2").target(), best) << all;
+  }
+  EXPECT_EQ(Device::get("cuda:2", "sm_120").target(), "sm_120");
+  EXPECT_TRUE(fails([] { Device::get("cuda:2", "sm_100"); },
+                    "gives a block 99 KiB of shared memory, but sm_100 needs 227"));
+  mock().lastCard = {7, 5, 64};
+  EXPECT_TRUE(fails([] { static_cast<void>(Device::get("cuda:2").target()); },
+                    "capability 7.5, but Lanewise's GPU kernels need 8.0 or later"));
+  mock().lastCard = usual;
 }
 
 bool isLoaded(const std::string &image) {

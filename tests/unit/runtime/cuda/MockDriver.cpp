@@ -81,9 +81,12 @@ CUresult cuDeviceGetName(char *name, int size, CUdevice device) {
 CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute which, CUdevice device) {
   if (which == CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)
     return give(value, device == 0 ? 132 : 114);
+  const MockCard card = device == 2 ? mock().lastCard : MockCard{9, 0, 227};
+  if (which == CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)
+    return give(value, card.sharedKiB * 1024);
   if (which == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)
-    return give(value, device == 2 ? 8 : 9);
-  return which == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR ? give(value, 0)
+    return give(value, card.major);
+  return which == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR ? give(value, card.minor)
                                                                : CUDA_ERROR_INVALID_VALUE;
 }
 

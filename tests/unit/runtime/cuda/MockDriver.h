@@ -38,7 +38,12 @@ struct MockStream {
   int queued = 0, finished = 0; ///< Launches. Only a test finishes them.
 };
 
+struct MockCard {
+  int major, minor, sharedKiB;
+};
+
 struct MockDriver {
+  MockCard lastCard{8, 0, 163};
   std::deque<MockModule> modules;
   std::deque<MockEvent> events;
   std::map<CUstream, MockStream> streams; ///< Those that a test follows. The rest are always idle.
