@@ -20,6 +20,7 @@ from lanewise._core.specs import (
 from lanewise._ops.explain import explain
 from lanewise._ops.flash.cache import flash_attn_with_kvcache
 from lanewise._ops.flash.dense import flash_attn_func, flash_attn_varlen_func
+from lanewise._ops.flash.fp8 import quantize_fp8
 from lanewise._ops.flash.packed import (
     flash_attn_kvpacked_func,
     flash_attn_qkvpacked_func,
@@ -98,6 +99,7 @@ __all__ = [
     "mamba_chunk_scan_combined",
     "mamba_split_conv1d_scan_combined",
     "merge_attn_states",
+    "quantize_fp8",
     "register_transformers",
     "reshape_and_cache_flash",
     "scaled_dot_product_attention",

@@ -97,6 +97,8 @@ class AttentionSpec(_Scored, _Cached):
     op = "attention"
     key_block: int | None = None
     query_block: int | None = None
+    q_dtype: DType | None = None
+    scale_block: int | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

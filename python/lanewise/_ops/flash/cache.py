@@ -10,7 +10,8 @@ from _lanewise import native
 from lanewise._core.launch import Names, Scalars
 from lanewise._ops.arguments import flag, integer
 from lanewise._ops.flash.append import append, refusing
-from lanewise._ops.flash.extras import SCHEMA, Extras, cache_scale, call, key_lists, route
+from lanewise._ops.flash.extras import SCHEMA, Extras, call, key_lists, route, with_scales
+from lanewise._ops.flash.fp8 import FP8
 from lanewise._ops.flash.launch import (
     KEYS,
     LONGEST,
@@ -70,7 +71,7 @@ def _check(
     per_row = {"cache_seqlens": seqlens, "cache_batch_idx": batch_idx, "cache_leftpad": leftpad}
     check_widths(q, k_cache)
     check_slopes(slopes, q.shape[0], q.shape[2])
-    typed = k_cache.dtype == v_cache.dtype and k_cache.dtype in (q.dtype, torch.float8_e4m3fn)
+    typed = k_cache.dtype == v_cache.dtype and k_cache.dtype in (q.dtype, FP8)
     if k_cache.shape[:3] != v_cache.shape[:3] or not typed:
         raise ValueError(
             f"the caches must have q's dtype, {q.dtype}, or float8_e4m3fn, and the same first "
@@ -148,7 +149,8 @@ def _attend_to_cache(
     }
     hints: Scalars = {}
     if num_splits:
-        hints["partition_size"] = min(-(-capacity // (16 * num_splits)) * 16, LONGEST)
+        step = extras.scale_block or 16
+        hints["partition_size"] = min(-(-capacity // (step * num_splits)) * step, LONGEST)
     return attend(launch, q, k, v, lengths, hints, scores, return_lse, extras)
 
 
@@ -238,7 +240,7 @@ def _append_and_read(
     # The caches must not change unless the attention that follows will be launched.
     given = q, k_cache, v_cache, batch_idx, leftpad, table, slopes
     layout = native.layout((*given, *extras.tensors, *extras.captured), False)
-    key = layout, scale, left, right, softcap, num_splits, repr((extras[1:5], extras[6:]))
+    key = layout, scale, left, right, softcap, num_splits, repr((extras[1:6], extras[7:]))
     if layout is None or key not in _rehearsed:
         _attend_to_cache(_rehearse, q, k_cache, v_cache, seqlens, *options, False)
         if len(_rehearsed) >= _MAX_REHEARSED:
@@ -294,8 +296,10 @@ def flash_attn_with_kvcache(
     mask_mod: Mod | None = None,
     s_aux: Tensor | None = None,
     out: Tensor | None = None,
+    q_descale: Tensor | None = None,
     k_descale: Tensor | None = None,
     v_descale: Tensor | None = None,
+    scale_block: int | None = None,
     scheduler_metadata: Tensor | None = None,
     indices: Tensor | None = None,
     block_indices: Tensor | None = None,
@@ -311,6 +315,8 @@ def flash_attn_with_kvcache(
     return_lse = flag("return_softmax_lse", return_softmax_lse)
     if (k is None) != (v is None):
         raise ValueError("give both k and v, or neither")
+    if k is not None and q.dtype == FP8:
+        raise ValueError("with FP8 queries, give no k and v: write them to the caches first")
     if (rotary_cos is None) != (rotary_sin is None):
         raise ValueError("give both rotary_cos and rotary_sin, or neither")
     if rotary_cos is not None and k is None:
@@ -348,11 +354,9 @@ def flash_attn_with_kvcache(
     place = cache_seqlens, cache_batch_idx, cache_leftpad, block_table
     scores = read_scores(softmax_scale, causal, window_size, softcap, alibi_slopes)
     arguments = q, k_cache, v_cache, return_lse, *place, *scores, num_splits
-    extras = key_lists(q, indices, block_indices, block_size).with_tensors(
-        sinks=s_aux,
-        k_scale=cache_scale("k_descale", k_descale, q, k_cache),
-        v_scale=cache_scale("v_descale", v_descale, q, k_cache),
-    )
+    extras = key_lists(q, indices, block_indices, block_size).with_tensors(sinks=s_aux)
+    descales = q_descale, k_descale, v_descale
+    extras = with_scales(extras, q, k_cache, v_cache, descales, scale_block)
     others = extras, score_mod, mask_mod, out, scheduler_metadata
     if k is None or v is None:
         results = call(_attend_cache, arguments, *others)

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from lanewise._core.launch import Names, Scalars
 from lanewise._ops.arguments import flag, integer, rate
-from lanewise._ops.flash.extras import SCHEMA, Extras, cache_scale, call, key_lists, route
+from lanewise._ops.flash.extras import SCHEMA, Extras, call, key_lists, route, with_scales
 from lanewise._ops.flash.launch import (
     KEYS,
     LONGEST,
@@ -151,6 +151,10 @@ def flash_attn_func(
     score_mod: Mod | None = None,
     mask_mod: Mod | None = None,
     s_aux: Tensor | None = None,
+    q_descale: Tensor | None = None,
+    k_descale: Tensor | None = None,
+    v_descale: Tensor | None = None,
+    scale_block: int | None = None,
     indices: Tensor | None = None,
     block_indices: Tensor | None = None,
     block_size: int | tuple[int, int] | None = None,
@@ -165,6 +169,7 @@ def flash_attn_func(
     scores = read_scores(softmax_scale, causal, window_size, softcap, alibi_slopes)
     with_probs = flag("return_attn_probs", return_attn_probs)
     extras = key_lists(q, indices, block_indices, block_size).with_tensors(sinks=s_aux)
+    extras = with_scales(extras, q, k, v, (q_descale, k_descale, v_descale), scale_block)
     arguments = q, k, v, with_probs, *training, *scores
     return _returned(call(_attend_dense, arguments, extras, score_mod, mask_mod), with_probs)
 
@@ -196,6 +201,7 @@ def flash_attn_varlen_func(
     q_descale: Tensor | None = None,
     k_descale: Tensor | None = None,
     v_descale: Tensor | None = None,
+    scale_block: int | None = None,
     scheduler_metadata: Tensor | None = None,
     num_splits: int = 0,
     fa_version: int | None = None,
@@ -205,8 +211,8 @@ def flash_attn_varlen_func(
 ) -> Any:
     """`flash_attn_func` over packed (tokens, heads, dim) tensors; the LSE is (heads, tokens).
 
-    With `block_table`, `k` and `v` are (pages, page_size, heads, dim). `q_descale` is for FP8
-    queries, which are refused, and `fa_version` chooses among FlashAttention's own kernels.
+    With `block_table`, `k` and `v` are (pages, page_size, heads, dim). `fa_version` chooses among
+    FlashAttention's own kernels.
     """
     training = rate("dropout_p", dropout_p), flag("deterministic", deterministic)
     check_rank(3, q=q)
@@ -222,11 +228,8 @@ def flash_attn_varlen_func(
     lengths = cu_seqlens_q, cu_seqlens_k, seqused_k, block_table, *longest, uncut
     with_probs = flag("return_attn_probs", return_attn_probs)
     return_lse = flag("return_softmax_lse", return_softmax_lse) or with_probs
-    extras = key_lists(q, indices, block_indices, block_size).with_tensors(
-        sinks=s_aux,
-        k_scale=cache_scale("k_descale", k_descale, q, k),
-        v_scale=cache_scale("v_descale", v_descale, q, k),
-    )
+    extras = key_lists(q, indices, block_indices, block_size).with_tensors(sinks=s_aux)
+    extras = with_scales(extras, q, k, v, (q_descale, k_descale, v_descale), scale_block)
     arguments = q, k, v, return_lse, *training, *lengths, *scores
     results = call(_attend_varlen, arguments, extras, score_mod, mask_mod, out, scheduler_metadata)
     return _returned(results, with_probs)

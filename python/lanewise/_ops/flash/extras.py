@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from lanewise._ops.arguments import integer
+from lanewise._ops.flash.fp8 import FP8, descales, read_block, result_dtype
 from lanewise._torch.calls import needs_gradients, unwatched
 from lanewise._trace.captured import CapturedError
 from lanewise._trace.mods import Mods, trace_mods
@@ -22,6 +23,7 @@ class Extras(NamedTuple):
     tensors: Sequence[Tensor] = ()
     names: str = ""  # A word for each of `tensors`: its name in a launch.
     list_blocks: Sequence[int] = ()  # With key lists: the queries of a list, the keys of an entry.
+    scale_block: int = 0  # In FP8: the tokens that share a descale, if not a whole sequence.
     score_mod: str = ""
     mask_mod: str = ""
     captured: Sequence[Tensor] = ()
@@ -42,14 +44,14 @@ class Extras(NamedTuple):
             re.sub(r"\bq\b", "q_pos", text)
             for text in (mods.score_mod, mods.mask_mod, mods.derivable_mod)
         )
-        return Extras(*self[:3], score, mask, mods.captured, mods.ints, mods.floats, derivable)
+        return Extras(*self[:4], score, mask, mods.captured, mods.ints, mods.floats, derivable)
 
     def needs_gradients(self, *others: Tensor | None) -> bool:
         return needs_gradients(*others, *self.tensors, *self.captured)
 
 
 SCHEMA = (
-    "Tensor[] tensors, str names, int[] list_blocks, str score_mod, str mask_mod, "
+    "Tensor[] tensors, str names, int[] list_blocks, int scale_block, str score_mod, str mask_mod, "
     "Tensor[] captured, SymInt[] ints, float[] floats, str derivable_mod"
 )
 
@@ -98,7 +100,7 @@ def key_lists(
 
 def cache_scale(name: str, scale: Tensor | None, q: Tensor, cache: Tensor) -> Tensor | None:
     """A descale as a launch takes it. Only an FP8 cache has one, as in FlashAttention 3."""
-    if cache.dtype != torch.float8_e4m3fn:
+    if cache.dtype != FP8:
         return None
     if scale is None:
         return q.new_ones(1, dtype=torch.float32)
@@ -114,8 +116,23 @@ def cache_scale(name: str, scale: Tensor | None, q: Tensor, cache: Tensor) -> Te
     return scale[0] if scale.shape[0] and not scale.stride(0) else scale.expand(-1, heads).flatten()
 
 
+def with_scales(
+    extras: Extras, q: Tensor, k: Tensor, v: Tensor, given: Sequence[Tensor | None], block: Any
+) -> Extras:
+    """Adds the descales of those of `q`, `k` and `v` that are FP8."""
+    if q.dtype == FP8:
+        block = read_block(block)
+        return Extras(*extras[:3], block).with_tensors(**descales(q, k, v, given, block))
+    if block is not None:
+        raise ValueError(f"scale_block needs q to be float8_e4m3fn; it is {q.dtype}")
+    return extras.with_tensors(
+        k_scale=cache_scale("k_descale", given[1], q, k),
+        v_scale=cache_scale("v_descale", given[2], q, k),
+    )
+
+
 def _check_out(out: Tensor, q: Tensor, v: Tensor) -> None:
-    wanted = (*q.shape[:-1], v.shape[-1]), q.dtype, q.device
+    wanted = (*q.shape[:-1], v.shape[-1]), result_dtype(q), q.device
     if not isinstance(out, Tensor) or (out.shape, out.dtype, out.device) != wanted:
         raise ValueError("out must be a tensor of shape {} and {}, on {}".format(*wanted))
 

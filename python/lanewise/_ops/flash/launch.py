@@ -13,6 +13,7 @@ from lanewise._core.launch import Names, Scalars
 from lanewise._core.specs import AttentionSpec, Aux, dtype_name
 from lanewise._ops.arguments import finite, flag, integer
 from lanewise._ops.flash.extras import Extras, after
+from lanewise._ops.flash.fp8 import FP8, aligned, result_dtype
 from lanewise._ops.flex.op import Layout, check_limits, layouts, named_scalars, strided_aux
 from lanewise._ops.padding import padded_inputs
 from lanewise._ops.settings import declared, split_scale, split_side
@@ -30,6 +31,8 @@ KEYS = {
     "page_size": "the page size",
     "key_block": "block_size",
     "query_block": "block_size[0]",
+    "q_dtype": "q's dtype",
+    "q_scale": "q_descale",
     "k_scale": "k_descale",
     "v_scale": "v_descale",
     "sinks": "s_aux",
@@ -113,6 +116,7 @@ def _spec(
     softcap: bool,
     alibi: bool,
     fp8_cache: bool,
+    scale_block: int,
     list_blocks: tuple[int, ...],
     mods: tuple[str, str],
     captured: tuple[Layout, ...],
@@ -123,7 +127,9 @@ def _spec(
     if alibi:  # An axis of size 1 broadcasts, so one row of slopes serves every sequence.
         aux["alibi_slopes"] = Aux("f32", ("?", "?"))
     return AttentionSpec(
-        dtype=dtype_name(dtype, "q"),
+        dtype="bf16" if dtype == FP8 else dtype_name(dtype, "q"),
+        q_dtype="e4m3" if dtype == FP8 else None,
+        scale_block=scale_block or None,
         head_dim=head_dim,
         v_head_dim=v_head_dim,
         layout="packed" if packed else "bshd",
@@ -145,7 +151,7 @@ def _spec(
 def new_results(q: Tensor, v: Tensor, return_lse: bool, out: Tensor | None = None) -> list[Tensor]:
     """`out` is the first of them, if a launch can write it."""
     if out is None or out.shape[-1] % 8 or not native.has_rows(out):
-        out = q.new_empty(*q.shape[:-1], v.shape[-1])
+        out = q.new_empty(*q.shape[:-1], v.shape[-1], dtype=result_dtype(q))
     if not return_lse:
         return [out]
     return [out, q.new_empty((*q.shape[:-3], q.shape[-2], q.shape[-3]), dtype=torch.float32)]
@@ -172,7 +178,7 @@ def attend(
     stated = split_scale(scale, q.shape[-1], scalars)
     ahead = split_side("window_right", right, scalars) if right else None
     window = split_side("window_left", left, scalars), ahead
-    q, k, v = padded_inputs(q, k, v)
+    q, k, v = (aligned(q), aligned(k), aligned(v)) if q.dtype == FP8 else padded_inputs(q, k, v)
     given = extras.named()
     results = new_results(q, v, return_lse, given.get("out"))
     captured = {f"t{n}": readable(tensor, q.device) for n, tensor in enumerate(extras.captured)}
@@ -193,7 +199,7 @@ def attend(
     widths = q.shape[-1], v.shape[-1]
     if page_size is None and q.dim() == 4:  # A dense batch is planned from its shapes.
         tensors.pop("work_plan", None)
-    form = stated, window, right == 0, softcap > 0, alibi, "k_scale" in given
+    form = stated, window, right == 0, softcap > 0, alibi, "k_scale" in given, extras.scale_block
     mods = (extras.score_mod, extras.mask_mod), layouts(captured)
     counts = len(extras.ints), len(extras.floats)
     blocks = tuple(extras.list_blocks)

@@ -147,7 +147,7 @@ def serve(route: str, mods: Functions, extras: Extras, arguments: tuple[Any, ...
     """Calls a route of FlashAttention's functions."""
 
     def body(q: Tensor) -> tuple[Tensor, ...]:
-        return tuple(_serve(_results_of(mods, q), route, extras[:3], q, *arguments[1:]))
+        return tuple(_serve(_results_of(mods, q), route, extras[:4], q, *arguments[1:]))
 
     return list(_trace_mods(body, arguments[0]))
 
