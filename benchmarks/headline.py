@@ -12,6 +12,7 @@ from .results import DETERMINISTIC, FASTEST, GROUPS, OURS, Table, finite_times, 
 TITLES = {
     "prefill": "Prefill",
     "builtin": "Built-in window and softcap",
+    "fp8": "FP8",
     "gym": "Attention Gym",
     "backward": "Backward",
     "backward_mods": "Backward with mods",

@@ -17,14 +17,21 @@ def attend(
     """Queries are [key heads, group, rows, dim], and keys and values [key heads, keys, dim].
 
     `at` holds the mods' b, h, q and kv, which broadcast to the scores. A query with no key gives 0.
+    In FP8 it is the baseline of docs/fp8.md, which rounds only the weights and the output.
     """
+    in_fp8 = dtype == torch.float8_e4m3fn
+    dtype = torch.float32 if in_fp8 else dtype
     q, k, v = (each.to(dtype) for each in qkv)
     scores = torch.einsum("hgqd,hkd->hgqk", q, k) / math.sqrt(q.shape[-1])
     if mods.score_mod:
         scores = mods.score_mod(scores, *at).to(dtype)
     hidden = ~mods.mask_mod(*at) if mods.mask_mod else scores.new_zeros((), dtype=torch.bool)
     weights = scores.masked_fill(hidden, -math.inf).softmax(-1).masked_fill(hidden, 0)
-    return torch.einsum("hgqk,hkd->hgqd", weights, v)
+    if in_fp8:
+        step = weights.amax(-1, keepdim=True).clamp(min=1e-30) / 256
+        weights = (weights / step).to(torch.float8_e4m3fn).float() * step
+    out = torch.einsum("hgqk,hkd->hgqd", weights, v)
+    return out.bfloat16() if in_fp8 else out
 
 
 def sampled_error(parts: Sequence[Part], dtype: torch.dtype) -> Callable[[torch.Tensor], float]:

@@ -37,6 +37,7 @@ class Table(TypedDict):
     rows: list[Row]
 
 
+BF16 = "in bf16"  # The column of a call that is otherwise in FP8.
 OURS = "lanewise"  # The column of the default schedule.
 BLOCK_MASK = "lanewise, BlockMask"
 DETERMINISTIC = "lanewise, deterministic"

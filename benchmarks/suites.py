@@ -16,10 +16,11 @@ from .devices import LOAD_SECONDS
 from .engine import EngineStep, recorded_steps
 from .flash import Flash
 from .flash_mla import FlashMla
+from .fp8 import Fp8
 from .generate import Generate
 from .mla import SparseMla
 from .mods import CAUSAL, LEARNT_TABLE, MODS, PACKED_DOCUMENT, PLAIN
-from .results import BLOCK_MASK, DETERMINISTIC, LEARNT, OURS, WITH_BACKWARD
+from .results import BF16, BLOCK_MASK, DETERMINISTIC, LEARNT, OURS, WITH_BACKWARD
 from .scan import Convolution, Scan
 from .serving import Serving
 from .state import STORAGES, StateUpdate
@@ -93,6 +94,16 @@ def prefill_suite(shrink: int, saved: Path | None) -> Suite:
         [replace(each, length=each.length // shrink) for each in rows + (trained if saved else [])],
         absent=[] if saved else [each.name for each in trained],
     )
+
+
+def fp8_suite(shrink: int) -> Suite:
+    rows = [
+        Fp8(f"D={dim} 8k {name}", (2, 8192 // shrink, 2048 // dim, dim), (MODS | MASKS)[name])
+        for dim, names in ((128, ("full", "causal", "document", "alibi")), (256, ("full",)))
+        for name in names
+    ]
+    about = "e4m3, through `flash_attn_func`; B=2, S=8,192, and a hidden size of 2,048"
+    return Suite(about, ("fa3",), rows, columns={OURS: ({}, {}), BF16: ({}, {})})
 
 
 def builtin_suite(shrink: int) -> Suite:
@@ -403,6 +414,7 @@ def suites(shrink: int, saved_activations: Path | None = None) -> dict[str, Suit
     return {
         "prefill": prefill_suite(shrink, saved_activations),
         "builtin": builtin_suite(shrink),
+        "fp8": fp8_suite(shrink),
         "gym": gym_suite(shrink),
         "backward": backward_suite(shrink),
         "backward_mods": backward_mods_suite(shrink),

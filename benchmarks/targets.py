@@ -39,6 +39,11 @@ def block_mask_cost(row: Row) -> float | None:
     return blocks and alone and blocks / alone
 
 
+def gain_over_bf16(row: Row) -> float | None:
+    wide, narrow = seconds(row, results.BF16), seconds(row)
+    return wide and narrow and wide / narrow
+
+
 def copy_share(row: Row, least_bytes: float = 0) -> float | None:
     if (bound := row.get("memory_bound")) and bound["traffic"] > least_bytes:
         return (time := seconds(row)) and 100 * bound["traffic"] / time / bound["copy_rate"]
@@ -96,6 +101,7 @@ AHEAD, UNEVEN = ratio("mean", 1.05), "64 of 16 to 4096"
 TARGETS = {
     "prefill": [ratio("mean", 1.15), ratio("lowest", 1)],
     "builtin": [ratio("mean", 1.1), ratio("lowest", 1)],
+    "fp8": [AHEAD, Target("lowest ratio to our bf16", over(min, gain_over_bf16), 1.4)],
     "gym": [
         ratio("mean", 2, group="masks"),
         ratio("lowest", 1.2, group="masks"),

@@ -169,3 +169,14 @@ def test_the_check_of_a_backward_pass_reads_every_gradient(monkeypatch):
         gradient.view(-1)[-1] += 1
         assert problem.error(gradients) > ERROR_BOUND
         gradient.view(-1)[-1] -= 1
+
+
+def test_the_check_of_fp8_takes_its_rounding_and_no_more(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT)
+    from benchmarks.suites import suites
+    from benchmarks.workload import ERROR_BOUND
+
+    problem = suites(64)["fp8"].workloads[1].problem("cpu", 0)
+    out = problem.functions["lanewise"]()(problem.inputs[0])
+    assert problem.error(out) <= ERROR_BOUND
+    assert problem.error(out * 1.125) > ERROR_BOUND
