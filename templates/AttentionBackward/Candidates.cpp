@@ -120,7 +120,8 @@ List candidatesLike(Schedule s, lw::AttentionBackwardOp op, const Operands &tens
         s.rows = rows, s.cols = cols, s.across = across, s.auxStages = auxStages;
         s.stages = stages, s.gradientStages = gradientStages, s.weightStages = weightStages;
         s.sumStages = std::max(sumStages, 1), s.sumCols = sumCols;
-        s.diagonals = target.tma && hasRelativeBias && tensors.depth <= widestSums;
+        s.diagonals = target.tma && hasRelativeBias && cols == 2 * target.lanes &&
+                      tensors.depth <= widestSums;
         s.writers = sumStages == 0 ? 0 : op.getDeterministic() && !s.diagonals ? 2 : 1;
         // Small tiles leave the other roles enough registers not to spill.
         const bool isSmall = tensors.depth + tensors.width <= 128 && cols == 64;

@@ -4,6 +4,8 @@
 
 #include "compiler/Target/Nvidia/Lowering.h"
 
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+
 using namespace mlir;
 
 namespace lanewise {
@@ -17,7 +19,14 @@ void NvidiaLowering::lower(tile::ConvertOp op) {
   for (int value = 0; std::cmp_less(value, values.size()); value += 2)
     pairs[placeInWords(value, element) / 2] =
         e.fold<ptx::PackE4m3Op>(values[value], values[value + 1]);
-  define(op, join(pairs, e.getI32Type()));
+  Vals words; // ptxas joins the halves of a vector as it rounds them, at no cost.
+  for (size_t first = 0; first < pairs.size(); first += 2) {
+    const Val halves = e.fold<vector::FromElementsOp>(VectorType::get({2}, e.getI16Type()),
+                                                      valuesOf(ArrayRef(pairs).slice(first, 2)));
+    const Val word = e.fold<vector::BitCastOp>(VectorType::get({1}, e.getI32Type()), Value(halves));
+    words.push_back(e.fold<vector::ExtractOp>(Value(word), 0));
+  }
+  define(op, words);
 }
 
 /// A warp takes 32 rows of 16 bytes at a time. A transposing `ldmatrix` gives thread t of quad g
