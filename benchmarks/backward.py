@@ -102,6 +102,7 @@ class FlashBackward:
             "fa4": partial(tokens_first, fa4_peer, False),
             "fa4_deterministic": partial(tokens_first, fa4_peer, True),
             "cudnn": partial(sdpa_peer, SDPBackend.CUDNN_ATTENTION, {"is_causal": self.causal}),
+            "flash": partial(sdpa_peer, SDPBackend.FLASH_ATTENTION, {"is_causal": self.causal}),
         }
         return backward_problem(t, {}, (CAUSAL if self.causal else PLAIN).bind, ours, peers)
 

@@ -1,4 +1,4 @@
-"""A call of flash_attn_func as a workload, with FlashAttention-3 and 4 and cuDNN as its peers."""
+"""A call of flash_attn_func as a workload, with FlashAttention and cuDNN as its peers."""
 
 import math
 from collections.abc import Callable, Hashable
@@ -42,8 +42,8 @@ def fa4_peer(options: dict[str, Any], q: torch.Tensor) -> Peer:
     return lambda t: call(t["q"], t["k"], t["v"], **options)[0]
 
 
-def cudnn_peer(causal: bool) -> Peer:
-    sdpa = sdpa_peer(SDPBackend.CUDNN_ATTENTION, {"is_causal": causal, "enable_gqa": True})
+def pytorch_peer(backend: SDPBackend, causal: bool) -> Peer:
+    sdpa = sdpa_peer(backend, {"is_causal": causal, "enable_gqa": True})
     return lambda t: sdpa(swapped(t)).transpose(1, 2)
 
 
@@ -120,7 +120,9 @@ class Flash:
             "fa4": partial(fa4_peer, options, q),
         }
         if self.window is None and not self.softcap:
-            peers["cudnn"] = partial(cudnn_peer, self.causal)
+            peers["cudnn"] = partial(pytorch_peer, SDPBackend.CUDNN_ATTENTION, self.causal)
+            if not self.v_head_dim:  # FlashAttention-2 has one head dim.
+                peers["flash"] = partial(pytorch_peer, SDPBackend.FLASH_ATTENTION, self.causal)
         return Problem(
             inputs=[first, *({name: each.clone() for name, each in first.items()} for _ in copies)],
             outputs={},

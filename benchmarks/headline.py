@@ -17,6 +17,7 @@ TITLES = {
     "backward": "Backward",
     "backward_mods": "Backward with mods",
     "paged": "Paged batches",
+    "mma_sync": "Kernels on mma.sync",
     "grid": "Prefill grid",
     "mods": "Mods",
     "scaling": "Long windows",

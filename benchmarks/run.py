@@ -32,6 +32,7 @@ from .suites import Suite, suites
 from .warm import warm
 from .workload import Schedule
 
+TARGET = "LANEWISE_CUDA_TARGET"
 QUICK_LOAD_SECONDS = 0.02
 TIMEOUTS = {"cuda": 90, "cpu": 400}  # Seconds for a row.
 
@@ -103,6 +104,12 @@ def choose_suites(args: argparse.Namespace, done: dict[str, Table]) -> dict[str,
         suite = every[name]
         if name in args.without:
             continue
+        if name == "mma_sync" and args.device != "cpu" and os.getenv(TARGET, "") in ("", "sm_90a"):
+            if name in args.suites:
+                raise ValueError(
+                    f"the mma_sync suite needs {TARGET}, set to a target such as sm_120"
+                )
+            continue
         past = {row["name"] for row in done[name]["rows"]} if name in done else set()
         if rows := [
             w for w in suite.workloads if re.search(args.only, w.name) and w.name not in past
@@ -150,6 +157,8 @@ def run_suite(
     method = apart[name](device) if name in apart else Throughput(device, suite)
     versions = [f"PyTorch {torch.__version__}", *package_versions([name, *suite.peers])]
     machine = "; ".join([device.name, *versions, f"Lanewise {lanewise.__version__}"])
+    if device.kind == "cuda" and os.getenv(TARGET):
+        machine += f" for {os.environ[TARGET]}"
     if name not in apart:
         machine += f"; timed after {device.load:g} s of load"
     if name not in tables:

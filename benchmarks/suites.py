@@ -4,7 +4,7 @@ import random
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import torch
 
@@ -391,6 +391,20 @@ def untuned_suite(shrink: int) -> Suite:
     return Suite(about, ("cudnn",), rows)
 
 
+def mma_sync_suite(shrink: int) -> Suite:
+    rows = [
+        replace(cast("Any", row), name=f"{part} {row.name}")
+        for part, suite in (
+            ("prefill", prefill_suite(shrink, None)),
+            ("paged", serving_suites(shrink)["paged"]),
+            ("backward", backward_suite(shrink)),
+        )
+        for row in suite.workloads
+    ]
+    about = "the rows of `prefill`, `paged` and `backward`, on a target that has no wgmma"
+    return Suite(about, ("flash",), rows)
+
+
 def suites(shrink: int, saved_activations: Path | None = None) -> dict[str, Suite]:
     """Every suite, with its sequences `shrink` times shorter than their rows' names say."""
     grid = [
@@ -423,6 +437,7 @@ def suites(shrink: int, saved_activations: Path | None = None) -> dict[str, Suit
         "scaling": scaling_suite(shrink),
         "untuned": untuned_suite(shrink),
         **serving_suites(shrink),
+        "mma_sync": mma_sync_suite(shrink),
         "vllm": vllm_suite(shrink),
         "scan": scan_suite(shrink),
         "state": state_suite(shrink),

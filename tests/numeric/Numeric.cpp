@@ -28,6 +28,7 @@ std::string describe(const Case &call) {
 
 std::vector<Param> paramsOf(const std::vector<std::string> &devices) {
   std::vector<Param> params;
+  params.reserve(devices.size());
   for (const std::string &device : devices)
     params.push_back({device});
   return params;
