@@ -5,6 +5,10 @@ endif()
 set(LANEWISE_TEST_PYTHON ${PROJECT_BINARY_DIR}/test-venv/bin/python
   CACHE FILEPATH "A Python with pytest, PyTorch and the other packages that ./dev test installs")
 
+# Tests run side by side, so threads that spin while they wait would take the others' cores.
+set(environment OMP_WAIT_POLICY=PASSIVE PYTHONPATH=${PROJECT_BINARY_DIR}/python
+  LANEWISE_CACHE_DIR=${CMAKE_CURRENT_BINARY_DIR}/cache)
+
 # A test is skipped if it has no such Python, if pytest selects no case (5), or if all are skipped.
 function(lanewise_pytest name)
   add_test(NAME python/${name} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
@@ -12,7 +16,7 @@ function(lanewise_pytest name)
                    exec \"$0\" -m pytest -q -rs --no-fold-skipped \"$@\""
             ${LANEWISE_TEST_PYTHON} ${ARGN})
   set_tests_properties(python/${name} PROPERTIES
-    ENVIRONMENT "PYTHONPATH=${PROJECT_BINARY_DIR}/python;LANEWISE_CACHE_DIR=${CMAKE_CURRENT_BINARY_DIR}/cache"
+    ENVIRONMENT "${environment}"
     SKIP_RETURN_CODE 5
     SKIP_REGULAR_EXPRESSION "\n[0-9]+ skipped(, [0-9]+ (deselected|warnings?))* in ")
 endfunction()
