@@ -44,6 +44,15 @@ TEST_P(SmallFp8, AnyScale) {
   expectMatch(call);
 }
 
+// One key has most of a row's weight, which the baseline does not round at all.
+TEST_P(SmallFp8, WideScores) {
+  for (const double gain : {0.5, 4.0, 1e4}) {
+    Case call(specOf("bf16", 128, fp8 + causal), {1, 1, 1, 70, 400});
+    call["q_scale"].fill(gain);
+    expectMatch(call);
+  }
+}
+
 // Every weight is the same. A sum of 13 bits would drop all the small values that follow the large.
 TEST_P(SmallFp8, AccuracyDoesNotDecayWithLength) {
   const int64_t keys = 1 << 17;

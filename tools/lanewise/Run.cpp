@@ -33,8 +33,9 @@ void printReport(const reference::CheckReport &report, const Spec &spec) {
   if (!report.measured)
     return;
   std::cout << "  out  error " << rounded(report.outError) << ", tolerance "
-            << rounded(report.outTolerance()) << " (plain " << nameOf(spec[key::dtype]) << ' '
-            << spec.op->name << "'s error is " << rounded(report.plainError) << ")\n"
+            << rounded(report.outTolerance()) << " (plain "
+            << nameOf(spec[isFp8(spec) ? key::qDType : key::dtype]) << ' ' << spec.op->name
+            << "'s error is " << rounded(report.plainError) << ")\n"
             << "  lse  error " << rounded(report.lseError) << ", tolerance "
             << rounded(report.lseBound) << '\n';
 }
