@@ -64,7 +64,10 @@ LogicalResult lw::SparseMlaOp::schedule(Scheduler &scheduler) {
   else if (!target.roles)
     list = {{{"mla"}, 32, 1, 1, 0, 32}, {{"mla"}, 16, 1, 1, 0, 32}};
   else if (!target.movesRegisters) // A larger block would leave the sums too few registers.
-    list = {{{"mla"}, 32, 3, 1, 0, 32}, {{"mla"}, 16, 3, 2, 0, 32}, {{"mla"}, 16, 3, 1, 0, 32}};
+    list = {getHeadDim() >= 512 ? MlaSchedule{{"mla"}, 16, 6, 2, 0, 32}
+                                : MlaSchedule{{"mla"}, 32, 3, 2, 0, 32},
+            {{"mla"}, 16, 3, 2, 0, 32},
+            {{"mla"}, 16, 3, 1, 0, 32}};
   for (MlaSchedule &candidate : list)
     scheduler.force(candidate);
   const FailureOr<MlaSchedule> best = scheduler.choose<MlaSchedule>(
