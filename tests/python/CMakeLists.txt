@@ -6,8 +6,10 @@ set(LANEWISE_TEST_PYTHON ${PROJECT_BINARY_DIR}/test-venv/bin/python
   CACHE FILEPATH "A Python with pytest, PyTorch and the other packages that ./dev test installs")
 
 # Tests run side by side, so threads that spin while they wait would take the others' cores.
+# Packages are installed without bytecode, so the first test that imports one must keep it.
 set(environment OMP_WAIT_POLICY=PASSIVE PYTHONPATH=${PROJECT_BINARY_DIR}/python
-  LANEWISE_CACHE_DIR=${CMAKE_CURRENT_BINARY_DIR}/cache)
+  LANEWISE_CACHE_DIR=${CMAKE_CURRENT_BINARY_DIR}/cache PYTHONDONTWRITEBYTECODE=
+  PYTHONPYCACHEPREFIX=${CMAKE_CURRENT_BINARY_DIR}/bytecode)
 
 # A test is skipped if it has no such Python, if pytest selects no case (5), or if all are skipped.
 function(lanewise_pytest name)
