@@ -34,14 +34,12 @@ def figure(heading: str, power: int = 1) -> Figure:
     return of
 
 
-def block_mask_cost(row: Row) -> float | None:
-    blocks, alone = seconds(row, results.BLOCK_MASK), seconds(row)
-    return blocks and alone and blocks / alone
+def time_over_ours(column: str) -> Figure:
+    def of(row: Row) -> float | None:
+        other, ours = seconds(row, column), seconds(row)
+        return other and ours and other / ours
 
-
-def gain_over_bf16(row: Row) -> float | None:
-    wide, narrow = seconds(row, results.BF16), seconds(row)
-    return wide and narrow and wide / narrow
+    return of
 
 
 def copy_share(row: Row, least_bytes: float = 0) -> float | None:
@@ -101,13 +99,21 @@ AHEAD, UNEVEN = ratio("mean", 1.05), "64 of 16 to 4096"
 TARGETS = {
     "prefill": [ratio("mean", 1.15), ratio("lowest", 1)],
     "builtin": [ratio("mean", 1.1), ratio("lowest", 1)],
-    "fp8": [AHEAD, Target("lowest ratio to our bf16", over(min, gain_over_bf16), 1.4)],
+    "fp8": [
+        AHEAD,
+        Target("lowest ratio to our bf16", over(min, time_over_ours(results.BF16)), 1.4),
+    ],
     "gym": [
         ratio("mean", 2, group="masks"),
         ratio("lowest", 1.2, group="masks"),
         ratio("mean", 3.9, group="score mods"),
         ratio("lowest", 1.5, group="score mods"),
-        most("highest time with a BlockMask over that without", block_mask_cost, 1.02, "x"),
+        most(
+            "highest time with a BlockMask over that without",
+            time_over_ours(results.BLOCK_MASK),
+            1.02,
+            "x",
+        ),
     ],
     "backward": [
         AHEAD,

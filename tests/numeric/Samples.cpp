@@ -6,8 +6,7 @@
 namespace lanewise::numeric {
 namespace {
 
-class Samples : public NumericTest {};
-INSTANTIATE_TEST_SUITE_P(, Samples, testing::ValuesIn(allDevices()), nameOf);
+NUMERIC_SUITE(Samples, allDevices());
 
 TEST_P(Samples, OfEachOpMatch) {
   for (const OpForm *op : allOps()) {

@@ -1,5 +1,8 @@
 #include "tests/numeric/State.h"
 
+#include "templates/Kit/Target.h"
+#include "tests/simulator/Devices.h"
+
 #include "tools/reference/Philox.h"
 
 namespace lanewise::numeric {
@@ -20,8 +23,8 @@ std::string withAlgorithm(const std::string &json, const std::string &algorithm)
 }
 
 std::vector<std::string> algorithmsOf(const Param &param) {
-  if (param.device == "cuda" || param.device.ends_with("sm90a") ||
-      param.device.ends_with("sm100") || param.device.ends_with("sm120"))
+  const Target *target = findTarget(simulator::targetOfDevice(param.device));
+  if (param.device == "cuda" || (target && target->tma))
     return {"simple", "vertical", "horizontal"};
   return {"simple"};
 }

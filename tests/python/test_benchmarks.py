@@ -96,7 +96,8 @@ def test_a_row_names_its_peers_and_masks_are_apart_from_score_mods(publish, tmp_
     assert publish({"prefill": suite(list(long["peers"]), long), "gym": gym}).returncode == 0
     readme, page = ((tmp_path / each).read_text() for each in PAGES)
     assert "| Prefill | FlashAttention-3, cuDNN | **0.75x** | 0.75x to 0.75x | long (" in readme
-    assert "Gym, masks | FlexAttention | **3.00x** | 3.00x to 3.00x | no row |" in readme
+    masks = "| Attention Gym, masks | FlexAttention | **3.00x** | 3.00x to 3.00x | no row |"
+    assert masks in readme
     assert "| Attention Gym, score mods | FlexAttention | **5.00x** |" in readme
     assert "mean ratio of the masks at least 2x. **Met**: 3x" in page
     assert "- fa4, refused: `it is missing`" in page

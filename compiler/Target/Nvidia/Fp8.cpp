@@ -12,9 +12,11 @@ namespace lanewise {
 
 void NvidiaLowering::lower(tile::ConvertOp op) {
   const Type element = op.getType().getElementType();
+  if (!tile::isE4m3(element)) {
+    lowerForAnyGpu(*op);
+    return;
+  }
   const Vals &values = partsOf(op.getInput());
-  if (!tile::isE4m3(element))
-    return define(op, pack(values, element));
   Vals pairs(values.size() / 2);
   for (int value = 0; std::cmp_less(value, values.size()); value += 2)
     pairs[placeInWords(value, element) / 2] =

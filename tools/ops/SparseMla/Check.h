@@ -8,8 +8,8 @@
 
 namespace lanewise::reference {
 
-/// Only the latents that the row's query attends to, which all of its heads share.
 inline float queryScaleOf(const MlaCall &, const Row &) { return 1; }
+/// Only the latents that the row's query attends to, which all of its heads share.
 Sequence sequenceOf(const MlaCall &call, const Row &row);
 /// As for attention.
 CheckReport checkMla(const MlaCall &call, const CheckOptions &options = {});

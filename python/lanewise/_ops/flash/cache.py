@@ -10,7 +10,7 @@ from _lanewise import native
 from lanewise._core.launch import Names, Scalars
 from lanewise._ops.arguments import flag, integer
 from lanewise._ops.flash.append import append, refusing
-from lanewise._ops.flash.extras import SCHEMA, Extras, call, key_lists, route, with_scales
+from lanewise._ops.flash.extras import SCHEMA, Extras, call, key_lists, route, with_sinks_and_scales
 from lanewise._ops.flash.fp8 import FP8
 from lanewise._ops.flash.launch import (
     KEYS,
@@ -354,9 +354,9 @@ def flash_attn_with_kvcache(
     place = cache_seqlens, cache_batch_idx, cache_leftpad, block_table
     scores = read_scores(softmax_scale, causal, window_size, softcap, alibi_slopes)
     arguments = q, k_cache, v_cache, return_lse, *place, *scores, num_splits
-    extras = key_lists(q, indices, block_indices, block_size).with_tensors(sinks=s_aux)
+    lists = key_lists(q, indices, block_indices, block_size)
     descales = q_descale, k_descale, v_descale
-    extras = with_scales(extras, q, k_cache, v_cache, descales, scale_block)
+    extras = with_sinks_and_scales(lists, q, k_cache, v_cache, s_aux, descales, scale_block)
     others = extras, score_mod, mask_mod, out, scheduler_metadata
     if k is None or v is None:
         results = call(_attend_cache, arguments, *others)

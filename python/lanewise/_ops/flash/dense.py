@@ -9,7 +9,7 @@ from torch import Tensor
 
 from lanewise._core.launch import Names, Scalars
 from lanewise._ops.arguments import flag, integer, rate
-from lanewise._ops.flash.extras import SCHEMA, Extras, call, key_lists, route, with_scales
+from lanewise._ops.flash.extras import SCHEMA, Extras, call, key_lists, route, with_sinks_and_scales
 from lanewise._ops.flash.launch import (
     KEYS,
     LONGEST,
@@ -168,8 +168,9 @@ def flash_attn_func(
     check_rank(4, q=q, k=k, v=v)
     scores = read_scores(softmax_scale, causal, window_size, softcap, alibi_slopes)
     with_probs = flag("return_attn_probs", return_attn_probs)
-    extras = key_lists(q, indices, block_indices, block_size).with_tensors(sinks=s_aux)
-    extras = with_scales(extras, q, k, v, (q_descale, k_descale, v_descale), scale_block)
+    lists = key_lists(q, indices, block_indices, block_size)
+    descales = q_descale, k_descale, v_descale
+    extras = with_sinks_and_scales(lists, q, k, v, s_aux, descales, scale_block)
     arguments = q, k, v, with_probs, *training, *scores
     return _returned(call(_attend_dense, arguments, extras, score_mod, mask_mod), with_probs)
 
@@ -228,8 +229,9 @@ def flash_attn_varlen_func(
     lengths = cu_seqlens_q, cu_seqlens_k, seqused_k, block_table, *longest, uncut
     with_probs = flag("return_attn_probs", return_attn_probs)
     return_lse = flag("return_softmax_lse", return_softmax_lse) or with_probs
-    extras = key_lists(q, indices, block_indices, block_size).with_tensors(sinks=s_aux)
-    extras = with_scales(extras, q, k, v, (q_descale, k_descale, v_descale), scale_block)
+    lists = key_lists(q, indices, block_indices, block_size)
+    descales = q_descale, k_descale, v_descale
+    extras = with_sinks_and_scales(lists, q, k, v, s_aux, descales, scale_block)
     arguments = q, k, v, return_lse, *training, *lengths, *scores
     results = call(_attend_varlen, arguments, extras, score_mod, mask_mod, out, scheduler_metadata)
     return _returned(results, with_probs)

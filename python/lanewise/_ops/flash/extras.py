@@ -116,16 +116,24 @@ def cache_scale(name: str, scale: Tensor | None, q: Tensor, cache: Tensor) -> Te
     return scale[0] if scale.shape[0] and not scale.stride(0) else scale.expand(-1, heads).flatten()
 
 
-def with_scales(
-    extras: Extras, q: Tensor, k: Tensor, v: Tensor, given: Sequence[Tensor | None], block: Any
+def with_sinks_and_scales(
+    extras: Extras,
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    sinks: Tensor | None,
+    given: Sequence[Tensor | None],
+    block: Any,
 ) -> Extras:
-    """Adds the descales of those of `q`, `k` and `v` that are FP8."""
+    """`given` has a descale for each of `q`, `k` and `v`. Only those of FP8 tensors count."""
     if q.dtype == FP8:
         block = read_block(block)
-        return Extras(*extras[:3], block).with_tensors(**descales(q, k, v, given, block))
+        scales = descales(q, k, v, given, block)
+        return Extras(*extras[:3], block).with_tensors(sinks=sinks, **scales)
     if block is not None:
         raise ValueError(f"scale_block needs q to be float8_e4m3fn; it is {q.dtype}")
     return extras.with_tensors(
+        sinks=sinks,
         k_scale=cache_scale("k_descale", given[1], q, k),
         v_scale=cache_scale("v_descale", given[2], q, k),
     )
