@@ -127,7 +127,7 @@ def Ptx_PermuteOp : Ptx_Op<"permute", [Pure]> {
     The low three bits of nibble i of `selector` pick the result's byte i. If the nibble's top bit
     is set, the byte is eight copies of the picked byte's top bit.
   }];
-  let arguments = (ins I32:$low, I32:$high, I32Attr:$selector);
+  let arguments = (ins I32:$low, I32:$high, I32:$selector);
   let results = (outs I32:$result);
 }
 

@@ -343,10 +343,10 @@ def Tile_StoreOp : Tile_OnTilesOp<"store"> {
 
     With `places`, it also takes that tile's element.
     With `add`, each element is added atomically to the `f32` that is there; or, being whole, to the
-    `i64`. A scatter may pass over zeros, and sum first those that go to one address.
+    `i64`. A scatter that is not `dense` may pass over zeros, and sum first those that go to one address.
   }];
   let arguments = (ins Tile_FloatTile:$input, Optional<2DTensorOf<[I64]>>:$places,
-                       TypeAttr:$element, I32Attr:$cols, UnitAttr:$add);
+                       TypeAttr:$element, I32Attr:$cols, UnitAttr:$add, UnitAttr:$dense);
   let regions = (region SizedRegion<1>:$body);
   let assemblyFormat = "$input attr-dict `:` type($input) (`at` $places^ `:` type($places))? $body";
   let extraClassDeclaration = "bool scatters() { return getBody().getNumArguments() > 1; }";

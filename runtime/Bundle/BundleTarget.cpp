@@ -68,7 +68,7 @@ int fitOf(const BundleEntry &entry, const Device &device) {
   if (!fromEnvironment("LANEWISE_CUDA_TARGET").empty())
     return 0;
   const CudaTarget *other = findCudaTarget(target);
-  return other && other->isDefault ? 1 + static_cast<int>(cudaTargets.end() - other) : 1;
+  return other ? 1 + static_cast<int>(cudaTargets.end() - other) : 1;
 }
 
 } // namespace lanewise

@@ -49,21 +49,22 @@ public:
                  scheduler.forcedOr("aux_boxes", 1);
     if (target.roles)
       pipeline(s);
-    List list = smallerThan(s, "", {s.rows == 192 ? 4 : s.stages, s.stages});
+    List list = withTallWarps(s);
+    llvm::append_range(list, smallerThan(s, "", {s.rows == 192 ? 4 : s.stages, leastStages(s)}));
 
     // Where nothing else fits, a mask reads its lines where it uses them.
     auto isMaskLine = [](const StagedValue &entry) { return entry.isOfMask() && !entry.isTile(); };
     if (!scheduler.isForced("staging") && llvm::any_of(stagedValues(op, list[0]), isMaskLine)) {
       s.staging = s.auxByTma = 0;
       s.staged.clear();
-      llvm::append_range(list, smallerThan(s, "", {s.stages, s.stages}));
+      llvm::append_range(list, smallerThan(s, "", {s.stages, leastStages(s)}));
     }
     return list;
   }
 
   /// Tall tiles waste much of a narrow window. Packed with a group's heads, they span few queries.
   List narrowWindow(TileSchedule s) const {
-    if (!isTallByDefault(s) || !mayHaveNarrowWindow())
+    if (!isTallByDefault(s) || s.tall || !mayHaveNarrowWindow())
       return {};
     s.name = "prefill_window";
     s.cols = 64, s.waves = 1;
@@ -82,8 +83,8 @@ public:
                       "few tiles of queries, or a narrow window");
     else
       s.guard.require(isFew(s.rows), "few tiles of queries");
-    s.rows = s.cols = 128;
-    return smallerThan(s, "", {2, 2});
+    s.rows = s.cols = 128, s.tall = 0, s.overlap = target.asyncMatmul;
+    return smallerThan(s, "", {leastStages(s), leastStages(s)});
   }
 
   /// One group of rows, and as many stages as fit: it is bound by memory. It alone takes a fixed
@@ -104,7 +105,9 @@ public:
       s.transposers = transposers();
       s.loaders = target.roles ? 128 - s.transposers : 0;
     }
-    List list = smallerThan(s, prefix, {8, scheduler.isForced(prefix + "cols") ? 1 : 2});
+    List list = smallerThan(
+        s, prefix,
+        {target.multipliesByWarp() ? 3 : 8, scheduler.isForced(prefix + "cols") ? 1 : 2});
     for (TileSchedule &each : list)
       if (!op->hasAttr(lw::fallbackAttr))
         each.guard.require(partition > 0 || suitsDecode(each.rows),
@@ -113,20 +116,23 @@ public:
   }
 
   /// Decode of so few rows that a matmul would spend most of its time on padding. With the operands
-  /// swapped, the keys fill its rows instead. There may be no such variant.
+  /// swapped, the keys fill its rows instead. With `mma.sync` one warp takes them, which leaves the
+  /// stages more memory. There may be no such variant.
   List narrow() const {
     const StringRef prefix = ops::attention::narrow.prefix;
-    TileSchedule s{{"narrow"}, scheduler.forcedOr(prefix + "rows", 8)};
-    if (!target.swappedAccumulator || tensors.isFp8() || !tensors.geometry.paged() ||
+    const bool swaps = target.swappedAccumulator != nullptr;
+    TileSchedule s{{"narrow"}, scheduler.forcedOr(prefix + "rows", swaps ? 8 : target.groupRows)};
+    if (!target.roles || tensors.isFp8() || !tensors.geometry.paged() ||
         tensors.width % target.groupRows != 0 || s.rows == 0 || wantsLists())
       return {};
-    s.cols = std::max(tensors.depth, tensors.width) <= 128 ? 128 : 64;
-    s.loaders = 128, s.swap = 1, s.waves = 16;
+    s.cols = std::max(tensors.depth, tensors.width) <= 128 ? 64 : 32;
+    s.cols *= swaps ? 2 : 1;
+    s.loaders = 128, s.swap = swaps, s.waves = 16;
     s.guard.require(partition == 0, "no partition_size");
     s.guard.require(groupRows() <= s.rows,
                     formatv("at most {0} queries and heads share a kv head", s.rows));
     List list;
-    addDepths(list, s, prefix, {8, 1});
+    addDepths(list, s, prefix, {swaps ? 8 : 3, 1});
     return list;
   }
 
@@ -136,14 +142,23 @@ private:
   /// In FP8 the width is that of a slice of V.
   int sumCols() const { return std::min(tensors.width, widestSums / 2); }
 
+  int valueSlices() const {
+    Operands sliced = tensors;
+    sliced.sliceValues(target);
+    return sliced.slices;
+  }
+
   bool isDense() const { return !tensors.geometry.packed() && !tensors.geometry.paged(); }
 
   bool isTallByDefault(const TileSchedule &s) const {
-    return isDense() && s.rows == 192 && !scheduler.isForced("rows") &&
+    return (s.tall || (isDense() && s.rows == 192)) && !scheduler.isForced("rows") &&
            !scheduler.isForced("cols") && !scheduler.isForced("waves");
   }
 
   Condition isFew(int rows) const {
+    if (!isDense()) // A plan cuts the keys, so only tiles that stay mostly empty matter.
+      return Count(tensors.sequences.queryTokens()) * Count(tensors.group()) <=
+             Count(tensors.sequences.count()) * (2 * rows);
     return Count(tensors.q.batches()) * Count(tensors.q.heads()) *
                ceilDiv(Count(tensors.q.tokens()), rows) <=
            Count::cores() * 3;
@@ -176,6 +191,28 @@ private:
     const Count heads = Count(tensors.q.batches()) * Count(tensors.q.heads());
     return (groupRows() <= rows && (keys > 512 || heads > cores)) ||
            (keys >= 2048 && heads * ceilDiv(Count(tensors.q.tokens()), 128) * 4 <= cores);
+  }
+
+  /// With `mma.sync` a wide tile gains more than a second stage does, since K's load runs under V's
+  /// matmul, and V's under K's.
+  int leastStages(const TileSchedule &s) const {
+    return target.multipliesByWarp() && s.transposers == 0 ? 1 : std::min(s.stages, 2);
+  }
+
+  /// `mma.sync` is bound by its reads of shared memory, which these warps halve. They need all the
+  /// registers that two warpgroups can have.
+  List withTallWarps(TileSchedule s) const {
+    List list;
+    const bool isOverridden =
+        llvm::any_of(std::array{"rows", "cols", "tall"},
+                     [&](const char *name) { return scheduler.isForced(name); });
+    if (!target.tall || !target.movesRegisters || isOverridden || !isLight(s) || tensors.isFp8() ||
+        tensors.width > 128 || loadsInLoop(s) > 0)
+      return list;
+    s.tall = 1, s.rows = 256, s.cols = tensors.width > 64 || hasFunctionOfScore() ? 32 : 64;
+    s.stages = 2, s.queryStages = 1;
+    scheduler.force(list.emplace_back(s));
+    return list;
   }
 
   /// Narrower tiles, and then shorter ones. A forced width that does not fit is an error.
@@ -255,13 +292,20 @@ private:
            !tensors.widens(tensors.k);
   }
 
+  /// Whether one warp brings the tiles, and a consumer holds little but its scores and sums.
+  bool isLight(const TileSchedule &s) const {
+    return tmaAlone(s) && !s.listed && !op.getDropout() && isSmall(op.getMask()) &&
+           isSmall(op.getScore());
+  }
+
   /// Three groups leave a consumer 160 registers and the producer 32.
   bool suitsThreeGroups(const TileSchedule &s) const {
     // Past 64 columns of output they take narrow tiles, which do not suit a long mod.
     const int widest = scheduler.isForced("cols") || hasFunctionOfScore() ? 64 : 128;
-    if (!tmaAlone(s) || s.listed || op.getDropout() || tensors.isFp8() || tensors.width > widest ||
-        !isSmall(op.getMask()) || !isSmall(op.getScore()))
+    if (!target.asyncMatmul || !isLight(s) || tensors.width > widest)
       return false;
+    if (tensors.isFp8()) // Its softmax is too long for two groups to hide, whatever the mods load.
+      return s.staged.empty();
     if (isDense()) // Each row is a query of its own, so tall tiles fit short documents badly.
       return loadsInLoop(s) == 0 &&
              llvm::none_of(op.getMask().getOps<lw::AuxLoadOp>(),
@@ -274,7 +318,10 @@ private:
 
   int colsFor(const TileSchedule &s) const {
     if (tensors.isFp8()) // A thread holds a tile's own sums too.
-      return sumCols() > 64 && (loadsInLoop(s) > 0 || stepsOnScore() > 16) ? 64 : 128;
+      return s.rows < 192 && sumCols() > 64 &&
+                     (!target.asyncMatmul || loadsInLoop(s) > 0 || stepsOnScore() > 16)
+                 ? 64
+                 : 128;
     if ((tensors.width > 128 && loadsInLoop(s) > 0) || op.getDropout())
       return 64;
     if (tensors.width > 128) // A gathering producer has a cost for each tile.
@@ -290,14 +337,21 @@ private:
     s.stages = s.auxStages = 2;
     s.overlap = s.pingPong = target.asyncMatmul;
     s.transposers = transposers();
+    if (s.transposers > 0 && target.asyncMatmul && valueSlices() % 2 == 0)
+      s.slices = 2, s.overlap = 0; // A tile's sums then take its scores' registers.
     s.loaders = tmaAlone(s) ? target.lanes : 128 - s.transposers;
     if (!target.movesRegisters) { // Every thread then has 168 registers, or with 64 rows 255.
       const int sums = tensors.isFp8() ? 2 * sumCols() : tensors.width;
-      s.rows = std::max(tensors.depth, sums) <= 128 && s.staged.empty() ? 128 : 64;
+      s.rows = tensors.depth <= 192 && sums <= 128 && s.staged.empty() ? 128 : 64;
+      if (sums <= 64 && !tensors.isFp8() && op.getScore().empty() && loads.empty() &&
+          isSmall(op.getMask()) && !op.getDropout() && !s.listed)
+        s.cols = 96;
       return;
     }
     s.rows = scheduler.forcedOr("rows", suitsThreeGroups(s) ? 192 : 128);
     s.cols = colsFor(s);
+    if (tensors.isFp8() && s.rows == 192)
+      s.overlap = 0;
     if (tmaAlone(s) && !tensors.geometry.pagesSuitTiles(s.cols))
       s.cols = 64;
   }
@@ -314,7 +368,9 @@ std::string faultOfFp8(const TileSchedule &s, lw::AttentionOp op, const Operands
   if (const std::optional<uint32_t> block = op.getScaleBlock(); block && *block % s.cols != 0)
     return "cols must divide scale_block";
   if (!tile::isE4m3(tensors.operand))
-    return s.transposers == 0 ? "" : "transposers are for FP8 matmuls";
+    return s.transposers == 0 && s.slices == 1 ? "" : "transposers and slices are for FP8 matmuls";
+  if (s.slices != 1 && (s.slices != 2 || s.overlap || tensors.slices % 2 != 0))
+    return "slices must be 1, or 2 without overlap where V has an even number";
   if (s.cols % 32 != 0 || s.swap)
     return "FP8 matmuls need cols to be a multiple of 32, and no swap";
   if ((s.transposers != 32 && s.transposers != 64) || s.loaders + s.transposers > 128)
@@ -324,13 +380,15 @@ std::string faultOfFp8(const TileSchedule &s, lw::AttentionOp op, const Operands
 
 std::string faultOf(const TileSchedule &s, lw::AttentionOp op, const Operands &tensors,
                     const Target &target) {
-  const int maxRows = target.lanes > 1 ? 192 : 512;
+  const int maxRows = target.lanes == 1 ? 512 : s.tall ? 256 : 192;
+  if (s.tall && (!target.tall || tile::isE4m3(tensors.operand)))
+    return "tall needs 16-bit matmuls by mma.sync";
   if (s.swap && (s.name != "narrow" || s.overlap))
     return "swap is for the narrow variant, without overlap";
   if (s.swap && ((s.rows != 8 && s.rows != 16) || s.cols % target.groupRows != 0))
     return formatv("with swap, rows must be 8 or 16, and cols a multiple of {0}", target.groupRows);
-  if (!s.swap && (s.rows < 1 || s.rows > maxRows || s.rows % target.groupRows != 0))
-    return formatv("rows must be a multiple of {0} up to {1}", target.groupRows, maxRows);
+  if (!s.swap && (s.rows < 1 || s.rows > maxRows || s.rows % s.on(target).groupRows != 0))
+    return formatv("rows must be a multiple of {0} up to {1}", s.on(target).groupRows, maxRows);
   if (s.cols < 1 || s.cols > 256 || s.cols % 16 != 0)
     return "cols must be a multiple of 16 up to 256";
   if (std::min({s.stages, s.queryStages, s.auxStages}) < 1 || std::max(s.stages, s.auxStages) > 8 ||
@@ -340,8 +398,8 @@ std::string faultOf(const TileSchedule &s, lw::AttentionOp op, const Operands &t
     return target.roles ? "loaders must be 32, 64 or 128" : "loaders must be 0 on this target";
   if ((s.overlap || s.pingPong) && !target.asyncMatmul)
     return "overlap and baton need a target whose matmul is asynchronous";
-  if (s.pingPong && (!s.overlap || s.rows == target.groupRows))
-    return "baton needs overlap, and rows for two groups or more";
+  if (s.pingPong && (!(s.overlap || tile::isE4m3(tensors.operand)) || s.rows == target.groupRows))
+    return "baton needs overlap or FP8, and rows for two groups or more";
   if (s.listed && (s.swap || op.getMask().empty()))
     return "tile_lists needs a mask, and no swap";
   if (s.ramp && (!target.roles || s.swap))
@@ -361,13 +419,13 @@ LogicalResult lw::AttentionOp::schedule(Scheduler &scheduler) {
   if (getKeyBlock())
     return scheduleKeyLists(*this, scheduler);
   const Operands whole(*this, scheduler.target);
+  Operands sliced = whole;
+  sliced.sliceValues(scheduler.target);
   const auto isWrong = [&](const TileSchedule &s) {
-    return faultOf(s, *this, whole, scheduler.target);
+    return faultOf(s, *this, s.swap ? whole : sliced, scheduler.target);
   };
   const auto sketch = [&](KernelBuilder &k, const TileSchedule &s) {
-    Operands tensors = whole;
-    if (!s.swap)
-      tensors.sliceValues(k.target);
+    const Operands &tensors = s.swap ? whole : sliced;
     const SmallVector<StagedValue> staged = stagedValues(*this, s);
     const Loader loader(k, tensors, s, staged);
     for (const Input input : {Input::Query, Input::Keys, Input::Values})
@@ -382,9 +440,11 @@ LogicalResult lw::AttentionOp::schedule(Scheduler &scheduler) {
     }
     // A consumer holds the output, a tile's scores and aux values, and the weights of the one
     // before.
-    for (int sums = tensors.isFp8() ? 2 : 1; sums > 0; --sums)
+    for (int sums = s.slices + (tensors.isFp8() && s.overlap); sums > 0; --sums)
       k.fill(k.tileType(s.rows, tensors.width), 0);
-    k.convert(k.fill(k.tileType(s.rows, s.cols), 0), tensors.operand);
+    const Val scores = k.fill(k.tileType(s.rows, s.cols), 0);
+    if (s.overlap || !tile::isE4m3(tensors.operand)) // Else the weights replace the scores.
+      k.convert(scores, tensors.operand);
     for (const auto &[entry, buffer] : llvm::zip_equal(staged, aux))
       if (entry.isTile())
         k.load(buffer);

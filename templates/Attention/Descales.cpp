@@ -60,6 +60,8 @@ Descales::Descales(KernelBuilder &k, lw::AttentionOp op, const Operands &tensors
     const Row row = work.row(min(index, work.rowEnd - work.rowBegin - 1));
     return Vals{read(tensors.q, select(byKvHead, work.kvHead, row.head), work.qStart, row.q)};
   })[0];
+  if (!byBlock())
+    ofQueries = timesKeys(k.i32(0));
 }
 
 Val Descales::read(const RowTensor &rows, const Val &head, const Val &start,
@@ -76,7 +78,7 @@ Val Descales::read(const RowTensor &rows, const Val &head, const Val &start,
   return k.read(address, k.getF32Type());
 }
 
-Val Descales::ofScores(const Val &begin) const {
+Val Descales::timesKeys(const Val &begin) const {
   const Val ofKeys = read(tensors.k, work.kvHead, work.kvStart, begin);
   return k.map({ofQueries}, [&](const Vals &x) { return x[0] * ofKeys; });
 }

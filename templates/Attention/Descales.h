@@ -16,22 +16,24 @@ public:
   Descales(KernelBuilder &k, lw::AttentionOp op, const Operands &tensors, const Work &work,
            mlir::Type scores);
 
+  bool byBlock() const { return block > 0; }
   /// For each row, Q's times K's.
-  Val ofScores(const Val &begin) const;
+  Val ofScores(const Val &begin) const { return byBlock() ? timesKeys(begin) : ofQueries; }
   Val ofValues(const Val &begin) const { return read(tensors.v, work.kvHead, work.kvStart, begin); }
 
   /// `products` times `factors`, of which as much as can be is left to the softmax.
   Scores folded(const Val &products, const Val &factors) const;
 
 private:
+  Val timesKeys(const Val &begin) const;
   /// The scale of `rows`, at a token of the sequence that starts at `start`.
   Val read(const RowTensor &rows, const Val &head, const Val &start, const Val &token) const;
 
   KernelBuilder &k;
   const Operands &tensors;
   const Work &work;
-  int block; ///< Its tokens; 0 where a sequence is one.
-  Val ofQueries;
+  int block;     ///< Its tokens; 0 where a sequence is one.
+  Val ofQueries; ///< Without blocks, times K's.
 };
 
 } // namespace lanewise

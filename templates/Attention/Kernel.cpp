@@ -1,8 +1,8 @@
 // The attention kernel: each piece of work is a tile of queries, which meets its live tiles of keys
 // one at a time under an online softmax.
 
-#include "templates/Attention/Descales.h"
 #include "templates/Attention/KeyLists.h"
+#include "templates/Attention/Output.h"
 #include "templates/Attention/Scores.h"
 #include "templates/Kit/Softmax/Dropout.h"
 
@@ -34,9 +34,9 @@ public:
         scoreType(k.tileType(schedule.rows, schedule.cols)),
         scoreMod(ScoreMod::create(k, op, work, schedule, staged, scaling)),
         softmax(k, scoreType, scoreMod->scaleLeft(), tile::isE4m3(tensors.operand)),
-        out(k.fill(k.tileType(schedule.rows, tensors.width), 0)), hasBits(k.flag(false)) {
-    if (tensors.isFp8())
-      descales.emplace(k, op, tensors, work, scoreType);
+        descales(tensors.isFp8() ? std::make_unique<Descales>(k, op, tensors, work, scoreType)
+                                 : nullptr),
+        out(k, tensors, schedule, descales.get()), hasBits(k.flag(false)) {
     if (op.getDropout())
       dropout.emplace(k, op.getDropoutAttr(), work.batch);
     if (schedule.listed) {
@@ -47,6 +47,8 @@ public:
     }
   }
 
+  /// Groups that ran in step would all want the same unit at once. In FP8 the baton spreads them
+  /// out: each holds it for about its share of a tile's time, until it has the row maxima.
   void oneTileAtATime() {
     const Val query = feed.take(Input::Query)[0];
     Var more = k.flag(true), lost = k.flag(false);
@@ -54,10 +56,18 @@ public:
            [&] {
              const KvTile tile = nextTile();
              const Val factors = factorsAt(tile.begin);
-             const Scores scores = scoresOf(k.wait(startScores(query)), tile, factors);
-             finishValues(startValues(weigh(scores, tile.begin)), tile.begin);
+             const bool early = schedule.groups(k.target) < 3;
+             if (early)
+               pingPong(tile::PingPongStep::Take);
+             const Val products = k.wait(startScores(query));
+             if (!early)
+               pingPong(tile::PingPongStep::Take);
+             addValues(weigh(scoresOf(products, tile, factors), tile.begin,
+                             [&] { pingPong(tile::PingPongStep::Pass); }),
+                       tile.begin);
              more = tile.more, lost = tile.lost;
            });
+    out.finish();
     softmax.poisonIf(lost);
   }
 
@@ -70,28 +80,34 @@ public:
     Var factors = factorsAt(begin);
     Var products = k.wait(startScores(query));
     Var summing = k.flag(false);
-    Var ofTile = k.fill(out.type(), 0), gain = k.f32(0);
-    Var &started = descales ? ofTile : out;
+    Var ofTile = k.fill(out.slices[0].type(), 0), gain = k.f32(0);
+    Var &started = out.joins() ? ofTile : out.slices[0];
+    const auto land = [&] {
+      out.add(0, k.wait(started), gain);
+      feed.releaseIf(Input::Values, summing);
+    };
     const Vals last = k.loopAndAHalf(
         [&] {
           const Scores scores = scoresOf(products, {begin, full, more}, factors);
-          addValues(k.wait(started), gain);
-          feed.releaseIf(Input::Values, summing);
+          if (out.joins()) // The maximum is then found under the matmul too.
+            return Vals{more, weigh(scores, begin, land)};
+          land();
           return Vals{more, weigh(scores, begin)};
         },
         [&](const Vals &weights) {
           const KvTile tile = nextTile();
           if (descales)
-            gain = descales->ofValues(begin), factors = factorsAt(tile.begin);
+            gain = out.gainAt(begin), factors = factorsAt(tile.begin);
           pingPong(tile::PingPongStep::Take);
           const Val next = startScores(query);
-          started = startValues(weights[0]);
+          started = out.start(weights[0], feed.take(Input::Values)[0]);
           pingPong(tile::PingPongStep::Pass);
           products = k.wait(next, 1);
           begin = tile.begin, full = tile.full, more = tile.more, lost = tile.lost;
           summing = k.flag(true);
         });
-    finishValues(startValues(last[0]), begin);
+    addValues(last[0], begin);
+    out.finish();
     softmax.poisonIf(lost);
   }
 
@@ -107,9 +123,11 @@ public:
   /// `planner` is null where nothing is cut.
   void store(const Planner *planner) {
     if (dropout)
-      out = k.map({out}, [&](const Vals &x) { return x[0] * dropout->gain; });
-    storeResults(
-        k, tensors, [&](const Val &index) { return planner->part(k, index); }, work, softmax, out);
+      out.multiply(dropout->gain);
+    for (int slice = 0; slice < schedule.slices; ++slice)
+      storeResults(
+          k, tensors, [&](const Val &index) { return planner->part(k, index); },
+          sliceOf(work, schedule, slice), softmax, out.slices[slice]);
   }
 
 private:
@@ -124,23 +142,15 @@ private:
   }
 
   Val startScores(const Val &query) { return k.matmulTransposed(query, feed.take(Input::Keys)[0]); }
-  Val startValues(const Val &weights) {
-    const Val values = feed.take(Input::Values)[0];
-    if (schedule.transposers > 0)
-      return k.matmulTransposed(weights, values);
-    return k.matmul(weights, values, descales ? Val() : Val(out));
-  }
 
-  /// An FP8 matmul's sums keep few bits, so each tile has its own, which join the output in f32.
-  void addValues(const Val &sums, const Val &gain) {
-    out =
-        descales ? k.map({sums, out}, [&](const Vals &x) { return fma(x[0], gain, x[1]); }) : sums;
-  }
-
-  void finishValues(const Val &product, const Val &begin) {
-    const Val gain = descales ? descales->ofValues(begin) : Val();
-    addValues(k.wait(product), gain);
-    release(Input::Values);
+  void addValues(const Val &weights, const Val &begin) {
+    const Val gain = out.gainAt(begin);
+    for (int slice = 0; slice < schedule.slices; ++slice) {
+      out.add(slice, k.wait(out.start(weights, feed.take(Input::Values)[0])), gain);
+      release(Input::Values);
+      if (slice + 1 < schedule.slices) // Or the sum would sink past the next matmul, and spill.
+        out.slices[slice] = k.wait(out.slices[slice]);
+    }
   }
 
   void release(Input input) { feed.releaseIf(input, k.flag(true)); }
@@ -150,9 +160,12 @@ private:
       k.make<tile::PingPongOp>(step);
   }
 
-  Val weigh(const Scores &scores, const Val &begin) {
-    const Val weights = softmax.absorb(
-        scores, tensors.operand, [&](const Val &factors) { out = scaleRows(k, out, factors); });
+  Val weigh(const Scores &scores, const Val &begin, Emitter::Body beforeShrinking = nullptr) {
+    const Val weights = softmax.absorb(scores, tensors.operand, [&](const Val &factors) {
+      if (beforeShrinking)
+        beforeShrinking();
+      out.shrink(factors);
+    });
     if (!dropout)
       return weights;
     return k.map(scoreType, {weights}, [&](Val index, Val col, const Vals &x) {
@@ -224,13 +237,13 @@ private:
   Type scoreType;
   std::unique_ptr<ScoreMod> scoreMod;
   OnlineSoftmax softmax;
-  Var out;
+  std::unique_ptr<const Descales> descales;
+  Output out;
   std::optional<TileMod> maskMod; ///< Or, where tiles are listed, the next two.
   std::optional<TileList> list;
   std::optional<MaskBits> bits;
   Var hasBits;
   std::optional<Dropout> dropout;
-  std::optional<Descales> descales;
 };
 
 void buildKernel(ModuleOp variant, lw::AttentionOp op, const Operands &tensors,
@@ -240,7 +253,7 @@ void buildKernel(ModuleOp variant, lw::AttentionOp op, const Operands &tensors,
                   order.grid());
   k.swapsOperands = schedule.swap;
   const Loader loader(k, tensors, schedule, staged);
-  const SlicedOrder sliced(order, tensors.slices);
+  const SlicedOrder sliced(order, tensors.slices / schedule.slices);
   const Feed::Parts parts{k, op, schedule, tensors.slices > 1 ? sliced : order, loader};
   const std::unique_ptr<Feed> feed = target.roles ? Feed::pipelined(parts) : Feed::serial(parts);
   feed->run([&](const Work &work) {
@@ -267,10 +280,10 @@ void addContentCheck(ModuleOp variant, const Operands &tensors, const Target &ta
 
 } // namespace
 
-void lw::AttentionOp::buildVariant(ModuleOp variant, DictionaryAttr schedule,
-                                   const Target &target) {
+void lw::AttentionOp::buildVariant(ModuleOp variant, DictionaryAttr schedule, const Target &card) {
   const AttentionOp op = *this;
   const auto chosen = scheduleFrom<TileSchedule>(schedule);
+  const Target &target = chosen.on(card);
   if (getKeyBlock())
     return buildKeyLists(variant, op, chosen, target);
   const SmallVector<AuxLoadOp> loads = auxLoadsOf(op);

@@ -16,6 +16,7 @@ ArrayRef<Field<Schedule>> Schedule::fields() {
   static const std::vector<Field<S>> table = {{"rows", &S::rows},
                                               {"cols", &S::cols},
                                               {"across", &S::across},
+                                              {"tall", &S::tall},
                                               {"stages", &S::stages},
                                               {"gradient_stages", &S::gradientStages},
                                               {"aux_stages", &S::auxStages},
@@ -38,6 +39,8 @@ std::string Schedule::describe() const {
   std::string text = formatv("tile {0}x{1}, walked by keys", cols, rows);
   if (across > 1)
     text += formatv(", {0} groups a row", across);
+  if (tall)
+    text += ", 32 rows a warp";
   if (valueCols > 0)
     text += formatv(", V in slices of {0}", valueCols);
   if (loaders > 0)
@@ -52,23 +55,50 @@ namespace {
 
 using List = std::vector<Schedule>;
 
-/// Keys, queries, and groups that share a row. A thread holds dK, dV, and a tile each of S and dP.
-std::vector<std::array<int, 3>> shapesFor(const Operands &tensors, const Target &target,
-                                          bool isPlain) {
+struct Shape {
+  int rows, cols, across;
+  int tall = 0;
+};
+
+/// `mma.sync` is bound by its reads of shared memory, and by the atomics of dQ. So these have as
+/// many keys, and as square a part for each warp, as the registers allow.
+std::vector<Shape> shapesForWarps(const Operands &tensors, const Target &target, bool isPlain,
+                                  bool listed) {
   const int dims = tensors.depth + tensors.width;
+  const bool roomy = target.movesRegisters && isPlain && !listed;
+  std::vector<Shape> shapes;
+  if (dims <= 128) {
+    if (roomy)
+      shapes.insert(shapes.end(), {{128, 128, 2, 1}, {128, 64, 1}});
+    else if (isPlain && !listed)
+      shapes.push_back({128, 64, 2, 1});
+    shapes.push_back({128, 32, 1});
+  } else if (dims <= 256 && tensors.depth <= 128) {
+    if (roomy)
+      shapes.push_back({128, 64, 2, 1});
+    if (target.movesRegisters && isPlain)
+      shapes.push_back({128, 32, 1});
+    shapes.push_back(listed ? Shape{64, 32, 1} : Shape{64, 64, 2});
+  } else if (target.movesRegisters) {
+    shapes.push_back({64, 64, 2});
+  }
+  shapes.push_back({32, 32, dims > 256 ? 2 : 1});
+  return shapes;
+}
+
+/// A thread holds dK, dV, and a tile each of S and dP.
+std::vector<Shape> shapesFor(const Operands &tensors, const Target &target, bool isPlain,
+                             bool listed) {
   if (target.lanes == 1)
     return {{64, 64, 1}};
   if (!target.roles) // Its groups cannot divide the columns of dQ.
     return {{64, 64, 1}, {32, 32, 1}, {16, 16, 1}};
-  if (target.asyncMatmul && isPlain && std::max(tensors.depth, tensors.width) <= 64)
+  if (!target.asyncMatmul)
+    return shapesForWarps(tensors, target, isPlain, listed);
+  if (isPlain && std::max(tensors.depth, tensors.width) <= 64)
     return {{128, 128, 1}};
-  if (target.asyncMatmul)
-    return {dims <= 256 && tensors.depth <= 128 ? std::array{128, 64, 1} : std::array{64, 64, 2}};
-  if (dims > 256)
-    return {{32, 32, 2}};
-  if (dims <= 128 && isPlain) // So many threads have too few registers for a mod.
-    return {{128, 64, 1}, {32, 32, 1}};
-  return {{64, 32, 1}, {32, 32, 1}};
+  return {tensors.depth + tensors.width <= 256 && tensors.depth <= 128 ? Shape{128, 64, 1}
+                                                                       : Shape{64, 64, 2}};
 }
 
 /// A mask's bits take a consumer fewer registers than the mask does, unless that is simple.
@@ -95,37 +125,50 @@ bool stageBias(lw::AttentionBackwardOp op, Schedule &s, const Operands &tensors)
   return false;
 }
 
+int loadersOf(const Target &target) {
+  return target.tma ? target.lanes : target.roles ? 4 * target.lanes : 0;
+}
+
+bool mayMoveRegisters(const Schedule &s, const Target &target) {
+  return target.movesRegisters && s.allConsumers(target) == 2 * registerTeam;
+}
+
 List candidatesLike(Schedule s, lw::AttentionBackwardOp op, const Operands &tensors,
                     const Scheduler &scheduler) {
   const Target &target = scheduler.target;
   List list;
   const bool hasRelativeBias = llvm::any_of(learntLoadsOf(op), isRelativeBias);
   // Stages of Q, of dO, and of dS; then those of dQ, and its columns.
-  constexpr std::array<std::array<int, 5>, 10> depths = {{{3, 2, 2, 2, 0},
+  constexpr std::array<std::array<int, 5>, 12> depths = {{{3, 2, 2, 2, 0},
                                                           {2, 2, 2, 2, 0},
                                                           {2, 2, 2, 3, 64},
                                                           {2, 2, 2, 2, 64},
                                                           {2, 1, 1, 3, 64},
                                                           {2, 1, 1, 2, 64},
+                                                          {2, 2, 2, 1, 0},
+                                                          {2, 2, 1, 1, 0},
                                                           {2, 2, 2, 0, 0},
                                                           {2, 2, 1, 0, 0},
                                                           {2, 1, 1, 0, 0},
                                                           {1, 1, 1, 0, 0}}};
-  for (const auto &[rows, cols, across] :
-       shapesFor(tensors, target, op.getScore().empty() && !op.getDropout()))
+  for (const auto &[rows, cols, across, tall] :
+       shapesFor(tensors, target, op.getScore().empty() && !op.getDropout(), s.listed))
     for (const int auxStages : {target.roles ? 2 : 1, 1})
       for (const auto &[stages, gradientStages, weightStages, sumStages, sumCols] : depths) {
         if ((sumStages > 0 && !target.tma) || (stages > 1 && !target.roles))
           continue;
-        s.rows = rows, s.cols = cols, s.across = across, s.auxStages = auxStages;
+        s.rows = scheduler.forcedOr("rows", rows), s.across = scheduler.forcedOr("across", across);
+        s.tall = scheduler.forcedOr(
+            "tall", scheduler.isForced("rows") || scheduler.isForced("across") ? 0 : tall),
+        s.cols = cols, s.auxStages = auxStages;
         s.stages = stages, s.gradientStages = gradientStages, s.weightStages = weightStages;
         s.sumStages = std::max(sumStages, 1), s.sumCols = sumCols;
         s.diagonals = target.tma && hasRelativeBias && cols == 2 * target.lanes &&
                       tensors.depth <= widestSums;
         s.writers = sumStages == 0 ? 0 : op.getDeterministic() && !s.diagonals ? 2 : 1;
         // Small tiles leave the other roles enough registers not to spill.
-        const bool isSmall = tensors.depth + tensors.width <= 128 && cols == 64;
-        s.registers = !target.movesRegisters ? 0 : isSmall ? 56 : 24;
+        const bool isSmall = tensors.depth + tensors.width <= 128 && cols <= 64;
+        s.registers = !mayMoveRegisters(s, target) ? 0 : isSmall ? 56 : 24;
         s.overlap = target.asyncMatmul;
         scheduler.force(list.emplace_back(s));
         list.back().auxByTma = s.auxByTma;
@@ -134,24 +177,32 @@ List candidatesLike(Schedule s, lw::AttentionBackwardOp op, const Operands &tens
 }
 
 std::string faultOf(const Schedule &s, lw::AttentionBackwardOp op, const Target &target) {
+  if (s.tall && !target.tall)
+    return "tall needs a target with mma.sync";
+  const int groupRows = s.on(target).groupRows;
   const auto isSize = [&](int size) {
-    return size >= target.groupRows && size <= 128 && llvm::isPowerOf2_32(size);
+    return size >= groupRows && size <= 128 && llvm::isPowerOf2_32(size);
   };
   if (!isSize(s.rows) || !isSize(s.cols))
-    return formatv("rows and cols must be powers of two from {0} to 128", target.groupRows);
+    return formatv("rows and cols must be powers of two from {0} to 128", groupRows);
   if (s.across < 1 || s.across > (target.roles ? 2 : 1) || (s.across > 1 && s.cols < 32))
     return "across must be 1, or on an NVIDIA target 2 with 32 cols or more";
-  if (s.acrossQueries(target) < 1 || s.acrossQueries(target) > (target.roles ? 2 : 1))
-    return "rows times across must be cols, or on an NVIDIA target twice that";
+  if (s.acrossQueries(target) < 1 ||
+      s.acrossQueries(target) >
+          (!target.roles                                                                       ? 1
+           : (s.writers > 0 && (s.sumCols > 0 || op.getHeadDim() <= 64)) || target.asyncMatmul ? 2
+                                                                                               : 4))
+    return "rows times across must be cols, or on an NVIDIA target twice that, or with mma.sync "
+           "and no writers four times";
   if (std::min({s.stages, s.gradientStages, s.auxStages, s.weightStages, s.sumStages}) < 1 ||
       std::max({s.stages, s.gradientStages, s.auxStages, s.weightStages, s.sumStages}) >
           (target.roles ? 4 : 1))
     return target.roles ? "each count of stages must be from 1 to 4"
                         : "each count of stages must be 1 on this target";
-  if (s.loaders != (target.roles ? target.lanes : 0) || s.writers > (target.tma ? 2 : 0))
-    return "loaders must be one warp where there are roles, and writers at most 2 where there is "
-           "TMA";
-  const bool moves = target.movesRegisters && s.allConsumers(target) == 2 * target.groupThreads;
+  if (s.loaders != loadersOf(target) || s.writers > (target.tma ? 2 : 0))
+    return "loaders must be 32 with TMA, else 128 where there are roles, and writers at most 2 "
+           "with TMA";
+  const bool moves = mayMoveRegisters(s, target);
   if (s.allConsumers(target) > 256 || (s.registers != 0 && (!moves || s.registers % 8 != 0 ||
                                                             s.registers < 24 || s.registers > 160)))
     return "there may be at most 256 consumers, and registers must be 0, or with two warpgroups a "
@@ -166,8 +217,8 @@ std::string faultOf(const Schedule &s, lw::AttentionBackwardOp op, const Target 
   if (s.valueCols == 0 ? target.lanes > 1 && op.getVHeadDim() > widestSums
                        : target.lanes == 1 || (s.valueCols != 128 && s.valueCols != widestSums))
     return "v_cols must be 0, or on a GPU 128 or 256, as it must past a v_head_dim of 256";
-  if (s.sumCols != 0 && s.sumCols != 64)
-    return "sum_cols must be 0 or 64";
+  if (s.sumCols != 0 && (s.sumCols != 64 || s.tall))
+    return "sum_cols must be 0, or without tall 64";
   if (s.listed ? op.getMask().empty() : !lw::probesOf(op).empty())
     return "tile_lists needs a mask, and one that reads tensors needs it";
   return "";
@@ -191,7 +242,7 @@ LogicalResult lw::AttentionBackwardOp::schedule(Scheduler &scheduler) {
   const auto sketch = [&](KernelBuilder &k, const Schedule &s) {
     k.setThreads(s.threads(target));
     if (target.lanes > 1) // A lone thread's tiles lie in its scratch, which has room for any.
-      buildStrips(k, Plan(*this, s, target));
+      buildStrips(k, Plan(*this, s, k.target));
     return 0;
   };
   const auto offer = [&](Schedule like) {
@@ -213,7 +264,7 @@ LogicalResult lw::AttentionBackwardOp::schedule(Scheduler &scheduler) {
   if (const auto assumed = (*this)->getAttrOfType<StringAttr>(assumesAttr))
     s.guard.require(Condition(assumed.str()), "the mods' integers fit 32 bits");
   s.listed = wantsLists(*this);
-  s.loaders = target.roles ? target.lanes : 0;
+  s.loaders = loadersOf(target);
   s.staging = 1;
   Schedule aligned = s;
   const bool hasBias = target.tma && !isFallback && scheduler.forcedOr("aux_boxes", 1) &&

@@ -189,6 +189,10 @@ void StripFeed::produce() {
 }
 
 void StripFeed::consume(function_ref<void(const Work &, const Val &)> compute) {
+  if (k.target.multipliesByWarp()) { // ptxas spills a count that it knows a warp's lanes to share.
+    rings[Keys]->seek(k.shuffle(k.i32(0), k.threadId()));
+    steps = k.shuffle(k.i32(0), k.threadId());
+  }
   const auto take = [&] {
     Vals message = rings[Keys]->take(/*forMatmul=*/true);
     message.insert(message.begin(), message.back() != 0);
@@ -227,6 +231,10 @@ void StripFeed::run(function_ref<void(const Work &, const Val &)> compute) {
   if (s.diagonals)
     roles.push_back({2 * k.target.lanes, s.registers, summer});
   k.roles(roles);
+}
+
+Work StripFeed::recall() const {
+  return rings[Keys] ? order.unpack(k, rings[Keys]->take(/*forMatmul=*/true)) : *current;
 }
 
 Step StripFeed::next() {

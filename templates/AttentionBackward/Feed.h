@@ -23,6 +23,8 @@ public:
   /// once, and the others once for each `next`.
   void run(llvm::function_ref<void(const Work &, const Val &)> compute);
   Step next();
+  /// The work, read anew before the keys are released, so that no register holds it until then.
+  Work recall() const;
   Val takeGradients();
   /// The buffers of the staged values. The statistics may be read after it.
   Vals takeColumns();

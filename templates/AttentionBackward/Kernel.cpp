@@ -24,46 +24,57 @@ public:
   /// The weights are computed under dP, and dQ is added under dK.
   void walk() {
     Var more = k.flag(true), owed = k.i32(-1);
-    k.loop([&] { return more; },
-           [&] {
-             const Step step = feed.next();
-             pullback.expect(step);
-             const Vals keys = feed.buffers(StripFeed::Keys);
-             const Vals queries = feed.buffers(StripFeed::Queries);
-             const Val query = queries[0];
-             Val products = k.matmul(keys[0], transposed(query));
-             if (s.overlap > 1)
-               finishStep(owed, 1);
-             if (plan.halves > 1)
-               products = k.matmul(keys.back(), transposed(queries.back()), k.wait(products));
-             const Val dOut = feed.takeGradients();
-             const Val dWeights = k.matmul(keys[1], transposed(dOut));
+    k.loop(
+        [&] { return more; },
+        [&] {
+          const Step step = feed.next();
+          pullback.expect(step);
+          const Vals keys = feed.buffers(StripFeed::Keys);
+          const Vals queries = feed.buffers(StripFeed::Queries);
+          const Val query = queries[0];
+          Val products = k.matmul(keys[0], transposed(query));
+          if (s.overlap > 1)
+            finishStep(owed, 1);
+          if (plan.halves > 1)
+            products = k.matmul(keys.back(), transposed(queries.back()), k.wait(products));
+          Val dOut, dWeights;
+          const auto startGradients = [&] {
+            dOut = feed.takeGradients();
+            dWeights = k.matmul(keys[1], transposed(dOut));
+          };
+          if (k.target.asyncMatmul)
+            startGradients();
 
-             const Vals aux = feed.takeColumns();
-             const Val bases = feed.statistic(StripFeed::Base, work, step.begin, scoreType);
-             pullback.weigh(k.wait(products, 1), step, bases, aux);
-             if (s.overlap) // A branch, past which the assembler cannot raise the wait.
-               feed.takeColumns();
-             const Val landed = k.wait(dWeights); // No registers are free for the deltas sooner.
-             const auto [weights, dScores] = pullback.pull(
-                 landed, feed.statistic(StripFeed::Delta, work, step.begin, scoreType), step);
-             feed.release(StripFeed::Columns);
+          const Vals aux = feed.takeColumns();
+          const Val bases = feed.statistic(StripFeed::Base, work, step.begin, scoreType);
+          pullback.weigh(k.wait(products, 1), step, bases, aux);
+          if (!k.target.asyncMatmul) // The mods then have its registers.
+            startGradients();
+          if (s.overlap ||
+              k.target.multipliesByWarp()) // A branch, past which ptxas cannot raise what follows.
+            feed.takeColumns();
+          const Val landed = k.wait(dWeights); // No registers are free for the deltas sooner.
+          const auto [weights, dScores] = pullback.pull(
+              landed, feed.statistic(StripFeed::Delta, work, step.begin, scoreType), step);
+          feed.release(StripFeed::Columns);
 
-             const Val dQuery = multiply(step, weights, dScores, keys[0], query, dOut);
-             pullback.sumLearnt();
-             sums.add(k.wait(dQuery, 1), work, step);
-             // Not sooner: the fence after a `put` would wait for it.
-             k.when(inFirstHalf(), [&] { pullback.addLearnt(step); });
-             more = step.more, owed = step.index;
-             if (s.overlap < 2)
-               finishStep(owed, 0);
-           });
+          const Val dQuery = k.target.asyncMatmul
+                                 ? multiply(step, weights, dScores, keys[0], query, dOut)
+                                 : multiplyInTurn(step, weights, dScores, keys[0], query, dOut);
+          pullback.sumLearnt();
+          sums.add(k.wait(dQuery, 1), work, step);
+          // Not sooner: the fence after a `put` would wait for it.
+          k.when(inFirstHalf(), [&] { pullback.addLearnt(step); });
+          more = step.more, owed = step.index;
+          if (s.overlap < 2 && k.target.asyncMatmul)
+            finishStep(owed, 0);
+        });
     if (s.overlap > 1)
       finishStep(owed, 0);
   }
 
   /// A dense batch has zeros past a row's `kv_lens`.
-  void store() {
+  void store(const Work &work) {
     k.when(inFirstHalf(), [&] { pullback.finish(); });
     const auto times = [&](const Val &tile, const Val &factor) {
       return k.map({tile}, [&](const Vals &x) { return x[0] * factor; });
@@ -95,7 +106,7 @@ public:
              [&] { addTo(1, plan.valueSums, plan.valueCols, plan.valueSliceOf(work)); });
     };
     k.when(k.intArgument(plan.summed) == 0, write,
-           [&] { plan.ordered ? addInTurn(head, group, add) : add(); });
+           [&] { plan.ordered ? addInTurn(work, head, group, add) : add(); });
   }
 
 private:
@@ -123,9 +134,23 @@ private:
     return dQuery;
   }
 
+  /// The same where a matmul is done before the next starts. The next step's loads then run under
+  /// dQ.
+  Val multiplyInTurn(const Step &step, const Val &weights, const Val &dScores, const Val &key,
+                     const Val &query, const Val &dOut) {
+    Vals own = {dScores, weights};
+    if (s.across > 1)
+      own = passage.put(own, step.index);
+    dKey = k.matmul(own[0], query, dKey);
+    feed.releaseQueries(step.index);
+    dValue = k.matmul(own[1], dOut, dValue);
+    feed.release(StripFeed::Gradients);
+    return k.matmul(transposed(s.across > 1 ? own[0] : passage.put({dScores}, step.index)[0]), key);
+  }
+
   /// Turns go by pass, then by batch row where those are summed, then by head, then by part, as
   /// pieces do.
-  void addInTurn(const Val &kvHead, const Val &group, Emitter::Body add) {
+  void addInTurn(const Work &work, const Val &kvHead, const Val &group, Emitter::Body add) {
     const Val broadcast = k.intArgument(plan.dK.batches() + " != " + plan.dQ.batches());
     const Val rows = select(broadcast != 0, k.intArgument(plan.dQ.batches()), 1);
     const Val member =
@@ -160,8 +185,9 @@ void buildStrips(KernelBuilder &k, const Plan &plan) {
   feed.run([&](const Work &work, const Val &hasSteps) {
     Strip strip(k, plan, feed, sums, passage, work);
     k.when(hasSteps, [&] { strip.walk(); });
+    const Work recalled = feed.recall();
     feed.release(StripFeed::Keys);
-    strip.store();
+    strip.store(recalled);
   });
 }
 
@@ -170,8 +196,9 @@ void buildStrips(KernelBuilder &k, const Plan &plan) {
 namespace lanewise {
 
 void lw::AttentionBackwardOp::buildVariant(ModuleOp variant, DictionaryAttr schedule,
-                                           const Target &target) {
+                                           const Target &card) {
   const auto chosen = scheduleFrom<backward::Schedule>(schedule);
+  const Target &target = chosen.on(card);
   const backward::Plan plan(*this, chosen, target);
   const backward::StripOrder order(plan);
   const Sequences &sequences = plan.tensors.sequences;

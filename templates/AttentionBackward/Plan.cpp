@@ -68,7 +68,7 @@ Plan::Plan(lw::AttentionBackwardOp op, const Schedule &schedule, const Target &t
   deltas = reserve(formatv("{0} * {1}", rowsOf(q), 4 * valueSlices));
   cleared = "0";
   queue = reserve("4");
-  querySums = reserve(formatv("{0} * {1}", rowsOf(q), 4 * halves * depth));
+  querySums = reserve(formatv("ceildiv({0} * {1}, 8) * {2}", rowsOf(q), halves, 8 * 4 * depth));
   keySums = reserve(formatv("{0} * {1} * {2}", summed, rowsOf(dK), 4 * keyCols));
   valueSums = reserve(formatv("{0} * {1} * {2}", summed, rowsOf(dV), 4 * valueCols));
   if (ordered) {

@@ -135,6 +135,8 @@ void Pullback::weigh(const Val &products, const Step &step, const Val &bases, co
                                     : (x[0] * scale.value(k) + x[1]) * log2e);
   })};
   weights = k.convert(slopes[0], plan.tensors.operand);
+  if (k.target.multipliesByWarp()) // It has no registers for the unrounded ones.
+    slopes = {weights};
 }
 
 /// Dropout chooses only now, so that no register holds a choice for long.
@@ -151,8 +153,9 @@ Pullback::Factors Pullback::pull(const Val &dWeights, const Val &deltas, const S
   } else {
     centred = k.map({dWeights, deltas}, [](const Vals &x) { return x[0] - x[1]; });
   }
-  return {weights, k.convert(k.map({slopes[0], centred}, [](const Vals &x) { return x[0] * x[1]; }),
-                             plan.tensors.operand)};
+  return {weights,
+          k.convert(k.map({slopes[0], centred}, [](const Vals &x) { return x[0].f32() * x[1]; }),
+                    plan.tensors.operand)};
 }
 
 void Pullback::sumLearnt() {

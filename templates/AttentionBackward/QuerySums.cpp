@@ -1,5 +1,7 @@
 #include "templates/AttentionBackward/QuerySums.h"
 
+#include "templates/Kit/Ir/Vectors.h"
+
 #include "llvm/Support/FormatVariadic.h"
 
 using namespace mlir;
@@ -9,6 +11,22 @@ namespace lanewise::backward {
 namespace {
 
 enum Word { Slice, Token, Tile, Turn, Words };
+
+/// Without TMA an atomic adds one float, and a warp's would touch half of eight sectors. So there
+/// eight rows lie interleaved, in runs of the even and then the odd ones of eight columns.
+bool interleaves(const Target &target) { return target.roles && !target.tma; }
+
+Val addressOf(KernelBuilder &k, const Plan &plan, const Val &row, const Val &place) {
+  const Val sums = k.wideArgument(plan.querySums);
+  if (!interleaves(plan.target))
+    return sums + row.u64() * (4 * plan.depth) + (place * 4).u64();
+  // Within a warp's columns, the last term is a constant.
+  const int span = static_cast<int>(llvm::bit_ceil<unsigned>(plan.depth)) /
+                   plan.schedule.acrossQueries(plan.target);
+  return sums + (row & -8).u64() * (4 * plan.depth) +
+         ((row & 7) * 16 + (place & 3) * 4 + (place & -span) * 32).u64() +
+         ((place & (span - 4)) * 32).u64();
+}
 
 } // namespace
 
@@ -34,6 +52,29 @@ Val QuerySums::placeOf(const Plan &plan, const Val &col) {
   const int share = s.sumCols > 0 ? s.sumCols / groups : width;
   const Val place = col % width / share * (share * groups) + col / width * share + col % share;
   return (place & ~31) | (place & 24) >> 1 | (place & 4) << 2;
+}
+
+Vals QuerySums::read(KernelBuilder &k, const Plan &plan, const Val &row, const Val &col) {
+  Vals vectors;
+  for (const int offset : {0, 4})
+    vectors.append(
+        fetchVectors(k, addressOf(k, plan, row, placeOf(plan, col + offset)), k.getF32Type(), 4));
+  const Vals x = toFloats(vectors);
+  return interleaves(plan.target) ? Vals{x[0], x[4], x[1], x[5], x[2], x[6], x[3], x[7]} : x;
+}
+
+void QuerySums::addByAtomics(const Val &sums, const Val &firstRow, const Val &real) const {
+  if (!interleaves(k.target)) {
+    const Val first = addressOf(k, plan, firstRow, k.i32(0));
+    return k.add(sums, plan.depth, [&](Val row) {
+      return Access{first + (row * (4 * plan.depth)).u64(), row < real};
+    });
+  }
+  tile::Layout places = tile::encodingOf(sums.type()).getLayout();
+  places.threads[0].stride = 1, places.values[0].stride = 4;
+  k.scatterAdd(k.reinterpret(sums, places), [&](Val row, Val place) {
+     return Access{addressOf(k, plan, firstRow + row, place), row < real};
+   }).setDense(true);
 }
 
 Val QuerySums::sliceOf(const Work &work) const {
@@ -68,14 +109,9 @@ void QuerySums::inTurn(const Val &slice, const Val &tile, const Val &turn,
 void QuerySums::add(const Val &sums, const Work &work, const Step &step) {
   const Val begin = step.begin, real = work.kvLen - begin;
   if (!tiles) {
-    const Val first =
-        k.wideArgument(plan.querySums) +
-        (sliceOf(work) * k.intArgument(plan.dQ.tokens()) + work.kvStart + begin).u64() *
-            (4 * plan.depth);
-    return inTurn(sliceOf(work), order.tileOf(work, begin), step.turn, [&] {
-      k.add(sums, plan.depth,
-            [&](Val row) { return Access{first + (row * (4 * plan.depth)).u64(), row < real}; });
-    });
+    const Val first = sliceOf(work) * k.intArgument(plan.dQ.tokens()) + work.kvStart + begin;
+    return inTurn(sliceOf(work), order.tileOf(work, begin), step.turn,
+                  [&] { addByAtomics(sums, first, real); });
   }
   using tile::Axis;
   tile::Layout permuted =
@@ -83,9 +119,9 @@ void QuerySums::add(const Val &sums, const Work &work, const Step &step) {
           .getLayout();
   permuted.threads[0] = {2, Axis::Col, 16};
   permuted.threads.insert(permuted.threads.begin(), {2, Axis::Col, 2});
-  const int blocks = std::exchange(permuted.values.back(), {4, Axis::Col, 4}).size / 4;
+  const int blocks = std::exchange(permuted.values[2], {4, Axis::Col, 4}).size / 4;
   if (blocks > 1)
-    permuted.values.push_back({blocks, Axis::Col, 32});
+    permuted.values.insert(permuted.values.begin() + 3, {blocks, Axis::Col, 32});
   const auto put = [&](const Val &rows) {
     tiles->seek(step.index * (plan.depth / cols));
     for (int part = 0; part < plan.depth / cols; ++part) {

@@ -13,8 +13,8 @@ class QuerySums {
 public:
   QuerySums(KernelBuilder &k, const Plan &plan, const StripOrder &order);
 
-  /// Where the sums have the four columns from `col`, which is a multiple of 4.
-  static Val placeOf(const Plan &plan, const Val &col);
+  /// The sums of a row's eight columns from `col`, which is a multiple of 8.
+  static Vals read(KernelBuilder &k, const Plan &plan, const Val &row, const Val &col);
 
   /// The producer says which tile each `add` will be, and then that there are no more.
   void announce(const Work &work, const Step &step);
@@ -24,6 +24,9 @@ public:
   void write(int writer);
 
 private:
+  /// Where the sums have the four columns from `col`, which is a multiple of 4.
+  static Val placeOf(const Plan &plan, const Val &col);
+  void addByAtomics(const Val &sums, const Val &firstRow, const Val &real) const;
   /// Each half of the columns has sums of its own, which follow one another as more heads would.
   Val sliceOf(const Work &work) const;
   void inTurn(const Val &slice, const Val &tile, const Val &turn, Emitter::Body body) const;

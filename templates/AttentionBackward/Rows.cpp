@@ -112,14 +112,8 @@ void roundQueries(KernelBuilder &k, const Plan &plan, const Team &team, const Va
   const Val poison = deltaOf(k, plan, row.u64()) * 0.0;
   team.forEachRun(plan.dQ.cols, [&](const Val &col) {
     const Val half = plan.halves > 1 ? col / plan.depth : k.i32(0);
-    const Val sums = k.wideArgument(plan.querySums) +
-                     (row + half * k.intArgument(rowsOf(plan.dQ))).u64() * (4 * plan.depth);
-    Vals vectors;
-    for (const int offset : {0, run / 2})
-      vectors.append(fetchVectors(
-          k, sums + (QuerySums::placeOf(plan, col - half * plan.depth + offset) * 4).u64(),
-          k.getF32Type(), run / 2));
-    Vals values = toFloats(vectors);
+    Vals values = QuerySums::read(k, plan, row + half * k.intArgument(rowsOf(plan.dQ)),
+                                  col - half * plan.depth);
     for (Val &value : values)
       value = fma(value, scale, poison);
     writeFloats(k, team.in(plan.dQ, col), plan.dQ.element, values);

@@ -23,7 +23,7 @@ struct Schedule : TileSchedule {
   int threads(const Target &target) const {
     return allConsumers(target) +
            static_cast<int>(llvm::alignTo(loaders + (writers + 2 * diagonals) * target.lanes,
-                                          target.groupThreads));
+                                          registers > 0 ? registerTeam : target.groupThreads));
   }
   /// How many groups share a row of dQ.
   int acrossQueries(const Target &target) const {

@@ -15,6 +15,13 @@ tile::Layout nvidiaAccumulator(int rows, int cols) {
           .values = {{2, Axis::Col, 1}, {2, Axis::Row, 8}, {cols / 8, Axis::Col, 8}}};
 }
 
+/// Each warp has 16 rows of the upper half, and the same of the lower.
+tile::Layout tallAccumulator(int rows, int cols) {
+  tile::Layout layout = nvidiaAccumulator(rows / 2, cols);
+  layout.values.push_back({2, tile::Axis::Row, rows / 2});
+  return layout;
+}
+
 /// The transposes of one warpgroup's accumulators, side by side.
 tile::Layout hopperSwappedAccumulator(int rows, int cols) {
   using tile::Axis;
@@ -46,6 +53,7 @@ constexpr Target withWarpMatmul(std::string_view name, int cacheMiB) {
           .halfMatmul = true,
           .fp8Matmul = chip.leastCapability >= 89,
           .roles = true,
+          .movesRegisters = chip.movesRegisters(),
           .tma = chip.leastCapability >= 90,
           .rowAlignment = 16,
           .accumulator = nvidiaAccumulator};
@@ -55,8 +63,25 @@ constexpr Target hopper() {
   Target target = withWarpMatmul("sm_90a", 32);
   target.groupThreads = 128;
   target.groupRows = 64;
-  target.asyncMatmul = target.movesRegisters = true;
+  target.asyncMatmul = true;
   target.swappedAccumulator = hopperSwappedAccumulator;
+  return target;
+}
+
+constexpr std::array byWarp = {withWarpMatmul("sm_100", 64), withWarpMatmul("sm_120", 24),
+                               withWarpMatmul("sm_89", 16),  withWarpMatmul("a100", 24),
+                               withWarpMatmul("sm_86", 4),   withWarpMatmul("sm_80", 16)};
+
+constexpr std::array byTallWarp = [] {
+  std::array targets = byWarp;
+  for (Target &target : targets)
+    target.groupRows *= 2, target.accumulator = tallAccumulator;
+  return targets;
+}();
+
+constexpr Target withTall(size_t index) {
+  Target target = byWarp.at(index);
+  target.tall = &byTallWarp.at(index);
   return target;
 }
 
@@ -66,12 +91,12 @@ std::span<const Target> allTargets() {
   static constexpr std::array<Target, 9> targets = {{
       {.name = "cpu", .synchronous = true, .sharedBytes = 1 << 22},
       hopper(),
-      withWarpMatmul("sm_100", 64),
-      withWarpMatmul("sm_120", 24),
-      withWarpMatmul("sm_89", 16),
-      withWarpMatmul("a100", 24),
-      withWarpMatmul("sm_86", 4),
-      withWarpMatmul("sm_80", 16),
+      withTall(0),
+      withTall(1),
+      withTall(2),
+      withTall(3),
+      withTall(4),
+      withTall(5),
       // Each of a card's dies has an L2 cache of its own.
       {.name = "gfx942",
        .lanes = 64,

@@ -10,6 +10,9 @@ namespace tile {
 struct Layout;
 } // namespace tile
 
+/// Registers move between whole sets of so many threads.
+constexpr int registerTeam = 128;
+
 struct Target {
   std::string_view name;
   /// Threads that run in step; 1 where a block is one thread, which vectorises tiles itself.
@@ -44,6 +47,12 @@ struct Target {
   /// The same where one group computes the result's transpose, so that `groupRows` is the grain of
   /// the columns and the rows may be as few as 8. Null where that is not lowered.
   tile::Layout (*swappedAccumulator)(int rows, int cols) = nullptr;
+  /// The same target with twice the rows in each group, which so reads a matmul's right operand
+  /// half as often. Null where that is not lowered.
+  const Target *tall = nullptr;
+
+  /// Whether its matmul is NVIDIA's `mma.sync`.
+  constexpr bool multipliesByWarp() const { return roles && !asyncMatmul; }
 };
 
 std::span<const Target> allTargets();

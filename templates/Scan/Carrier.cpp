@@ -80,11 +80,14 @@ ScanFeed::Turn Carrier::turnOf(const Chunk &of, const Val &slice) const {
   ScanFeed::Turn turn(inputs.size() + columns.size());
   for (const auto &[input, index] : inputs) {
     turn[index] = sourceOf(input, of, slice);
-    if (silent && (input == Input::Values || input == Input::DOut))
-      turn[index]->row = [row = turn[index]->row, real = slice < scan.valueSlices()](Val at) {
+    if (silent && (input == Input::Values || input == Input::DOut)) {
+      const Val real = slice < scan.valueSlices();
+      turn[index]->allValid = turn[index]->allValid & real;
+      turn[index]->row = [row = turn[index]->row, real](Val at) {
         const Access access = row(at);
         return Access{access.address, access.valid & real};
       };
+    }
   }
   for (const auto &[which, index] : columns)
     turn[index] = of.block(Part::Columns, k.i32(static_cast<int>(which)), 1, k.i32(0), chunkSize);
@@ -171,10 +174,12 @@ Val Carrier::forward(const Val &state, const Val &slice) {
   if (scan.backward && !silent)
     squareWriter->store(updates, chunk->channels(Part::Updates, slice));
 
-  const Val added = narrow(times(updates, factor(Column::KeyNorm, Column::ToEnd)));
+  const auto toEnd = [&] { return narrow(times(updates, factor(Column::KeyNorm, Column::ToEnd))); };
+  Val added = kept.exists() ? toEnd() : Val();
   if (needsY)
     y = k.matmul(narrow(updates), transposed(scores), y);
   if (!kept.exists()) {
+    added = toEnd();
     if (hasOutput)
       finishOutput(y, slice);
     return k.matmul(added, buffer(Input::KeysOut), decayed(state));

@@ -25,9 +25,16 @@ Vals ScanFeed::current() const {
 }
 
 void ScanFeed::fill(const Turn &turn, const Vals &into) const {
-  for (const auto &[source, buffer] : llvm::zip_first(turn, into))
-    if (source)
-      source->gather(k, buffer);
+  for (const auto &[source, buffer] : llvm::zip_first(turn, into)) {
+    if (!source)
+      continue;
+    // TMA fills whole panels, and would bring the next sequence's tokens after a chunk's last.
+    const bool suitsTma = k.target.tma && source->tmaLoad && source->cols % chunkSize == 0 &&
+                          tile::shapeOf(buffer.type()) == tile::Coord{chunkSize, source->cols};
+    k.when(
+        suitsTma ? source->allValid : k.flag(false), [&] { source->tmaLoad(*ring, buffer); },
+        [&] { source->gather(k, buffer); });
+  }
 }
 
 void ScanFeed::send(const Turn &turn) {

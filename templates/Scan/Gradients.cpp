@@ -114,6 +114,12 @@ private:
     Var dDecay;                   ///< S·dS, summed along one axis.
   };
 
+  /// With `mma.sync`, ptxas would start the next matmul's loads so early that it spills.
+  void keepLoadsApart() const {
+    if (k.target.multipliesByWarp())
+      k.sync();
+  }
+
   Val sumFromHereOn(const Val &terms) const {
     return k.scan(tile::Reduction::Sum, terms, tile::Along::Cols, /*reverse=*/true);
   }
@@ -220,7 +226,9 @@ private:
       dSteps = minus(dSteps, ofSteps);
       ending = minus(ending, times(ofSteps, steps));
       dKeys = product(dOverlaps, keys, minus(dKeys, times(dKnown, steps)));
+      keepLoadsApart();
       dKeys = product(transposed(dOverlaps), keys, dKeys);
+      keepLoadsApart();
     }
     keep(Part::DKeys, "d_k", c, product(transposed(dScores), queries, dKeys));
   }
@@ -306,7 +314,7 @@ private:
 void buildChunkGradients(ModuleOp variant, const Scan &scan, const ScanSchedule &schedule) {
   // On Hopper, a block that has a core to itself stays, so that its loads run on into the next
   // chunk.
-  const bool stays = scan.target.movesRegisters && schedule.gradientResidents == 1;
+  const bool stays = scan.target.asyncMatmul && schedule.gradientResidents == 1;
   KernelBuilder k(variant, "scan_gradients", scan.target, ScanFeed::threads(scan.target),
                   stays ? "min(" + scan.records + ", cores)" : scan.records);
   ScanFeed feed(k, schedule.gradientStages);

@@ -1,6 +1,8 @@
 #include "templates/Scan/Scan.h"
 
+#include "templates/Kit/Ir/Ring.h"
 #include "templates/Kit/Planning/Planner.h"
+#include "templates/Kit/Signature/Signature.h"
 
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "llvm/Support/FormatVariadic.h"
@@ -59,7 +61,7 @@ void Scan::layOut() {
   records = slots + " * " + heads;
 
   const auto add = [&](Part part, bool wanted, int height, int cols, Type element) {
-    parts[static_cast<size_t>(part)] = {recordBytes, cols, element};
+    parts[static_cast<size_t>(part)] = {recordBytes, height, cols, element};
     if (wanted)
       recordBytes += static_cast<int>(llvm::alignTo(height * cols * tile::bytesOf(element), 128));
   };
@@ -116,29 +118,36 @@ Chunk::Chunk(KernelBuilder &k, const Scan &scan, const ScanRow &row, const Val &
              const Val &head)
     : k(k), scan(scan), row(row), head(head), first(index * chunkSize),
       count(min(row.length - first, chunkSize)),
-      record(k.wideArgument("workspace") +
-             ((row.firstSlot + index) * k.intArgument(scan.heads) + head).u64() *
-                 scan.recordBytes) {}
+      number((row.firstSlot + index) * k.intArgument(scan.heads) + head),
+      record(k.wideArgument("workspace") + number.u64() * scan.recordBytes) {}
 
 Val Chunk::address(const RowTensor &tensor, const Val &ofHead, const Val &token) const {
   return tensor.address(k, row.batch, ofHead, row.start + first + min(token, count - 1));
 }
 
-RowSource Chunk::tokens(const std::string &name, Type element, const Val &firstCol,
-                        int cols) const {
+RowSource Chunk::tokens(const std::string &name, Type element, const Val &firstCol, int cols,
+                        int allCols) const {
+  const Val firstToken = row.start + first;
+  RowTensor tensor = scan.tensor(name, element, cols);
   const Val start =
-      scan.tensor(name, element, cols).address(k, row.batch, head, row.start + first) +
-      (firstCol * tile::bytesOf(element)).u64();
+      tensor.address(k, row.batch, head, firstToken) + (firstCol * tile::bytesOf(element)).u64();
+  tensor.firstCol = firstCol, tensor.allCols = allCols;
   const Val stride = k.wideArgument(llvm::formatv("{0}.stride[1] * {0}.bytes", name));
-  return {element, cols, [start, stride, count = count](Val token) {
+  return {element, cols,
+          [start, stride, count = count](Val token) {
             return Access{rowAddress(start, token, stride), token < count};
-          }};
+          },
+          [&k = k, tensor, batch = row.batch, head = head, firstToken](const Ring &ring,
+                                                                       const Val &buffer) {
+            tensor.tmaLoad(k, ring, buffer, batch, head, firstToken);
+          },
+          count == chunkSize};
 }
 
 RowSource Chunk::grouped(const std::string &name, const Val &firstCol, int cols) const {
   Chunk shared = *this;
   shared.head = scan.keyHead(k, head);
-  return shared.tokens(name, scan.dtype, firstCol, cols);
+  return shared.tokens(name, scan.dtype, firstCol, cols, scan.keyDim);
 }
 
 Val Chunk::address(Part part, const Val &index, const Val &col) const {
@@ -151,10 +160,22 @@ RowSource Chunk::block(Part part, const Val &firstRow, int rows, const Val &firs
                        int cols) const {
   const Scan::Matrix &matrix = scan.parts[static_cast<size_t>(part)];
   const int stride = matrix.cols * tile::bytesOf(matrix.element);
-  return {matrix.element, cols, [start = address(part, firstRow, firstCol), stride, rows](Val at) {
-            return Access{rowAddress(start, at, stride),
-                          rows == chunkSize ? at.emitter().flag(true) : at < rows};
-          }};
+  RowSource source{matrix.element, cols,
+                   [start = address(part, firstRow, firstCol), stride, rows](Val at) {
+                     return Access{rowAddress(start, at, stride),
+                                   rows == chunkSize ? at.emitter().flag(true) : at < rows};
+                   }};
+  source.allValid = k.flag(rows == chunkSize);
+  source.tmaLoad = [=, &k = k, &scan = scan, number = number](const Ring &ring, const Val &buffer) {
+    const Val map = k.tensorMap(
+        {.dtype = dtypeOf(matrix.element),
+         .address = "workspace + " + std::to_string(matrix.offset),
+         .sizes = {std::to_string(matrix.cols), std::to_string(matrix.rows), scan.records},
+         .byteStrides = {std::to_string(stride), std::to_string(scan.recordBytes)},
+         .box = {std::to_string(chunkSize), std::to_string(chunkSize), "1"}});
+    ring.tmaLoad(map, {firstCol, firstRow, number}, buffer, k.i32(chunkSize), 0);
+  };
+  return source;
 }
 
 RowSource Chunk::whole(Part part) const {

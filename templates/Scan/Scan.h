@@ -23,6 +23,9 @@ struct RowSource {
   mlir::Type element;
   int cols;
   std::function<Access(Val)> row;
+  /// Has TMA bring a chunk's count of rows, which it may where `allValid` holds. It is optional.
+  std::function<void(const Ring &, const Val &buffer)> tmaLoad = {};
+  Val allValid = {};
 
   /// The buffer's other columns, and the rows that are not valid, become zeros.
   void gather(KernelBuilder &k, const Val &buffer) const;
@@ -115,7 +118,7 @@ public:
 private:
   friend struct Chunk;
   struct Matrix {
-    int offset = 0, cols = 0;
+    int offset = 0, rows = 0, cols = 0;
     mlir::Type element;
   };
 
@@ -133,13 +136,14 @@ struct Chunk {
   /// Of a token's first element. Past the chunk's end, it is the last token's.
   Val address(const RowTensor &tensor, const Val &head, const Val &token) const;
 
-  /// `cols` columns, from `firstCol` on, of a tensor with a row for each value head.
-  RowSource tokens(const std::string &name, mlir::Type element, const Val &firstCol,
-                   int cols) const;
+  /// `cols` columns, from `firstCol` on, of a tensor with a row for each value head. TMA needs to
+  /// know `allCols`.
+  RowSource tokens(const std::string &name, mlir::Type element, const Val &firstCol, int cols,
+                   int allCols = 0) const;
   /// The same for `q` or `k`.
   RowSource grouped(const std::string &name, const Val &firstCol, int cols) const;
   RowSource valueSlice(const std::string &name, const Val &slice) const {
-    return tokens(name, scan.dtype, slice * scan.valueWidth, scan.valueWidth);
+    return tokens(name, scan.dtype, slice * scan.valueWidth, scan.valueWidth, scan.valueDim);
   }
 
   Val address(Part part, const Val &index, const Val &col) const;
@@ -160,8 +164,8 @@ struct Chunk {
   const Scan &scan;
   ScanRow row;
   Val head;
-  Val first, count; ///< Of its tokens in the sequence.
-  Val record;
+  Val first, count;   ///< Of its tokens in the sequence.
+  Val number, record; ///< Its record's place among all, and address.
 };
 
 /// A slice of the output's gradient: as it was given, or once it is back through the output mod.

@@ -31,13 +31,13 @@ LogicalResult addChunks(Scheduler &scheduler, const Scan &scan) {
     return failure();
   // Two blocks on a core hide each other's waits, if their states leave them the registers.
   std::vector<ScanSchedule> list;
-  if (target.movesRegisters && scan.depth <= 2 * chunkSize)
+  if (target.asyncMatmul && scan.depth <= 2 * chunkSize)
     list.push_back({{"chunks"}, 2, 2});
   for (int stages = target.roles ? 3 : 1; stages > 0; --stages)
     list.push_back({{"chunks"}, stages});
   for (ScanSchedule &candidate : list) {
     candidate.preparers = scan.normalises ? 3 : 4; // As many as then spill nothing.
-    if (target.movesRegisters) {
+    if (target.asyncMatmul) {
       candidate.gradientResidents = scan.byChannel ? 1 : 2;
       candidate.gradientStages = scan.byChannel ? 5 : 3;
     } else if (target.roles) {

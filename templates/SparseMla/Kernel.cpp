@@ -129,7 +129,8 @@ public:
       return
           [&, step] { forEachPiece([&](const Piece &piece) { (this->*step)(piece, streams); }); };
     };
-    const int moves = k.target.movesRegisters, scoring = schedule.cols < 64 ? 96 : 112;
+    const int moves = k.target.movesRegisters && group == registerTeam,
+              scoring = schedule.cols < 64 ? 96 : 112;
     k.roles({{2 * group, 160 * moves, role(&MlaKernel::sum)},
              {group, scoring * moves, role(&MlaKernel::score)},
              {loaders, (192 - scoring) * moves, role(&MlaKernel::load)}});

@@ -63,7 +63,7 @@ LogicalResult lw::SparseMlaOp::schedule(Scheduler &scheduler) {
     list = {{{"mla"}, 64}};
   else if (!target.roles)
     list = {{{"mla"}, 32, 1, 1, 0, 32}, {{"mla"}, 16, 1, 1, 0, 32}};
-  else if (!target.movesRegisters) // A larger block would leave the sums too few registers.
+  else if (!target.asyncMatmul) // A larger block would leave the sums too few registers.
     list = {getHeadDim() >= 512 ? MlaSchedule{{"mla"}, 16, 6, 2, 0, 32}
                                 : MlaSchedule{{"mla"}, 32, 3, 2, 0, 32},
             {{"mla"}, 16, 3, 2, 0, 32},

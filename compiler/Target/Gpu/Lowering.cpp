@@ -25,13 +25,18 @@ Val GpuLowering::beyond(const tile::Swizzle &buffer, const Val &first, int rows,
   return (first ^ inPanel) + buffer.offset(rows, bytes - inPanel);
 }
 
+const Target &GpuLowering::heldAs(const tile::Layout &layout) const {
+  return target.tall && layout.valuesAlong(tile::Axis::Row) == 4 ? *target.tall : target;
+}
+
 int GpuLowering::groupsAcross(const tile::Layout &layout, bool operand) const {
   const auto [rows, cols] = layout.shape();
-  const int across = layout.threadCount() / target.groupThreads * target.groupRows / rows;
-  if (across == 0 || rows % target.groupRows != 0)
+  const Target &held = heldAs(layout);
+  const int across = layout.threadCount() / held.groupThreads * held.groupRows / rows;
+  if (across == 0 || rows % held.groupRows != 0)
     return 0;
   const int width = operand ? cols : cols / across;
-  return layout == target.accumulator(rows, width).beside(across, operand ? 0 : width) ? across : 0;
+  return layout == held.accumulator(rows, width).beside(across, operand ? 0 : width) ? across : 0;
 }
 
 bool GpuLowering::storesWholeRuns(tile::StoreOp op) const {
@@ -40,7 +45,7 @@ bool GpuLowering::storesWholeRuns(tile::StoreOp op) const {
   if (op.getAdd() || op.scatters())
     return false;
   if (cols == 1)
-    return op.getElement().isF32() && layout == target.accumulator(rows, cols).perRow();
+    return op.getElement().isF32() && layout == heldAs(layout).accumulator(rows, cols).perRow();
   const int across = groupsAcross(layout);
   return across == 1 ? op.getCols() % 8 == 0 : across > 1 && std::cmp_equal(op.getCols(), cols);
 }

@@ -52,6 +52,12 @@ protected:
   llvm::StringRef refusalOf(mlir::Operation &op) override;
   /// The address of the shared memory that `op` takes.
   Val reserve(mlir::Operation *op);
+  /// The target, or its tall form if a thread has as many rows of `layout` as it does there.
+  const Target &heldAs(const tile::Layout &layout) const;
+  /// The parts, one above another, in each of which a group has its usual rows.
+  int bandsOf(const tile::Layout &layout) const {
+    return heldAs(layout).groupRows / target.groupRows;
+  }
   /// How many matmul groups share each row, if a matmul leaves its result in `layout`, or with
   /// `operand` takes its left operand so. Otherwise 0.
   int groupsAcross(const tile::Layout &layout, bool operand = false) const;

@@ -60,6 +60,8 @@ void GpuLowering::storeEach(tile::StoreOp op) {
 /// Additions to one address queue up in the cache. A line of sums often has a whole warp's there.
 void GpuLowering::addEach(tile::StoreOp op, int widest, Write add) {
   const tile::Layout &layout = layoutOf(op.getInput());
+  if (op.getDense())
+    return forEachRun(op, 1, /*everyLane=*/false, add);
   if (!op.scatters())
     return forEachRun(
         op, std::gcd(widest, std::gcd<int, int>(layout.runAlong(tile::Axis::Col), op.getCols())),

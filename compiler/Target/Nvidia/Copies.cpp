@@ -36,7 +36,7 @@ Val NvidiaLowering::matrixOffset(const tile::Layout &layout, bool transposed,
                                  const Val &col) const {
   const auto [height, width] = layout.shape();
   const Swizzle buffer{height, 2 * width};
-  const int down = (transposed ? width : height) / 16;
+  const int down = (transposed ? width : height / bandsOf(layout)) / 16;
   const Val lane = thread % lanes;
   const Val firstRow = (down * lanes == layout.threadCount() ? warp : warp % down) * 16;
   return transposed ? buffer.offset(lane / 16 * 8 + lane % 8 + col, (firstRow + (lane & 8)) * 2)
@@ -49,7 +49,8 @@ Vals NvidiaLowering::readTile(const Val &base, const tile::Layout &layout, Type 
   const bool transposed = layout.runAlong(tile::Axis::Row) > 1;
   const tile::Layout operand = transposed ? layout.transposed() : layout;
   const int cols = operand.shape().col;
-  if (tile::bytesOf(element) != 2 || groupsAcross(operand, /*operand=*/true) == 0 || cols % 16 != 0)
+  if (tile::bytesOf(element) != 2 || groupsAcross(operand, /*operand=*/true) == 0 ||
+      cols % 16 != 0 || bandsOf(operand) > 1)
     return GpuLowering::readTile(base, layout, element);
 
   Vals values;
@@ -68,19 +69,23 @@ void NvidiaLowering::writeTile(const Val &base, const tile::Layout &layout, int 
   const bool transposed = layout.runAlong(tile::Axis::Row) > 1;
   const tile::Layout result = transposed ? layout.transposed() : layout;
   const auto [rows, cols] = result.shape();
-  const int across = groupsAcross(result);
-  if (!isSm90OrLater(target) || bytes != 2 || across == 0 || cols % (16 * across) != 0)
+  const int across = groupsAcross(result), bands = bandsOf(result);
+  if (!isSm90OrLater(target) || bytes != 2 || across == 0 || cols % (16 * across) != 0 ||
+      (transposed && bands > 1))
     return GpuLowering::writeTile(base, layout, bytes, parts);
 
   const Vals words = parts[0].type().isInteger(32) ? parts : join(parts, e.getI32Type());
-  const Val firstCol = across == 1 ? e.i32(0) : warp / (rows / 16) * (cols / across);
+  const Val firstCol = across == 1 ? e.i32(0) : warp / (rows / bands / 16) * (cols / across);
   const Val first = base + matrixOffset(layout, transposed, firstCol);
   for (int col = 0; col < cols / across; col += 16) {
     // What follows from the first address takes no register of its own in a loop.
     const Val address = transposed || across > 1
                             ? base + matrixOffset(layout, transposed, firstCol + col)
                             : beyond({rows, 2 * cols}, first, 0, 2 * col);
-    e.make<ptx::StMatrixOp>(address, valuesOf(ArrayRef(words).slice(col / 4, 4)), transposed);
+    for (int band = 0; band < bands; ++band)
+      e.make<ptx::StMatrixOp>(address + band * rows / bands * Swizzle::panelBytes,
+                              valuesOf(ArrayRef(words).slice((band * cols / across + col) / 4, 4)),
+                              transposed);
   }
 }
 

@@ -21,7 +21,7 @@ Val widenByUnit(const Val &pair, Type half) {
   auto wide = [&](const Val &bits) {
     return bits.to(e.getI16Type()).as(e.getF16Type()).f32().as(e.getI32Type());
   };
-  return e.fold<ptx::PermuteOp>(wide(halves), wide(halves >> 16), 0x7632);
+  return e.fold<ptx::PermuteOp>(wide(halves), wide(halves >> 16), e.i32(0x7632));
 }
 
 /// Moves the fields into place and multiplies by the difference of the biases, which is right for
@@ -39,7 +39,7 @@ Val widenByBits(const Val &word, int pair, Type half) {
   auto times = [&](const Val &x, uint32_t factor) {
     return e.fold<ptx::FmaPairsOp>(half, x, inBothHalves(e, factor), inBothHalves(e, 0x8000));
   };
-  const Val signExtended = e.fold<ptx::PermuteOp>(word, word, pair == 0 ? 0x9180 : 0xb3a2);
+  const Val signExtended = e.fold<ptx::PermuteOp>(word, word, e.i32(pair == 0 ? 0x9180 : 0xb3a2));
   const Val value =
       times((signExtended << format.shift) & inBothHalves(e, format.fields), format.rebias);
   return e.fold<ptx::FmaPairsOp>(half, times(value, format.probe), e.i32(0), value);

@@ -35,12 +35,14 @@ void NvidiaLowering::lower(tile::ConvertOp op) {
 /// columns 2g and 2g + 1 of just the rows that it holds in an accumulator, and `prmt` parts the
 /// two.
 void NvidiaLowering::lower(tile::TransposeCopyOp op) {
-  constexpr int blockRows = 32, blockCols = 16, inFlight = 4;
+  constexpr int blockRows = 32, blockCols = 16;
+  const int inFlight = registers > 0 && registers < 40 ? 2 : 4;
   const tile::Swizzle from = swizzleOf(op.getFrom()), to = swizzleOf(op.getTo());
   const Val lane = thread % lanes, firstRow = warp * blockRows;
   const Val source = scalar(op.getFrom()) + from.offset(firstRow + lane, e.i32(0));
   // Quads 4 to 7 store their odd column first, so that eight rows fall in different banks.
-  const Val oddFirst = lane >= lanes / 2;
+  constexpr int evenBytes = 0x6420, evenOrOdd = 0x1111;
+  const Val firstBytes = lane / (lanes / 2) * evenOrOdd ^ evenBytes;
   const auto placeOf = [&](const Val &quad, const Val &matrix, const Val &byte) {
     return scalar(op.getTo()) + to.offset(2 * quad + ((quad >> 2 ^ matrix) & 1),
                                           firstRow + (matrix >> 1) * blockCols + byte);
@@ -54,11 +56,9 @@ void NvidiaLowering::lower(tile::TransposeCopyOp op) {
 
   const auto write = [&](ValueRange read, int row, int col) {
     Vals words;
-    for (const int half : {0, 2}) {
-      const Val even = e.fold<ptx::PermuteOp>(read[half], read[half + 1], 0x6420);
-      const Val odd = e.fold<ptx::PermuteOp>(read[half], read[half + 1], 0x7531);
-      words.append({select(oddFirst, odd, even), select(oddFirst, even, odd)});
-    }
+    for (const int half : {0, 2})
+      for (const Val &selector : {firstBytes, firstBytes ^ evenOrOdd})
+        words.push_back(e.fold<ptx::PermuteOp>(read[half], read[half + 1], selector));
     if (places.size() == 1)
       e.make<ptx::StMatrixOp>(beyond(to, places[0], col, row), valuesOf(words), false);
     else
@@ -69,7 +69,8 @@ void NvidiaLowering::lower(tile::TransposeCopyOp op) {
     e.when(row + threads <= from.rows ? e.flag(true) : firstRow < from.rows - row, [&] {
       for (int first = 0; first < to.rows; first += inFlight * blockCols) {
         SmallVector<std::pair<int, ptx::LdMatrixOp>> loads;
-        for (int col = first; col < to.rows && loads.size() < inFlight; col += blockCols)
+        for (int col = first; col < to.rows && std::cmp_less(loads.size(), inFlight);
+             col += blockCols)
           loads.emplace_back(col, e.make<ptx::LdMatrixOp>(SmallVector<Type>(4, e.getI32Type()),
                                                           beyond(from, source, row, col), true));
         for (auto [col, read] : loads)

@@ -146,7 +146,8 @@ Vals NvidiaLowering::multiplyByWarp(tile::MatmulOp op) {
   const Val row = lane % 16;
   const Val byte = lane / 16 * 16;
   const auto [rows, cols] = tile::shapeOf(op.getType());
-  const int down = rows / 16, across = groupsAcross(layoutOf(op)), width = cols / across;
+  const int bands = bandsOf(layoutOf(op)), down = rows / bands / 16;
+  const int across = groupsAcross(layoutOf(op)), width = cols / across;
   const bool lhsTransposed = op.getLhsTransposed();
   std::optional<BlockReader> lhs;
   Vals held;
@@ -168,18 +169,22 @@ Vals NvidiaLowering::multiplyByWarp(tile::MatmulOp op) {
   Vals sums = op.getAcc() ? partsOf(op.getAcc()) : Vals(layoutOf(op).valueCount(), e.f32(0));
   const SmallVector<Type> fourFloats(4, e.getF32Type());
   for (int at = 0; at < placesOf(op); at += stepDepth) {
-    const SmallVector<Value> left =
-        lhs ? valuesOf(lhsTransposed ? lhs->read(at, 0, true) : lhs->read(0, at, false))
-            : valuesOf(ArrayRef(held).slice(at / 4, 4));
+    SmallVector<SmallVector<Value>> lefts;
+    for (int first = 0; first < rows; first += rows / bands)
+      lefts.push_back(
+          lhs ? valuesOf(lhsTransposed ? lhs->read(at, first, true) : lhs->read(first, at, false))
+              : valuesOf(ArrayRef(held).slice(lefts.size() * held.size() / bands + at / 4, 4)));
     Vals right;
     for (int col = 0; col < width; col += 8) {
       if (col % 16 == 0)
         right = rowsAreDepth ? rhs.read(at, col, true) : rhs.read(col, at, false);
-      const MutableArrayRef<Val> block = MutableArrayRef(sums).slice(col / 2, 4);
-      auto step =
-          e.make<ptx::MmaOp>(fourFloats, op.getRhs().getType().getElement(), left,
-                             valuesOf(ArrayRef(right).slice(col % 16 / 4, 2)), valuesOf(block));
-      llvm::copy(e.wrapAll(step.getResults()), block.begin());
+      for (auto [band, left] : llvm::enumerate(lefts)) {
+        const MutableArrayRef<Val> block = MutableArrayRef(sums).slice((band * width + col) / 2, 4);
+        auto step =
+            e.make<ptx::MmaOp>(fourFloats, op.getRhs().getType().getElement(), left,
+                               valuesOf(ArrayRef(right).slice(col % 16 / 4, 2)), valuesOf(block));
+        llvm::copy(e.wrapAll(step.getResults()), block.begin());
+      }
     }
   }
   return sums;

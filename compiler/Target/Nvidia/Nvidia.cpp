@@ -101,7 +101,8 @@ public:
   std::string assembly(llvm::Module &module, llvm::TargetMachine &machine) const override {
     std::string ptx = Backend::assembly(module, machine);
     const std::string least = ".version 8.0";
-    return ptx.replace(ptx.find(least), least.size(), std::string(".version ") + versionOf(ptx));
+    ptx.replace(ptx.find(least), least.size(), std::string(".version ") + versionOf(ptx));
+    return retargeted(std::move(ptx), chip.cubin);
   }
 
   void assemble(llvm::Module &module, llvm::TargetMachine &machine, Kernel &kernel) const override {

@@ -199,9 +199,7 @@ std::string textOf(Operation *op) {
       .Case([](FmaPairsOp fma) {
         return formatv("fma.rn.{0}x2 $0, $1, $2, $3;", nameOfHalf(fma.getElement()));
       })
-      .Case([](PermuteOp permute) {
-        return formatv("prmt.b32 $0, $1, $2, {0:x};", permute.getSelector());
-      })
+      .Case([](PermuteOp) { return "prmt.b32 $0, $1, $2, $3;"; })
       .Case([](MmaOp product) {
         return formatv("mma.sync.aligned.m16n8{0}.f32 {1}, {2}, {3}, {4};",
                        productSuffix(product.getElement(), ".row.col"), list(0, 4), list(4, 4),

@@ -160,12 +160,13 @@ void NvidiaLowering::branchByWarp(const Val &warp, size_t count, function_ref<in
   from(0);
 }
 
-/// Registers move between whole matmul groups, whose spare warps only give theirs up. ptxas honours
+/// Registers move between whole warpgroups, whose spare warps only give theirs up. ptxas honours
 /// setmaxnreg only where the groups are the branches of one if-else chain.
 void NvidiaLowering::lower(tile::RolesOp op) {
   const Val blockThread = thread;
   const Val blockWarp = warp;
-  const int groupThreads = target.groupThreads;
+  const bool moves = target.movesRegisters && op.getRegisters()[0] > 0;
+  const int groupThreads = moves ? registerTeam : target.groupThreads;
   const int pingPongBarriers = target.asyncMatmul ? threads / groupThreads : 0;
   fenceForMatmul();
   syncThreads();
@@ -194,7 +195,7 @@ void NvidiaLowering::lower(tile::RolesOp op) {
     lowerBlock(op.getRoles()[seat.role].front());
   };
   auto lowerTeam = [&](ArrayRef<Seat> team) {
-    registers = target.movesRegisters ? op.getRegisters()[team[0].role] : 0;
+    registers = moves ? op.getRegisters()[team[0].role] : 0;
     if (registers > 0)
       e.make<ptx::SetMaxNRegOp>(registers, registers > launchRegisters);
     branchByWarp(

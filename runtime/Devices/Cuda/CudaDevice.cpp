@@ -36,7 +36,7 @@ public:
 
   [[nodiscard]] std::string target() const override {
     for (const CudaTarget &candidate : cudaTargets)
-      if ((chosen.empty() ? candidate.isDefault : chosen == candidate.name) && runs(candidate.name))
+      if ((chosen.empty() || chosen == candidate.name) && runs(candidate.name))
         return std::string(candidate.name);
     const CudaTarget &wanted = chosen.empty() ? cudaTargets.back() : *findCudaTarget(chosen);
     const std::string card = describe(id()) + " (" + name() + ")";
@@ -76,7 +76,7 @@ private:
   }
 
   std::shared_ptr<Module> loadModule(const Kernel &kernel) override {
-    return loadKernel(*this, kernel);
+    return loadKernel(*this, capability(), kernel);
   }
 
   [[nodiscard]] int attribute(int which) const {

@@ -12,7 +12,7 @@ Device &cudaDevice(int index, std::string_view target);
 namespace cuda {
 
 /// The card is current. Where the driver refuses a cubin, it gets the kernel's PTX.
-std::shared_ptr<Module> loadKernel(GpuDevice &device, const Kernel &kernel);
+std::shared_ptr<Module> loadKernel(GpuDevice &device, int capability, const Kernel &kernel);
 
 } // namespace cuda
 } // namespace lanewise

@@ -1,3 +1,4 @@
+#include "runtime/Artifact/CudaTarget.h"
 #include "runtime/Devices/Cuda/CudaDevice.h"
 #include "runtime/Devices/Cuda/MapEncoder.h"
 #include "runtime/Error.h"
@@ -7,17 +8,21 @@ namespace {
 
 class CudaKernel final : public Module {
 public:
-  CudaKernel(GpuDevice &device, const Kernel &kernel)
+  CudaKernel(GpuDevice &device, int capability, const Kernel &kernel)
       : Module(device.modules), device(device), threads(kernel.threads),
         sharedBytes(kernel.sharedBytes) {
     for (const KernelArg &arg : kernel.args) {
       const auto *map = std::get_if<TensorMap>(&arg);
       encoders.push_back(map ? std::make_unique<MapEncoder>(*map) : nullptr);
     }
-    // A cubin may be for an earlier card, or from a ptxas that is newer than the driver.
-    std::string refusal = tryToLoad(kernel.code, kernel.name);
+    const auto tryPtx = [&](const std::string &ptx) {
+      return tryToLoad(retargeted(ptx, "sm_" + std::to_string(capability) + "a"), kernel.name);
+    };
+    // A cubin may be for another card, or from a ptxas that is newer than the driver.
+    std::string refusal = kernel.format == CodeFormat::Ptx ? tryPtx(kernel.code)
+                                                           : tryToLoad(kernel.code, kernel.name);
     if (!refusal.empty() && !kernel.ptx.empty()) {
-      const std::string second = tryToLoad(kernel.ptx, kernel.name);
+      const std::string second = tryPtx(kernel.ptx);
       refusal = second.empty() ? "" : refusal + "\nnor its PTX: " + second;
     }
     if (!refusal.empty())
@@ -85,10 +90,10 @@ private:
 
 } // namespace
 
-std::shared_ptr<Module> loadKernel(GpuDevice &device, const Kernel &kernel) {
+std::shared_ptr<Module> loadKernel(GpuDevice &device, int capability, const Kernel &kernel) {
   if (kernel.format != CodeFormat::Cubin && kernel.format != CodeFormat::Ptx)
     throw badInput("kernel '" + kernel.name + "' is not code for an NVIDIA GPU");
-  return std::make_shared<CudaKernel>(device, kernel);
+  return std::make_shared<CudaKernel>(device, capability, kernel);
 }
 
 } // namespace lanewise::cuda

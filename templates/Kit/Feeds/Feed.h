@@ -7,6 +7,13 @@
 
 namespace lanewise {
 
+/// The work for one of the slices of V that the schedule takes at once.
+inline Work sliceOf(Work work, const TileSchedule &schedule, int index) {
+  if (schedule.slices > 1)
+    work.slice = work.slice * schedule.slices + index;
+  return work;
+}
+
 /// Brings work, live tiles and their data to the code that computes.
 class Feed {
 public:
@@ -25,8 +32,8 @@ public:
   virtual ~Feed() = default;
 
   /// Builds the whole kernel. `compute` asks `hasTiles` once. If so it takes and releases the query
-  /// once, and after each `nextTile` the keys, the aux tiles if they are needed, and the values,
-  /// which come transposed where the schedule has `transposers`.
+  /// once, and after each `nextTile` the keys, the aux tiles if they are needed, and each slice of
+  /// the values, which come transposed where the schedule has `transposers`.
   virtual void run(Compute compute) = 0;
   virtual Val hasTiles() = 0;
   virtual KvTile nextTile() = 0;

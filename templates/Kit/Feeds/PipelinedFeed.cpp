@@ -144,8 +144,9 @@ private:
              });
              auto sendValues = [&](const Val &begin) {
                k.when(begin >= 0, [&] {
-                 send(Input::Values, work, {begin},
-                      [&] { return transposed ? Vals{k.i32(1)} : Vals(); });
+                 for (int slice = 0; slice < schedule.slices; ++slice)
+                   send(Input::Values, sliceOf(work, schedule, slice), {begin},
+                        [&] { return transposed ? Vals{k.i32(1)} : Vals(); });
                });
              };
              if (schedule.overlap)

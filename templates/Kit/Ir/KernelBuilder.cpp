@@ -240,10 +240,12 @@ void KernelBuilder::add(const Val &input, int cols, function_ref<Access(Val)> ro
             [&](const Vals &at) { return row(at[0]); });
 }
 
-void KernelBuilder::scatter(const Val &input, function_ref<Access(Val, Val)> element, bool add) {
+tile::StoreOp KernelBuilder::scatter(const Val &input, function_ref<Access(Val, Val)> element,
+                                     bool add) {
   const int cols = tile::shapeOf(input.type()).col;
-  fillStore(make<tile::StoreOp>(input, Value(), getF32Type(), cols, add), 2,
-            [&](const Vals &at) { return element(at[0], at[1]); });
+  auto op = make<tile::StoreOp>(input, Value(), getF32Type(), cols, add);
+  fillStore(op, 2, [&](const Vals &at) { return element(at[0], at[1]); });
+  return op;
 }
 
 void KernelBuilder::scatterAdd(const Val &input, const Val &places, Type sums,

@@ -131,12 +131,13 @@ public:
 
   void store(const Val &input, mlir::Type element, int cols, llvm::function_ref<Access(Val)> row);
   /// Writes each `f32` at a place of its own.
-  void scatter(const Val &input, llvm::function_ref<Access(Val, Val)> element, bool add = false);
+  tile::StoreOp scatter(const Val &input, llvm::function_ref<Access(Val, Val)> element,
+                        bool add = false);
   /// These add to `f32`s atomically: whole rows, aligned as for `store`, or each element at a place
   /// of its own.
   void add(const Val &input, int cols, llvm::function_ref<Access(Val)> row);
-  void scatterAdd(const Val &input, llvm::function_ref<Access(Val, Val)> element) {
-    scatter(input, element, /*add=*/true);
+  tile::StoreOp scatterAdd(const Val &input, llvm::function_ref<Access(Val, Val)> element) {
+    return scatter(input, element, /*add=*/true);
   }
   /// The same, to `f32`s or `i64`s. `element` also gets that of `places`, if those exist.
   void scatterAdd(const Val &input, const Val &places, mlir::Type sums,

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "templates/Kit/Schedules/Guard.h"
+#include "templates/Kit/Target.h"
 
 #include "mlir/IR/Builders.h"
 
@@ -11,11 +12,13 @@ namespace lanewise {
 constexpr llvm::StringLiteral scheduleAttr = "lw.schedule";
 
 /// An op's own schedule adds `int` members, and a static `fields()` that lists them under the names
-/// that overrides use. It may hide `write` and `read`, to keep more.
+/// that overrides use. It may hide the functions below.
 struct ScheduleBasics {
   std::string name;
   Guard guard;
 
+  /// The target as its kernels see it.
+  static const Target &on(const Target &target) { return target; }
   void write(mlir::Builder &, mlir::NamedAttrList &) const {}
   void read(mlir::DictionaryAttr) {}
 };

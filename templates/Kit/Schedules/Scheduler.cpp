@@ -27,9 +27,10 @@ LogicalResult Scheduler::readOverrides(ArrayRef<StringRef> fields, std::span<con
   return success();
 }
 
-Scheduler::Needs Scheduler::needsOf(function_ref<int(KernelBuilder &)> sketch) const {
+Scheduler::Needs Scheduler::needsOf(const Target &seen,
+                                    function_ref<int(KernelBuilder &)> sketch) const {
   const OwningOpRef<ModuleOp> module = ModuleOp::create(op->getLoc());
-  KernelBuilder k(*module, "sketch", target, 1, "0");
+  KernelBuilder k(*module, "sketch", seen, 1, "0");
   const int registers = sketch(k);
   func::FuncOp kernel = *module.get().getOps<func::FuncOp>().begin();
   int bytes = 24 * 4; // For addresses, counters and what each row keeps.

@@ -46,8 +46,9 @@ public:
         fault = fault.empty() ? found : fault;
         continue;
       }
-      const Needs needs =
-          sketch ? needsOf([&](KernelBuilder &k) { return sketch(k, candidate); }) : Needs();
+      const Needs needs = sketch ? needsOf(candidate.on(target),
+                                           [&](KernelBuilder &k) { return sketch(k, candidate); })
+                                 : Needs();
       if (needs.sharedBytes > target.sharedBytes)
         least = least == 0 ? needs.sharedBytes : std::min(least, needs.sharedBytes);
       else if (!needs.spills)
@@ -83,7 +84,7 @@ private:
     int64_t sharedBytes = 0;
     bool spills = false;
   };
-  Needs needsOf(llvm::function_ref<int(KernelBuilder &)> sketch) const;
+  Needs needsOf(const Target &seen, llvm::function_ref<int(KernelBuilder &)> sketch) const;
 
   mlir::Operation *op;
   llvm::ArrayRef<std::string> overrides;

@@ -22,8 +22,10 @@ ArrayRef<Field<TileSchedule>> TileSchedule::fields() {
                                               {"ramp", &S::ramp},
                                               {"backwards", &S::backwards},
                                               {"swap", &S::swap},
+                                              {"tall", &S::tall},
                                               {"waves", &S::waves},
-                                              {"transposers", &S::transposers}};
+                                              {"transposers", &S::transposers},
+                                              {"slices", &S::slices}};
   return table;
 }
 
@@ -34,10 +36,14 @@ std::string TileSchedule::describe() const {
                           queryStages, loaders);
   if (transposers > 0)
     text += llvm::formatv(", FP8 matmuls, {0} transposing threads", transposers);
+  if (slices > 1)
+    text += llvm::formatv(", {0} slices of V at once", slices);
   if (overlap)
     text += ", softmax under the next matmul";
   if (pingPong)
     text += ", ping-pong";
+  if (tall)
+    text += ", 32 rows a warp";
   if (swap)
     text += ", operands swapped";
   if (planned())
@@ -48,14 +54,14 @@ std::string TileSchedule::describe() const {
 }
 
 RegisterSplit splitRegisters(const TileSchedule &schedule, const Target &target, bool sweeps) {
-  const int groups = schedule.groups(target);
-  if (!target.movesRegisters || groups == 1)
+  if (!schedule.movesRegisters(target))
     return {};
+  const int groups = schedule.consumers(target) / registerTeam;
   // The producer takes what it needs, and the consumers share the rest of a core's registers.
   constexpr int registers = 1 << 16, step = 8;
   const bool busy = groups == 2 && (schedule.loaders > target.lanes || schedule.planned());
   const int producer = sweeps || busy ? 56 : groups == 2 ? 40 : 32;
-  return {(registers - producer * target.groupThreads) / schedule.consumers(target) / step * step,
+  return {(registers - producer * registerTeam) / schedule.consumers(target) / step * step,
           producer};
 }
 

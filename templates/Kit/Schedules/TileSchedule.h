@@ -15,6 +15,7 @@ struct TileSchedule : ScheduleBasics {
   int auxStages = 1;
   int loaders = 0;     ///< Threads of the producer role; 0 where there are no roles.
   int transposers = 0; ///< Threads that transpose the values, for an FP8 matmul.
+  int slices = 1;      ///< Of V, that share a tile's weights. Each has a turn of V's pipeline.
   int overlap = 0;     ///< Whether a tile's softmax runs under the matmul of the tile before.
   int pingPong = 0;    ///< Whether matmul groups take turns.
   int staging = 0;     ///< Whether the mods' values may travel through shared memory.
@@ -23,6 +24,7 @@ struct TileSchedule : ScheduleBasics {
   int ramp = 0;        ///< Whether a score mod may take this form; see ScoreMod.
   int backwards = 0;   ///< Whether the last keys come first, unless the mask reads tensors.
   int swap = 0;        ///< Whether the keys are the matmuls' left operand, which suits few rows.
+  int tall = 0;        ///< Whether each matmul group has twice the usual rows.
   int waves = 0;       ///< The most pieces that the planner cuts for each core; 0 for no planner.
   /// The loads that travel as tiles, by their place in `auxLoadsOf`.
   std::vector<int> staged;
@@ -39,22 +41,33 @@ struct TileSchedule : ScheduleBasics {
   /// Then its tiles start at multiples of their width.
   bool isPrefill() const { return name.starts_with("prefill") || name.starts_with("backward"); }
   bool planned() const { return waves > 0; }
-  int groups(const Target &target) const { return swap ? 1 : rows / target.groupRows; }
+  const Target &on(const Target &target) const {
+    return tall && target.tall ? *target.tall : target;
+  }
+  int groups(const Target &target) const { return swap ? 1 : rows / on(target).groupRows; }
   int consumers(const Target &target) const {
     return target.lanes > 1 ? groups(target) * target.groupThreads : 1;
   }
+  /// Whether the consumers take registers from the other roles.
+  bool movesRegisters(const Target &target) const {
+    return target.movesRegisters && consumers(target) > registerTeam &&
+           consumers(target) % registerTeam == 0;
+  }
+  /// The other roles are padded to so many threads.
+  int team(const Target &target) const {
+    return movesRegisters(target) ? registerTeam : target.groupThreads;
+  }
   /// Threads of a role that picks the work and loads its queries, a whole piece ahead. They are the
-  /// warps that the others leave of the producer's group. With none, the producer does that too.
+  /// warps that the others leave of the producer's team. With none, the producer does that too.
   int dispatchers(const Target &target) const {
-    const int spare = target.groupThreads - loaders - transposers;
+    const int spare = team(target) - loaders - transposers;
     if (loaders == 0 || spare <= 0)
       return 0;
     return planned() ? spare : target.lanes;
   }
-  /// Of the whole block. The producer role is padded to a whole group.
+  /// Of the whole block.
   int threads(const Target &target) const {
-    return consumers(target) +
-           static_cast<int>(llvm::alignTo(loaders + transposers, target.groupThreads));
+    return consumers(target) + static_cast<int>(llvm::alignTo(loaders + transposers, team(target)));
   }
 };
 

@@ -50,7 +50,7 @@ Val OnlineSoftmax::isLarge(const Val &rowMax) const {
          (rowMax != minusInfinity);
 }
 
-void OnlineSoftmax::raiseRowMax(const Val &highest, Shrink shrink) {
+Vals OnlineSoftmax::raiseRowMax(const Val &highest) {
   const Vals raised = k.map(rowMax.type(), {rowMax, highest}, [&](Val, Val, const Vals &x) {
     const Val shrinks = (x[1] > x[0]) & (x[0] != minusInfinity); // Until then the sums are 0.
     return Vals{select(x[1] > x[0], x[1], x[0]), select(shrinks, exp2((x[0] - x[1]) * toLog2), 1.0),
@@ -58,7 +58,12 @@ void OnlineSoftmax::raiseRowMax(const Val &highest, Shrink shrink) {
   });
   rowMax = raised[0];
   sum = scaleRows(k, sum, raised[1]);
-  k.when(k.any(raised[2]), [&] { shrink(raised[1]); });
+  return {raised[1], raised[2]};
+}
+
+void OnlineSoftmax::raiseRowMax(const Val &highest, Shrink shrink) {
+  const Vals raised = raiseRowMax(highest);
+  k.when(k.any(raised[1]), [&] { shrink(raised[0]); });
 }
 
 Val OnlineSoftmax::highestOf(const Weighing &tile) const {
@@ -74,14 +79,18 @@ void OnlineSoftmax::settle(Weighing &tile, const Val &highest, const Val &due, c
       k.map({highest, due}, [](const Vals &x) { return select(x[1], x[0], minusInfinity); });
   const Val old = rowMax;
   raiseRowMax(k.reduce(tile::Reduction::Max, counted, rowMax.type()), shrink);
+  rebase(tile, old, before);
+}
 
+void OnlineSoftmax::rebase(Weighing &tile, const Val &old, const Val &before) {
   const Val toBase = scale.times(k, -std::numbers::log2e);
   const Vals rows = k.map(rowMax.type(), {rowMax, old}, [&](Val, Val, const Vals &x) {
     const Val shifts = isLarge(x[0]) & ((!before) | (x[0] != x[1]));
     return Vals{hasNoBase(x[0]), select(hasNoBase(x[0]), 0.0, x[0] * toBase), shifts,
                 select(shifts, x[0], 0.0)};
   });
-  unsettled = k.any(rows[0]);
+  if (!inE4m3)
+    unsettled = k.any(rows[0]);
   base = inE4m3 ? k.map({rows[1]}, [](const Vals &x) { return x[0] + e4m3Lift; }) : rows[1];
   k.when(k.any(rows[2]), [&] {
     if (tile.offsets) { // They go in first, so that the row max is exactly one of the values.
@@ -129,10 +138,18 @@ Vals OnlineSoftmax::weighHopefully(Weighing &tile, mlir::Type element, Shrink sh
 Vals OnlineSoftmax::weighWarily(Weighing &tile, mlir::Type element, Shrink shrink) {
   const Val highest = highestOf(tile);
   const Val due = k.map({highest, rowMax}, [&](const Vals &x) {
-    return ((x[0] - x[1]) * toLog2 > (inE4m3 ? 0 : slack)) |
-           isLarge(x[1]); // NaN while a row has only -inf.
+    return ((x[0] - x[1]) * toLog2 > slack) | isLarge(x[1]); // NaN while a row has only -inf.
   });
   k.when(k.any(due), [&] { settle(tile, highest, due, k.flag(false), shrink); });
+  return weigh(tile, element);
+}
+
+/// Some row's maximum moves in about every other tile, so a branch would cost more than it saves.
+Vals OnlineSoftmax::weighInE4m3(Weighing &tile, mlir::Type element, Shrink shrink) {
+  const Val old = rowMax;
+  const Vals raised = raiseRowMax(k.reduce(tile::Reduction::Max, highestOf(tile), rowMax.type()));
+  rebase(tile, old, k.flag(false));
+  shrink(raised[0]);
   return weigh(tile, element);
 }
 
@@ -154,9 +171,11 @@ Val OnlineSoftmax::absorb(const Scores &scores, mlir::Type element, Shrink shrin
   Vals weighed;
   if (!k.target.halfMatmul) // Weights far above 1 would cost f32 results their last bits.
     weighed = weighExactly(scores.values, shrink);
+  else if (inE4m3)
+    weighed = weighInE4m3(tile, element, shrink);
   else
-    weighed = scores.mayClimb || inE4m3 ? weighWarily(tile, element, shrink)
-                                        : weighHopefully(tile, element, shrink);
+    weighed = scores.mayClimb ? weighWarily(tile, element, shrink)
+                              : weighHopefully(tile, element, shrink);
   sum = k.map({sum, weighed[1]}, [](const Vals &x) { return x[0] + x[1]; });
   return weighed[0];
 }

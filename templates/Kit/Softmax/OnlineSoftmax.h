@@ -27,6 +27,7 @@ public:
   /// Takes the factor by which each row of the output so far must shrink.
   using Shrink = llvm::function_ref<void(const Val &)>;
   /// Gives a tile's weights as `element`. It may first `shrink`, even twice, but mostly does not.
+  /// With `inE4m3` it always does so once.
   Val absorb(const Scores &scores, mlir::Type element, Shrink shrink);
 
   /// Makes every row's results NaN if `condition` holds.
@@ -50,13 +51,18 @@ private:
   Val hasNoBase(const Val &rowMax) const { return (rowMax == minusInfinity) | isLarge(rowMax); }
   /// For each thread and row.
   Val highestOf(const Weighing &tile) const;
+  /// Gives each row's factor, and whether that is other than 1.
+  Vals raiseRowMax(const Val &highest);
   void raiseRowMax(const Val &highest, Shrink shrink);
+  /// Follows a change of the row max from `old`.
+  void rebase(Weighing &tile, const Val &old, const Val &before);
   void settle(Weighing &tile, const Val &highest, const Val &due, const Val &before, Shrink shrink);
 
   /// These give the weights, and each thread's sums of them.
   Vals weigh(const Weighing &tile, mlir::Type element) const;
   Vals weighHopefully(Weighing &tile, mlir::Type element, Shrink shrink);
   Vals weighWarily(Weighing &tile, mlir::Type element, Shrink shrink);
+  Vals weighInE4m3(Weighing &tile, mlir::Type element, Shrink shrink);
   Vals weighExactly(const Val &scores, Shrink shrink);
 
   KernelBuilder &k;

@@ -64,19 +64,17 @@ Semantics fmaPairs(const Op &op) {
   };
 }
 
-Semantics permute(const Op &op) {
-  return [selector = op.integer("selector")](Warp &warp) {
-    return warp.fill([&](int lane) {
-      const Bits bytes = warp.in(0)[lane] | warp.in(1)[lane] << 32;
-      Bits word = 0;
-      for (int i = 0; i < 4; ++i) {
-        const int64_t nibble = selector >> 4 * i;
-        const Bits byte = bytes >> 8 * (nibble & 7) & 0xFF;
-        word |= ((nibble & 8) != 0 ? (byte >> 7) * 0xFF : byte) << 8 * i;
-      }
-      return word;
-    });
-  };
+Step permute(Warp &warp) {
+  return warp.fill([&](int lane) {
+    const Bits bytes = warp.in(0)[lane] | warp.in(1)[lane] << 32;
+    Bits word = 0;
+    for (int i = 0; i < 4; ++i) {
+      const Bits nibble = warp.in(2)[lane] >> 4 * i;
+      const Bits byte = bytes >> 8 * (nibble & 7) & 0xFF;
+      word |= ((nibble & 8) != 0 ? (byte >> 7) * 0xFF : byte) << 8 * i;
+    }
+    return word;
+  });
 }
 
 } // namespace
@@ -87,7 +85,7 @@ void addNumberOps(Decoders &d) {
   d["ptx.pack_e4m3"] = always(packE4m3);
   d["ptx.unpack_e4m3"] = always(unpackE4m3);
   d["ptx.fma_pairs"] = fmaPairs;
-  d["ptx.permute"] = permute;
+  d["ptx.permute"] = always(permute);
 }
 
 } // namespace lanewise::simulator::nvidia

@@ -20,7 +20,8 @@ InstructionSet build(const CudaTarget &target) {
       for (const char *name : names)
         set.decoders.erase(name);
   };
-  needs(target.ptx == "sm_90a", {"ptx.setmaxnreg", "ptx.wgmma", "ptx.wgmma_wait"});
+  needs(target.movesRegisters(), {"ptx.setmaxnreg"});
+  needs(target.cubin == "sm_90a", {"ptx.wgmma", "ptx.wgmma_wait"});
   needs(target.leastCapability >= 90,
         {"ptx.elect", "ptx.stmatrix", "ptx.tma_load", "ptx.fence_proxy", "ptx.mbarrier_expect",
          "ptx.launch_dependents", "ptx.grid_wait", "ptx.tma_store", "ptx.bulk_commit",
