@@ -83,7 +83,7 @@ public:
                       "few tiles of queries, or a narrow window");
     else
       s.guard.require(isFew(s.rows), "few tiles of queries");
-    s.rows = s.cols = 128, s.tall = 0, s.overlap = target.asyncMatmul;
+    s.rows = s.cols = 128, s.tall = 0;
     return smallerThan(s, "", {leastStages(s), leastStages(s)});
   }
 
@@ -219,8 +219,10 @@ private:
   List smallerThan(TileSchedule s, StringRef prefix, Depths depths) const {
     List list;
     addDepths(list, s, prefix, depths);
-    while (!scheduler.isForced(prefix + "cols") && (s.cols > 16 || s.rows > target.groupRows)) {
-      if (s.cols > 16)
+    const int narrowest = s.transposers > 0 ? 32 : 16;
+    while (!scheduler.isForced(prefix + "cols") &&
+           (s.cols > narrowest || s.rows > target.groupRows)) {
+      if (s.cols > narrowest)
         s.cols -= 16;
       else
         s.rows /= 2;
@@ -317,7 +319,7 @@ private:
   }
 
   int colsFor(const TileSchedule &s) const {
-    if (tensors.isFp8()) // A thread holds a tile's own sums too.
+    if (tensors.isFp8())
       return s.rows < 192 && sumCols() > 64 &&
                      (!target.asyncMatmul || loadsInLoop(s) > 0 || stepsOnScore() > 16)
                  ? 64
@@ -335,10 +337,11 @@ private:
 
   void pipeline(TileSchedule &s) const {
     s.stages = s.auxStages = 2;
-    s.overlap = s.pingPong = target.asyncMatmul;
+    s.pingPong = target.asyncMatmul;
+    s.overlap = target.asyncMatmul && !tensors.isFp8();
     s.transposers = transposers();
     if (s.transposers > 0 && target.asyncMatmul && valueSlices() % 2 == 0)
-      s.slices = 2, s.overlap = 0; // A tile's sums then take its scores' registers.
+      s.slices = 2;
     s.loaders = tmaAlone(s) ? target.lanes : 128 - s.transposers;
     if (!target.movesRegisters) { // Every thread then has 168 registers, or with 64 rows 255.
       const int sums = tensors.isFp8() ? 2 * sumCols() : tensors.width;
@@ -350,8 +353,6 @@ private:
     }
     s.rows = scheduler.forcedOr("rows", suitsThreeGroups(s) ? 192 : 128);
     s.cols = colsFor(s);
-    if (tensors.isFp8() && s.rows == 192)
-      s.overlap = 0;
     if (tmaAlone(s) && !tensors.geometry.pagesSuitTiles(s.cols))
       s.cols = 64;
   }
@@ -369,10 +370,10 @@ std::string faultOfFp8(const TileSchedule &s, lw::AttentionOp op, const Operands
     return "cols must divide scale_block";
   if (!tile::isE4m3(tensors.operand))
     return s.transposers == 0 && s.slices == 1 ? "" : "transposers and slices are for FP8 matmuls";
-  if (s.slices != 1 && (s.slices != 2 || s.overlap || tensors.slices % 2 != 0))
-    return "slices must be 1, or 2 without overlap where V has an even number";
-  if (s.cols % 32 != 0 || s.swap)
-    return "FP8 matmuls need cols to be a multiple of 32, and no swap";
+  if (s.slices != 1 && (s.slices != 2 || tensors.slices % 2 != 0))
+    return "slices must be 1, or 2 where V has an even number";
+  if (s.cols % 32 != 0 || s.swap || s.overlap)
+    return "FP8 matmuls need cols to be a multiple of 32, and no swap or overlap";
   if ((s.transposers != 32 && s.transposers != 64) || s.loaders + s.transposers > 128)
     return "transposers must be 32 or 64, and with the loaders at most 128";
   return "";
@@ -440,10 +441,10 @@ LogicalResult lw::AttentionOp::schedule(Scheduler &scheduler) {
     }
     // A consumer holds the output, a tile's scores and aux values, and the weights of the one
     // before.
-    for (int sums = s.slices + (tensors.isFp8() && s.overlap); sums > 0; --sums)
+    for (int sums = s.slices; sums > 0; --sums)
       k.fill(k.tileType(s.rows, tensors.width), 0);
     const Val scores = k.fill(k.tileType(s.rows, s.cols), 0);
-    if (s.overlap || !tile::isE4m3(tensors.operand)) // Else the weights replace the scores.
+    if (!tile::isE4m3(tensors.operand)) // Those weights replace the scores, and a tile's sums them.
       k.convert(scores, tensors.operand);
     for (const auto &[entry, buffer] : llvm::zip_equal(staged, aux))
       if (entry.isTile())

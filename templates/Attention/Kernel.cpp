@@ -55,7 +55,7 @@ public:
     k.loop([&] { return more; },
            [&] {
              const KvTile tile = nextTile();
-             const Val factors = factorsAt(tile.begin);
+             const Val factors = descales ? descales->ofScores(tile.begin) : Val();
              const bool early = schedule.groups(k.target) < 3;
              if (early)
                pingPong(tile::PingPongStep::Take);
@@ -77,37 +77,27 @@ public:
     const Val query = feed.take(Input::Query)[0];
     const KvTile first = nextTile();
     Var begin = first.begin, full = first.full, more = first.more, lost = first.lost;
-    Var factors = factorsAt(begin);
     Var products = k.wait(startScores(query));
     Var summing = k.flag(false);
-    Var ofTile = k.fill(out.slices[0].type(), 0), gain = k.f32(0);
-    Var &started = out.joins() ? ofTile : out.slices[0];
-    const auto land = [&] {
-      out.add(0, k.wait(started), gain);
-      feed.releaseIf(Input::Values, summing);
-    };
+    Var &sums = out.slices[0];
     const Vals last = k.loopAndAHalf(
         [&] {
-          const Scores scores = scoresOf(products, {begin, full, more}, factors);
-          if (out.joins()) // The maximum is then found under the matmul too.
-            return Vals{more, weigh(scores, begin, land)};
-          land();
+          const Scores scores = scoresOf(products, {begin, full, more});
+          sums = k.wait(sums);
+          feed.releaseIf(Input::Values, summing);
           return Vals{more, weigh(scores, begin)};
         },
         [&](const Vals &weights) {
           const KvTile tile = nextTile();
-          if (descales)
-            gain = out.gainAt(begin), factors = factorsAt(tile.begin);
           pingPong(tile::PingPongStep::Take);
           const Val next = startScores(query);
-          started = out.start(weights[0], feed.take(Input::Values)[0]);
+          sums = out.start(weights[0], feed.take(Input::Values)[0]);
           pingPong(tile::PingPongStep::Pass);
           products = k.wait(next, 1);
           begin = tile.begin, full = tile.full, more = tile.more, lost = tile.lost;
           summing = k.flag(true);
         });
     addValues(last[0], begin);
-    out.finish();
     softmax.poisonIf(lost);
   }
 
@@ -175,8 +165,6 @@ private:
     })[0];
   }
 
-  Val factorsAt(const Val &begin) const { return descales ? descales->ofScores(begin) : k.f32(1); }
-
   Scores modify(const Val &products, const Val &begin, const Val &factors, const Vals &aux) const {
     if (!descales)
       return scoreMod->apply(products, begin, aux);
@@ -185,7 +173,7 @@ private:
     return scoreMod->apply(scaleRows(k, products, factors), begin, aux);
   }
 
-  Scores scoresOf(const Val &products, const KvTile &tile, const Val &factors) {
+  Scores scoresOf(const Val &products, const KvTile &tile, const Val &factors = {}) {
     release(Input::Keys);
     feed.releaseIf(Input::Query, !tile.more);
     const Vals aux = maskAloneStages ? Vals() : feed.take(Input::Aux);

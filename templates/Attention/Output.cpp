@@ -21,8 +21,9 @@ void Output::add(int slice, const Val &product, const Val &gain) {
   else if (!inE4m3)
     sums = k.map({product, sums}, [&](const Vals &x) { return fma(x[0], gain, x[1]); });
   else
-    sums = k.map({product, sums, *owed},
-                 [&](const Vals &x) { return fma(x[1], x[2], byBlock() ? x[0] * gain : x[0]); });
+    sums = k.map({product, sums, *owed}, [&](const Vals &x) {
+      return byBlock() ? fma(x[0], gain, x[1] * x[2]) : fma(x[1], x[2], x[0]);
+    });
 }
 
 void Output::shrink(const Val &factors) {

@@ -14,10 +14,6 @@ public:
   Output(KernelBuilder &k, const Operands &tensors, const TileSchedule &schedule,
          const Descales *descales);
 
-  /// Whether each tile has sums of its own, which then join the others. An FP8 matmul's sums keep
-  /// too few bits to run on, and a block of V has a scale of its own.
-  bool joins() const { return inE4m3 || byBlock(); }
-
   /// Starts a tile's matmul.
   Val start(const Val &weights, const Val &values) const;
   /// What `add` needs for the tile of keys from `begin`.
@@ -33,6 +29,9 @@ public:
   std::deque<Var> slices;
 
 private:
+  /// Whether each tile has sums of its own, which then join the others. An FP8 matmul's sums keep
+  /// too few bits to run on, and a block of V has a scale of its own.
+  bool joins() const { return inE4m3 || byBlock(); }
   bool byBlock() const { return descales != nullptr && descales->byBlock(); }
 
   KernelBuilder &k;

@@ -51,6 +51,15 @@ TEST_P(Shapes, MoreTilesThanCores) {
   expectMatch({sharpSpec(causal), {onGpu() ? 9 : 3, onGpu() ? 21 : 3, 3, 600, 700}});
 }
 
+// Fewer tiles would go to the variant for short prompts.
+TEST_P(Shapes, TallestTilesWithMods) {
+  const int64_t heads = device && onGpu() ? 100 : 1;
+  for (const std::string &keys :
+       {causal + R"j(, "score_mod": "20 * tanh(score / 20) + (kv - q_pos) * 0.01")j",
+        causal + R"(, "q_dtype": "e4m3", "kv_dtype": "e4m3", "scale_block": 128)"})
+    expectMatch({specOf("bf16", 128, keys), {2, heads, 1, 530, 600}});
+}
+
 TEST_P(Shapes, LongRows) { expectMatch({sharpSpec(causal), {1, 2, 1, 130, 9001}}); }
 
 TEST_P(Shapes, NewShapesNeverCompile) {

@@ -1,4 +1,5 @@
 // The combinations that a state update excludes.
+#include "templates/Kit/Target.h"
 #include "tests/numeric/State.h"
 
 namespace lanewise::numeric {
@@ -46,10 +47,10 @@ TEST_P(StateErrors, BadKeys) {
   }
 }
 
-TEST_P(StateErrors, TmaWithManyTokensOrWithoutHopper) {
+TEST_P(StateErrors, TmaWithManyTokensOrOnATargetWithout) {
+  const bool hasTma = device != nullptr && findTarget(device->target())->tma;
   for (const char *algorithm : {"vertical", "horizontal"}) {
-    Case call =
-        stateCase(raggedStateSpec("f32", GetParam().device == "cuda" ? andFourTokens : ""), 2);
+    Case call = stateCase(raggedStateSpec("f32", hasTma ? andFourTokens : ""), 2);
     call.json = withAlgorithm(call.json, algorithm);
     expectRefused(call, algorithm);
   }

@@ -36,7 +36,7 @@ void NvidiaLowering::lower(tile::ConvertOp op) {
 /// two.
 void NvidiaLowering::lower(tile::TransposeCopyOp op) {
   constexpr int blockRows = 32, blockCols = 16;
-  const int inFlight = registers > 0 && registers < 40 ? 2 : 4;
+  const int inFlight = registers > 0 && registers <= 40 ? 2 : 4;
   const tile::Swizzle from = swizzleOf(op.getFrom()), to = swizzleOf(op.getTo());
   const Val lane = thread % lanes, firstRow = warp * blockRows;
   const Val source = scalar(op.getFrom()) + from.offset(firstRow + lane, e.i32(0));

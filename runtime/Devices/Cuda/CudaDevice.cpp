@@ -48,7 +48,10 @@ public:
                      std::to_string(wanted.sharedBytes / 1024));
     throw badInput(card + " has compute capability " + dotted(capability()) + ", but " + needs +
                    dotted(wanted.leastCapability) +
-                   (wanted.mostCapability == anyLater ? " or later" : ""));
+                   (wanted.mostCapability == anyLater ? " or later"
+                    : wanted.mostCapability > wanted.leastCapability
+                        ? " to " + dotted(wanted.mostCapability)
+                        : ""));
   }
 
   [[nodiscard]] bool runs(std::string_view other) const override {

@@ -8,8 +8,9 @@ namespace {
 using Schedule = std::map<std::string, int64_t>;
 
 void expectRight(const Call &call, const Schedule &schedule) {
-  Model model("sm_90a");
-  runOnce(compileForModel(call.json, {"sm_90a", schedule}), model, call.tensors, {});
+  const char *target = schedule.contains("tall") ? "sm_100" : "sm_90a";
+  Model model(target);
+  runOnce(compileForModel(call.json, {target, schedule}), model, call.tensors, {});
   call.expectRightOutputs();
 }
 
@@ -20,7 +21,8 @@ INSTANTIATE_TEST_SUITE_P(
     testing::Values(Schedule{{"loaders", 128}}, Schedule{{"overlap", 0}, {"baton", 0}},
                     Schedule{{"stages", 1}, {"query_stages", 1}, {"aux_stages", 1}},
                     Schedule{{"rows", 128}, {"cols", 176}}, Schedule{{"waves", 4}},
-                    Schedule{{"rows", 128}, {"stages", 8}}));
+                    Schedule{{"rows", 128}, {"stages", 8}},
+                    Schedule{{"tall", 1}, {"rows", 256}, {"cols", 32}}));
 
 // Near the diagonal the two parts of a ramp's bias would cancel, and cost the LSE its last bits.
 TEST_P(Schedules, KeepARampWithinItsRounding) {
@@ -35,6 +37,18 @@ TEST_P(Schedules, ServeDocumentsWithABias) {
             {1, 2, 1, 300, 400});
   call.tensors.at("doc").generate([](const auto &at, int64_t) { return at[0] < 260 ? 1 : 2; });
   expectRight(call, GetParam());
+}
+
+TEST(TallWarps, ReadAMasksBits) {
+  const Call call("bf16", 128, R"(, "mask_mod": "(q * 3 + kv) % 7 != 0 and kv < q + 40")",
+                  {1, 1, 1, 150, 200});
+  expectRight(call, {{"tall", 1}, {"rows", 128}, {"cols", 32}, {"tile_lists", 1}});
+}
+
+TEST(Fp8Schedules, ThreeGroupsPassTheBaton) {
+  const Call call("bf16", 128, R"(, "causal": true, "q_dtype": "e4m3", "kv_dtype": "e4m3")",
+                  {1, 1, 1, 200, 300});
+  expectRight(call, {{"rows", 192}});
 }
 
 } // namespace

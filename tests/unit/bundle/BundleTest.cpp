@@ -155,11 +155,9 @@ TEST(Bundle, GivesACardTheBestTargetThatItRuns) {
   EXPECT_EQ(chosen(both, Card({"sm_80"})), "ampere");
   EXPECT_EQ(chosen(bundleOf(lifted, {{"sm_80", "ampere"}}), Card({"sm_90a", "sm_80"})), "ampere");
   EXPECT_EQ(chosen(bundleOf(lifted, {{"sm_90a", "hopper"}}), Card({"sm_80"})), "none");
-  const Card blackwell({"sm_89", "sm_120", "sm_86", "sm_80"});
-  EXPECT_EQ(chosen(bundleOf(lifted, {{"sm_80", "any"}, {"sm_86", "near"}, {"sm_120", "unproved"}}),
-                   blackwell),
-            "near");
-  EXPECT_EQ(chosen(bundleOf(lifted, {{"sm_120", "unproved"}}), blackwell), "unproved");
+  const Card blackwell({"sm_120", "sm_89", "sm_86", "sm_80"});
+  EXPECT_EQ(chosen(bundleOf(lifted, {{"sm_80", "any"}, {"sm_86", "near"}}), blackwell), "near");
+  EXPECT_EQ(chosen(bundleOf(lifted, {{"sm_120", "own"}, {"sm_89", "near"}}), blackwell), "own");
   EXPECT_FALSE(findBySpec({&both}, parseSpec(lifted, ""), {{"rows", 64}}, Card({"sm_80"})));
 }
 

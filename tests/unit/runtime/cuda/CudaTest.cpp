@@ -215,8 +215,9 @@ TEST(Cuda, GivesEachCardTheTargetsThatItHasTheInstructionsAndTheMemoryFor) {
            {{8, 7, 163}, "a100", "a100 sm_86 sm_80 "},
            {{8, 9, 99}, "sm_89", "sm_89 sm_86 sm_80 "},
            {{9, 0, 227}, "sm_90a", "sm_90a sm_100 sm_120 sm_89 a100 sm_86 sm_80 "},
-           {{10, 3, 227}, "sm_89", "sm_100 sm_120 sm_89 a100 sm_86 sm_80 "},
-           {{12, 0, 99}, "sm_89", "sm_120 sm_89 sm_86 sm_80 "}}) {
+           {{10, 3, 227}, "sm_100", "sm_100 sm_120 sm_89 a100 sm_86 sm_80 "},
+           {{13, 0, 99}, "sm_89", "sm_89 sm_86 sm_80 "},
+           {{12, 0, 99}, "sm_120", "sm_120 sm_89 sm_86 sm_80 "}}) {
     mock().lastCard = card;
     std::string runs;
     for (const CudaTarget &target : cudaTargets)
@@ -227,6 +228,8 @@ TEST(Cuda, GivesEachCardTheTargetsThatItHasTheInstructionsAndTheMemoryFor) {
   EXPECT_EQ(Device::get("cuda:2", "sm_120").target(), "sm_120");
   EXPECT_TRUE(fails([] { Device::get("cuda:2", "sm_100"); },
                     "gives a block 99 KiB of shared memory, but sm_100 needs 227"));
+  mock().lastCard = {13, 0, 99};
+  EXPECT_TRUE(fails([] { Device::get("cuda:2", "sm_120"); }, "but sm_120 needs 9.0 to 12.1"));
   mock().lastCard = {7, 5, 64};
   EXPECT_TRUE(fails([] { static_cast<void>(Device::get("cuda:2").target()); },
                     "capability 7.5, but Lanewise's GPU kernels need 8.0 or later"));
@@ -256,6 +259,15 @@ TEST(Cuda, LoadsPtxWhereTheDriverRefusesTheCubin) {
     EXPECT_EQ(run("lazily refused cubin", "ptx", target), "ptx");
   }
   EXPECT_FALSE(isLoaded("lazily refused cubin"));
+  EXPECT_EQ(run("foreign cubin", ".version 8.7\n.target sm_120a\n", "sm_120"),
+            ".version 8.7\n.target sm_90a\n");
+}
+
+TEST(Cuda, RetargetsOnlyPtxThatIsForOneCapability) {
+  EXPECT_EQ(retargeted(".version 8.7\n.target sm_120a\n", "sm_121a"),
+            ".version 8.8\n.target sm_121a\n");
+  EXPECT_EQ(retargeted(".version 8.0\n.target sm_80\n", "sm_121a"),
+            ".version 8.0\n.target sm_80\n");
 }
 
 /// Kernels that come and go, on streams whose launches end only when a test says so.
