@@ -14,6 +14,7 @@ from vllm.model_executor.models import deepseek_v2, llama, registry
 
 import lanewise
 from _lanewise import native
+from lanewise.integrations.vllm import attention
 
 TINY = {
     "vocab_size": 64,
@@ -155,6 +156,26 @@ def test_an_fp8_cache(tmp_path):
     hf.AttentionInterface.register("rounding", rounding)
     model.set_attn_implementation("rounding")
     assert largest_error(results, lambda ids: model(ids).logits) < 1e-3
+
+
+def test_fp8_queries_on_hopper(tmp_path, monkeypatch):
+    saved(hf.LlamaConfig(**GROUPED), tmp_path)
+    monkeypatch.setattr(attention, "is_hopper", lambda: True)
+    attend, calls = attention.flash_attn_varlen_func, []
+
+    def watching(q, k, v, *args, out, q_descale, **options):
+        attend(q, k, v, *args, out=out, q_descale=q_descale, **options)
+        widened = attend((q.float() * q_descale).bfloat16(), k, v, *args, **options)
+        calls.append((q.dtype, float(q_descale)))
+        tokens = args[0][-1]
+        torch.testing.assert_close(out[:tokens], widened[:tokens], atol=0.02, rtol=0.02)
+
+    monkeypatch.setattr(attention, "flash_attn_varlen_func", watching)
+    with engine(tmp_path, skip_tokenizer_init=True, dtype="bfloat16", kv_cache_dtype="fp8") as llm:
+        for layer in llm.llm_engine.vllm_config.compilation_config.static_forward_context.values():
+            layer._q_scale.fill_(0.25)
+        generate(llm, PROMPTS)
+    assert set(calls) == {(torch.float8_e4m3fn, 1.0), (torch.float8_e4m3fn, 0.25)}
 
 
 def test_sinks(tmp_path, monkeypatch):

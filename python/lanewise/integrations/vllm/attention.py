@@ -5,6 +5,7 @@ from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
+from vllm.platforms import current_platform
 from vllm.v1.attention.backend import (
     AttentionBackend,
     AttentionCGSupport,
@@ -21,6 +22,11 @@ from lanewise._ops.serving import new_plan, plan_bytes, reshape_and_cache_flash
 from lanewise.integrations.vllm.mods import LayerMods
 
 _UNCACHED = AttentionType.ENCODER, AttentionType.ENCODER_ONLY
+
+
+def is_hopper() -> bool:
+    capability = current_platform.get_device_capability()
+    return capability is not None and bool(capability.major == 9)
 
 
 @dataclass
@@ -111,6 +117,14 @@ class LanewiseImpl(AttentionImpl):  # type: ignore[misc]
         self.reach = -1 if sliding_window is None else sliding_window - 1
         self.kv_cache_dtype, self.attn_type, self.sinks = kv_cache_dtype, attn_type, sinks
         self.kv_sharing_target_layer_name = kv_sharing_target_layer_name
+        # Over an FP8 cache vLLM then rounds the queries too, as it does for FlashAttention 3. The
+        # default dtype is the model's, and FP8 matmuls give bfloat16.
+        self.supports_quant_query_input = (
+            is_hopper()
+            and torch.get_default_dtype() == torch.bfloat16
+            and head_size % 16 == 0
+            and attn_type not in _UNCACHED
+        )
         self.user_mods = LayerMods(num_heads)
         self.mods: dict[str, Any] = {}
 
@@ -143,7 +157,10 @@ class LanewiseImpl(AttentionImpl):  # type: ignore[misc]
         causal = decoder and not config.attention_config.use_non_causal
         step = LanewiseMetadata(0, starts, 0, none, 0, none[:, None], none.long(), causal)
         self.do_kv_cache_update(layer, tokens, tokens, cache, step.slot_mapping)
-        self.forward(layer, query, tokens, tokens, cache, step, torch.empty_like(query))
+        output = torch.empty_like(query)
+        if layer.query_quant is not None:
+            query = query.to(torch.float8_e4m3fn)
+        self.forward(layer, query, tokens, tokens, cache, step, output)
 
     def forward(
         self,
@@ -178,6 +195,7 @@ class LanewiseImpl(AttentionImpl):  # type: ignore[misc]
             alibi_slopes=self.slopes,
             s_aux=self.sinks,
             out=output,
+            q_descale=layer._q_scale,
             k_descale=layer._k_scale,
             v_descale=layer._v_scale,
             scheduler_metadata=step.plan,
