@@ -14,7 +14,7 @@ import lanewise
 
 from .attention import sampled_halves, sdpa_peer
 from .batch import int32, starts
-from .optional import flash_attention_3, import_gpu_peer
+from .optional import import_gpu_peer, vllm_flash_attention
 from .reference import sampled_error
 from .results import OURS
 from .workload import Functions, Peer, Problem, Spec, Tensors, set_count
@@ -27,7 +27,7 @@ def swapped(t: Tensors) -> Tensors:
 
 def fa3_peer(options: dict[str, Any], q: torch.Tensor) -> Peer:
     """It has only a call for packed sequences."""
-    call, (batch, length) = flash_attention_3(q), q.shape[:2]
+    call, (batch, length) = vllm_flash_attention(q), q.shape[:2]
     bounds = int32(starts([length] * batch), q.device.type)
 
     def run(t: Tensors) -> torch.Tensor:

@@ -7,7 +7,17 @@ from typing import TypedDict
 
 from .chart import Panel, chart
 from .markdown import cells, head
-from .results import DETERMINISTIC, FASTEST, GROUPS, OURS, Table, finite_times, gaps, ratios_by_row
+from .results import (
+    DETERMINISTIC,
+    FASTEST,
+    GROUPS,
+    ON_TARGETS,
+    OURS,
+    Table,
+    finite_times,
+    gaps,
+    ratios_by_row,
+)
 
 TITLES = {
     "prefill": "Prefill",
@@ -36,6 +46,7 @@ TITLES = {
 }
 # By what a peer's name starts with.
 PEER_NAMES = {
+    "fa2": "FlashAttention-2",
     "fa3": "FlashAttention-3",
     "fa4_deterministic": "deterministic FlashAttention-4",
     "fa4": "FlashAttention-4",
@@ -53,6 +64,7 @@ PEER_NAMES = {
 COMPARISONS = {
     "gym": [(OURS, "flex", "masks"), (OURS, "flex", "score mods")],
     "backward": [(OURS, FASTEST, ""), (DETERMINISTIC, "fa4_deterministic", "")],
+    "mma_sync": [(column, FASTEST, "") for column in ON_TARGETS],
     "scan": [(OURS, "fla", "forward passes"), (OURS, "fla", "backward passes")],
     "vllm": [(OURS, "fa3", ""), (OURS, "flex", "")],
     "mods": [(OURS, "flex", ""), (OURS, "cudnn", "")],
@@ -88,8 +100,9 @@ def comparisons(suite: str, table: Table) -> Iterator[Comparison]:
         ratios = ratios_by_row(table, column, peer)
         if found := {name: x for name, x in ratios.items() if re.match(GROUPS[group], name)}:
             peers = [each for each in table["peers"] if each in ran and peer in (each, FASTEST)]
+            label = "deterministic" if column == DETERMINISTIC else group
             yield Comparison(
-                group="deterministic" if column == DETERMINISTIC else group,
+                group=ON_TARGETS[column] if suite == "mma_sync" else label,
                 peers=distinct(map(peer_name, peers)),
                 mean=round(statistics.geometric_mean(found.values()), 2),
                 ratios={name: round(x, 2) for name, x in found.items()},

@@ -1,10 +1,12 @@
 """Times one row's kernels and checks their results. A kernel that fails costs only its own cell."""
 
 import math
+import os
 import sys
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Literal
+from unittest import mock
 
 import torch
 
@@ -14,8 +16,9 @@ from .devices import Device
 from .rescheduled import rescheduled
 from .results import ERROR, FLOOR, OURS, WORKSPACE, Result, Row
 from .suites import Suite
-from .workload import ERROR_BOUND, Call, Problem, RefusedError, Tensors, Workload
+from .workload import ERROR_BOUND, Call, Problem, RefusedError, Spec, Tensors, Workload
 
+TARGET = "LANEWISE_CUDA_TARGET"
 Timing = tuple[float, torch.Tensor]
 
 
@@ -88,14 +91,20 @@ class Throughput:
 
     def time_ours(self, workload: Workload, problem: Problem, column: str, row: Row) -> Timing:
         spec, schedule = self.suite.kernel(workload, column)
+        target = self.suite.targets.get(column) if self.device.kind == "cuda" else None
+
+        def make(spec: Spec | str) -> lanewise.Kernel:
+            with mock.patch.dict(os.environ, {TARGET: target} if target else {}):
+                return lanewise.compile(spec, self.device.kind, schedule=schedule)
+
         if problem.functions:
             function = problem.functions.get(column, problem.functions[OURS])()
             calls: list[Call] = [partial(function, inputs) for inputs in problem.inputs]
-            if schedule:
-                calls = rescheduled(calls, self.device.kind, schedule)
+            if schedule or target:
+                calls = rescheduled(calls, make)
             return self.time(problem, calls)
         try:
-            kernel = lanewise.compile(spec, self.device.kind, schedule=schedule)
+            kernel = make(spec)
             workspace = new_workspace(kernel, problem)
         except ValueError as error:
             raise RefusedError(error) from error

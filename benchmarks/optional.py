@@ -13,6 +13,7 @@ from .workload import RefusedError
 
 # What a peer's or a suite's name starts with; then a title, a module and its distribution.
 PACKAGES = (
+    ("fa2", "FlashAttention-2 of vLLM", "vllm", "vllm"),
     ("fa3", "FlashAttention-3 of vLLM", "vllm", "vllm"),
     ("fa4", "FlashAttention", "flash_attn.cute", "flash-attn-4"),
     ("flashinfer", "FlashInfer", "flashinfer", "flashinfer-python"),
@@ -34,9 +35,9 @@ def import_gpu_peer(module: str, data: torch.Tensor) -> ModuleType:
         raise RefusedError(f"{module} cannot be imported: {error}") from error
 
 
-def flash_attention_3(data: torch.Tensor) -> Callable[..., torch.Tensor]:
+def vllm_flash_attention(data: torch.Tensor, version: int = 3) -> Callable[..., torch.Tensor]:
     module = import_gpu_peer("vllm.vllm_flash_attn.flash_attn_interface", data)
-    return partial(module.flash_attn_varlen_func, fa_version=3)
+    return partial(module.flash_attn_varlen_func, fa_version=version)
 
 
 def package_versions(names: Sequence[str]) -> Iterator[str]:

@@ -1,6 +1,6 @@
-"""Gives schedule overrides to a function of the package, whose signature takes none."""
+"""Gives another schedule or target to a function of the package, whose signature takes neither."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache, partial
 from typing import Any
 from unittest import mock
@@ -11,12 +11,12 @@ import lanewise
 from _lanewise import native
 from lanewise._core import replay
 
-from .workload import Call, RefusedError, Schedule
+from .workload import Call, RefusedError
 
 
-def rescheduled(calls: Sequence[Call], device: str, schedule: Schedule) -> list[Call]:
+def rescheduled(calls: Sequence[Call], make: Callable[[str], lanewise.Kernel]) -> list[Call]:
     """Watches the launch that each call makes, and returns calls that repeat it on a new kernel."""
-    kernel = cache(partial(lanewise.compile, device=device, schedule=schedule))
+    kernel = cache(make)
 
     def repeat(spec: str, arguments: dict[str, Any], out: torch.Tensor) -> torch.Tensor:
         with torch.no_grad():

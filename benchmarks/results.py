@@ -41,6 +41,8 @@ BF16 = "in bf16"  # The column of a call that is otherwise in FP8.
 OURS = "lanewise"  # The column of the default schedule.
 BLOCK_MASK = "lanewise, BlockMask"
 DETERMINISTIC = "lanewise, deterministic"
+# The columns of `mma_sync`, and their targets. The first has all of an H100's shared memory.
+ON_TARGETS = {OURS: "sm_100"} | {f"lanewise, {x}": x for x in ("sm_120", "a100", "sm_89")}
 WITH_BACKWARD = "with backward: "  # Starts the name of a row that times both passes.
 LEARNT = "learnt relative table"
 FASTEST = "fastest"

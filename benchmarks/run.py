@@ -25,14 +25,13 @@ from .devices import Cuda, Device
 from .host import Host
 from .latency import Latency
 from .markdown import summary, table_head, table_row
-from .measure import Throughput, cause, explain
+from .measure import TARGET, Throughput, cause, explain
 from .optional import package_versions
 from .results import BLOCK_MASK, Row, Table, is_right
 from .suites import Suite, suites
 from .warm import warm
 from .workload import Schedule
 
-TARGET = "LANEWISE_CUDA_TARGET"
 QUICK_LOAD_SECONDS = 0.02
 TIMEOUTS = {"cuda": 90, "cpu": 400}  # Seconds for a row.
 
@@ -103,12 +102,6 @@ def choose_suites(args: argparse.Namespace, done: dict[str, Table]) -> dict[str,
     for name in every if "all" in args.suites else args.suites:
         suite = every[name]
         if name in args.without:
-            continue
-        if name == "mma_sync" and args.device != "cpu" and os.getenv(TARGET, "") in ("", "sm_90a"):
-            if name in args.suites:
-                raise ValueError(
-                    f"the mma_sync suite needs {TARGET}, set to a target such as sm_120"
-                )
             continue
         past = {row["name"] for row in done[name]["rows"]} if name in done else set()
         if rows := [

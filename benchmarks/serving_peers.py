@@ -9,7 +9,7 @@ from torch.nn.attention import SDPBackend
 from .attention import Mods, sdpa_peer
 from .batch import Batch, int32, starts
 from .mods import CAUSAL
-from .optional import flash_attention_3, import_gpu_peer
+from .optional import import_gpu_peer, vllm_flash_attention
 from .workload import Peer, Tensors
 
 FLASHINFER_WORKSPACE_BYTES = 512 << 20
@@ -45,8 +45,8 @@ def varlen_peer(batch: Batch) -> Peer:
     )[0]
 
 
-def paged_fa3_peer(batch: Batch, q: torch.Tensor) -> Peer:
-    call, longest = flash_attention_3(q), (max(batch.q_lens), max(batch.kv_lens))
+def paged_flash_peer(batch: Batch, q: torch.Tensor, version: int = 3) -> Peer:
+    call, longest = vllm_flash_attention(q, version), (max(batch.q_lens), max(batch.kv_lens))
 
     def run(t: Tensors) -> torch.Tensor:
         tensors = t["q"], t["k"], t["v"], longest[0], t["cu_seqlens_q"], longest[1]
@@ -91,7 +91,8 @@ def serving_peers(batch: Batch, mods: Mods, t: Tensors) -> dict[str, Callable[[]
         return {}
     dense = partial(dense_decode_peer, SDPBackend.FLASH_ATTENTION, batch)
     return {
-        "fa3": partial(paged_fa3_peer, batch, t["q"]),
+        "fa2": partial(paged_flash_peer, batch, t["q"], 2),
+        "fa3": partial(paged_flash_peer, batch, t["q"]),
         "flashinfer2": partial(flashinfer_peer, "fa2", batch, t),
         "flashinfer3": partial(flashinfer_peer, "fa3", batch, t),
         "flash": dense if batch.is_dense_decode else partial(varlen_peer, batch),

@@ -20,7 +20,7 @@ from .fp8 import Fp8
 from .generate import Generate
 from .mla import SparseMla
 from .mods import CAUSAL, LEARNT_TABLE, MODS, PACKED_DOCUMENT, PLAIN
-from .results import BF16, BLOCK_MASK, DETERMINISTIC, LEARNT, OURS, WITH_BACKWARD
+from .results import BF16, BLOCK_MASK, DETERMINISTIC, LEARNT, ON_TARGETS, OURS, WITH_BACKWARD
 from .scan import Convolution, Scan
 from .serving import Serving
 from .state import STORAGES, StateUpdate
@@ -43,6 +43,7 @@ class Suite:
     alone: Mapping[str, Schedule] = field(default_factory=dict)
     # Our columns: the keys that each adds to a row's spec, and its overrides.
     columns: Mapping[str, tuple[Spec, Schedule]] = field(default_factory=lambda: {OURS: ({}, {})})
+    targets: Mapping[str, str] = field(default_factory=dict)  # By column, if not the card's own.
 
     def kernel(self, workload: Workload, column: str) -> tuple[Spec, Schedule]:
         keys, overrides = self.columns[column]
@@ -401,8 +402,12 @@ def mma_sync_suite(shrink: int) -> Suite:
         )
         for row in suite.workloads
     ]
-    about = "the rows of `prefill`, `paged` and `backward`, on a target that has no wgmma"
-    return Suite(about, ("flash",), rows)
+    about = (
+        "the rows of `prefill`, `paged` and `backward`, on targets that have no wgmma; the first "
+        "of our columns is `sm_100`, which like FlashAttention-2 has all the card's shared memory"
+    )
+    columns: dict[str, tuple[Spec, Schedule]] = {name: ({}, {}) for name in ON_TARGETS}
+    return Suite(about, ("flash", "fa2"), rows, columns=columns, targets=ON_TARGETS)
 
 
 def suites(shrink: int, saved_activations: Path | None = None) -> dict[str, Suite]:

@@ -127,7 +127,11 @@ TARGETS = {
     ],
     "paged": [AHEAD, ratio("lowest", 0.98)],
     "vllm": [ratio("mean", 1, "fa3"), ratio("mean", 1.5, "flex")],
-    "mma_sync": [ratio("mean", 1.1), ratio("lowest", 0.95)],
+    "mma_sync": [
+        ratio(kind, bound, column=column)
+        for column in results.ON_TARGETS
+        for kind, bound in (("mean", 1.1), ("lowest", 0.95))
+    ],
     "grid": [AHEAD, ratio("lowest", 0.95)],
     "mods": [
         ratio("mean", 2, "flex"),

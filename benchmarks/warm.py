@@ -56,7 +56,7 @@ def warm(
         json.dumps(arguments): arguments
         for _, suite, each in rows
         for column in suite.columns
-        if each.spec
+        if each.spec and column not in suite.targets
         for arguments in [(*suite.kernel(each, column), suite.device)]
     }
     theirs = {
