@@ -125,8 +125,8 @@ public:
     if (!target.roles || tensors.isFp8() || !tensors.geometry.paged() ||
         tensors.width % target.groupRows != 0 || s.rows == 0 || wantsLists())
       return {};
-    s.cols = std::max(tensors.depth, tensors.width) <= 128 ? 64 : 32;
-    s.cols *= swaps ? 2 : 1;
+    const int dim = std::max(tensors.depth, tensors.width);
+    s.cols = dim <= (swaps ? 128 : 64) ? 128 : swaps || dim <= 128 ? 64 : 32;
     s.loaders = 128, s.swap = swaps, s.waves = 16;
     s.guard.require(partition == 0, "no partition_size");
     s.guard.require(groupRows() <= s.rows,

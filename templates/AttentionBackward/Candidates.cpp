@@ -79,8 +79,8 @@ std::vector<Shape> shapesForWarps(const Operands &tensors, const Target &target,
     if (target.movesRegisters && isPlain)
       shapes.push_back({128, 32, 1});
     shapes.push_back(listed ? Shape{64, 32, 1} : Shape{64, 64, 2});
-  } else if (target.movesRegisters) {
-    shapes.push_back({64, 64, 2});
+  } else {
+    shapes.push_back({64, target.movesRegisters ? 64 : 32, 2});
   }
   shapes.push_back({32, 32, dims > 256 ? 2 : 1});
   return shapes;

@@ -24,51 +24,50 @@ public:
   /// The weights are computed under dP, and dQ is added under dK.
   void walk() {
     Var more = k.flag(true), owed = k.i32(-1);
-    k.loop(
-        [&] { return more; },
-        [&] {
-          const Step step = feed.next();
-          pullback.expect(step);
-          const Vals keys = feed.buffers(StripFeed::Keys);
-          const Vals queries = feed.buffers(StripFeed::Queries);
-          const Val query = queries[0];
-          Val products = k.matmul(keys[0], transposed(query));
-          if (s.overlap > 1)
-            finishStep(owed, 1);
-          if (plan.halves > 1)
-            products = k.matmul(keys.back(), transposed(queries.back()), k.wait(products));
-          Val dOut, dWeights;
-          const auto startGradients = [&] {
-            dOut = feed.takeGradients();
-            dWeights = k.matmul(keys[1], transposed(dOut));
-          };
-          if (k.target.asyncMatmul)
-            startGradients();
+    k.loop([&] { return more; },
+           [&] {
+             const Step step = feed.next();
+             pullback.expect(step);
+             const Vals keys = feed.buffers(StripFeed::Keys);
+             const Vals queries = feed.buffers(StripFeed::Queries);
+             const Val query = queries[0];
+             Val products = k.matmul(keys[0], transposed(query));
+             if (s.overlap > 1)
+               finishStep(owed, 1);
+             if (plan.halves > 1)
+               products = k.matmul(keys.back(), transposed(queries.back()), k.wait(products));
+             Val dOut, dWeights;
+             const auto startGradients = [&] {
+               dOut = feed.takeGradients();
+               dWeights = k.matmul(keys[1], transposed(dOut));
+             };
+             if (k.target.asyncMatmul)
+               startGradients();
 
-          const Vals aux = feed.takeColumns();
-          const Val bases = feed.statistic(StripFeed::Base, work, step.begin, scoreType);
-          pullback.weigh(k.wait(products, 1), step, bases, aux);
-          if (!k.target.asyncMatmul) // The mods then have its registers.
-            startGradients();
-          if (s.overlap ||
-              k.target.multipliesByWarp()) // A branch, past which ptxas cannot raise what follows.
-            feed.takeColumns();
-          const Val landed = k.wait(dWeights); // No registers are free for the deltas sooner.
-          const auto [weights, dScores] = pullback.pull(
-              landed, feed.statistic(StripFeed::Delta, work, step.begin, scoreType), step);
-          feed.release(StripFeed::Columns);
+             const Vals aux = feed.takeColumns();
+             const Val bases = feed.statistic(StripFeed::Base, work, step.begin, scoreType);
+             pullback.weigh(k.wait(products, 1), step, bases, aux);
+             if (!k.target.asyncMatmul) // The mods then have its registers.
+               startGradients();
+             // A branch, past which ptxas cannot raise what follows.
+             if (s.overlap || k.target.multipliesByWarp())
+               feed.takeColumns();
+             const Val landed = k.wait(dWeights); // No registers are free for the deltas sooner.
+             const auto [weights, dScores] = pullback.pull(
+                 landed, feed.statistic(StripFeed::Delta, work, step.begin, scoreType), step);
+             feed.release(StripFeed::Columns);
 
-          const Val dQuery = k.target.asyncMatmul
-                                 ? multiply(step, weights, dScores, keys[0], query, dOut)
-                                 : multiplyInTurn(step, weights, dScores, keys[0], query, dOut);
-          pullback.sumLearnt();
-          sums.add(k.wait(dQuery, 1), work, step);
-          // Not sooner: the fence after a `put` would wait for it.
-          k.when(inFirstHalf(), [&] { pullback.addLearnt(step); });
-          more = step.more, owed = step.index;
-          if (s.overlap < 2 && k.target.asyncMatmul)
-            finishStep(owed, 0);
-        });
+             const Val dQuery = k.target.asyncMatmul
+                                    ? multiply(step, weights, dScores, keys[0], query, dOut)
+                                    : multiplyInTurn(step, weights, dScores, keys[0], query, dOut);
+             pullback.sumLearnt();
+             sums.add(k.wait(dQuery, 1), work, step);
+             // Not sooner: the fence after a `put` would wait for it.
+             k.when(inFirstHalf(), [&] { pullback.addLearnt(step); });
+             more = step.more, owed = step.index;
+             if (s.overlap < 2 && k.target.asyncMatmul)
+               finishStep(owed, 0);
+           });
     if (s.overlap > 1)
       finishStep(owed, 0);
   }
@@ -141,10 +140,16 @@ private:
     Vals own = {dScores, weights};
     if (s.across > 1)
       own = passage.put(own, step.index);
+    const auto addValues = [&] {
+      dValue = k.matmul(own[1], dOut, dValue);
+      feed.release(StripFeed::Gradients);
+    };
+    if (s.tall) // Each shape has the order in which it spills nothing.
+      addValues();
     dKey = k.matmul(own[0], query, dKey);
     feed.releaseQueries(step.index);
-    dValue = k.matmul(own[1], dOut, dValue);
-    feed.release(StripFeed::Gradients);
+    if (!s.tall)
+      addValues();
     return k.matmul(transposed(s.across > 1 ? own[0] : passage.put({dScores}, step.index)[0]), key);
   }
 
@@ -185,7 +190,7 @@ void buildStrips(KernelBuilder &k, const Plan &plan) {
   feed.run([&](const Work &work, const Val &hasSteps) {
     Strip strip(k, plan, feed, sums, passage, work);
     k.when(hasSteps, [&] { strip.walk(); });
-    const Work recalled = feed.recall();
+    const Work recalled = plan.schedule.tall ? work : feed.recall(); // Tall warps would spill.
     feed.release(StripFeed::Keys);
     strip.store(recalled);
   });

@@ -11,6 +11,10 @@ namespace lanewise::backward {
 
 using std::numbers::log2e;
 
+/// A tall warp has no registers for weights in f32, and in bf16 they would make dS less exact. It
+/// holds them in f16, times this, which keeps 11 bits down to 2^-22.
+constexpr double halfLift = 0x1p8;
+
 /// Bits are laid out for groups that have whole rows.
 Pullback::Pullback(KernelBuilder &k, const Plan &plan, const Work &work, Type scores)
     : k(k), plan(plan), work(work), scores(scores),
@@ -134,13 +138,19 @@ void Pullback::weigh(const Val &products, const Step &step, const Val &bases, co
     return exp2(k.target.halfMatmul ? fma(x[0], scale.times(k, log2e), x[1])
                                     : (x[0] * scale.value(k) + x[1]) * log2e);
   })};
-  weights = k.convert(slopes[0], plan.tensors.operand);
-  if (k.target.multipliesByWarp()) // It has no registers for the unrounded ones.
-    slopes = {weights};
+  if (plan.schedule.tall)
+    slopes = {
+        k.convert(k.map(slopes, [](const Vals &x) { return x[0] * halfLift; }), k.getF16Type())};
+  else
+    weights = k.convert(slopes[0], plan.tensors.operand);
 }
 
 /// Dropout chooses only now, so that no register holds a choice for long.
 Pullback::Factors Pullback::pull(const Val &dWeights, const Val &deltas, const Step &step) {
+  if (plan.schedule.tall && !scoreMod) {
+    slopes = {k.map(slopes, [](const Vals &x) { return x[0].f32() * (1 / halfLift); })};
+    weights = k.convert(slopes[0], plan.tensors.operand);
+  }
   if (dropout) {
     const Dropout own = dropout->within(step.begin);
     const Vals dropped =
@@ -153,9 +163,8 @@ Pullback::Factors Pullback::pull(const Val &dWeights, const Val &deltas, const S
   } else {
     centred = k.map({dWeights, deltas}, [](const Vals &x) { return x[0] - x[1]; });
   }
-  return {weights,
-          k.convert(k.map({slopes[0], centred}, [](const Vals &x) { return x[0].f32() * x[1]; }),
-                    plan.tensors.operand)};
+  return {weights, k.convert(k.map({slopes[0], centred}, [](const Vals &x) { return x[0] * x[1]; }),
+                             plan.tensors.operand)};
 }
 
 void Pullback::sumLearnt() {

@@ -10,7 +10,8 @@ ROOT = Path(__file__).parents[2] / "python"
 LAYERS = ["_core", "_torch", "_trace", "_ops", "integrations"]
 PRIVATE = {"lanewise._torch.private", "lanewise._torch.private_flash"}
 # Private attributes of named tuples, of Python, of Transformers and of vLLM.
-NOT_PYTORCHS = {"_replace", "_fields", "_getframe", "_k_scale", "_v_scale", "_prefill_metadata"}
+NOT_PYTORCHS = {"_replace", "_fields", "_getframe", "_prefill_metadata"}
+NOT_PYTORCHS |= {"_q_scale", "_k_scale", "_v_scale"}
 NOT_PYTORCHS |= {"_attn_implementation", "_original_attn_impl", "_can_set_attn_implementation"}
 SOURCES = {
     ".".join(path.relative_to(ROOT).with_suffix("").parts): path.read_text()

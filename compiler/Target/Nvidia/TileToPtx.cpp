@@ -165,7 +165,8 @@ void NvidiaLowering::branchByWarp(const Val &warp, size_t count, function_ref<in
 void NvidiaLowering::lower(tile::RolesOp op) {
   const Val blockThread = thread;
   const Val blockWarp = warp;
-  const bool moves = target.movesRegisters && op.getRegisters()[0] > 0;
+  const bool moves =
+      target.movesRegisters && llvm::any_of(op.getRegisters(), [](int count) { return count > 0; });
   const int groupThreads = moves ? registerTeam : target.groupThreads;
   const int pingPongBarriers = target.asyncMatmul ? threads / groupThreads : 0;
   fenceForMatmul();
