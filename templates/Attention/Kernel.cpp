@@ -268,17 +268,18 @@ void addContentCheck(ModuleOp variant, const Operands &tensors, const Target &ta
 
 } // namespace
 
-void lw::AttentionOp::buildVariant(ModuleOp variant, DictionaryAttr schedule, const Target &card) {
+void lw::AttentionOp::buildVariant(ModuleOp variant, DictionaryAttr schedule,
+                                   const Target &target) {
   const AttentionOp op = *this;
   const auto chosen = scheduleFrom<TileSchedule>(schedule);
-  const Target &target = chosen.on(card);
+  const Target seen = chosen.on(target);
   if (getKeyBlock())
-    return buildKeyLists(variant, op, chosen, target);
+    return buildKeyLists(variant, op, chosen, seen);
   const SmallVector<AuxLoadOp> loads = auxLoadsOf(op);
   const SmallVector<StagedValue> staged = stagedValues(op, chosen);
-  Operands tensors(op, target);
+  Operands tensors(op, seen);
   if (!chosen.swap)
-    tensors.sliceValues(target);
+    tensors.sliceValues(seen);
   Guard guard = chosen.guard;
   for (const auto &[index, entry] : llvm::zip_first(chosen.staged, staged)) {
     const AuxTensor tensor(loads[index]);
@@ -289,20 +290,20 @@ void lw::AttentionOp::buildVariant(ModuleOp variant, DictionaryAttr schedule, co
       guard.require(tensor.isAligned(entry.run), words);
   }
 
-  addContentCheck(variant, tensors, target);
-  const MaskAids aids(op, chosen, target);
+  addContentCheck(variant, tensors, seen);
+  const MaskAids aids(op, chosen, seen);
   if (chosen.planned()) {
     const Planner planner(tensors, chosen);
     guard.require(planner.fits(), "");
-    planner.buildKernel(variant, target);
+    planner.buildKernel(variant, seen);
     const PlannedOrder order(tensors, planner, aids.list, chosen.rows);
     aids.buildKernels(variant, order);
-    buildKernel(variant, op, tensors, chosen, staged, order, &planner, target);
-    buildSplitMerge(variant, "merge_" + chosen.name, tensors, planner, target);
+    buildKernel(variant, op, tensors, chosen, staged, order, &planner, seen);
+    buildSplitMerge(variant, "merge_" + chosen.name, tensors, planner, seen);
   } else {
-    const DenseOrder order(op, tensors, chosen, aids, target);
+    const DenseOrder order(op, tensors, chosen, aids, seen);
     aids.buildKernels(variant, order);
-    buildKernel(variant, op, tensors, chosen, staged, order, nullptr, target);
+    buildKernel(variant, op, tensors, chosen, staged, order, nullptr, seen);
   }
   tile::launch::setOnVariant(variant, guard.formula(), aids.workspaceBytes,
                              chosen.describe() + aids.describe());

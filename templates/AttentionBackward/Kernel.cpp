@@ -201,21 +201,20 @@ void buildStrips(KernelBuilder &k, const Plan &plan) {
 namespace lanewise {
 
 void lw::AttentionBackwardOp::buildVariant(ModuleOp variant, DictionaryAttr schedule,
-                                           const Target &card) {
+                                           const Target &target) {
   const auto chosen = scheduleFrom<backward::Schedule>(schedule);
-  const Target &target = chosen.on(card);
-  const backward::Plan plan(*this, chosen, target);
+  const Target seen = chosen.on(target);
+  const backward::Plan plan(*this, chosen, seen);
   const backward::StripOrder order(plan);
   const Sequences &sequences = plan.tensors.sequences;
   ContentCheck::addKernel(
-      variant, target, sequences.count(),
+      variant, seen, sequences.count(),
       [&](ContentCheck &check, const Val &batch) { sequences.at(check, batch); });
   plan.aids.buildKernels(variant, order);
   buildPrepare(variant, plan);
   if (plan.ordered)
     order.buildMarking(variant);
-  KernelBuilder k(variant, "attention_" + chosen.name, target, chosen.threads(target),
-                  order.grid());
+  KernelBuilder k(variant, "attention_" + chosen.name, seen, chosen.threads(seen), order.grid());
   buildStrips(k, plan);
   buildFinish(variant, plan);
   tile::launch::setOnVariant(variant, chosen.guard.formula(), plan.workspaceBytes,

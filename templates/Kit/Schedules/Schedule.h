@@ -18,7 +18,7 @@ struct ScheduleBasics {
   Guard guard;
 
   /// The target as its kernels see it.
-  static const Target &on(const Target &target) { return target; }
+  static Target on(const Target &target) { return target; }
   void write(mlir::Builder &, mlir::NamedAttrList &) const {}
   void read(mlir::DictionaryAttr) {}
 };

@@ -41,9 +41,7 @@ struct TileSchedule : ScheduleBasics {
   /// Then its tiles start at multiples of their width.
   bool isPrefill() const { return name.starts_with("prefill") || name.starts_with("backward"); }
   bool planned() const { return waves > 0; }
-  const Target &on(const Target &target) const {
-    return tall && target.tall ? *target.tall : target;
-  }
+  Target on(const Target &target) const { return tall && target.tall ? *target.tall : target; }
   int groups(const Target &target) const { return swap ? 1 : rows / on(target).groupRows; }
   int consumers(const Target &target) const {
     return target.lanes > 1 ? groups(target) * target.groupThreads : 1;
