@@ -158,9 +158,8 @@ List candidatesLike(Schedule s, lw::AttentionBackwardOp op, const Operands &tens
         if ((sumStages > 0 && !target.tma) || (stages > 1 && !target.roles))
           continue;
         s.rows = scheduler.forcedOr("rows", rows), s.across = scheduler.forcedOr("across", across);
-        s.tall = scheduler.forcedOr(
-            "tall", scheduler.isForced("rows") || scheduler.isForced("across") ? 0 : tall),
-        s.cols = cols, s.auxStages = auxStages;
+        s.tall = scheduler.isForced("rows") || scheduler.isForced("across") ? 0 : tall;
+        s.tall = scheduler.forcedOr("tall", s.tall), s.cols = cols, s.auxStages = auxStages;
         s.stages = stages, s.gradientStages = gradientStages, s.weightStages = weightStages;
         s.sumStages = std::max(sumStages, 1), s.sumCols = sumCols;
         s.diagonals = target.tma && hasRelativeBias && cols == 2 * target.lanes &&
@@ -187,13 +186,12 @@ std::string faultOf(const Schedule &s, lw::AttentionBackwardOp op, const Target 
     return formatv("rows and cols must be powers of two from {0} to 128", groupRows);
   if (s.across < 1 || s.across > (target.roles ? 2 : 1) || (s.across > 1 && s.cols < 32))
     return "across must be 1, or on an NVIDIA target 2 with 32 cols or more";
-  if (s.acrossQueries(target) < 1 ||
-      s.acrossQueries(target) >
-          (!target.roles                                                                       ? 1
-           : (s.writers > 0 && (s.sumCols > 0 || op.getHeadDim() <= 64)) || target.asyncMatmul ? 2
-                                                                                               : 4))
-    return "rows times across must be cols, or on an NVIDIA target twice that, or with mma.sync "
-           "and no writers four times";
+  // A writer's buffer takes at least 32 columns from each warp.
+  const bool takesFour =
+      target.multipliesByWarp() && (s.writers == 0 || (s.sumCols == 0 && op.getHeadDim() > 64));
+  const int most = takesFour ? 4 : target.roles ? 2 : 1;
+  if (s.acrossQueries(target) < 1 || s.acrossQueries(target) > most)
+    return formatv("rows times across must be from 1 to {0} times cols", most);
   if (std::min({s.stages, s.gradientStages, s.auxStages, s.weightStages, s.sumStages}) < 1 ||
       std::max({s.stages, s.gradientStages, s.auxStages, s.weightStages, s.sumStages}) >
           (target.roles ? 4 : 1))
