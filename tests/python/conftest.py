@@ -20,6 +20,12 @@ def cuda(request):
 
 
 @pytest.fixture(autouse=True)
+def _same_inputs():
+    """A test compares two largest errors, and on a few draws in 100 even an exact kernel loses."""
+    torch.manual_seed(0)
+
+
+@pytest.fixture(autouse=True)
 def _no_replays():
     """A test that spies on launches must not find them replayed from an earlier one."""
     replay.forget()

@@ -98,7 +98,6 @@ def test_state_update(device):
 
 
 def test_sparse_mla_and_its_plan(device):
-    torch.manual_seed(0)
     q, kv = randn(device, 1, 3, 64, 128), randn(device, 1, 40, 1, 128)
     metadata, out = torch.full((5, 5), -1, dtype=torch.int32, device=device), torch.empty_like(q)
     plan = lanewise.compile(lanewise.SparseMlaMetadataSpec(ori_mask_mode=0), device)

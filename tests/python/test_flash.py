@@ -11,11 +11,6 @@ from lanewise import flash_attn_func, flash_attn_varlen_func, flash_attn_with_kv
 LOCAL = {"window_size": (7, 2), "softcap": 1.5, "softmax_scale": 0.3}
 
 
-@pytest.fixture(autouse=True)
-def _seed():
-    torch.manual_seed(0)
-
-
 def check(got, qs, ks, vs, **options):
     got = got if isinstance(got, tuple) else (got,)
 

@@ -11,11 +11,6 @@ from lanewise import flash_mla_sparse_fwd, flash_mla_with_kvcache, get_mla_metad
 BF16, FP8 = torch.bfloat16, torch.float8_e4m3fn
 
 
-@pytest.fixture(autouse=True)
-def _seed():
-    torch.manual_seed(0)
-
-
 def formula(q, latents, seen, dtype, scale, sinks=None):
     """For (queries, heads, dim) over (queries, keys, dim): the output, max logits and LSE."""
     latents = latents.to(dtype).nan_to_num()

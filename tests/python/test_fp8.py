@@ -13,11 +13,6 @@ FP8 = torch.float8_e4m3fn
 DESCALES = "q_descale", "k_descale", "v_descale"
 
 
-@pytest.fixture(autouse=True)
-def _seed():
-    torch.manual_seed(0)
-
-
 def uneven(device, *shape):
     """Sizes vary along every axis but the last, so that a scale in the wrong place shows."""
     gains = (torch.rand(*shape[:-3], 1, shape[-2], 1, device=device) + 0.25) * torch.linspace(

@@ -8,11 +8,6 @@ from torch.nn.attention.bias import causal_lower_right, causal_upper_left
 from lanewise import scaled_dot_product_attention as sdpa
 
 
-@pytest.fixture(autouse=True)
-def _seed():
-    torch.manual_seed(0)
-
-
 def inputs(device, queries=19, keys=37):
     return [randn(device, 2, 4, length, 32) for length in (queries, keys, keys)]
 

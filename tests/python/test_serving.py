@@ -13,11 +13,6 @@ from lanewise import flash_attn_func, flash_attn_varlen_func, flash_attn_with_kv
 FP8 = torch.float8_e4m3fn
 
 
-@pytest.fixture(autouse=True)
-def _seed():
-    torch.manual_seed(0)
-
-
 def striped(b, h, q, kv):
     return (kv < 3) | ((q - kv + h) % 4 != 1)
 

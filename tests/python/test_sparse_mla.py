@@ -13,11 +13,6 @@ HEADS = 8
 WINDOW = {"ori_mask_mode": 4, "cmp_mask_mode": 3, "ori_win_left": 127, "ori_win_right": 0}
 
 
-@pytest.fixture(autouse=True)
-def _seed():
-    torch.manual_seed(0)
-
-
 def test_defaults(device):
     """The scale is 1, and the window is open on both sides."""
     q, kv = randn(device, 2, 3, HEADS, 512) / 16, randn(device, 2, 150, 1, 512)

@@ -8,11 +8,6 @@ from lanewise import selective_state_update
 HEADS, DIM, DSTATE = 4, 16, 32
 
 
-@pytest.fixture(autouse=True)
-def _seed():
-    torch.manual_seed(0)
-
-
 def new_state(device, slots):
     return randn(device, slots, HEADS, DIM, DSTATE, dtype=torch.float16)
 

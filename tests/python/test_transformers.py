@@ -297,7 +297,6 @@ def test_mask_reads_as_eagers_and_keeps_changes(device, side):
     ("causal", "window", "q_len"), [(True, None, 9), (True, 4, 1), (False, 4, 9), (False, None, 2)]
 )
 def test_without_a_mask(device, causal, window, q_len):
-    torch.manual_seed(0)
     q, k, v = (torch.randn(2, 2, n, 16).to(device, half_on_gpu(device)) for n in (q_len, 9, 9))
     module = torch.nn.Module()
     module.is_causal = causal

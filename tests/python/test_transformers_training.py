@@ -98,7 +98,6 @@ def test_packed_rows(device, marks, launches):
 
 @pytest.mark.parametrize("sinks", [None, (4,), (1, 4, LENGTH, 1)])
 def test_packed_sequences_without_a_mask(device, sinks):
-    torch.manual_seed(0)
     given = [randn(device, 1, heads, LENGTH, 16) for heads in (4, 2, 2)]
     given += [randn(device, *sinks)] if sinks else []
     d_out = randn(device, 1, LENGTH, 4, 16)
@@ -144,7 +143,6 @@ def test_a_learnt_mask(device):
 
 
 def test_dropout_has_the_gradients_of_the_weights_that_it_kept(device):
-    torch.manual_seed(0)
     q, k, v = (randn(device, 2, 2, 32, 32) for _ in range(3))
     d_out = randn(device, 2, 32, 2, 32)
 
