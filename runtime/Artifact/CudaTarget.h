@@ -41,6 +41,16 @@ constexpr const CudaTarget *findCudaTarget(std::string_view name) {
   return found == cudaTargets.end() ? nullptr : found;
 }
 
+/// The first version of PTX that knows an architecture which moves registers.
+constexpr std::string_view firstPtxFor(std::string_view architecture) {
+  constexpr std::array<std::array<std::string_view, 2>, 4> versions = {
+      {{"sm_90a", "8.0"}, {"sm_100a", "8.6"}, {"sm_120a", "8.7"}, {"sm_110a", "9.0"}}};
+  for (const auto &[name, version] : versions)
+    if (name == architecture)
+      return version;
+  return "8.8"; // That of sm_103a and sm_121a.
+}
+
 /// `ptx`, for another of the architectures that move registers, such as "sm_121a". Its version is
 /// raised to the first that knows that one. Other PTX needs no change to run on a later card.
 inline std::string retargeted(std::string ptx, std::string_view architecture) {
@@ -49,11 +59,7 @@ inline std::string retargeted(std::string ptx, std::string_view architecture) {
   if (line == std::string::npos || end == std::string::npos || ptx[end - 1] != 'a')
     return ptx;
   ptx.replace(name, end - name, architecture);
-  const std::string_view least = architecture == "sm_90a"    ? "8.0"
-                                 : architecture == "sm_100a" ? "8.6"
-                                 : architecture == "sm_120a" ? "8.7"
-                                 : architecture == "sm_110a" ? "9.0"
-                                                             : "8.8";
+  const std::string_view least = firstPtxFor(architecture);
   const size_t version = line - least.size();
   return ptx.compare(version, least.size(), least) < 0 ? ptx.replace(version, least.size(), least)
                                                        : ptx;

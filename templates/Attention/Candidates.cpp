@@ -28,7 +28,10 @@ class Candidates {
 public:
   Candidates(lw::AttentionOp op, const Scheduler &scheduler)
       : op(op), scheduler(scheduler), target(scheduler.target), tensors(op, target),
-        loads(auxLoadsOf(op)) {}
+        sliced(tensors.inSlices(target)), loads(auxLoadsOf(op)) {}
+
+  /// As a schedule's kernel sees them.
+  const Operands &operandsOf(const TileSchedule &s) const { return s.swap ? tensors : sliced; }
 
   /// With `guarded`, the variant may rely on alignment that only a launch can confirm.
   List prefill(StringRef name, bool guarded) const {
@@ -85,7 +88,8 @@ public:
     else
       s.guard.require(isFew(s.rows), "few tiles of queries");
     s.rows = s.cols = 128, s.tall = 0;
-    return smallerThan(s, "", {leastStages(s), leastStages(s)});
+    const int stages = leastStages(s);
+    return smallerThan(s, "", {stages, stages});
   }
 
   /// One group of rows, and as many stages as fit: it is bound by memory. It alone takes a fixed
@@ -126,8 +130,8 @@ public:
     if (!target.roles || tensors.isFp8() || !tensors.geometry.paged() ||
         tensors.width % target.groupRows != 0 || s.rows == 0 || wantsLists())
       return {};
-    s.cols = std::max(tensors.depth, tensors.width) <= 128 ? 64 : 32;
-    s.cols *= swaps ? 2 : 1;
+    const int widest = swaps ? 128 : 64;
+    s.cols = std::max(tensors.depth, tensors.width) <= 128 ? widest : widest / 2;
     s.loaders = 128, s.swap = swaps, s.waves = 16;
     s.guard.require(partition == 0, "no partition_size");
     s.guard.require(groupRows() <= s.rows,
@@ -139,15 +143,6 @@ public:
 
 private:
   int transposers() const { return tile::isE4m3(tensors.operand) ? 64 : 0; }
-
-  /// In FP8 the width is that of a slice of V.
-  int sumCols() const { return std::min(tensors.width, widestSums / 2); }
-
-  int valueSlices() const {
-    Operands sliced = tensors;
-    sliced.sliceValues(target);
-    return sliced.slices;
-  }
 
   bool isDense() const { return !tensors.geometry.packed() && !tensors.geometry.paged(); }
 
@@ -321,7 +316,7 @@ private:
 
   int colsFor(const TileSchedule &s) const {
     if (tensors.isFp8())
-      return s.rows < 192 && sumCols() > 64 &&
+      return s.rows < 192 && sliced.width > 64 &&
                      (!target.asyncMatmul || loadsInLoop(s) > 0 || stepsOnScore() > 16)
                  ? 64
                  : 128;
@@ -341,11 +336,11 @@ private:
     s.pingPong = target.asyncMatmul;
     s.overlap = target.asyncMatmul && !tensors.isFp8();
     s.transposers = transposers();
-    if (s.transposers > 0 && target.asyncMatmul && valueSlices() % 2 == 0)
+    if (s.transposers > 0 && target.asyncMatmul && sliced.slices % 2 == 0)
       s.slices = 2;
     s.loaders = tmaAlone(s) ? target.lanes : 128 - s.transposers;
     if (!target.movesRegisters) { // Every thread then has 168 registers, or with 64 rows 255.
-      const int sums = tensors.isFp8() ? 2 * sumCols() : tensors.width;
+      const int sums = tensors.isFp8() ? 2 * sliced.width : tensors.width;
       s.rows = tensors.depth <= 192 && sums <= 128 && s.staged.empty() ? 128 : 64;
       if (sums <= 64 && !tensors.isFp8() && op.getScore().empty() && loads.empty() &&
           isSmall(op.getMask()) && !op.getDropout() && !s.listed)
@@ -361,7 +356,7 @@ private:
   mutable lw::AttentionOp op;
   const Scheduler &scheduler;
   const Target &target;
-  Operands tensors;
+  Operands tensors, sliced;
   SmallVector<lw::AuxLoadOp> loads;
   Count partition = Count::scalar("partition_size");
 };
@@ -374,14 +369,12 @@ LogicalResult lw::AttentionOp::schedule(Scheduler &scheduler) {
     return failure();
   if (getKeyBlock())
     return scheduleKeyLists(*this, scheduler);
-  const Operands whole(*this, scheduler.target);
-  Operands sliced = whole;
-  sliced.sliceValues(scheduler.target);
+  const Candidates candidates(*this, scheduler);
   const auto isWrong = [&](const TileSchedule &s) {
-    return faultOf(s, *this, s.swap ? whole : sliced, scheduler.target);
+    return faultOf(s, *this, candidates.operandsOf(s), scheduler.target);
   };
   const auto sketch = [&](KernelBuilder &k, const TileSchedule &s) {
-    const Operands &tensors = s.swap ? whole : sliced;
+    const Operands &tensors = candidates.operandsOf(s);
     const SmallVector<StagedValue> staged = stagedValues(*this, s);
     const Loader loader(k, tensors, s, staged);
     for (const Input input : {Input::Query, Input::Keys, Input::Values})
@@ -407,7 +400,6 @@ LogicalResult lw::AttentionOp::schedule(Scheduler &scheduler) {
     return splitRegisters(s, k.target, /*sweeps=*/false).consumer;
   };
 
-  const Candidates candidates(*this, scheduler);
   List chosen;
   // Puts the best of `list` first, unless that is empty or `spare` holds for its best.
   const auto prepend = [&](const List &list,

@@ -277,9 +277,7 @@ void lw::AttentionOp::buildVariant(ModuleOp variant, DictionaryAttr schedule,
     return buildKeyLists(variant, op, chosen, seen);
   const SmallVector<AuxLoadOp> loads = auxLoadsOf(op);
   const SmallVector<StagedValue> staged = stagedValues(op, chosen);
-  Operands tensors(op, seen);
-  if (!chosen.swap)
-    tensors.sliceValues(seen);
+  const Operands whole(op, seen), tensors = chosen.swap ? whole : whole.inSlices(seen);
   Guard guard = chosen.guard;
   for (const auto &[index, entry] : llvm::zip_first(chosen.staged, staged)) {
     const AuxTensor tensor(loads[index]);

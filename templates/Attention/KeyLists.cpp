@@ -110,17 +110,11 @@ private:
   std::optional<TileMod> scoreMod, maskMod;
 };
 
-Operands slicedOperands(lw::AttentionOp op, const Target &target) {
-  Operands tensors(op, target);
-  tensors.sliceValues(target);
-  return tensors;
-}
-
 } // namespace
 
 LogicalResult scheduleKeyLists(lw::AttentionOp op, Scheduler &scheduler) {
   const Target &target = scheduler.target;
-  const Operands tensors = slicedOperands(op, target);
+  const Operands tensors = Operands(op, target).inSlices(target);
   TileSchedule like{{op->hasAttr(lw::fallbackAttr) ? "key_lists_wide" : "key_lists"}};
   if (const auto assumed = op->getAttrOfType<StringAttr>(lw::assumesAttr))
     like.guard.require(Condition(assumed.str()), "the mods' integers fit 32 bits");
@@ -150,7 +144,7 @@ LogicalResult scheduleKeyLists(lw::AttentionOp op, Scheduler &scheduler) {
 
 void buildKeyLists(ModuleOp variant, lw::AttentionOp op, const TileSchedule &schedule,
                    const Target &target) {
-  const Operands tensors = slicedOperands(op, target);
+  const Operands tensors = Operands(op, target).inSlices(target);
   const ListTasks tasks(op, tensors, schedule);
   tasks.addContentCheck(variant, target);
   KernelBuilder k(variant, "attention_" + schedule.name, target, schedule.consumers(target),

@@ -5,20 +5,20 @@ namespace lanewise {
 Output::Output(KernelBuilder &k, const Operands &tensors, const TileSchedule &schedule,
                const Descales *descales)
     : slices(schedule.slices, k.fill(k.tileType(schedule.rows, tensors.width), 0)), k(k),
-      descales(descales), inE4m3(tile::isE4m3(tensors.operand)) {
-  if (inE4m3)
+      descales(descales) {
+  if (tile::isE4m3(tensors.operand))
     owed.emplace(k.fill(k.perRow(slices[0].type()), 1));
 }
 
 Val Output::start(const Val &weights, const Val &values) const {
-  return k.matmul(weights, {values, /*transposed=*/inE4m3}, joins() ? Val() : Val(slices[0]));
+  return k.matmul(weights, {values, /*transposed=*/inE4m3()}, joins() ? Val() : Val(slices[0]));
 }
 
 void Output::add(int slice, const Val &product, const Val &gain) {
   Var &sums = slices[slice];
   if (!joins())
     sums = product;
-  else if (!inE4m3)
+  else if (!owed)
     sums = k.map({product, sums}, [&](const Vals &x) { return fma(x[0], gain, x[1]); });
   else
     sums = k.map({product, sums, *owed}, [&](const Vals &x) {
@@ -27,7 +27,7 @@ void Output::add(int slice, const Val &product, const Val &gain) {
 }
 
 void Output::shrink(const Val &factors) {
-  if (inE4m3)
+  if (owed)
     *owed = factors;
   else
     slices[0] = scaleRows(k, slices[0], factors);

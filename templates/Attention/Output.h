@@ -31,13 +31,13 @@ public:
 private:
   /// Whether each tile has sums of its own, which then join the others. An FP8 matmul's sums keep
   /// too few bits to run on, and a block of V has a scale of its own.
-  bool joins() const { return inE4m3 || byBlock(); }
+  bool joins() const { return inE4m3() || byBlock(); }
+  bool inE4m3() const { return owed.has_value(); }
   bool byBlock() const { return descales != nullptr && descales->byBlock(); }
 
   KernelBuilder &k;
   const Descales *descales;
-  bool inE4m3;
-  std::optional<Var> owed; ///< What `shrink` has left.
+  std::optional<Var> owed; ///< What `shrink` has left, in e4m3 alone.
 };
 
 } // namespace lanewise

@@ -174,6 +174,7 @@ Val Carrier::forward(const Val &state, const Val &slice) {
   if (scan.backward && !silent)
     squareWriter->store(updates, chunk->channels(Part::Updates, slice));
 
+  // Where matmuls run in turn, these would hold registers through that of `y`, and spill.
   const auto toEnd = [&] { return narrow(times(updates, factor(Column::KeyNorm, Column::ToEnd))); };
   Val added = kept.exists() ? toEnd() : Val();
   if (needsY)

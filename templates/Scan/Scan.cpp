@@ -179,8 +179,8 @@ RowSource Chunk::block(Part part, const Val &firstRow, int rows, const Val &firs
 }
 
 RowSource Chunk::whole(Part part) const {
-  return block(part, k.i32(0), part == Part::Decays ? 1 : chunkSize, k.i32(0),
-               scan.parts[static_cast<size_t>(part)].cols);
+  const Scan::Matrix &matrix = scan.parts[static_cast<size_t>(part)];
+  return block(part, k.i32(0), matrix.rows, k.i32(0), matrix.cols);
 }
 
 RowSource Chunk::channels(Part part, const Val &slice) const {

@@ -1,6 +1,7 @@
 // The combinations that a state update excludes.
-#include "templates/Kit/Target.h"
 #include "tests/numeric/State.h"
+
+#include <algorithm>
 
 namespace lanewise::numeric {
 namespace {
@@ -48,8 +49,8 @@ TEST_P(StateErrors, BadKeys) {
 }
 
 TEST_P(StateErrors, TmaWithManyTokensOrOnATargetWithout) {
-  const bool hasTma = device != nullptr && findTarget(device->target())->tma;
   for (const char *algorithm : {"vertical", "horizontal"}) {
+    const bool hasTma = std::ranges::count(algorithmsOf(GetParam()), algorithm) > 0;
     Case call = stateCase(raggedStateSpec("f32", hasTma ? andFourTokens : ""), 2);
     call.json = withAlgorithm(call.json, algorithm);
     expectRefused(call, algorithm);

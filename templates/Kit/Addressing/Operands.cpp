@@ -44,12 +44,14 @@ Operands::Operands(lw::Attends op, const Target &target, bool transposed)
     q.otherTokens = std::exchange(k, q).tokens();
 }
 
-void Operands::sliceValues(const Target &target) {
+Operands Operands::inSlices(const Target &target) const {
   if (target.lanes == 1)
-    return;
-  slices = llvm::divideCeilSigned(v.cols, isFp8() ? widestSums / 2 : widestSums);
-  sliceCols = llvm::alignTo(llvm::divideCeilSigned(v.cols, slices), isFp8() ? 16 : 8);
-  width = llvm::alignTo(sliceCols, target.matmulStep);
+    return *this;
+  Operands cut = *this;
+  cut.slices = llvm::divideCeilSigned(v.cols, isFp8() ? widestSums / 2 : widestSums);
+  cut.sliceCols = llvm::alignTo(llvm::divideCeilSigned(v.cols, cut.slices), isFp8() ? 16 : 8);
+  cut.width = llvm::alignTo(cut.sliceCols, target.matmulStep);
+  return cut;
 }
 
 RowTensor Operands::sliceOf(const RowTensor &tensor, const Val &slice) const {

@@ -32,9 +32,9 @@ struct Operands {
   /// Keys before this one are behind every query's window.
   Val firstKey(KernelBuilder &builder, const Sequence &sequence) const;
 
-  /// Has the output computed in as few slices of its columns as leave each `widestSums` or fewer,
-  /// or in FP8, which keeps two tiles of sums, half that. `width` is then a slice's.
-  void sliceValues(const Target &target);
+  /// These, with the output computed in as few slices of its columns as leave each `widestSums` or
+  /// fewer, or in FP8, which keeps two tiles of sums, half that. `width` is then a slice's.
+  Operands inSlices(const Target &target) const;
   /// That slice of `v` or `out`. Slices are equally wide, so the last may overlap the one before.
   RowTensor sliceOf(const RowTensor &tensor, const Val &slice) const;
 

@@ -266,6 +266,8 @@ TEST(Cuda, LoadsPtxWhereTheDriverRefusesTheCubin) {
 TEST(Cuda, RetargetsOnlyPtxThatIsForOneCapability) {
   EXPECT_EQ(retargeted(".version 8.7\n.target sm_120a\n", "sm_121a"),
             ".version 8.8\n.target sm_121a\n");
+  EXPECT_EQ(retargeted(".version 8.0\n.target sm_90a\n", "sm_110a"),
+            ".version 9.0\n.target sm_110a\n");
   EXPECT_EQ(retargeted(".version 8.0\n.target sm_80\n", "sm_121a"),
             ".version 8.0\n.target sm_80\n");
 }
