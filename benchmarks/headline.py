@@ -3,7 +3,7 @@
 import re
 import statistics
 from collections.abc import Iterable, Iterator, Mapping
-from typing import TypedDict
+from typing import NamedTuple, TypedDict
 
 from .chart import Panel, chart
 from .markdown import cells, head
@@ -60,15 +60,23 @@ PEER_NAMES = {
     "sdpa": "PyTorch's SDPA",
     "gather": "PyTorch's gather and matmul",
 }
-# Our column, its peer and a group of rows, where they are not the default, the fastest and all.
+
+
+class Pairing(NamedTuple):
+    column: str = OURS
+    peer: str = FASTEST
+    group: str = ""  # Of rows.
+    label: str = ""  # By default the group.
+
+
 COMPARISONS = {
-    "gym": [(OURS, "flex", "masks"), (OURS, "flex", "score mods")],
-    "backward": [(OURS, FASTEST, ""), (DETERMINISTIC, "fa4_deterministic", "")],
-    "mma_sync": [(column, FASTEST, "") for column in ON_TARGETS],
-    "scan": [(OURS, "fla", "forward passes"), (OURS, "fla", "backward passes")],
-    "vllm": [(OURS, "fa3", ""), (OURS, "flex", "")],
-    "mods": [(OURS, "flex", ""), (OURS, "cudnn", "")],
-    "host": [("lanewise sdpa", "sdpa", ""), ("lanewise flex", "flex", "")],
+    "gym": [Pairing(peer="flex", group=group) for group in ("masks", "score mods")],
+    "backward": [Pairing(), Pairing(DETERMINISTIC, "fa4_deterministic", label="deterministic")],
+    "mma_sync": [Pairing(column, label=target) for column, target in ON_TARGETS.items()],
+    "scan": [Pairing(peer="fla", group=group) for group in ("forward passes", "backward passes")],
+    "vllm": [Pairing(peer="fa3"), Pairing(peer="flex")],
+    "mods": [Pairing(peer="flex"), Pairing(peer="cudnn")],
+    "host": [Pairing("lanewise sdpa", "sdpa"), Pairing("lanewise flex", "flex")],
 }
 LOSSES_NAMED = 3
 
@@ -96,13 +104,12 @@ def peer_name(peer: str) -> str:
 
 def comparisons(suite: str, table: Table) -> Iterator[Comparison]:
     ran = {name for row in table["rows"] for name in finite_times(row["peers"])}
-    for column, peer, group in COMPARISONS.get(suite, [(OURS, FASTEST, "")]):
+    for column, peer, group, label in COMPARISONS.get(suite, [Pairing()]):
         ratios = ratios_by_row(table, column, peer)
         if found := {name: x for name, x in ratios.items() if re.match(GROUPS[group], name)}:
             peers = [each for each in table["peers"] if each in ran and peer in (each, FASTEST)]
-            label = "deterministic" if column == DETERMINISTIC else group
             yield Comparison(
-                group=ON_TARGETS[column] if suite == "mma_sync" else label,
+                group=label or group,
                 peers=distinct(map(peer_name, peers)),
                 mean=round(statistics.geometric_mean(found.values()), 2),
                 ratios={name: round(x, 2) for name, x in found.items()},

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from .headline import TITLES, Brief, brief, distinct, headline, headline_chart
 from .markdown import summary, table_head, table_row
-from .results import BF16, BLOCK_MASK, DETERMINISTIC, ON_TARGETS, OURS, Row, Table
+from .results import BF16, BLOCK_MASK, DETERMINISTIC, ON_TARGETS, Row, Table
 
 BEGIN, END = "<!-- begin: python -m benchmarks publish -->", "<!-- end: publish -->"
 
@@ -22,7 +22,7 @@ def combine(suite: str, tables: Sequence[Table]) -> Table:
     latest = {row["name"]: row for table in tables for row in table["rows"]}
     rows = [latest[name] for name in last["names"] if name in latest]
     peers = distinct(name for table in tables for name in table["peers"])
-    defaults = OURS, *ON_TARGETS, BF16, BLOCK_MASK, DETERMINISTIC
+    defaults = *ON_TARGETS, BF16, BLOCK_MASK, DETERMINISTIC
     ours = [x for x in last["ours"] if suite == "host" or x in defaults]
     for row in rows:
         row["ours"] = {name: each for name, each in row["ours"].items() if name in ours}
