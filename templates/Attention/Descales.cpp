@@ -56,12 +56,12 @@ Descales::Descales(KernelBuilder &k, lw::AttentionOp op, const Operands &tensors
                    mlir::Type scores)
     : k(k), tensors(tensors), work(work), block(static_cast<int>(op.getScaleBlock().value_or(0))) {
   const Val byKvHead = k.intArgument(formatv("q_scale.size[1] != {0}", tensors.q.heads())) != 0;
-  ofQueries = k.map(k.perRow(scores), {}, [&](Val index, Val, const Vals &) {
+  ofAllTiles = k.map(k.perRow(scores), {}, [&](Val index, Val, const Vals &) {
     const Row row = work.row(min(index, work.rowEnd - work.rowBegin - 1));
     return Vals{read(tensors.q, select(byKvHead, work.kvHead, row.head), work.qStart, row.q)};
   })[0];
   if (!byBlock())
-    ofQueries = timesKeys(k.i32(0));
+    ofAllTiles = timesKeys(k.i32(0));
 }
 
 Val Descales::read(const RowTensor &rows, const Val &head, const Val &start,
@@ -80,7 +80,7 @@ Val Descales::read(const RowTensor &rows, const Val &head, const Val &start,
 
 Val Descales::timesKeys(const Val &begin) const {
   const Val ofKeys = read(tensors.k, work.kvHead, work.kvStart, begin);
-  return k.map({ofQueries}, [&](const Vals &x) { return x[0] * ofKeys; });
+  return k.map({ofAllTiles}, [&](const Vals &x) { return x[0] * ofKeys; });
 }
 
 Scores Descales::folded(const Val &products, const Val &factors) const {

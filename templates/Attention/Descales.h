@@ -18,7 +18,7 @@ public:
 
   bool byBlock() const { return block > 0; }
   /// For each row, Q's times K's.
-  Val ofScores(const Val &begin) const { return byBlock() ? timesKeys(begin) : ofQueries; }
+  Val ofScores(const Val &begin) const { return byBlock() ? timesKeys(begin) : ofAllTiles; }
   Val ofValues(const Val &begin) const { return read(tensors.v, work.kvHead, work.kvStart, begin); }
 
   /// `products` times `factors`, of which as much as can be is left to the softmax.
@@ -32,8 +32,8 @@ private:
   KernelBuilder &k;
   const Operands &tensors;
   const Work &work;
-  int block;     ///< Its tokens; 0 where a sequence is one.
-  Val ofQueries; ///< Without blocks, times K's.
+  int block;      ///< Its tokens; 0 where a sequence is one.
+  Val ofAllTiles; ///< What of `ofScores` no tile changes: Q's scale, and without blocks K's.
 };
 
 } // namespace lanewise

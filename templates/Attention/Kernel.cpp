@@ -114,10 +114,9 @@ public:
   void store(const Planner *planner) {
     if (dropout)
       out.multiply(dropout->gain);
-    for (int slice = 0; slice < schedule.slices; ++slice)
-      storeResults(
-          k, tensors, [&](const Val &index) { return planner->part(k, index); },
-          sliceOf(work, schedule, slice), softmax, out.slices[slice]);
+    storeResults(
+        k, tensors, [&](const Val &index) { return planner->part(k, index); },
+        sliceOf(work, schedule, 0), softmax, Vals(out.slices.begin(), out.slices.end()));
   }
 
 private:

@@ -55,8 +55,8 @@ public:
   void store(const Val &sound) {
     if (!k.target.synchronous)
       softmax.poisonIf(!sound);
-    storeResults(
-        k, tensors, [&](const Val &index) { return tasks.part(k, index); }, work, softmax, out);
+    storeResults(k, tensors, [&](const Val &index) { return tasks.part(k, index); }, work, softmax,
+                 {out});
   }
 
 private:

@@ -18,7 +18,7 @@ void Output::add(int slice, const Val &product, const Val &gain) {
   Var &sums = slices[slice];
   if (!joins())
     sums = product;
-  else if (!owed)
+  else if (!inE4m3())
     sums = k.map({product, sums}, [&](const Vals &x) { return fma(x[0], gain, x[1]); });
   else
     sums = k.map({product, sums, *owed}, [&](const Vals &x) {
@@ -27,7 +27,7 @@ void Output::add(int slice, const Val &product, const Val &gain) {
 }
 
 void Output::shrink(const Val &factors) {
-  if (owed)
+  if (inE4m3())
     *owed = factors;
   else
     slices[0] = scaleRows(k, slices[0], factors);

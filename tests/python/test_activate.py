@@ -28,7 +28,6 @@ def launched(monkeypatch):
         launch(spec, tensors, scalars)
 
     monkeypatch.setattr(native, "launch", record)
-    torch.manual_seed(0)
     return ops
 
 

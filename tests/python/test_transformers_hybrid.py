@@ -53,7 +53,6 @@ IDS = torch.randint(3, 96, (2, 90), generator=torch.Generator().manual_seed(0))
 @pytest.fixture(params=CONFIGS)
 def models(request, device):
     """The eager model in float32, and a copy on Lanewise, which a GPU runs in bfloat16."""
-    torch.manual_seed(0)
     eager = hf.AutoModelForCausalLM.from_config(
         CONFIGS[request.param](), attn_implementation="eager"
     )

@@ -27,8 +27,8 @@ void storeRows(KernelBuilder &k, const Work &work, const RowTensor &tensor, cons
 
 void storeResults(KernelBuilder &k, const Operands &tensors,
                   llvm::function_ref<RowResult(Val)> partAt, const Work &work,
-                  const OnlineSoftmax &softmax, const Val &out) {
-  OnlineSoftmax::Totals totals = softmax.finish(sinksOf(k, work, k.perRow(out.type())));
+                  const OnlineSoftmax &softmax, const Vals &sums) {
+  OnlineSoftmax::Totals totals = softmax.finish(sinksOf(k, work, k.perRow(sums[0].type())));
   if (tensors.geometry.quantised() && !tensors.isFp8()) { // FP8's sums have their scales already.
     const Val scale = tensors.sequences.scaleOf(k, "v_scale", work.batch, work.kvHead);
     totals.factor = k.map({totals.factor}, [&](const Vals &x) { return x[0] * scale; });
@@ -36,10 +36,12 @@ void storeResults(KernelBuilder &k, const Operands &tensors,
   auto part = [&](const Val &index) {
     return partAt(work.part + (work.rowBegin + index) * work.splits);
   };
-  const RowTensor slice = tensors.sliceOf(tensors.out, work.slice);
-  storeRows(k, work, slice, scaleRows(k, out, totals.factor), k.flag(true), [&](Val index) {
-    return part(index).values + (slice.firstCol.exists() ? slice.firstCol * 4 : k.i32(0)).u64();
-  });
+  for (int i = 0; std::cmp_less(i, sums.size()); ++i) {
+    const RowTensor slice = tensors.sliceOf(tensors.out, i > 0 ? work.slice + i : work.slice);
+    storeRows(k, work, slice, scaleRows(k, sums[i], totals.factor), k.flag(true), [&](Val index) {
+      return part(index).values + (slice.firstCol.exists() ? slice.firstCol * 4 : k.i32(0)).u64();
+    });
+  }
   storeRows(k, work, tensors.lse, totals.lse, k.intArgument("lse.given") != 0,
             [&](Val index) { return part(index).lse; });
 }

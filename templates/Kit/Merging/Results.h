@@ -6,11 +6,12 @@
 
 namespace lanewise {
 
-/// Normalises `out` and writes it with its LSE: to the caller's tensors, or for a range of a cut
-/// sequence to the partial result that `partAt` gives for an index.
+/// Normalises the `sums` of the work's slice of V and of those after it, and writes them with their
+/// LSE: to the caller's tensors, or for a range of a cut sequence to the partial result that
+/// `partAt` gives for an index.
 void storeResults(KernelBuilder &k, const Operands &tensors,
                   llvm::function_ref<RowResult(Val)> partAt, const Work &work,
-                  const OnlineSoftmax &softmax, const Val &out);
+                  const OnlineSoftmax &softmax, const Vals &sums);
 
 /// Each row's sink. It joins the first range alone, so it counts once however the keys are cut.
 Val sinksOf(KernelBuilder &k, const Work &work, mlir::Type rows);
