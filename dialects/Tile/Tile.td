@@ -46,7 +46,7 @@ def Tile_Buffer : TypeDef<Tile_Dialect, "Buffer"> {
 
 def Tile_Pipeline : TypeDef<Tile_Dialect, "Pipeline"> {
   let mnemonic = "pipeline";
-  let summary = "A ring of stages that one role fills and another drains";
+  let summary = "A ring of stages that a role fills, and that it or another drains";
   let description = [{
     Each use names a turn, counted from 0, which uses stage `turn % stages`. `producers` and
     `consumers` count threads. A turn carries a message of `words` integers. `gathers` says whether
@@ -367,6 +367,17 @@ def Tile_StageOp : Tile_Op<"stage", [Pure, AllTypesMatch<["first", "result"]>]> 
   let arguments = (ins Tile_Buffer:$first, I32:$index);
   let results = (outs Tile_Buffer:$result);
   let assemblyFormat = "$first `[` $index `]` attr-dict `:` qualified(type($first))";
+}
+
+def Tile_ViewOp : Tile_Op<"view", [Pure]> {
+  let summary = "A buffer's memory as a buffer of another shape, which it has room for";
+  let description = [{ What is written through one of them is garbage in the other. }];
+  let arguments = (ins Tile_Buffer:$buffer);
+  let results = (outs Tile_Buffer:$result);
+  let assemblyFormat = [{
+    $buffer attr-dict `:` qualified(type($buffer)) `->` qualified(type($result))
+  }];
+  let hasVerifier = 1;
 }
 
 def Tile_GatherOp : Tile_Op<"gather"> {

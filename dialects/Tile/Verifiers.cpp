@@ -1,3 +1,4 @@
+#include "dialects/Tile/SharedMemory.h"
 #include "dialects/Tile/Tile.h"
 
 using namespace mlir;
@@ -225,6 +226,15 @@ bool GatherOp::scales() {
   Block &body = getBody().front();
   return !body.empty() && body.back().getNumOperands() == 3 &&
          body.back().getOperand(2).getType().isF32();
+}
+
+LogicalResult ViewOp::verify() {
+  const auto bytesIn = [](BufferType type) {
+    return bytesOfBuffer(shapeOf(type), bytesOf(type.getElement()));
+  };
+  if (bytesIn(getType()) > bytesIn(getBuffer().getType()))
+    return emitOpError("is larger than its buffer");
+  return success();
 }
 
 LogicalResult GatherOp::verify() {

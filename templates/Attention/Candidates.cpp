@@ -53,7 +53,7 @@ public:
                  scheduler.forcedOr("aux_boxes", 1);
     if (target.roles)
       pipeline(s);
-    List list = withTallWarps(s);
+    List list = withAllRegisters(s);
     llvm::append_range(list, smallerThan(s, "", {s.rows == 192 ? 4 : s.stages, leastStages(s)}));
 
     // Where nothing else fits, a mask reads its lines where it uses them.
@@ -68,7 +68,7 @@ public:
 
   /// Tall tiles waste much of a narrow window. Packed with a group's heads, they span few queries.
   List narrowWindow(TileSchedule s) const {
-    if (!isTallByDefault(s) || s.tall || !mayHaveNarrowWindow())
+    if (!isTallByDefault(s) || !target.asyncMatmul || !mayHaveNarrowWindow())
       return {};
     s.name = "prefill_window";
     s.cols = 64, s.waves = 1;
@@ -77,17 +77,23 @@ public:
     return smallerThan(s, "", {4, 2});
   }
 
-  /// Shorter tiles give more cores a share of a short prompt.
+  /// Shorter tiles give more cores a share of a short prompt, and have less padding.
   List shortPrefill(TileSchedule s) const {
     if (!isTallByDefault(s))
       return {};
     s.name = "prefill_short";
+    const Condition suits = isDense() ? isFew(s.rows) || padsMuch(s.rows) : isFew(s.rows);
     if (mayHaveNarrowWindow())
-      s.guard.require(isFew(s.rows) || hasNarrowWindow(),
-                      "few tiles of queries, or a narrow window");
+      s.guard.require(suits || hasNarrowWindow(), "few tiles of queries, or a narrow window");
     else
-      s.guard.require(isFew(s.rows), "few tiles of queries");
-    s.rows = s.cols = 128, s.tall = 0;
+      s.guard.require(suits, "few tiles of queries");
+    s.tall = 0;
+    if (s.isSelfFed(target)) {
+      s.cols = 64;
+      pipeline(s);
+      return smallerThan(s, "", {s.stages, leastStages(s)});
+    }
+    s.rows = s.cols = 128;
     const int stages = leastStages(s);
     return smallerThan(s, "", {stages, stages});
   }
@@ -101,12 +107,7 @@ public:
     s.waves = 16;
     if (target.lanes > 1) {
       s.rows = 64;
-      // Code that is repeated for each of a thread's scores is slow to compile.
-      const bool hasLargeMask = op->hasAttr(lw::intricateAttr) || op->hasAttr(lw::assumesAttr) ||
-                                op->hasAttr(lw::fallbackAttr);
-      s.cols = tensors.width <= 128 && target.asyncMatmul && !hasFunctionOfScore() && !hasLargeMask
-                   ? 128
-                   : 64;
+      s.cols = tensors.width <= 128 && target.asyncMatmul && !isSlowToCompile() ? 128 : 64;
       s.transposers = transposers();
       s.loaders = target.roles ? 128 - s.transposers : 0;
     }
@@ -130,14 +131,17 @@ public:
     if (!target.roles || tensors.isFp8() || !tensors.geometry.paged() ||
         tensors.width % target.groupRows != 0 || s.rows == 0 || wantsLists())
       return {};
-    const int widest = swaps ? 128 : 64;
-    s.cols = std::max(tensors.depth, tensors.width) <= 128 ? widest : widest / 2;
+    // A lone warp waits about as long for a narrow tile as for a wide one.
+    const bool isDeep = std::max(tensors.depth, tensors.width) > 128;
+    s.cols = isDeep || (!swaps && isSlowToCompile()) ? 64 : 128;
     s.loaders = 128, s.swap = swaps, s.waves = 16;
     s.guard.require(partition == 0, "no partition_size");
     s.guard.require(groupRows() <= s.rows,
                     formatv("at most {0} queries and heads share a kv head", s.rows));
+    if (!swaps)
+      return smallerThan(s, prefix, {3, scheduler.isForced(prefix + "cols") ? 1 : 2});
     List list;
-    addDepths(list, s, prefix, {swaps ? 8 : 3, 1});
+    addDepths(list, s, prefix, {8, 1});
     return list;
   }
 
@@ -147,7 +151,8 @@ private:
   bool isDense() const { return !tensors.geometry.packed() && !tensors.geometry.paged(); }
 
   bool isTallByDefault(const TileSchedule &s) const {
-    return (s.tall || (isDense() && s.rows == 192)) && !scheduler.isForced("rows") &&
+    return (s.tall || s.isSelfFed(target) || (isDense() && s.rows == 192)) &&
+           !scheduler.isForced("loaders") && !scheduler.isForced("rows") &&
            !scheduler.isForced("cols") && !scheduler.isForced("waves");
   }
 
@@ -158,6 +163,12 @@ private:
     return Count(tensors.q.batches()) * Count(tensors.q.heads()) *
                ceilDiv(Count(tensors.q.tokens()), rows) <=
            Count::cores() * 3;
+  }
+
+  /// Whether such tiles would compute a quarter more rows than tiles of 128 do.
+  Condition padsMuch(int rows) const {
+    const Count queries(tensors.q.tokens());
+    return ceilDiv(queries, rows) * rows >= ceilDiv(queries, 128) * 160;
   }
 
   static constexpr int narrowSide = 256;
@@ -195,18 +206,23 @@ private:
     return target.multipliesByWarp() && s.transposers == 0 ? 1 : std::min(s.stages, 2);
   }
 
-  /// `mma.sync` is bound by its reads of shared memory, which these warps halve. They need all the
-  /// registers that two warpgroups can have.
-  List withTallWarps(TileSchedule s) const {
+  /// `mma.sync` is bound by its reads of shared memory, which tall warps halve. They need all the
+  /// registers that two warpgroups can have, as do any eight warps past 128 columns of output.
+  /// Where roles cannot hand registers over, that leaves none for a producer.
+  List withAllRegisters(TileSchedule s) const {
     List list;
     const bool isOverridden =
-        llvm::any_of(std::array{"rows", "cols", "tall"},
+        llvm::any_of(std::array{"rows", "cols", "tall", "loaders"},
                      [&](const char *name) { return scheduler.isForced(name); });
-    if (!target.tall || !target.movesRegisters || isOverridden || !isLight(s) || tensors.isFp8() ||
-        tensors.width > 128 || loadsInLoop(s) > 0)
+    const bool isWide = tensors.width > 128;
+    if (!target.tall || isOverridden || !hasLightMods(s) || loadsInLoop(s) > 0 || tensors.isFp8() ||
+        (target.movesRegisters ? isWide || !tmaAlone(s) : tensors.widens(tensors.k)))
       return list;
-    s.tall = 1, s.rows = 256, s.cols = tensors.width > 64 || hasFunctionOfScore() ? 32 : 64;
+    s.tall = !isWide, s.rows = isWide ? 128 : 256;
+    s.cols = tensors.width > 64 || hasFunctionOfScore() ? 32 : 64;
     s.stages = 2, s.queryStages = 1;
+    if (!target.movesRegisters)
+      s.loaders = 0;
     scheduler.force(list.emplace_back(s));
     return list;
   }
@@ -279,6 +295,12 @@ private:
            });
   }
 
+  /// Whether the mods have much code that is repeated for each of a thread's scores.
+  bool isSlowToCompile() const {
+    return hasFunctionOfScore() || op->hasAttr(lw::intricateAttr) || op->hasAttr(lw::assumesAttr) ||
+           op->hasAttr(lw::fallbackAttr);
+  }
+
   /// Three groups leave a thread 160 registers, with few to spare for a mod.
   static bool isSmall(Region &mod) { return llvm::range_size(mod.getOps()) <= 20; }
 
@@ -290,17 +312,16 @@ private:
            !tensors.widens(tensors.k);
   }
 
-  /// Whether one warp brings the tiles, and a consumer holds little but its scores and sums.
-  bool isLight(const TileSchedule &s) const {
-    return tmaAlone(s) && !s.listed && !op.getDropout() && isSmall(op.getMask()) &&
-           isSmall(op.getScore());
+  /// Whether a consumer holds little but its scores and sums.
+  bool hasLightMods(const TileSchedule &s) const {
+    return !s.listed && !op.getDropout() && isSmall(op.getMask()) && isSmall(op.getScore());
   }
 
   /// Three groups leave a consumer 160 registers and the producer 32.
   bool suitsThreeGroups(const TileSchedule &s) const {
     // Past 64 columns of output they take narrow tiles, which do not suit a long mod.
     const int widest = scheduler.isForced("cols") || hasFunctionOfScore() ? 64 : 128;
-    if (!target.asyncMatmul || !isLight(s) || tensors.width > widest)
+    if (!target.asyncMatmul || !tmaAlone(s) || !hasLightMods(s) || tensors.width > widest)
       return false;
     if (tensors.isFp8()) // Its softmax is too long for two groups to hide, whatever the mods load.
       return s.staged.empty();

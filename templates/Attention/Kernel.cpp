@@ -241,8 +241,8 @@ void buildKernel(ModuleOp variant, lw::AttentionOp op, const Operands &tensors,
   k.swapsOperands = schedule.swap;
   const Loader loader(k, tensors, schedule, staged);
   const SlicedOrder sliced(order, tensors.slices / schedule.slices);
-  const Feed::Parts parts{k, op, schedule, tensors.slices > 1 ? sliced : order, loader};
-  const std::unique_ptr<Feed> feed = target.roles ? Feed::pipelined(parts) : Feed::serial(parts);
+  const std::unique_ptr<Feed> feed =
+      Feed::create({k, op, schedule, tensors.slices > 1 ? sliced : order, loader});
   feed->run([&](const Work &work) {
     k.make<tile::RealRowsOp>(work.rowEnd - work.rowBegin);
     Attend attend(k, op, tensors, schedule, staged, *feed, work);

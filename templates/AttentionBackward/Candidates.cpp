@@ -1,5 +1,6 @@
 // The schedules that a backward pass may have, best first.
 #include "dialects/Lw/Masks.h"
+#include "dialects/Tile/SharedMemory.h"
 #include "templates/AttentionBackward/Learnt.h"
 #include "templates/Kit/Mods/AuxTensor.h"
 #include "templates/Kit/Schedules/Scheduler.h"
@@ -43,6 +44,8 @@ std::string Schedule::describe() const {
     text += ", 32 rows a warp";
   if (valueCols > 0)
     text += formatv(", V in slices of {0}", valueCols);
+  if (weightStages == 0)
+    text += ", dS in the stage of dO";
   if (loaders > 0)
     text += formatv(", {0} Q stages, {1} dO stages", stages, gradientStages);
   text += writers > 0 ? ", dQ added by TMA" : ", dQ added from registers";
@@ -65,22 +68,20 @@ struct Shape {
 std::vector<Shape> shapesForWarps(const Operands &tensors, const Target &target, bool isPlain,
                                   bool listed) {
   const int dims = tensors.depth + tensors.width;
-  const bool roomy = target.movesRegisters && isPlain && !listed;
+  const bool isLight = isPlain && !listed;
   std::vector<Shape> shapes;
   if (dims <= 128) {
-    if (roomy)
-      shapes.insert(shapes.end(), {{128, 128, 2, 1}, {128, 64, 1}});
-    else if (isPlain && !listed)
-      shapes.push_back({128, 64, 2, 1});
+    if (isLight)
+      shapes.insert(shapes.end(), {{128, 128, 2, 1}, {128, target.movesRegisters ? 64 : 128, 1}});
     shapes.push_back({128, 32, 1});
   } else if (dims <= 256 && tensors.depth <= 128) {
-    if (roomy)
-      shapes.push_back({128, 64, 2, 1});
-    if (target.movesRegisters && isPlain)
+    if (isLight)
+      shapes.insert(shapes.end(), {{128, 64, 2, 1}, {128, 64, 1}});
+    if (isLight || (target.movesRegisters && isPlain))
       shapes.push_back({128, 32, 1});
     shapes.push_back(listed ? Shape{64, 32, 1} : Shape{64, 64, 2});
   } else {
-    shapes.push_back({64, target.movesRegisters ? 64 : 32, 2});
+    shapes.push_back({64, isLight || target.movesRegisters ? 64 : 32, 2});
   }
   shapes.push_back({32, 32, dims > 256 ? 2 : 1});
   return shapes;
@@ -133,33 +134,41 @@ bool mayMoveRegisters(const Schedule &s, const Target &target) {
   return target.movesRegisters && s.allConsumers(target) == 2 * registerTeam;
 }
 
+/// Stages of Q, of dO, and of dS; then those of dQ, and its columns.
+using Depths = std::array<int, 5>;
+
+/// Consumers that feed themselves load a part of a step ahead, so one stage of Q and dO will do.
+std::vector<Depths> depthsFor(const Schedule &s, const Target &target) {
+  if (s.isSelfFed(target))
+    return {{1, 1, 2, 0, 0}, {1, 1, 1, 0, 0}, {1, 1, 0, 0, 0}};
+  std::vector<Depths> depths;
+  if (target.tma)
+    depths = {{3, 2, 2, 2, 0},  {2, 2, 2, 2, 0},  {2, 2, 2, 3, 64}, {2, 2, 2, 2, 64},
+              {2, 1, 1, 3, 64}, {2, 1, 1, 2, 64}, {2, 2, 2, 1, 0},  {2, 2, 1, 1, 0}};
+  if (target.roles)
+    depths.insert(depths.end(), {{2, 2, 2, 0, 0}, {2, 2, 1, 0, 0}, {2, 1, 1, 0, 0}});
+  depths.push_back({1, 1, 1, 0, 0});
+  return depths;
+}
+
 List candidatesLike(Schedule s, lw::AttentionBackwardOp op, const Operands &tensors,
                     const Scheduler &scheduler) {
   const Target &target = scheduler.target;
   List list;
   const bool hasRelativeBias = llvm::any_of(learntLoadsOf(op), isRelativeBias);
-  // Stages of Q, of dO, and of dS; then those of dQ, and its columns.
-  constexpr std::array<std::array<int, 5>, 12> depths = {{{3, 2, 2, 2, 0},
-                                                          {2, 2, 2, 2, 0},
-                                                          {2, 2, 2, 3, 64},
-                                                          {2, 2, 2, 2, 64},
-                                                          {2, 1, 1, 3, 64},
-                                                          {2, 1, 1, 2, 64},
-                                                          {2, 2, 2, 1, 0},
-                                                          {2, 2, 1, 1, 0},
-                                                          {2, 2, 2, 0, 0},
-                                                          {2, 2, 1, 0, 0},
-                                                          {2, 1, 1, 0, 0},
-                                                          {1, 1, 1, 0, 0}}};
-  for (const auto &[rows, cols, across, tall] :
-       shapesFor(tensors, target, op.getScore().empty() && !op.getDropout(), s.listed))
-    for (const int auxStages : {target.roles ? 2 : 1, 1})
-      for (const auto &[stages, gradientStages, weightStages, sumStages, sumCols] : depths) {
-        if ((sumStages > 0 && !target.tma) || (stages > 1 && !target.roles))
-          continue;
-        s.rows = scheduler.forcedOr("rows", rows), s.across = scheduler.forcedOr("across", across);
-        s.tall = scheduler.isForced("rows") || scheduler.isForced("across") ? 0 : tall;
-        s.tall = scheduler.forcedOr("tall", s.tall), s.cols = cols, s.auxStages = auxStages;
+  const bool isPlain = op.getScore().empty() && !op.getDropout();
+  for (const auto &[rows, cols, across, tall] : shapesFor(tensors, target, isPlain, s.listed)) {
+    s.rows = scheduler.forcedOr("rows", rows), s.across = scheduler.forcedOr("across", across);
+    s.tall = scheduler.isForced("rows") || scheduler.isForced("across") ? 0 : tall;
+    s.tall = scheduler.forcedOr("tall", s.tall), s.cols = cols;
+    // Beside a producer that cannot hand its registers over, eight warps have only 168.
+    const bool feedsItself = target.roles && !target.movesRegisters && isPlain && !s.listed &&
+                             s.allConsumers(target) == 2 * registerTeam;
+    s.loaders = scheduler.forcedOr("loaders", feedsItself ? 0 : loadersOf(target));
+    for (const int auxStages : {s.loaders > 0 ? 2 : 1, 1})
+      for (const auto &[stages, gradientStages, weightStages, sumStages, sumCols] :
+           depthsFor(s, target)) {
+        s.auxStages = auxStages;
         s.stages = stages, s.gradientStages = gradientStages, s.weightStages = weightStages;
         s.sumStages = std::max(sumStages, 1), s.sumCols = sumCols;
         s.diagonals = target.tma && hasRelativeBias && cols == 2 * target.lanes &&
@@ -172,6 +181,7 @@ List candidatesLike(Schedule s, lw::AttentionBackwardOp op, const Operands &tens
         scheduler.force(list.emplace_back(s));
         list.back().auxByTma = s.auxByTma;
       }
+  }
   return list;
 }
 
@@ -192,14 +202,24 @@ std::string faultOf(const Schedule &s, lw::AttentionBackwardOp op, const Target 
   const int most = takesFour ? 4 : target.roles ? 2 : 1;
   if (s.acrossQueries(target) < 1 || s.acrossQueries(target) > most)
     return formatv("rows times across must be from 1 to {0} times cols", most);
-  if (std::min({s.stages, s.gradientStages, s.auxStages, s.weightStages, s.sumStages}) < 1 ||
+  if (std::min({s.stages, s.gradientStages, s.auxStages, s.sumStages}) < 1 ||
       std::max({s.stages, s.gradientStages, s.auxStages, s.weightStages, s.sumStages}) >
           (target.roles ? 4 : 1))
     return target.roles ? "each count of stages must be from 1 to 4"
                         : "each count of stages must be 1 on this target";
-  if (s.loaders != loadersOf(target) || s.writers > (target.tma ? 2 : 0))
-    return "loaders must be 32 with TMA, else 128 where there are roles, and writers at most 2 "
-           "with TMA";
+  const int valueCols = s.valueCols > 0 ? s.valueCols : static_cast<int>(op.getVHeadDim());
+  if (s.weightStages < 1 &&
+      (s.weightStages < 0 || !s.isSelfFed(target) || s.across > 1 ||
+       tile::bytesOfBuffer({s.rows, s.cols}, 2) > tile::bytesOfBuffer({s.cols, valueCols}, 2)))
+    return "weight_stages must be at least 1, or with no loaders 0 where across is 1 and dS fits "
+           "in "
+           "a stage of dO";
+  if (s.isSelfFed(target) && std::max({s.stages, s.gradientStages, s.auxStages}) > 1)
+    return "with no loaders, stages, gradient_stages and aux_stages must be 1";
+  if ((s.loaders != loadersOf(target) && (s.loaders != 0 || target.tma)) ||
+      s.writers > (target.tma ? 2 : 0))
+    return "loaders must be 32 with TMA, else 0 or where there are roles 128, and writers at most "
+           "2 with TMA";
   const bool moves = mayMoveRegisters(s, target);
   if (s.allConsumers(target) > 256 || (s.registers != 0 && (!moves || s.registers % 8 != 0 ||
                                                             s.registers < 24 || s.registers > 160)))
@@ -262,7 +282,6 @@ LogicalResult lw::AttentionBackwardOp::schedule(Scheduler &scheduler) {
   if (const auto assumed = (*this)->getAttrOfType<StringAttr>(assumesAttr))
     s.guard.require(Condition(assumed.str()), "the mods' integers fit 32 bits");
   s.listed = wantsLists(*this);
-  s.loaders = loadersOf(target);
   s.staging = 1;
   Schedule aligned = s;
   const bool hasBias = target.tma && !isFallback && scheduler.forcedOr("aux_boxes", 1) &&

@@ -17,7 +17,8 @@ constexpr int flagBits = 2; ///< Above them is a tile's slot, plus 1.
 
 StripFeed::StripFeed(KernelBuilder &k, const Plan &plan, const StripOrder &order, QuerySums &sums,
                      Passage &passage)
-    : k(k), plan(plan), order(order), sums(sums), passage(passage), steps(k.i32(0)) {
+    : k(k), plan(plan), order(order), sums(sums), passage(passage),
+      selfFed(plan.schedule.isSelfFed(k.target)), steps(k.i32(0)) {
   const Schedule &s = plan.schedule;
   const Type element = plan.tensors.operand;
   first[Keys] = {k.alloc(1, s.rows, plan.depth, element), k.alloc(1, s.rows, plan.width, element)};
@@ -35,11 +36,13 @@ StripFeed::StripFeed(KernelBuilder &k, const Plan &plan, const StripOrder &order
     first[Columns].push_back(
         k.alloc(s.auxStages, entry.shape(s).row, entry.shape(s).col, entry.storage()));
   const auto open = [&](Stream stream, int stages, int words) {
-    rings[stream].emplace(k,
-                          k.getType<tile::PipelineType>(stages, s.loaders, s.allConsumers(k.target),
-                                                        words, stream != Columns && !k.target.tma));
+    const int consumers = s.allConsumers(k.target);
+    const bool gathers = selfFed || (stream != Columns && !k.target.tma);
+    rings[stream].emplace(k, k.getType<tile::PipelineType>(stages, selfFed ? consumers : s.loaders,
+                                                           consumers, words, gathers));
   };
-  open(Keys, 1, order.words() + 1);
+  if (!selfFed)
+    open(Keys, 1, order.words() + 1);
   open(Queries, s.stages, plan.ordered && s.writers == 0 ? 3 : 2);
   open(Gradients, s.gradientStages, 0);
   open(Columns, s.auxStages, 0);
@@ -74,21 +77,29 @@ Val StripFeed::beginStep() {
   return index;
 }
 
+Val StripFeed::addressOf(Statistic which, const Work &work, const Val &q) const {
+  const Val token = work.kvStart + min(q, work.kvLen - 1);
+  return which == Base ? plan.tensors.lse.address(k, work.batch, work.head, token)
+                       : plan.deltaAt(k, plan.rowOf(k, work.batch, work.head, token, plan.dQ),
+                                      plan.valueSliceOf(work));
+}
+
 /// A query past the end weighs nothing.
 Val StripFeed::statisticAt(Statistic which, const Work &work, const Val &q) const {
-  const Val token = work.kvStart + min(q, work.kvLen - 1);
-  const Val address = which == Base
-                          ? plan.tensors.lse.address(k, work.batch, work.head, token)
-                          : plan.deltaAt(k, plan.rowOf(k, work.batch, work.head, token, plan.dQ),
-                                         plan.valueSliceOf(work));
+  const Val address = addressOf(which, work, q);
   const Val value =
       select(q < work.kvLen, k.read(address, k.getF32Type()), which == Base ? minusInfinity : 0.0);
   return which == Base ? Pullback::baseOf(plan, value) : value;
 }
 
 Val StripFeed::statistic(Statistic which, const Work &work, const Val &begin, Type scores) const {
-  if (rings[Columns])
-    return k.wrap(k.make<tile::SpreadOp>(scores, buffers(Columns)[which], /*diagonal=*/false));
+  if (rings[Columns]) {
+    const Val spread =
+        k.wrap(k.make<tile::SpreadOp>(scores, buffers(Columns)[which], /*diagonal=*/false));
+    if (!selfFed || which == Delta)
+      return spread;
+    return k.map({spread}, [&](const Vals &x) { return Pullback::baseOf(plan, x[0]); });
+  }
   return k.map(k.perCol(scores), {}, [&](Val, Val col, const Vals &) {
     return Vals{statisticAt(which, work, begin + col)};
   })[0];
@@ -104,7 +115,13 @@ void StripFeed::fill(Stream stream, const Work &work, const Val &begin) const {
     for (auto [entry, buffer] : llvm::zip_equal(plan.staged, llvm::drop_begin(to, 2)))
       entry.fill(k, plan.schedule, buffer, work, begin, ring, tensors.q.tokens());
     for (const Statistic which : {Base, Delta})
-      k.tabulate(to[which], [&](const Val &col) { return statisticAt(which, work, begin + col); });
+      if (selfFed) // A consumer must not wait for a read, so it copies them as they are.
+        k.gather(to[which], k.getF32Type(), 1, [&](Val col, Val) {
+          return Access{addressOf(which, work, begin + col), begin + col < work.kvLen};
+        });
+      else
+        k.tabulate(to[which],
+                   [&](const Val &col) { return statisticAt(which, work, begin + col); });
     return;
   }
   const bool keys = stream == Keys;
@@ -134,7 +151,7 @@ void StripFeed::fill(Stream stream, const Work &work, const Val &begin) const {
           gatherRows(k, buffer, tensor, [&](Val row) {
             return Access{tensor.address(k, work.batch, head, start + begin + row),
                           (begin + row >= least) & (begin + row < length)};
-          }).setBlocking(ring && !ring->gathers());
+          }).setBlocking(ring ? !ring->gathers() : selfFed && Value(buffer) == Value(to.back()));
       });
 }
 
@@ -142,7 +159,25 @@ void StripFeed::send(Stream stream, const Work &work, const Val &begin, const Va
   rings[stream]->acquire();
   fill(stream, work, begin);
   rings[stream]->commit(message);
-  rings[stream]->advance();
+}
+
+void StripFeed::sendQueries(const Work &work, const Step &step) {
+  Vals message = {step.begin, max(step.slot + 1, 0) << flagBits | select(step.full, int{Full}, 0) |
+                                  select(step.more, int{More}, 0)};
+  if (plan.ordered && plan.schedule.writers == 0)
+    message.push_back(step.turn);
+  send(Columns, work, step.begin, {});
+  send(Queries, work, step.begin, message);
+}
+
+void StripFeed::prefetch() {
+  if (!selfFed)
+    return;
+  k.when(walk->hasNext(), [&] {
+    const Step step = stepOf(*walk, *current);
+    sendQueries(*current, step);
+    steps = step.index; // `next` begins it anew.
+  });
 }
 
 Step StripFeed::stepOf(TileWalk &through, const Work &work) {
@@ -169,17 +204,14 @@ void StripFeed::produce() {
     k.loop([&] { return through.hasNext(); },
            [&] {
              const Step step = stepOf(through, work);
-             Vals message = {step.begin, max(step.slot + 1, 0) << flagBits |
-                                             select(step.full, int{Full}, 0) |
-                                             select(step.more, int{More}, 0)};
-             if (plan.ordered && plan.schedule.writers == 0)
-               message.push_back(step.turn);
              sums.announce(work, step);
              passage.announce(work, step.begin, step.index);
-             send(Columns, work, step.begin, {});
-             send(Queries, work, step.begin, message);
+             sendQueries(work, step);
              send(Gradients, work, step.begin, {});
-             k.when(isFirst, [&] { send(Keys, work, work.rowBegin, messageOf(Steps)); });
+             k.when(isFirst, [&] {
+               send(Keys, work, work.rowBegin, messageOf(Steps));
+               rings[Keys]->advance();
+             });
              isFirst = k.flag(false);
            });
   });
@@ -203,16 +235,30 @@ void StripFeed::consume(function_ref<void(const Work &, const Val &)> compute) {
   });
 }
 
+void StripFeed::serve(function_ref<void(const Work &, const Val &)> compute) {
+  order.forEach(k, [&](const Work &work) {
+    TileWalk through(k, plan.op, work, plan.schedule);
+    current = &work, walk = &through;
+    const Val hasSteps = through.hasNext();
+    prefetch();
+    k.when(hasSteps, [&] {
+      if (selfFed)
+        k.sync();
+      fill(Keys, work, work.rowBegin);
+      if (selfFed)
+        k.sync();
+    });
+    compute(work, hasSteps);
+    current = nullptr, walk = nullptr;
+  });
+}
+
 void StripFeed::run(function_ref<void(const Work &, const Val &)> compute) {
   if (!k.target.roles)
-    return order.forEach(k, [&](const Work &work) {
-      TileWalk through(k, plan.op, work, plan.schedule);
-      current = &work, walk = &through;
-      k.when(through.hasNext(), [&] { fill(Keys, work, work.rowBegin); });
-      compute(work, through.hasNext());
-      current = nullptr, walk = nullptr;
-    });
+    return serve(compute);
   const Schedule &s = plan.schedule;
+  if (selfFed)
+    return k.roles({{s.allConsumers(k.target), 0, [&] { serve(compute); }}});
   // The consumers share what the others leave of the registers that the block starts with.
   const int threads = s.threads(k.target), consumers = s.allConsumers(k.target), step = 8;
   const int pool = (1 << 16) / threads / step * step * threads;
@@ -234,7 +280,7 @@ void StripFeed::run(function_ref<void(const Work &, const Val &)> compute) {
 }
 
 Work StripFeed::recall() const {
-  return rings[Keys] ? order.unpack(k, rings[Keys]->take(/*forMatmul=*/true)) : *current;
+  return current ? *current : order.unpack(k, rings[Keys]->take(/*forMatmul=*/true));
 }
 
 Step StripFeed::next() {
@@ -246,6 +292,8 @@ Step StripFeed::next() {
   }
   const Val index = beginStep();
   const Vals message = rings[Queries]->take(/*forMatmul=*/true);
+  if (selfFed) // dO arrives under the scores and their exponentials.
+    send(Gradients, *current, message[0], {});
   return {message[0],
           (message[1] & int{Full}) != 0,
           (message[1] & int{More}) != 0,

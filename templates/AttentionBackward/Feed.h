@@ -6,8 +6,9 @@
 
 namespace lanewise::backward {
 
-/// Brings strips, their live tiles of queries, and the data of both. Where there are roles a
-/// producer does that ahead of time; elsewhere each is done when it is asked for.
+/// Brings strips, their live tiles of queries, and the data of both. A producer does that
+/// ahead of time, or else the consumers do, a part of a step ahead. Where there are no roles, each
+/// is done when it is asked for.
 class StripFeed {
 public:
   /// K and V; Q; dO; and the queries' statistics, with the mods' staged values. Where K and Q are
@@ -23,6 +24,8 @@ public:
   /// once, and the others once for each `next`.
   void run(llvm::function_ref<void(const Work &, const Val &)> compute);
   Step next();
+  /// With no producer, starts the copies of the next step's queries. It follows their release.
+  void prefetch();
   /// The work, read anew before the keys are released, so that no register holds it until then.
   Work recall() const;
   Val takeGradients();
@@ -36,11 +39,16 @@ public:
 private:
   void produce();
   void consume(llvm::function_ref<void(const Work &, const Val &)> compute);
+  /// Does both.
+  void serve(llvm::function_ref<void(const Work &, const Val &)> compute);
   /// Turns the rings to the next step, and gives its index.
   Val beginStep();
   Step stepOf(TileWalk &through, const Work &work);
   void fill(Stream stream, const Work &work, const Val &begin) const;
   void send(Stream stream, const Work &work, const Val &begin, const Vals &message);
+  /// With their columns.
+  void sendQueries(const Work &work, const Step &step);
+  Val addressOf(Statistic which, const Work &work, const Val &q) const;
   Val statisticAt(Statistic which, const Work &work, const Val &q) const;
 
   KernelBuilder &k;
@@ -48,10 +56,11 @@ private:
   const StripOrder &order;
   QuerySums &sums;
   Passage &passage;
+  bool selfFed;
   Var steps;                 ///< Of all the strips so far.
   std::array<Vals, 4> first; ///< Stages.
   std::array<std::optional<Ring>, 4> rings;
-  /// With no roles, of the work in hand.
+  /// With no producer, of the work in hand.
   const Work *current = nullptr;
   TileWalk *walk = nullptr;
 };

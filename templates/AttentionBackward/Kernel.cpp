@@ -142,7 +142,8 @@ private:
       own = passage.put(own, step.index);
     const auto addValues = [&] {
       dValue = k.matmul(own[1], dOut, dValue);
-      feed.release(StripFeed::Gradients);
+      if (s.weightStages > 0)
+        feed.release(StripFeed::Gradients);
     };
     if (s.tall) // Each shape has the order in which it spills nothing.
       addValues();
@@ -150,7 +151,14 @@ private:
     feed.releaseQueries(step.index);
     if (!s.tall)
       addValues();
-    return k.matmul(transposed(s.across > 1 ? own[0] : passage.put({dScores}, step.index)[0]), key);
+    const Val shared = s.across > 1         ? own[0]
+                       : s.weightStages > 0 ? passage.put({dScores}, step.index)[0]
+                                            : passage.putOver(dScores, dOut);
+    feed.prefetch();
+    const Val dQuery = k.matmul(transposed(shared), key);
+    if (s.weightStages == 0)
+      feed.release(StripFeed::Gradients);
+    return dQuery;
   }
 
   /// Turns go by pass, then by batch row where those are summed, then by head, then by part, as

@@ -13,7 +13,7 @@ namespace lanewise::backward {
 Passage::Passage(KernelBuilder &k, const Plan &plan, const StripOrder &order)
     : k(k), plan(plan), order(order) {
   const Schedule &s = plan.schedule;
-  for (int i = 0; i < std::min(s.across, 2); ++i)
+  for (int i = 0; s.weightStages > 0 && i < s.across; ++i)
     buffers.push_back(k.alloc(s.weightStages, s.rows, s.cols, plan.tensors.operand));
   if (!s.diagonals)
     return;
@@ -42,6 +42,16 @@ Vals Passage::put(const Vals &tiles, const Val &step) {
     stages->commit();
   k.sync();
   return filled;
+}
+
+Val Passage::putOver(const Val &dScores, const Val &spent) const {
+  const Schedule &s = plan.schedule;
+  const Val buffer = k.wrap(k.make<tile::ViewOp>(
+      k.getType<tile::BufferType>(s.rows, s.cols, plan.tensors.operand), spent));
+  k.sync();
+  k.put(dScores, buffer);
+  k.sync();
+  return buffer;
 }
 
 void Passage::announce(const Work &work, const Val &begin, const Val &step) {

@@ -15,6 +15,8 @@ public:
 
   /// Gives the buffers that hold the tiles, dS first. All the consumers may then read them.
   Vals put(const Vals &tiles, const Val &step);
+  /// The same for dS alone, in a buffer that the consumers have just finished with.
+  Val putOver(const Val &dScores, const Val &spent) const;
 
   /// The producer says which tile each `put` will be, and then that there are no more.
   void announce(const Work &work, const Val &begin, const Val &step);

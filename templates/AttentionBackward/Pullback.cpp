@@ -11,9 +11,16 @@ namespace lanewise::backward {
 
 using std::numbers::log2e;
 
-/// A tall warp has no registers for weights in f32, and in bf16 they would make dS less exact. It
-/// holds them in f16, times this, which keeps 11 bits down to 2^-22.
+namespace {
+
+/// A warp whose tile fills its registers has none for weights in f32, and in bf16 they would make
+/// dS less exact. It holds them in f16, times `halfLift`, which keeps 11 bits down to 2^-22.
+bool holdsHalves(const Plan &plan) {
+  return plan.schedule.tall || plan.schedule.isSelfFed(plan.target);
+}
 constexpr double halfLift = 0x1p8;
+
+} // namespace
 
 /// Bits are laid out for groups that have whole rows.
 Pullback::Pullback(KernelBuilder &k, const Plan &plan, const Work &work, Type scores)
@@ -138,7 +145,7 @@ void Pullback::weigh(const Val &products, const Step &step, const Val &bases, co
     return exp2(k.target.halfMatmul ? fma(x[0], scale.times(k, log2e), x[1])
                                     : (x[0] * scale.value(k) + x[1]) * log2e);
   })};
-  if (plan.schedule.tall)
+  if (holdsHalves(plan))
     slopes = {
         k.convert(k.map(slopes, [](const Vals &x) { return x[0] * halfLift; }), k.getF16Type())};
   else
@@ -147,7 +154,7 @@ void Pullback::weigh(const Val &products, const Step &step, const Val &bases, co
 
 /// Dropout chooses only now, so that no register holds a choice for long.
 Pullback::Factors Pullback::pull(const Val &dWeights, const Val &deltas, const Step &step) {
-  if (plan.schedule.tall && !scoreMod) {
+  if (holdsHalves(plan) && !scoreMod) {
     slopes = {k.map(slopes, [](const Vals &x) { return x[0].f32() * (1 / halfLift); })};
     weights = k.convert(slopes[0], plan.tensors.operand);
   }

@@ -8,7 +8,7 @@ namespace lanewise::backward {
 struct Schedule : TileSchedule {
   int across = 1;         ///< The matmul groups that share a row, and divide its columns.
   int gradientStages = 1; ///< Of dO. `stages` is of Q.
-  int weightStages = 1;   ///< Of the buffers through which dS and P pass.
+  int weightStages = 1;   ///< Of the buffers through which dS and P pass. At 0, dS takes dO's.
   int writers = 0;        ///< Warps that add to dQ by TMA. With none, the consumers add by atomics.
   int sumStages = 1;      ///< Of the buffer that they add from.
   int sumCols = 0;        ///< Of that buffer, if dQ passes through it in parts.

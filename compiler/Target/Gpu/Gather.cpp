@@ -73,9 +73,10 @@ void GpuLowering::gatherInLoop(tile::GatherOp op, const Deal &deal) {
       const Val index = deal.firstRun + done;
       const Vals source =
           unroller.build({0, done}, {{row, true, false}, {index * deal.run, false, true}});
-      copyRuns(op, Run{scalar(op.getBuffer()) + deal.start +
-                           deal.buffer.offset(row, index * deal.runBytes),
-                       source, deal.hasRun(done)});
+      const Val offset = op.getBuffer().getType().getCols() == 1 // Such a buffer has no panels.
+                             ? row * deal.runBytes
+                             : deal.buffer.offset(row, index * deal.runBytes);
+      copyRuns(op, Run{scalar(op.getBuffer()) + deal.start + offset, source, deal.hasRun(done)});
     }
   });
 }

@@ -12,11 +12,12 @@ GpuLowering::GpuLowering(func::FuncOp kernel, const Target &target)
 bool GpuLowering::lowerForAnyGpu(Operation &op) {
   using namespace tile;
   return TypeSwitch<Operation *, bool>(&op)
-      .Case<AnyOp, AllocOp, StageOp, ThreadIdOp, ShuffleOp, PollOp, ClaimOp, ConvertOp, TabulateOp,
-            SpreadOp, SyncOp, LoadOp, PutOp, ConvertLayoutOp, ReduceOp, ScanOp>([&](auto typed) {
-        lower(typed);
-        return true;
-      })
+      .Case<AnyOp, AllocOp, StageOp, ViewOp, ThreadIdOp, ShuffleOp, PollOp, ClaimOp, ConvertOp,
+            TabulateOp, SpreadOp, SyncOp, LoadOp, PutOp, ConvertLayoutOp, ReduceOp, ScanOp>(
+          [&](auto typed) {
+            lower(typed);
+            return true;
+          })
       .Default(false);
 }
 

@@ -100,6 +100,7 @@ private:
   void lower(tile::AnyOp op);
   void lower(tile::AllocOp op);
   void lower(tile::StageOp op);
+  void lower(tile::ViewOp op) { define(op, {scalar(op.getBuffer())}); }
   void lower(tile::ThreadIdOp op);
   void lower(tile::ShuffleOp op);
   void lower(tile::PollOp op);

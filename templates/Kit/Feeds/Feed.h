@@ -27,8 +27,12 @@ public:
     const Loader &loader;
   };
 
-  static std::unique_ptr<Feed> serial(const Parts &parts);
-  static std::unique_ptr<Feed> pipelined(const Parts &parts);
+  /// The kind that the schedule and the target call for.
+  static std::unique_ptr<Feed> create(const Parts &parts) {
+    if (!parts.k.target.roles)
+      return serial(parts);
+    return parts.schedule.isSelfFed(parts.k.target) ? lookahead(parts) : pipelined(parts);
+  }
   virtual ~Feed() = default;
 
   /// Builds the whole kernel. `compute` asks `hasTiles` once. If so it takes and releases the query
@@ -39,6 +43,11 @@ public:
   virtual KvTile nextTile() = 0;
   virtual Vals take(Input input) = 0;
   virtual void releaseIf(Input input, const Val &condition) = 0;
+
+private:
+  static std::unique_ptr<Feed> serial(const Parts &parts);
+  static std::unique_ptr<Feed> lookahead(const Parts &parts);
+  static std::unique_ptr<Feed> pipelined(const Parts &parts);
 };
 
 } // namespace lanewise

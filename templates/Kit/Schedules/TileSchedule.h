@@ -13,7 +13,7 @@ struct TileSchedule : ScheduleBasics {
   int stages = 1;
   int queryStages = 1;
   int auxStages = 1;
-  int loaders = 0;     ///< Threads of the producer role; 0 where there are no roles.
+  int loaders = 0;     ///< Threads of the producer role; 0 if there is none.
   int transposers = 0; ///< Threads that transpose the values, for an FP8 matmul.
   int slices = 1;      ///< Of V, that share a tile's weights. Each has a turn of V's pipeline.
   int overlap = 0;     ///< Whether a tile's softmax runs under the matmul of the tile before.
@@ -40,6 +40,8 @@ struct TileSchedule : ScheduleBasics {
 
   /// Then its tiles start at multiples of their width.
   bool isPrefill() const { return name.starts_with("prefill") || name.starts_with("backward"); }
+  /// Whether the consumers start their own copies, and so have all of a core's registers.
+  bool isSelfFed(const Target &target) const { return target.roles && loaders == 0; }
   bool planned() const { return waves > 0; }
   Target on(const Target &target) const { return tall && target.tall ? *target.tall : target; }
   int groups(const Target &target) const { return swap ? 1 : rows / on(target).groupRows; }
