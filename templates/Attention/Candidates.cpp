@@ -165,10 +165,12 @@ private:
            Count::cores() * 3;
   }
 
-  /// Whether such tiles would compute a quarter more rows than tiles of 128 do.
+  /// Whether such tiles would have more padding, beside tiles of 128, than their speed makes up
+  /// for.
   Condition padsMuch(int rows) const {
     const Count queries(tensors.q.tokens());
-    return ceilDiv(queries, rows) * rows >= ceilDiv(queries, 128) * 160;
+    return ceilDiv(queries, rows) * rows >=
+           ceilDiv(queries, 128) * (target.asyncMatmul ? 160 : 150);
   }
 
   static constexpr int narrowSide = 256;
@@ -215,7 +217,10 @@ private:
         llvm::any_of(std::array{"rows", "cols", "tall", "loaders"},
                      [&](const char *name) { return scheduler.isForced(name); });
     const bool isWide = tensors.width > 128;
-    if (!target.tall || isOverridden || !hasLightMods(s) || loadsInLoop(s) > 0 || tensors.isFp8() ||
+    // Taller tiles would waste more of a band than they gain.
+    const bool mayBeBand = !op.getMask().empty() && !hasOneEdge(op.getMask().front());
+    if (!target.tall || isOverridden || mayBeBand || !hasLightMods(s) || loadsInLoop(s) > 0 ||
+        tensors.isFp8() ||
         (target.movesRegisters ? isWide || !tmaAlone(s) : tensors.widens(tensors.k)))
       return list;
     s.tall = !isWide, s.rows = isWide ? 128 : 256;
@@ -284,13 +289,13 @@ private:
   }
 
   size_t stepsOnScore() const {
-    return op.getScore().empty() ? 0 : opsOnScore(op.getScore().front()).size();
+    return op.getScore().empty() ? 0 : opsOn(op.getScore().front(), lw::Score).size();
   }
 
   /// Other than tanh, which is one instruction.
   bool hasFunctionOfScore() const {
     return !op.getScore().empty() &&
-           llvm::any_of(opsOnScore(op.getScore().front()), [](Operation *each) {
+           llvm::any_of(opsOn(op.getScore().front(), lw::Score), [](Operation *each) {
              return isa<math::MathDialect>(each->getDialect()) && !isa<math::TanhOp>(each);
            });
   }

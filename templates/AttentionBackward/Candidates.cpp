@@ -63,40 +63,69 @@ struct Shape {
   int tall = 0;
 };
 
+/// Of the score mod and dropout. A light mod is short, and holds no tile of loaded values or of
+/// their gradient.
+enum class Burden { None, Light, Heavy };
+
+Burden burdenOf(lw::AttentionBackwardOp op) {
+  const auto varies = [](lw::AuxLoadOp load) {
+    return variesWith(load, "q") || variesWith(load, "kv");
+  };
+  if (op.getDropout() || llvm::range_size(op.getScore().getOps()) > 24 ||
+      llvm::any_of(op.getScore().getOps<lw::AuxLoadOp>(), varies) || !learntLoadsOf(op).empty())
+    return Burden::Heavy;
+  return op.getScore().empty() ? Burden::None : Burden::Light;
+}
+
 /// `mma.sync` is bound by its reads of shared memory, and by the atomics of dQ. So these have as
 /// many keys, and as square a part for each warp, as the registers allow.
-std::vector<Shape> shapesForWarps(const Operands &tensors, const Target &target, bool isPlain,
+std::vector<Shape> shapesForWarps(const Operands &tensors, const Target &target, Burden burden,
                                   bool listed) {
   const int dims = tensors.depth + tensors.width;
-  const bool isLight = isPlain && !listed;
+  const bool isPlain = burden == Burden::None;
+  const bool roomy =
+      target.movesRegisters && !listed && (isPlain || (burden == Burden::Light && dims > 128));
   std::vector<Shape> shapes;
   if (dims <= 128) {
-    if (isLight)
-      shapes.insert(shapes.end(), {{128, 128, 2, 1}, {128, target.movesRegisters ? 64 : 128, 1}});
+    if (roomy)
+      shapes.insert(shapes.end(), {{128, 128, 2, 1}, {128, 64, 1}});
     shapes.push_back({128, 32, 1});
   } else if (dims <= 256 && tensors.depth <= 128) {
-    if (isLight)
-      shapes.insert(shapes.end(), {{128, 64, 2, 1}, {128, 64, 1}});
-    if (isLight || (target.movesRegisters && isPlain))
+    if (roomy)
+      shapes.push_back({128, 64, 2, 1});
+    if (roomy || (target.movesRegisters && isPlain))
       shapes.push_back({128, 32, 1});
     shapes.push_back(listed ? Shape{64, 32, 1} : Shape{64, 64, 2});
   } else {
-    shapes.push_back({64, isLight || target.movesRegisters ? 64 : 32, 2});
+    shapes.push_back({64, target.movesRegisters ? 64 : 32, 2});
   }
   shapes.push_back({32, 32, dims > 256 ? 2 : 1});
   return shapes;
 }
 
+/// Eight warps have 168 registers beside a producer that cannot hand its own over, and 255 without.
+std::vector<Shape> selfFedShapes(const Operands &tensors, const Target &target, Burden burden,
+                                 bool listed) {
+  if (!target.roles || target.movesRegisters || burden > (listed ? Burden::None : Burden::Light))
+    return {};
+  const int dims = tensors.depth + tensors.width, cols = dims <= 128 ? 128 : 64;
+  if (dims > 256 || tensors.depth > 128)
+    return {{64, 64, 2}, {64, 32, 2}};
+  if (listed) // A mask's bits are laid out for whole rows.
+    return {{128, cols, 1}};
+  return {{128, cols, 2, 1}, {128, cols, 1}};
+}
+
 /// A thread holds dK, dV, and a tile each of S and dP.
-std::vector<Shape> shapesFor(const Operands &tensors, const Target &target, bool isPlain,
+std::vector<Shape> shapesFor(const Operands &tensors, const Target &target, Burden burden,
                              bool listed) {
   if (target.lanes == 1)
     return {{64, 64, 1}};
   if (!target.roles) // Its groups cannot divide the columns of dQ.
     return {{64, 64, 1}, {32, 32, 1}, {16, 16, 1}};
   if (!target.asyncMatmul)
-    return shapesForWarps(tensors, target, isPlain, listed);
-  if (isPlain && std::max(tensors.depth, tensors.width) <= 64)
+    return shapesForWarps(tensors, target, burden, listed);
+  if (burden == Burden::None && std::max(tensors.depth, tensors.width) <= 64)
     return {{128, 128, 1}};
   return {tensors.depth + tensors.width <= 256 && tensors.depth <= 128 ? Shape{128, 64, 1}
                                                                        : Shape{64, 64, 2}};
@@ -156,15 +185,16 @@ List candidatesLike(Schedule s, lw::AttentionBackwardOp op, const Operands &tens
   const Target &target = scheduler.target;
   List list;
   const bool hasRelativeBias = llvm::any_of(learntLoadsOf(op), isRelativeBias);
-  const bool isPlain = op.getScore().empty() && !op.getDropout();
-  for (const auto &[rows, cols, across, tall] : shapesFor(tensors, target, isPlain, s.listed)) {
+  const Burden burden = burdenOf(op);
+  std::vector<Shape> shapes = selfFedShapes(tensors, target, burden, s.listed);
+  const size_t selfFed = shapes.size();
+  llvm::append_range(shapes, shapesFor(tensors, target, burden, s.listed));
+  for (const auto [index, shape] : llvm::enumerate(shapes)) {
+    const auto &[rows, cols, across, tall] = shape;
     s.rows = scheduler.forcedOr("rows", rows), s.across = scheduler.forcedOr("across", across);
     s.tall = scheduler.isForced("rows") || scheduler.isForced("across") ? 0 : tall;
     s.tall = scheduler.forcedOr("tall", s.tall), s.cols = cols;
-    // Beside a producer that cannot hand its registers over, eight warps have only 168.
-    const bool feedsItself = target.roles && !target.movesRegisters && isPlain && !s.listed &&
-                             s.allConsumers(target) == 2 * registerTeam;
-    s.loaders = scheduler.forcedOr("loaders", feedsItself ? 0 : loadersOf(target));
+    s.loaders = scheduler.forcedOr("loaders", index < selfFed ? 0 : loadersOf(target));
     for (const int auxStages : {s.loaders > 0 ? 2 : 1, 1})
       for (const auto &[stages, gradientStages, weightStages, sumStages, sumCols] :
            depthsFor(s, target)) {

@@ -62,7 +62,7 @@ LearntLoad::LearntLoad(KernelBuilder &k, const Plan &plan, const Work &work, lw:
 Value LearntLoad::derivative() const { return derivativeBy(load); }
 
 bool LearntLoad::followsScore() const {
-  return llvm::is_contained(opsOnScore(*load->getBlock()), load);
+  return llvm::is_contained(opsOn(*load->getBlock(), lw::Score), load);
 }
 
 Val LearntLoad::placeAt(IRMapping &known) const {

@@ -26,18 +26,32 @@ bool isTrueSum(Operation &op) {
           cast<arith::ArithIntegerOverflowFlagsInterface>(op).hasNoSignedWrap());
 }
 
-SmallVector<Operation *> opsOnScore(Block &mod) {
-  if (mod.getNumArguments() <= lw::Score)
+SmallVector<Operation *> opsOn(Block &mod, lw::ModArg name) {
+  if (mod.getNumArguments() <= name)
     return {};
   SmallVector<Operation *> ops;
-  DenseSet<Value> fromScore = {mod.getArgument(lw::Score)};
+  DenseSet<Value> derived = {mod.getArgument(name)};
   for (Operation &op : mod.without_terminator())
-    if (llvm::any_of(op.getOperands(),
-                     [&](Value operand) { return fromScore.contains(operand); })) {
-      fromScore.insert(op.getResult(0));
+    if (llvm::any_of(op.getOperands(), [&](Value operand) { return derived.contains(operand); })) {
+      derived.insert(op.getResult(0));
       ops.push_back(&op);
     }
   return ops;
+}
+
+bool hasOneEdge(Block &mask) {
+  const SmallVector<Operation *> onQueries = opsOn(mask, lw::Q);
+  int edges = 0;
+  for (Operation *op : opsOn(mask, lw::Kv)) {
+    if (!llvm::is_contained(onQueries, op))
+      continue;
+    if (auto compare = dyn_cast<arith::CmpIOp>(op))
+      edges += compare.getPredicate() == arith::CmpIPredicate::eq ? 2 : 1;
+    else if (!op->getResult(0).getType().isInteger(1) &&
+             !isa<arith::AddIOp, arith::SubIOp, arith::TruncIOp, arith::ExtSIOp>(op))
+      return false;
+  }
+  return edges <= 1;
 }
 
 bool isCostly(Value value, function_ref<bool(Value)> given) {

@@ -12,8 +12,10 @@ bool isName(mlir::Value value, lw::ModArg name);
 /// Whether `op` is an integer sum or difference that does not wrap.
 bool isTrueSum(mlir::Operation &op);
 
-/// The ops of a mod that depend on the score.
-llvm::SmallVector<mlir::Operation *> opsOnScore(mlir::Block &mod);
+/// The ops of a mod that depend on a name.
+llvm::SmallVector<mlir::Operation *> opsOn(mlir::Block &mod, lw::ModArg name);
+/// Whether a mask bounds kv by q on at most one side, as a causal one does and a window does not.
+bool hasOneEdge(mlir::Block &mask);
 
 /// Whether `value` takes a load, a division, a function or more than a few operations to compute
 /// from those that are `given`.

@@ -32,7 +32,7 @@ AnyMod::AnyMod(KernelBuilder &k, Block &mod, TileMod hoisted, const Scaling &sca
     gain = valueWith(lead, tiles.ofWork(), score(), scaling.times(k.f32(1)));
   // The softmax that f32 takes has no use for a factor.
   if (k.target.halfMatmul && lead != inner && inner.getDefiningOp() &&
-      llvm::is_contained(opsOnScore(mod), inner.getDefiningOp()))
+      llvm::is_contained(opsOn(mod, lw::Score), inner.getDefiningOp()))
     inner = withoutFactors(inner, isFixed);
   if (inner != result())
     factor = valueWith(result(), tiles.ofWork(), inner, k.f32(1));

@@ -33,7 +33,7 @@ void bindRow(IRMapping &known, Block &mod, const Row &row) {
 /// factors and take a GPU's own tanh. The rest stays exact, since `floor(kv / 3)` can tell.
 void loosenScoreArithmetic(Block &mod) {
   using enum arith::FastMathFlags;
-  for (Operation *op : opsOnScore(mod))
+  for (Operation *op : opsOn(mod, lw::Score))
     if (const bool scales = isa<arith::MulFOp, arith::DivFOp>(op);
         scales || isa<arith::AddFOp, arith::SubFOp>(op))
       op->setAttr("fastmath",
