@@ -127,6 +127,14 @@ func.func @f(%t: tensor<16x8xf32>, %at: i64) {
 
 // -----
 
+func.func @f(%b: !tile.buffer<8, 64, bf16>) {
+  // expected-error @below {{is larger than its buffer}}
+  %view = tile.view %b : !tile.buffer<8, 64, bf16> -> !tile.buffer<8, 64, f32>
+  return
+}
+
+// -----
+
 func.func @f(%b: !tile.buffer<8, 64, bf16>, %at: i64, %flag: i1) {
   // expected-error @below {{run must divide the buffer's columns}}
   tile.gather %b {element = bf16, run = 3 : i32} : !tile.buffer<8, 64, bf16> {

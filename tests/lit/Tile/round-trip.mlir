@@ -97,6 +97,8 @@ func.func @buffers(%i: i32, %address: i64, %flag: i1, %acc: tensor<8x8xf32>) {
   %tile = tile.load %keys : !keys -> tensor<8x64xbf16>
   // CHECK-NEXT: tile.matmul %0, %1, %arg3 {transposed} :
   %s = tile.matmul %first, %keys, %acc {transposed} : (!keys, !keys, tensor<8x8xf32>) -> tensor<8x8xf32>
+  // CHECK-NEXT: tile.view %1 : !tile.buffer<8, 64, bf16> -> !tile.buffer<8, 32, f32>
+  %view = tile.view %keys : !keys -> !tile.buffer<8, 32, f32>
   return
 }
 
