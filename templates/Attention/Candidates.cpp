@@ -91,11 +91,11 @@ public:
     if (s.isSelfFed(target)) {
       s.cols = 64;
       pipeline(s);
-      return smallerThan(s, "", {s.stages, leastStages(s)});
+    } else {
+      s.rows = s.cols = 128;
     }
-    s.rows = s.cols = 128;
-    const int stages = leastStages(s);
-    return smallerThan(s, "", {stages, stages});
+    const int least = leastStages(s); // A large first stage delays a short piece.
+    return smallerThan(s, "", {s.cols == 128 && tensors.width > 64 ? least : 2, least});
   }
 
   /// One group of rows, and as many stages as fit: it is bound by memory. It alone takes a fixed
@@ -139,7 +139,8 @@ public:
     s.guard.require(groupRows() <= s.rows,
                     formatv("at most {0} queries and heads share a kv head", s.rows));
     if (!swaps)
-      return smallerThan(s, prefix, {3, scheduler.isForced(prefix + "cols") ? 1 : 2});
+      return smallerThan(s, prefix,
+                         {tensors.width > 64 ? 2 : 3, scheduler.isForced(prefix + "cols") ? 1 : 2});
     List list;
     addDepths(list, s, prefix, {8, 1});
     return list;
@@ -224,7 +225,7 @@ private:
         (target.movesRegisters ? isWide || !tmaAlone(s) : tensors.widens(tensors.k)))
       return list;
     s.tall = !isWide, s.rows = isWide ? 128 : 256;
-    s.cols = tensors.width > 64 || hasFunctionOfScore() ? 32 : 64;
+    s.cols = tensors.width > (target.movesRegisters ? 64 : 96) || hasFunctionOfScore() ? 32 : 64;
     s.stages = 2, s.queryStages = 1;
     if (!target.movesRegisters)
       s.loaders = 0;
