@@ -195,7 +195,13 @@ def test_mamba_scan(device):
 def test_mamba_layer(device, norm_first):
     sizes = [8, 8, 128, 128 + 2 * 2 * 8, 16]
     shapes = (2, 70, sum(sizes)), (160, 4), (160,), (16,), (16,), (16,), (128,), (24, 136)
-    inputs = [randn(device, *shape) / 2 for shape in shapes]
+    # The largest error of 16 gradients varies too much to compare, so there are several layers.
+    inputs = [randn(device, 8, *shape) / 2 for shape in shapes]
+
+    def each_layer(function):
+        return lambda *stacks: torch.stack(
+            [function(*layer) for layer in zip(*stacks, strict=True)]
+        )
 
     def ours(mixed, weight, bias, dt_bias, rates, skip, norm, out):
         options = {"rmsnorm_weight": None if norm_first is None else norm, "outproj_weight": out}
@@ -218,7 +224,7 @@ def test_mamba_layer(device, norm_first):
         y = y * silu(z) if norm_first else y
         return norm.sum() + linear(torch.cat([silu(gate) * value, y], -1), out)
 
-    check(ours, formula, inputs)
+    check(each_layer(ours), each_layer(formula), inputs)
 
 
 @pytest.mark.parametrize("channels_last", [False, True])
