@@ -122,6 +122,15 @@ def test_numbers_take_a_narrow_tensors_type(device, dtype):
     assert_eager(device, [*scalars, *literals, lambda x: x * 0.1 == 25.6], x)
 
 
+@pytest.mark.parametrize("dtype", [torch.int8, torch.int16, torch.int32, torch.int64])
+def test_the_least_integer_is_its_own_negation(device, dtype):
+    info = torch.iinfo(dtype)
+    x = torch.tensor([info.min, info.min + 1, -7, 0, 5, info.max], dtype=dtype)
+    negations = [torch.abs, torch.neg, lambda x: 0 - x, lambda x: x * -1, lambda x: (x & 0) - x]
+    signs = [lambda x, f=f: f(x) < 0 for f in negations]
+    assert_eager(device, [*negations, *signs, lambda x: -3 - x], x)
+
+
 def test_shifts_by_any_count(device):
     n = torch.arange(-70, 70)
     shifts = [

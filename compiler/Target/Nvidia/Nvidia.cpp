@@ -5,11 +5,13 @@
 
 #include "mlir/Pass/PassManager.h"
 #include "mlir/Transforms/Passes.h"
+#include "llvm/ADT/StringExtras.h"
 #include "llvm/IR/InlineAsm.h"
 #include "llvm/IR/InstIterator.h"
 #include "llvm/IR/Instructions.h"
 #include "llvm/IR/Module.h"
 #include "llvm/MC/TargetRegistry.h"
+#include "llvm/Support/FormatVariadic.h"
 #include "llvm/Support/TargetSelect.h"
 #include "llvm/Target/TargetMachine.h"
 
@@ -43,6 +45,28 @@ const char *versionOf(llvm::StringRef ptx) {
   if (ptx.contains("m16n8k32"))
     return "8.4";
   return ptx.contains("red.global.add.v2") ? "8.1" : "8.0";
+}
+
+/// ptxas negates a 16-bit integer in 32 bits and forgets to wrap it, so that -32768 becomes 32768.
+/// LLVM narrows to 16 bits only as it picks instructions, so those that negate are widened here.
+std::string withWideNegations(llvm::StringRef ptx) {
+  std::string text;
+  for (const llvm::StringRef line : llvm::split(ptx.rtrim('\n'), '\n')) {
+    const auto [name, rest] = line.ltrim().split(".s16 \t");
+    if (name != "abs" && name != "neg" && name != "sub") {
+      (text += line) += '\n';
+      continue;
+    }
+    const auto [result, operands] = rest.rtrim(';').split(", ");
+    const auto [first, second] = operands.split(", ");
+    text += llvm::formatv("\t{{ .reg .s32 a, b; cvt.s32.s16 a, {0}; ", first);
+    if (second.empty())
+      text += llvm::formatv("{0}.s32 a, a; ", name);
+    else
+      text += llvm::formatv("cvt.s32.s16 b, {0}; {1}.s32 a, a, b; ", second, name);
+    text += llvm::formatv("cvt.u16.u32 {0}, a; }\n", result);
+  }
+  return text;
 }
 
 class NvidiaBackend final : public Backend {
@@ -99,7 +123,7 @@ public:
   }
 
   std::string assembly(llvm::Module &module, llvm::TargetMachine &machine) const override {
-    std::string ptx = Backend::assembly(module, machine);
+    std::string ptx = withWideNegations(Backend::assembly(module, machine));
     const std::string least = ".version 8.0";
     ptx.replace(ptx.find(least), least.size(), std::string(".version ") + versionOf(ptx));
     return retargeted(std::move(ptx), chip.cubin);
