@@ -39,12 +39,15 @@ std::string faultOf(const TileSchedule &s, lw::AttentionOp op, const Operands &t
   if (std::min({s.stages, s.queryStages, s.auxStages}) < 1 || std::max(s.stages, s.auxStages) > 8 ||
       s.queryStages > 2)
     return "stages and aux_stages must be from 1 to 8, and query_stages 1 or 2";
-  if (s.loaders != 0 && (!target.roles || (s.loaders != 32 && s.loaders != 64 && s.loaders != 128)))
-    return target.roles ? "loaders must be 0, 32, 64 or 128" : "loaders must be 0 on this target";
-  if (s.isSelfFed(target) &&
-      (target.tma || s.stages < 2 || s.listed || !s.staged.empty() || s.transposers > 0))
-    return "loaders may be 0 only without TMA, with 2 stages or more, and with no tile_lists, no "
-           "aux loads as tiles and no FP8 matmuls";
+  if (s.isSelfFed(target) && !target.tma) {
+    if (s.stages < 2 || s.listed || !s.staged.empty() || s.transposers > 0)
+      return "loaders may be 0 only with 2 stages or more, and with no tile_lists, no aux loads as "
+             "tiles and no FP8 matmuls";
+  } else if (target.roles ? s.loaders != 32 && s.loaders != 64 && s.loaders != 128
+                          : s.loaders != 0) {
+    return target.roles ? "loaders must be 32, 64 or 128, or without TMA 0"
+                        : "loaders must be 0 on this target";
+  }
   if ((s.overlap || s.pingPong) && !target.asyncMatmul)
     return "overlap and baton need a target whose matmul is asynchronous";
   if (s.pingPong && (!(s.overlap || tile::isE4m3(tensors.operand)) || s.rows == target.groupRows))
