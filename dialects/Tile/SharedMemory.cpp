@@ -9,8 +9,6 @@ using namespace mlir;
 namespace lanewise::tile {
 namespace {
 
-int bytesOfMatrix(Type type) { return bytesOfBuffer(shapeOf(type), bytesOf(elementOf(type))); }
-
 /// For the largest exchange among warps on the way through `digits`.
 int bytesToCombine(const Layout &layout, const std::vector<Digit> &digits) {
   int count = layout.valueCount(), alike = 0, bytes = 0;
@@ -28,7 +26,7 @@ int bytesToCombine(const Layout &layout, const std::vector<Digit> &digits) {
 int64_t bufferBytesOf(Operation *op, int threads, int lanes) {
   return TypeSwitch<Operation *, int64_t>(op)
       .Case(
-          [](AllocOp alloc) { return int64_t{alloc.getStages()} * bytesOfMatrix(alloc.getType()); })
+          [](AllocOp alloc) { return int64_t{alloc.getStages()} * bytesOfBuffer(alloc.getType()); })
       .Case([&](PollOp poll) {
         return Exchange(threads, 1, bytesOf(poll.getValue().getType())).bytes;
       })
@@ -52,7 +50,7 @@ int64_t bufferBytesOf(Operation *op, int threads, int lanes) {
       .Case([&](MatmulOp matmul) { // Each warp needs the whole depth.
         const Value lhs = matmul.getLhs();
         return !isa<BufferType>(lhs.getType()) && warpsShareRows(layoutOf(lhs), lanes)
-                   ? bytesOfMatrix(lhs.getType())
+                   ? bytesOfBuffer(lhs.getType())
                    : 0;
       })
       .Default(int64_t{0});
@@ -85,6 +83,8 @@ int bytesOfBuffer(Coord shape, int elementBytes) {
   return shape.col == 1 ? shape.row * elementBytes
                         : Swizzle{shape.row, shape.col * elementBytes}.bytes();
 }
+
+int bytesOfBuffer(Type type) { return bytesOfBuffer(shapeOf(type), bytesOf(elementOf(type))); }
 
 int bytesOfStage(PipelineType type) {
   return 2 * barrierBytes + static_cast<int>(llvm::alignTo(4 * type.getWords(), 16));

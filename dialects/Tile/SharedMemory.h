@@ -28,6 +28,8 @@ private:
 
 /// A buffer of one column is plain and dense. Any other is a Swizzle.
 int bytesOfBuffer(Coord shape, int elementBytes);
+/// Of a buffer, or of one that holds such a tile.
+int bytesOfBuffer(mlir::Type type);
 
 /// A stage of a pipeline has two barriers and its message.
 constexpr int barrierBytes = 8;

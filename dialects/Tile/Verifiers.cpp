@@ -229,10 +229,7 @@ bool GatherOp::scales() {
 }
 
 LogicalResult ViewOp::verify() {
-  const auto bytesIn = [](BufferType type) {
-    return bytesOfBuffer(shapeOf(type), bytesOf(type.getElement()));
-  };
-  if (bytesIn(getType()) > bytesIn(getBuffer().getType()))
+  if (bytesOfBuffer(getType()) > bytesOfBuffer(getBuffer().getType()))
     return emitOpError("is larger than its buffer");
   return success();
 }

@@ -195,7 +195,7 @@ List candidatesLike(Schedule s, lw::AttentionBackwardOp op, const Operands &tens
     s.tall = scheduler.isForced("rows") || scheduler.isForced("across") ? 0 : tall;
     s.tall = scheduler.forcedOr("tall", s.tall), s.cols = cols;
     s.loaders = scheduler.forcedOr("loaders", index < selfFed ? 0 : loadersOf(target));
-    for (const int auxStages : {s.loaders > 0 ? 2 : 1, 1})
+    for (int auxStages = s.loaders > 0 ? 2 : 1; auxStages > 0; --auxStages)
       for (const auto &[stages, gradientStages, weightStages, sumStages, sumCols] :
            depthsFor(s, target)) {
         s.auxStages = auxStages;
@@ -242,8 +242,7 @@ std::string faultOf(const Schedule &s, lw::AttentionBackwardOp op, const Target 
       (s.weightStages < 0 || !s.isSelfFed(target) || s.across > 1 ||
        tile::bytesOfBuffer({s.rows, s.cols}, 2) > tile::bytesOfBuffer({s.cols, valueCols}, 2)))
     return "weight_stages must be at least 1, or with no loaders 0 where across is 1 and dS fits "
-           "in "
-           "a stage of dO";
+           "in a stage of dO";
   if (s.isSelfFed(target) && std::max({s.stages, s.gradientStages, s.auxStages}) > 1)
     return "with no loaders, stages, gradient_stages and aux_stages must be 1";
   if ((s.loaders != loadersOf(target) && (s.loaders != 0 || target.tma)) ||

@@ -114,8 +114,7 @@ tile::Swizzle GpuLowering::swizzleOf(Value buffer) {
 void GpuLowering::lower(tile::AllocOp op) { define(op, {reserve(op)}); }
 
 void GpuLowering::lower(tile::StageOp op) {
-  const tile::BufferType type = op.getType();
-  const int bytes = tile::bytesOfBuffer(tile::shapeOf(type), tile::bytesOf(type.getElement()));
+  const int bytes = tile::bytesOfBuffer(op.getType());
   define(op, {scalar(op.getFirst()) + scalar(op.getIndex()) * bytes});
 }
 

@@ -1,15 +1,16 @@
 // With no producer, the consumers have all of a core's registers. They start each tile's copies
 // themselves, one tile ahead.
 
-#include "templates/Kit/Feeds/Feed.h"
+#include "templates/Kit/Feeds/WalkingFeed.h"
 
 namespace lanewise {
 namespace {
 
-class LookaheadFeed final : public Feed, Feed::Parts {
+class LookaheadFeed final : public WalkingFeed {
 public:
   explicit LookaheadFeed(const Parts &parts)
-      : Parts(parts), pieces(k.i32(0)), tiles(k.i32(0)), begin(k.i32(0)), full(k.flag(false)) {
+      : WalkingFeed(parts), pieces(k.i32(0)), tiles(k.i32(0)), begin(k.i32(0)),
+        full(k.flag(false)) {
     const int threads = schedule.consumers(k.target);
     for (const Input input : {Input::Query, Input::Keys, Input::Values}) {
       rings[index(input)].emplace(k, k.getType<tile::PipelineType>(loader.stagesOf(input), threads,
@@ -19,21 +20,12 @@ public:
   }
 
   void run(Compute compute) override {
-    const auto consumer = [&] {
-      order.forEach(k, [&](const Work &next) {
-        work = next;
-        walk.emplace(k, op, work, schedule);
-        pages.emplace(k);
-        compute(work);
-        pages.reset();
-        walk.reset();
-      });
-    };
+    const auto consumer = [&] { forEachWork(compute); };
     k.roles({{schedule.consumers(k.target), 0, consumer}});
   }
 
   Val hasTiles() override {
-    const Val any = walk->hasNext();
+    const Val any = hasNext();
     k.when(any, [&] {
       sendNext(Input::Query);
       pieces = pieces + 1;
@@ -44,9 +36,9 @@ public:
   }
 
   KvTile nextTile() override {
-    more = walk->hasNext();
+    more = hasNext();
     KvTile tile{begin, full, more};
-    tile.lost = loader.hasLostPages(*pages, tile);
+    tile.lost = hasLostPages(tile);
     tiles = tiles + 1;
     k.when(more, [&] { lookAhead(); });
     return tile;
@@ -86,8 +78,7 @@ private:
   }
 
   void lookAhead() {
-    const KvTile tile = walk->next();
-    loader.checkPages(*pages, work, tile);
+    const KvTile tile = findNext();
     begin = tile.begin, full = tile.full;
     sendNext(Input::Keys);
   }
@@ -97,9 +88,6 @@ private:
   Var pieces, tiles; ///< How many have been begun.
   Var begin, full;   ///< Of the next tile.
   Val more;          ///< Whether there is one.
-  Work work;
-  std::optional<TileWalk> walk;
-  std::optional<ContentCheck> pages;
 };
 
 } // namespace

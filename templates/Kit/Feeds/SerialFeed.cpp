@@ -1,34 +1,24 @@
 // Where there are no roles, each step is done when it is asked for.
 
-#include "templates/Kit/Feeds/Feed.h"
+#include "templates/Kit/Feeds/WalkingFeed.h"
 
 namespace lanewise {
 namespace {
 
-class SerialFeed final : public Feed, Feed::Parts {
+class SerialFeed final : public WalkingFeed {
 public:
-  explicit SerialFeed(const Parts &parts) : Parts(parts) {
+  explicit SerialFeed(const Parts &parts) : WalkingFeed(parts) {
     for (const Input input : allInputs)
       buffers.push_back(loader.allocate(input));
   }
 
-  void run(Compute compute) override {
-    order.forEach(k, [&](const Work &next) {
-      work = next;
-      walk.emplace(k, op, work, schedule);
-      pages.emplace(k);
-      compute(work);
-      pages.reset();
-      walk.reset();
-    });
-  }
+  void run(Compute compute) override { forEachWork(compute); }
 
-  Val hasTiles() override { return walk->hasNext(); }
+  Val hasTiles() override { return hasNext(); }
 
   KvTile nextTile() override {
-    tile = walk->next();
-    loader.checkPages(*pages, work, tile);
-    tile.lost = loader.hasLostPages(*pages, tile);
+    tile = findNext();
+    tile.lost = hasLostPages(tile);
     return tile;
   }
 
@@ -42,9 +32,6 @@ public:
 
 private:
   std::vector<Vals> buffers;
-  Work work;
-  std::optional<TileWalk> walk;
-  std::optional<ContentCheck> pages;
   KvTile tile;
 };
 
